@@ -1,0 +1,1 @@
+"""The work that workflows order: call the agent, judge, publish, finish."""

@@ -1,0 +1,1 @@
+"""Tables, request and reply shapes, and migrations."""

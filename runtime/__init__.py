@@ -1,0 +1,1 @@
+"""Settings, the embedded Postgres and Temporal, and process supervision."""

@@ -1,0 +1,1 @@
+"""Pure logic: checks, matching, outcomes and statistics."""

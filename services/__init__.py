@@ -1,0 +1,1 @@
+"""Use cases over Postgres and the Temporal client, by feature."""

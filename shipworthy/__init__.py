@@ -1,0 +1,1 @@
+"""Shipworthy's SDK."""

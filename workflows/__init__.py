@@ -1,0 +1,1 @@
+"""Deterministic orchestration: ids and counts in, no I/O."""
