@@ -1,0 +1,72 @@
+"""Building blocks of requests and replies."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+Json = Any
+T = TypeVar("T")
+
+
+class Request(BaseModel):
+    """Unknown fields are refused, and nothing is coerced: `"3"` and `true` are not counts."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Page(Reply, Generic[T]):
+    items: list[T]
+    next: str | None = Field(default=None, description="Pass it as `cursor` to get the next page.")
+
+
+@dataclass(frozen=True)
+class Paging:
+    limit: int = 100
+    cursor: int | None = None
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    compiled = re.compile(pattern)
+
+    def check(text: str) -> str:
+        if not compiled.fullmatch(text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("must be an http:// or https:// URL")
+    if parts.username is not None:
+        raise ValueError("must not hold a user name or password, since a URL is shown to every role")
+    return url
+
+
+_ONE_LINE = _matching(r"[^\x00-\x1f\x7f]*", "must be one line of text")
+
+Label = Annotated[str, Field(min_length=1, max_length=200), _ONE_LINE]
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=128, examples=["support"]),
+    _matching(r"\w([\w .@:+-]*\w)?", "must start and end with a letter or digit, with only those and _ .@:+- between"),
+]
+Url = Annotated[str, Field(max_length=2000, examples=["http://127.0.0.1:9000"]), _ONE_LINE, AfterValidator(_http_url)]
+Headers = Annotated[
+    dict[
+        Annotated[str, _matching(r"[A-Za-z0-9_!#$%&'*+.^`|~-]+", "is not a header name")],
+        Annotated[str, Field(max_length=8000), _ONE_LINE],
+    ],
+    Field(max_length=50, description="Encrypted at rest, and never returned."),
+]
+Id = Annotated[int, Field(ge=1, lt=2**31)]
+PerMinute = Annotated[int, Field(ge=1, le=1_000_000, description="Shared by all experiments and workers.")]

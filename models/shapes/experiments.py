@@ -1,0 +1,133 @@
+"""Experiments, their summaries and their runs."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from models.shapes.agents import Config
+from models.shapes.base import Id, Json, Label, Reply, Request
+from models.shapes.evals import Repeats
+
+Outcome = Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+Interval = tuple[float, float]
+
+
+class RunOptions(Request):
+    """What every kind of experiment can be started with."""
+
+    version: Id | None = Field(default=None, description="By default the live one.")
+    override: Config | None = Field(default=None, description="New values for keys of the version's config.")
+    concurrency: int = Field(default=8, ge=1, le=1000, description="Agent calls at once, across all workers.")
+    pack_size: Annotated[int, Field(ge=1, le=1000)] | None = Field(default=None, description="Runs per child workflow.")
+    max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, agent and judge together.")
+    seed: Annotated[int, Field(ge=0, lt=2**53)] | None = Field(default=None, description="Fixes the order of items.")
+    endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+    origin: Label | None = Field(default=None, description="Run only the items that this eval file made.")
+
+
+class NewExperiment(RunOptions):
+    repeats: Repeats | None = None
+    stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
+
+
+class ScoreSummary(Reply):
+    passed: int
+    failed: int
+    no_score: int
+    rate: float | None
+    interval: Interval | None
+
+
+class Summary(Reply):
+    runs: int
+    finished: int
+    items: int
+    items_finished: int
+    items_passed: int = Field(description="Items on which every repeat passed.")
+    items_passed_rate: float | None
+    items_passed_interval: Interval | None
+    run_pass_rate: float | None
+    run_pass_interval: Interval | None
+    flaky: int
+    outcomes: dict[str, int]
+    faults: dict[str, int]
+    scores: dict[str, ScoreSummary]
+    pass_k: dict[str, float]
+    cost: float | None = Field(description="The agent's, in USD. Null when that of any call is unknown.")
+    cost_per_item: float | None
+    known_cost: float
+    runs_without_cost: int
+    input_tokens: int | None
+    output_tokens: int | None
+    tokens_per_item: float | None
+    p95_duration: float | None = Field(description="Seconds, without waits for a slot or a rate limit.")
+    judge_tokens: int
+    judge_cost: float | None
+
+
+class PinnedEvaluator(Reply):
+    name: str
+    kind: str
+    version: int
+
+
+class ExperimentView(Reply):
+    id: str
+    kind: str
+    status: str = Field(description="running, completed, cancelled or failed")
+    stop_reason: str | None = Field(description="Why it ended before its last run, as a code.")
+    partial: bool
+    message: str | None = Field(description="Why it is waiting, or why it ended early, in words.")
+    eval: str | None
+    agent: str
+    version: int
+    image: str | None
+    capability: str
+    override: dict[str, Any] | None
+    dataset: str | None
+    dataset_version: int | None
+    evaluators: list[PinnedEvaluator]
+    repeats: int
+    concurrency: int
+    seed: int
+    max_cost: float | None
+    stop_early: bool
+    started_by: str
+    created_at: datetime
+    finished_at: datetime | None
+    workflow_url: str | None
+    summary: Summary
+
+
+class ScoreView(Reply):
+    passed: bool | None
+    reason: str
+    evaluator: str
+    value: float | None = None
+
+
+class RunError(Reply):
+    code: str
+    fault: str = Field(description="Whose it is: agent, judge or platform.")
+    message: str
+
+
+class RunView(Reply):
+    id: str
+    item_id: int
+    repeat: int
+    outcome: str
+    input: Json
+    expected: Json
+    metadata: Json
+    output: Json
+    error: RunError | None
+    scores: dict[str, ScoreView]
+    tool_calls: list[dict[str, Any]]
+    hold: dict[str, Any] | None = None
+    usage: list[dict[str, Any]] = []
+    notes: list[str] = []
+    duration: float | None
+    cost: float | None
+    judge_tokens: int

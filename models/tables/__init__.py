@@ -1,0 +1,1 @@
+"""SQLModel tables, by feature."""

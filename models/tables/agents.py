@@ -1,0 +1,67 @@
+"""Agents, their immutable versions, and the places where those can be reached."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, UniqueConstraint
+from sqlmodel import Field
+
+from models.tables.base import Named, Record, json_field, now, reference
+
+
+class Agent(Named, table=True):
+    __tablename__ = "agents"
+    __table_args__ = (UniqueConstraint("environment_id", "name"),)
+
+    # Version numbers. One column each, so two promotions at once cannot leave two versions live.
+    live: int | None = None
+    previous: int | None = None
+    # Null while the draft is a copy of the live version.
+    draft: dict[str, Any] | None = json_field()
+    require_passing_tests: bool = False
+    requests_per_minute: int | None = None
+
+
+class AgentVersion(Record, table=True):
+    __tablename__ = "agent_versions"
+    __table_args__ = (UniqueConstraint("agent_id", "number"), UniqueConstraint("agent_id", "fingerprint"))
+
+    agent_id: int = reference("agents")
+    number: int
+    fingerprint: str
+    image: str | None = None
+    target: dict[str, Any] = json_field(dict)
+    capabilities: list[dict[str, Any]] = json_field(list)
+    config: dict[str, Any] = json_field(dict)
+    tools: list[dict[str, Any]] = json_field(list)
+    # False once it has gone live; it is retired when it is neither this, live nor previous.
+    candidate: bool = True
+    created_by: str
+
+
+class Endpoint(Record, table=True):
+    """One place where some code answers. It can move without making a new version."""
+
+    __tablename__ = "endpoints"
+
+    agent_id: int = reference("agents", index=True)
+    # The image, or the URL of a version that has none.
+    code: str
+    # The version that was registered with this address, which tries it first.
+    version_id: int | None = Field(default=None, foreign_key="agent_versions.id", sa_type=BigInteger, unique=True)
+    url: str
+    sealed_headers: str | None = None
+    updated_at: datetime = Field(default_factory=now)
+    expires_at: datetime | None = None
+
+
+class Deployment(Record, table=True):
+    """Who made which version live."""
+
+    __tablename__ = "deployments"
+
+    agent_id: int = reference("agents", index=True)
+    version: int
+    replaced: int | None = None
+    action: str
+    by: str

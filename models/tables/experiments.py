@@ -1,0 +1,139 @@
+"""Experiments and their runs. Production runs have tables of their own, so neither can show up among the other."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from models.tables.base import counter, json_field, now, reference
+
+
+class Experiment(SQLModel, table=True):
+    """Every write to an experiment's runs locks this row first, and is refused unless it is still running."""
+
+    __tablename__ = "experiments"
+    __table_args__ = (
+        UniqueConstraint("environment_id", "idempotency_key"),
+        Index(None, "eval_id", "number"),
+        Index(None, "agent_id", "number"),
+    )
+
+    id: str = Field(primary_key=True)
+    number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), unique=True, nullable=False))
+    environment_id: int = reference("environments")
+    kind: str = "eval"
+    eval_id: int | None = reference("evals", default=None)
+    started_by: str
+    created_at: datetime = Field(default_factory=now)
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+
+    # What it tests. Nothing here changes after the start.
+    agent_id: int = reference("agents")
+    version_id: int = reference("agent_versions")
+    fingerprint: str
+    endpoint_id: int | None = Field(default=None, sa_type=BigInteger)
+    capability: str
+    override: dict[str, Any] | None = json_field()
+    config: dict[str, Any] = json_field(dict)
+    dataset_id: int = reference("datasets")
+    dataset_revision: int = counter()
+    mapping: dict[str, Any] | None = json_field()
+    evaluators: list[dict[str, Any]] = json_field(list)
+    score_names: list[str] = json_field(list)
+    clashes: list[str] = json_field(list)
+    items: int = counter()
+    repeats: int = 1
+    live_tools: bool = False
+
+    # How it runs.
+    concurrency: int
+    pack_size: int | None = None
+    seed: int = counter()
+    max_cost: float | None = None
+    stop_early: bool = False
+    baseline_id: str | None = None
+
+    # How far it is.
+    status: str = Field(default="running", index=True)
+    stop_reason: str | None = None
+    partial: bool = False
+    dataset_version: int | None = None
+    finished: int = counter()
+    # Runs 0 to `frontier` - 1 have all finished. Kept only where spending is watched.
+    frontier: int = counter()
+    bets: dict[str, Any] | None = json_field()
+    calls: int = counter()
+    call_seconds: float = 0
+    spent: float = 0
+    unpriced: int = counter()
+    finished_at: datetime | None = None
+    summary: dict[str, Any] | None = json_field()
+
+    @property
+    def runs(self) -> int:
+        return self.items * self.repeats
+
+
+class ExperimentItem(SQLModel, table=True):
+    """An item as one experiment pinned it. Like runs, these are written in bulk and carry no foreign keys."""
+
+    __tablename__ = "experiment_items"
+    __table_args__ = (Index(None, "experiment_id", "item_id"),)
+
+    experiment_id: str = Field(primary_key=True)
+    # Its place in the experiment's seeded order, from 0.
+    turn: int = Field(primary_key=True)
+    item_id: int = Field(sa_type=BigInteger)
+    added_in: int = Field(sa_type=BigInteger)
+    # A hash of the mapped input, the expected answer and which occurrence of those this is. Experiments pair by it.
+    pair_key: int = Field(sa_type=BigInteger)
+    # The marks of its finished runs; see `scoring.rollups`.
+    rollup: str | None = None
+
+
+class Run(SQLModel, table=True):
+    """One item, one repeat. It goes from `pending` to `answered` (output stored) to `done` (scored)."""
+
+    __tablename__ = "runs"
+
+    experiment_id: str = Field(primary_key=True)
+    # turn * repeats + repeat - 1
+    seq: int = Field(primary_key=True)
+    state: str
+    # The gateway token, tool record and memory belong to one attempt; an older one's writes are refused.
+    attempt: int = counter()
+    claimed_at: datetime | None = None
+
+    outcome: str | None = None
+    mark: str | None = None
+    fault: str | None = None
+    error_code: str | None = None
+    duration: float | None = None
+    input_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    output_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    cost: float | None = None
+    judge_tokens: int = counter()
+    judge_cost: float | None = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    # Which models the agent called and which config keys it read, as far as it said.
+    used: dict[str, Any] | None = json_field()
+
+    # Content, which can be erased while the verdict stays.
+    output: Any = json_field()
+    error: str | None = json_field()
+    details: dict[str, Any] | None = json_field()
+    # Evaluator name -> its scores.
+    scores: dict[str, list[dict[str, Any]]] | None = json_field()
+
+
+class ToolCall(SQLModel, table=True):
+    """The gateway's record of one call."""
+
+    __tablename__ = "tool_calls"
+
+    run_id: str = Field(primary_key=True)
+    attempt: int = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    created_at: datetime = Field(default_factory=now)
+    call: dict[str, Any] = json_field(dict)
