@@ -1,1 +1,1 @@
-"""Pure logic: checks, matching, outcomes and statistics."""
+"""Checks, matching, outcomes and statistics, as pure functions."""

@@ -1,0 +1,71 @@
+"""Users' regular expressions, bounded in what they cost to compile and to match."""
+
+from collections.abc import Callable
+from typing import Any
+
+import regex
+from regex import _regex_core  # type: ignore[attr-defined]
+
+from scoring.errors import Malformed, Undecidable
+from scoring.values import show
+
+MAX_LENGTH = 10_000
+MAX_UNROLLED_SIZE = 50_000
+MATCH_SECONDS = 1.0
+
+
+class Pattern:
+    """Raises Malformed when built from a bad pattern, and Undecidable when a match takes too long."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        if len(source) > MAX_LENGTH:
+            raise Malformed("", f"A pattern may have at most {MAX_LENGTH:,} characters.")
+        try:
+            self.size = _unrolled_size(_parse(source))
+            if self.size <= MAX_UNROLLED_SIZE:
+                self._compiled = regex.compile(source, cache_pattern=False)
+        except RecursionError:
+            raise Malformed("", f"The pattern {show(source)} nests too deeply; simplify it.") from None
+        except Exception as error:  # Besides its own error, the library raises KeyError and others on odd flags.
+            raise Malformed("", f"{show(source)} is not a regular expression: {show(str(error))}.") from None
+        if self.size > MAX_UNROLLED_SIZE:
+            raise Malformed("", f"The pattern {show(source)} repeats too much; lower its counts, or use * instead.")
+
+    def matches(self, text: str) -> bool:
+        """Whether the whole text matches."""
+        return self._try(self._compiled.fullmatch, text)
+
+    def found_in(self, text: str) -> bool:
+        return self._try(self._compiled.search, text)
+
+    def _try(self, match: Callable[..., object], text: str) -> bool:
+        try:
+            return match(text, timeout=MATCH_SECONDS) is not None
+        except (TimeoutError, MemoryError):
+            raise Undecidable(f"The pattern {show(self.source)} took too long on this text; simplify it.") from None
+
+
+def _parse(source: str) -> Any:
+    """The library's own syntax tree: any other parser would disagree with it on what a count applies to."""
+    flags = 0
+    while True:
+        reader = _regex_core.Source(source)
+        info = _regex_core.Info(flags, reader.char_type, {})
+        info.guess_encoding = regex.UNICODE
+        reader.ignore_space = bool(info.flags & regex.VERBOSE)
+        try:
+            return _regex_core._parse_pattern(reader, info)
+        except _regex_core._UnscopedFlagSet:
+            flags = info.global_flags
+
+
+def _unrolled_size(node: Any) -> int:
+    """Compiling copies a repeated part once for each required repeat, with no time limit, so nested counts multiply."""
+    if isinstance(node, list | tuple):
+        return sum(map(_unrolled_size, node))
+    if not isinstance(node, _regex_core.RegexBase):
+        return 0
+    inside = _unrolled_size([child for name, child in vars(node).items() if name != "_key"])
+    required: int = getattr(node, "min_count", 0)
+    return 1 + inside * (required + 1)

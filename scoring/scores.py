@@ -1,0 +1,77 @@
+"""What evaluators take and give, how their scores are named, and a run's outcome."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from scoring.schemas import Schema
+
+
+@dataclass(slots=True)
+class Score:
+    """`passed` is None for no score; `broke` then says that the evaluator failed, rather than had nothing to say."""
+
+    name: str
+    passed: bool | None
+    reason: str
+    broke: bool = False
+    value: float | None = None
+
+
+@dataclass(slots=True)
+class Case:
+    """One run to score. `expected` is None if there is none; `compared` is the mapped part of the output."""
+
+    input: Any
+    expected: Any
+    output: Any
+    compared: Any
+    output_schema: "Schema | None" = None
+
+
+def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:
+    """The score names that more than one evaluator gives."""
+    givers = Counter(name for names in names_by_evaluator.values() for name in set(names))
+    return {name for name, count in givers.items() if count > 1}
+
+
+def name_scores(
+    results: Sequence[tuple[str, Sequence[Score]]], clashes: Collection[str]
+) -> list[tuple[str, str, Score]]:
+    """Each score as (a name that is unique in the run, its evaluator, the score)."""
+    named = [(score.name, evaluator, score) for evaluator, scores in results for score in scores]
+    if not clashes and len({name for name, _, _ in named}) == len(named):
+        return named
+
+    uses = Counter(name for name, _, _ in named)
+    plain = {name for name, count in uses.items() if count == 1 and name not in clashes}
+    taken = set(plain)
+    return [
+        (name if name in plain else _claim(f"{evaluator}.{name}", taken), evaluator, score)
+        for name, evaluator, score in named
+    ]
+
+
+def _claim(wanted: str, taken: set[str]) -> str:
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}#{number}"
+    taken.add(name)
+    return name
+
+
+def outcome_of(scores: Iterable[Score]) -> Literal["passed", "failed", "incomplete", "no_scores"]:
+    passed = broke = False
+    for score in scores:
+        if score.broke:
+            broke = True
+        elif score.passed is False:
+            return "failed"
+        elif score.passed:
+            passed = True
+    if not passed:
+        return "no_scores"
+    return "incomplete" if broke else "passed"
