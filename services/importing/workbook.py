@@ -1,0 +1,123 @@
+"""Rows from an Excel workbook, as text, so that a sheet gives the same items as its CSV."""
+
+import datetime
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from decimal import Decimal
+from itertools import chain
+from typing import Any, BinaryIO
+
+import openpyxl
+
+from services.errors import Invalid, TooLarge
+from services.importing.cells import ShownNumber
+from services.importing.header import Row
+from services.importing.limits import MEGABYTE
+from services.importing.notes import Notes
+from services.importing.problems import bad_line, listed, quoted
+
+# Sheets are streamed, but the table of texts and the other parts are held in memory.
+MAX_UNPACKED = {"sheets": 512 * MEGABYTE, "texts": 96 * MEGABYTE, "styles": 16 * MEGABYTE}
+_LAST_ROW = 1_048_576
+_DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
+
+
+def read_workbook(file: BinaryIO, sheet: str | None, notes: Notes) -> Iterator[Row]:
+    """The rows that are not blank, from the named sheet or else the first visible one that has any."""
+    try:
+        _check_unpacked_size(file)
+        with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False)) as book:
+            yield from _chosen_rows(file, book, sheet, notes)
+    except (Invalid, TooLarge):
+        raise
+    except Exception as error:  # A damaged workbook makes openpyxl raise nearly anything.
+        raise Invalid("The file is not a readable Excel workbook; save it again as .xlsx or as CSV UTF-8.") from error
+
+
+def _check_unpacked_size(file: BinaryIO) -> None:
+    sizes = dict.fromkeys(MAX_UNPACKED, 0)
+    with zipfile.ZipFile(file) as archive:
+        for part in archive.infolist():
+            name = part.filename.lower()
+            if "sharedstrings" in name:
+                sizes["texts"] += part.file_size
+            elif re.search(r"/(worksheets|media|pivotcache|drawings|embeddings)/|calcchain|comments", name):
+                sizes["sheets"] += part.file_size
+            else:
+                sizes["styles"] += part.file_size
+    for kind, limit in MAX_UNPACKED.items():
+        if sizes[kind] > limit:
+            raise TooLarge(f"The workbook's {kind} unpack to over {limit // MEGABYTE} MB; save the sheet as CSV UTF-8.")
+
+
+def _chosen_rows(file: BinaryIO, book: Any, sheet: str | None, notes: Notes) -> Iterator[Row]:
+    titles = [found.title for found in book.worksheets if found.sheet_state == "visible"]
+    wanted = [title for title in titles if sheet is None or title.casefold() == sheet.casefold()]
+    if sheet is not None and not wanted:
+        raise Invalid(f"The workbook has no sheet {quoted(sheet)}; choose one of {listed(titles)}.", field="sheet")
+    for title in wanted:
+        rows = _rows(file, book, title)
+        if (first := next(rows, None)) is None:
+            continue
+        if others := wanted[wanted.index(title) + 1 :]:
+            notes.add(f"Only the sheet {quoted(title)} was read, not {listed(others)}")
+        yield from chain([first], rows)
+        return
+
+
+def _rows(file: BinaryIO, book: Any, title: str) -> Iterator[Row]:
+    with ExitStack() as stack:
+        # openpyxl gives formulas or their results, never both. A formula that was never calculated must not pass
+        # for a blank cell, so the results are read alongside, from the first formula on.
+        results = None
+        for line, cells in enumerate(_cells(book, title, 1), 1):
+            if line > _LAST_ROW:
+                raise bad_line(line, "the sheet goes on past Excel's last row; save it again.")
+            if results is None and any(cell.data_type == "f" for cell in cells):
+                calculated = openpyxl.load_workbook(file, read_only=True, keep_links=False, data_only=True)
+                results = _cells(stack.enter_context(closing(calculated)), title, line)
+            values = cells if results is None else _calculated(line, cells, next(results))
+            row = Row(line, [_shown(cell) for cell in values])
+            if width := row.width:
+                yield Row(line, row.cells[:width])
+
+
+def _cells(book: Any, title: str, first_line: int) -> Iterator[Any]:
+    sheet = book[title]
+    sheet.reset_dimensions()  # Some programs state too small a size, which would cut rows off.
+    yield from sheet.iter_rows(min_row=first_line)
+
+
+def _calculated(line: int, formulas: Any, results: Any) -> Any:
+    for formula, result in zip(formulas, results, strict=True):
+        if formula.data_type == "f" and result.value is None and result.data_type != "str":
+            problem = f"the formula in {formula.coordinate} has no result; open the file in Excel and save it again."
+            raise bad_line(line, problem)
+    return results
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value.replace("_x000D_", "\r")  # How Excel writes a carriage return.
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, int | float):
+        return ShownNumber(_number_text(value, cell.number_format), value)
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return str(value)
+
+
+def _number_text(value: float, number_format: str) -> str:
+    """Keeps the zeros and the percent sign that the cell's format shows (08123, 1.10, 50%), and never rounds."""
+    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")  # Excel shows 15 digits.
+    match = _DIGITS_FORMAT.fullmatch(number_format)
+    digits, decimals, percent = match.groups("") if match else ("", "", "")
+    whole, _, fraction = f"{abs(number).scaleb(2 if percent else 0):f}".partition(".")
+    fraction = fraction.ljust(len(decimals), "0")
+    return ("-" if number < 0 else "") + whole.zfill(len(digits)) + (f".{fraction}" if fraction else "") + percent
