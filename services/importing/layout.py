@@ -1,5 +1,6 @@
 """The plan for rows that share their column names: where each value goes, and as what type."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,8 @@ def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: No
     choices = {name: choice for name in names if (choice := _choice_for(name, names, mapping))}
     chosen = {name: choice.path for name, choice in choices.items() if choice.path}
     found = recognise([name for name in names if name not in chosen], mapping.fields, hints, notes, sheet=sheet)
-    paths = {name: chosen.get(name) or hints.respell(found.paths[name]) for name in names}
+    guessed = _without_capitals(found.paths, hints) if sheet else found.paths
+    paths = {name: chosen.get(name) or hints.respell(guessed[name]) for name in names}
     exported = _export_conversion(names, found)
 
     targets = []
@@ -61,6 +63,17 @@ def _choice_for(name: str, names: list[str], mapping: ColumnMapping) -> Choice |
     """Of the columns `a` and `A`, a mapping of `a` means the first alone."""
     choice = mapping.get(name)
     return choice if choice and (choice.column == name or choice.column not in names) else None
+
+
+def _without_capitals(paths: dict[str, Path], hints: SchemaHints) -> dict[str, Path]:
+    """`Question` gives the same key as `question`, unless the sheet has both or the schema has the capitals."""
+    alike = Counter(name.lower() for name in paths)
+    return {
+        name: tuple(key.replace("İ", "i").lower() for key in path)
+        if known.is_capitalised(name) and alike[name.lower()] == 1 and not hints.types(path)
+        else path
+        for name, path in paths.items()
+    }
 
 
 def _export_conversion(names: list[str], found: Recognised) -> cells.Convert | None:

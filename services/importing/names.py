@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 INPUT = {"input", "inputs"}
 EXPECTED = {"expected", "expectedoutput", "expectedoutputs", "output", "outputs", "target", "ideal"}
@@ -15,12 +16,15 @@ LIKELY_ANSWER = {
     *("label", "labels", "reference", "references", "response", "reply", "solution", "completion", "result"),
     *("correct", "truth", "outputtext", "targettext"),
 }
+QUESTION = {"question", "query", "prompt"}
+# Beside a question, these are written for people, and often give the answer away.
+REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "explanation", "rationale"}
 ID = {"id", "exampleid"}
 EXTRAS = {"recordedholds": "recorded_holds", "tools": "tools", "mustpass": "must_pass"}
 # Columns that only a tool's own export has.
 LANGFUSE_EXPORT = {"projectid", "datasetid", "datasetname", "sourcetraceid", "sourceobservationid"}
 # Seeing one of these in a row suggests that the row is the header.
-HEADINGS = INPUT | EXPECTED | ANSWER | LIKELY_ANSWER | ID | {"metadata", "question", "query", "prompt", "text"}
+HEADINGS = INPUT | EXPECTED | ANSWER | LIKELY_ANSWER | ID | QUESTION | {"metadata", "text"}
 
 _PREFIXED = re.compile(r"([a-z_]+?)\.(.+)|([a-z]+)[_ ]+(.+)", re.IGNORECASE | re.DOTALL)
 
@@ -33,6 +37,12 @@ def fold(name: str) -> str:
 def bare(name: str) -> str:
     """Folded, and without the remarks that people add to a heading: `Answer (optional):`."""
     return fold(re.sub(r"\([^()]*\)|[:*?]", "", name))
+
+
+def is_capitalised(name: str) -> bool:
+    """`Question` and `INPUT_QUESTION` are a heading's style. In `firstName` or `input_SKU`, case is part of the key."""
+    letters = name.lstrip("_")
+    return letters[:1].isupper() and not any(a.islower() and b.isupper() for a, b in pairwise(letters))
 
 
 def split_prefix(name: str) -> tuple[str, tuple[str, ...], bool]:

@@ -106,7 +106,7 @@ class Reading:
             from services.importing.workbook import read_workbook  # openpyxl is slow to import.
 
             self.format = "xlsx"
-            yield from self._sheet_records(read_workbook(self._file, self._sheet, self._notes))
+            yield from self._sheet_records(read_workbook(self._file, self._sheet, self._is_heading, self._notes))
             return
         self._file.seek(0)
         text = io.TextIOWrapper(self._file, encoding="utf-8-sig", newline="")
@@ -157,6 +157,8 @@ class Reading:
             mapping = ColumnMapping(_by_position(table.names))
         layout = self._plan(table.names, mapping, sheet=True)
         for row in table.rows:
+            if row.cells and row.cells[0].strip().lower() in ("total", "totals", "grand total"):
+                self._notes.add("A row that looks like a total became an item; remove it if it is not one", row.line)
             yield row.line, layout, row.cells
 
     def _plan(self, names: list[str], mapping: ColumnMapping, *, sheet: bool) -> Layout:

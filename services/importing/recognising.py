@@ -6,7 +6,7 @@ from services.importing import names as known
 from services.importing import promptfoo
 from services.importing.mapping import IGNORE
 from services.importing.notes import Notes
-from services.importing.problems import quoted
+from services.importing.problems import listed, quoted
 from services.importing.schemas import Path, SchemaHints
 
 # How surely a name means the expected answer. Only the surest columns of a file become it.
@@ -36,32 +36,41 @@ def recognise(names: list[str], taken: set[str], hints: SchemaHints, notes: Note
     is_promptfoo = sheet and any(name.lower().startswith(("__expected", "__metadata")) for name in names)
     paths = _promptfoo_columns(names) if is_promptfoo else {}
     if "input" not in taken and not is_promptfoo:
-        paths |= _input_columns(names, hints)
+        paths |= _input_columns(names, hints if sheet else SchemaHints(None))
     names_input = "input" in taken or any(path[0] == "input" for path in paths.values())
     if not names_input:
         paths |= _schema_columns("input", names, paths, hints)
     paths = _side_columns(names, taken, names_input=names_input) | paths
 
-    answers = _answer_columns([name for name in names if name not in paths], hints, names_input=names_input)
-    has_answer = "expected" in taken or ("expected",) in paths.values()
-    # JSON rows are placed one by one, so a doubtful key would become the answer of just the rows that lack one.
-    weakest = _ANSWER if names_input and not sheet else _LIKELY
-    best = None if has_answer else min((rank for rank, _ in answers.values() if rank <= weakest), default=None)
-    for name, (rank, path) in answers.items():
-        if rank == best:
-            paths[name] = path
-            if rank == _LIKELY:
-                notes.add(f"{quoted(name)} was taken as the expected answer; map it if it is something else")
-        elif not (is_promptfoo and rank == _LIKELY):
+    rest = [name for name in names if name not in paths]
+    answers = _answer_columns(rest, hints if sheet or not names_input else SchemaHints(None), names_input=names_input)
+    if is_promptfoo:  # Its variables are inputs, unless they are plainly the answer.
+        answers = {name: answer for name, answer in answers.items() if answer[0] < _LIKELY}
+    if "expected" not in taken and ("expected",) not in paths.values():
+        # JSON rows are placed one by one, so a doubtful key would become the answer of just the rows that lack one.
+        paths |= _surest(answers, _ANSWER if names_input and not sheet else _LIKELY, notes)
+
+    has_question = any(known.bare(name) in known.QUESTION for name in names)
+    remarks = [name for name in rest if has_question and not names_input and known.bare(name) in known.REMARKS]
+    for name in (*answers, *remarks):
+        if name not in paths:
             paths[name] = IGNORE if names_input else ("metadata", name)
             kept = "was ignored" if names_input else "went into the metadata, not the input"
-            notes.add(f"{quoted(name)} may be an answer, and {kept}; map it to change that")
+            notes.add(f"{quoted(name)} may hold an answer, and {kept}; map it to change that")
 
     rest = [name for name in names if name not in paths]
     if len(rest) == 1 and not names_input and hints.types(("input",)) - {"null"} not in (set(), {"object"}):
         paths[rest.pop()] = ("input",)
     paths |= {name: IGNORE if names_input else ("input", name) for name in rest}
     return Recognised("promptfoo" if is_promptfoo else _shape(paths, names_input), paths, names_input)
+
+
+def _surest(answers: dict[str, tuple[int, Path]], weakest: int, notes: Notes) -> dict[str, Path]:
+    best = min((rank for rank, _ in answers.values() if rank <= weakest), default=None)
+    paths = {name: path for name, (rank, path) in answers.items() if rank == best}
+    if best == _LIKELY:
+        notes.add(f"The expected answer was taken from {listed(list(paths))}; map that if it is something else")
+    return paths
 
 
 def _promptfoo_columns(names: list[str]) -> dict[str, Path]:
@@ -79,10 +88,10 @@ def _promptfoo_columns(names: list[str]) -> dict[str, Path]:
 def _input_columns(names: list[str], hints: SchemaHints) -> dict[str, Path]:
     whole = [name for name in names if known.bare(name) in known.INPUT]
     if whole:
-        return {name: ("input", name) if hints.key(("input",), name) else ("input",) for name in whole}
+        return {name: ("input",) for name in whole if not hints.key(("input",), name)}
     parts = {name: known.split_prefix(name) for name in names}
     inputs = {name: ("input", *keys) for name, (prefix, keys, _) in parts.items() if prefix in known.INPUT}
-    if any(parts[name][2] for name in inputs):
+    if any(dotted for prefix, _, dotted in parts.values() if prefix in known.INPUT):
         return inputs
     # `input_text` beside `language` and `answer` is an ordinary column, not LangSmith's prefix.
     others = [name for name in names if name not in inputs and known.fold(name) not in {*known.ID, "metadata"}]

@@ -6,14 +6,14 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from decimal import Decimal
-from itertools import chain
+from itertools import islice
 from typing import Any, BinaryIO
 
 import openpyxl
 
 from services.errors import Invalid, TooLarge
 from services.importing.cells import ShownNumber
-from services.importing.header import Row
+from services.importing.header import SAMPLE_ROWS, IsHeading, Row, count_headings, find_header
 from services.importing.limits import MEGABYTE
 from services.importing.notes import Notes
 from services.importing.problems import bad_line, listed, quoted
@@ -21,15 +21,16 @@ from services.importing.problems import bad_line, listed, quoted
 # Sheets are streamed, but the table of texts and the other parts are held in memory.
 MAX_UNPACKED = {"sheets": 512 * MEGABYTE, "texts": 96 * MEGABYTE, "styles": 16 * MEGABYTE}
 _LAST_ROW = 1_048_576
+_ROWS_TO_CHOOSE_BY = 1_000
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
-def read_workbook(file: BinaryIO, sheet: str | None, notes: Notes) -> Iterator[Row]:
-    """The rows that are not blank, from the named sheet or else the first visible one that has any."""
+def read_workbook(file: BinaryIO, sheet: str | None, is_heading: IsHeading, notes: Notes) -> Iterator[Row]:
+    """The rows that are not blank, from the named sheet or else the first that looks like a table of cases."""
     try:
         _check_unpacked_size(file)
         with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False)) as book:
-            yield from _chosen_rows(file, book, sheet, notes)
+            yield from _rows(file, book, _choose_sheet(book, sheet, is_heading, notes))
     except (Invalid, TooLarge):
         raise
     except Exception as error:  # A damaged workbook makes openpyxl raise nearly anything.
@@ -52,19 +53,29 @@ def _check_unpacked_size(file: BinaryIO) -> None:
             raise TooLarge(f"The workbook's {kind} unpack to over {limit // MEGABYTE} MB; save the sheet as CSV UTF-8.")
 
 
-def _chosen_rows(file: BinaryIO, book: Any, sheet: str | None, notes: Notes) -> Iterator[Row]:
-    titles = [found.title for found in book.worksheets if found.sheet_state == "visible"]
-    wanted = [title for title in titles if sheet is None or title.casefold() == sheet.casefold()]
-    if sheet is not None and not wanted:
-        raise Invalid(f"The workbook has no sheet {quoted(sheet)}; choose one of {listed(titles)}.", field="sheet")
-    for title in wanted:
-        rows = _rows(file, book, title)
-        if (first := next(rows, None)) is None:
-            continue
-        if others := wanted[wanted.index(title) + 1 :]:
-            notes.add(f"Only the sheet {quoted(title)} was read, not {listed(others)}")
-        yield from chain([first], rows)
-        return
+def _choose_sheet(book: Any, sheet: str | None, is_heading: IsHeading, notes: Notes) -> str:
+    titles: list[str] = [found.title for found in book.worksheets if found.sheet_state == "visible"]
+    if sheet is not None:
+        for title in titles:
+            if title.casefold() == sheet.casefold():
+                return title
+        raise Invalid(f"the workbook has no sheet {quoted(sheet)}; choose one of {listed(titles)}.", field="sheet")
+    fits = {title: fit for title in titles if (fit := _fit(book, title, is_heading))}
+    chosen = max(fits, key=fits.__getitem__, default=titles[0])
+    if others := [title for title in fits if title != chosen]:
+        notes.add(f"Only the sheet {quoted(chosen)} was read, not {listed(others)}; choose another with `sheet`")
+    return chosen
+
+
+def _fit(book: Any, title: str, is_heading: IsHeading) -> tuple[bool, ...] | None:
+    """Tells a table of cases from a cover page or a page of instructions. None for an empty sheet."""
+    first = islice(enumerate(_cells(book, title, 1), 1), _ROWS_TO_CHOOSE_BY)
+    rows = (Row(line, [_shown(cell) for cell in cells]) for line, cells in first)
+    sample = list(islice((row for row in rows if row.width), SAMPLE_ROWS))
+    if not sample:
+        return None
+    header, *body = sample[find_header(sample, is_heading) :]
+    return bool(body), count_headings(header, is_heading) > 0, header.width > 1
 
 
 def _rows(file: BinaryIO, book: Any, title: str) -> Iterator[Row]:
