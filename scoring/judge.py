@@ -35,7 +35,8 @@ _VERDICT_SCHEMA = {
     "additionalProperties": False,
 }
 _PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_LAYOUT = re.compile(r"\\[nrt]|[\W_]")
+_ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_LAYOUT = re.compile(r"\\[nrt]|[\W_\U00010000-\U0010ffff]")
 
 
 class Judge:
@@ -79,7 +80,9 @@ class Judge:
             objects = objects_in(reply_text)
         except Unreadable as error:
             return self.broken(f"The judge's reply {error}.")
-        material = _letters(_material(case)) if case else ""
+        material = _material(case) if case else ""
+        # Nearly always the material holds no verdict, and the slower search for one can be skipped.
+        material = _letters(material) if "passed" in material.lower() or "\\u00" in material else ""
         return [
             _score(name, [found[key] for found in objects if key in found], material, reply_text)
             for name, key in self._keys.items()
@@ -90,8 +93,8 @@ class Judge:
 
 
 def _reply_keys(names: list[str]) -> dict[str, str]:
-    """The key for each criterion: its name, unless some providers would refuse one of the names in a schema."""
-    if all(_PORTABLE_KEY.fullmatch(name) for name in names):
+    """The key for each criterion: its name, unless one would be refused by a provider or is a key of the material."""
+    if all(_PORTABLE_KEY.fullmatch(name) and name not in ("input", "output", "expected") for name in names):
         return {name: name for name in names}
     return {name: f"criterion_{number}" for number, name in enumerate(names, 1)}
 
@@ -133,7 +136,8 @@ def _copied(verdict: dict[str, Any], material: str) -> bool:
 
 def _letters(text: str) -> str:
     """What is left of JSON however it is quoted, escaped or indented."""
-    return _LAYOUT.sub("", text).lower()
+    unescaped = _ESCAPED_CHARACTER.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return _LAYOUT.sub("", unescaped).lower()
 
 
 def _no_score(name: str, cause: str) -> Score:

@@ -1,17 +1,19 @@
 """Users' regular expressions, bounded in what they cost to compile and to match."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import regex
-from regex import _regex_core  # type: ignore[attr-defined]
 
 from scoring.errors import Malformed, Undecidable
 from scoring.values import show
 
 MAX_LENGTH = 10_000
-MAX_UNROLLED_SIZE = 50_000
+MAX_UNROLLED_SIZE = 20_000
 MATCH_SECONDS = 1.0
+
+_syntax: Any = import_module("regex._regex_core")
 
 
 class Pattern:
@@ -50,13 +52,13 @@ def _parse(source: str) -> Any:
     """The library's own syntax tree: any other parser would disagree with it on what a count applies to."""
     flags = 0
     while True:
-        reader = _regex_core.Source(source)
-        info = _regex_core.Info(flags, reader.char_type, {})
+        reader = _syntax.Source(source)
+        info = _syntax.Info(flags, reader.char_type, {})
         info.guess_encoding = regex.UNICODE
         reader.ignore_space = bool(info.flags & regex.VERBOSE)
         try:
-            return _regex_core._parse_pattern(reader, info)
-        except _regex_core._UnscopedFlagSet:
+            return _syntax._parse_pattern(reader, info)
+        except _syntax._UnscopedFlagSet:
             flags = info.global_flags
 
 
@@ -64,8 +66,10 @@ def _unrolled_size(node: Any) -> int:
     """Compiling copies a repeated part once for each required repeat, with no time limit, so nested counts multiply."""
     if isinstance(node, list | tuple):
         return sum(map(_unrolled_size, node))
-    if not isinstance(node, _regex_core.RegexBase):
+    if not isinstance(node, _syntax.RegexBase):
         return 0
     inside = _unrolled_size([child for name, child in vars(node).items() if name != "_key"])
     required: int = getattr(node, "min_count", 0)
-    return 1 + inside * (required + 1)
+    # Under full case folding, a class of characters grows a branch for each letter that folds to several.
+    folds = getattr(node, "case_flags", 0) & regex.FULLCASE and not isinstance(node, _syntax.Character)
+    return (100 if folds else 1) + inside * (required + 1)

@@ -19,7 +19,7 @@ Keyword = Callable[[Any, Any, Any, Any], Errors]
 _ESCAPE_CLASS_OR_DOLLAR = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|\$", re.DOTALL)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def schema_pattern(source: str) -> Pattern:
     """In a schema, as in JavaScript, `$` does not match before a final newline."""
     return Pattern(_ESCAPE_CLASS_OR_DOLLAR.sub(lambda token: r"\Z" if token[0] == "$" else token[0], source))
@@ -60,8 +60,44 @@ def _additional_properties(validator: Any, subschema: Any, value: Any, schema: A
         yield from _leftovers(validator, subschema, value, [key for key in value if not _declares(schema, key)])
 
 
+def _first_error(validator: Any, value: Any, schema: Any) -> ValidationError | None:
+    current_budget.get().spend()
+    return next(validator.descend(value, schema), None)
+
+
 def _fits(validator: Any, value: Any, schema: Any) -> bool:
-    return next(validator.descend(value, schema), None) is None
+    return _first_error(validator, value, schema) is None
+
+
+def _any_of(validator: Any, branches: list[Any], value: Any, schema: Any) -> Errors:
+    return _unless_one_fits((_first_error(validator, value, branch) for branch in branches), value)
+
+
+def _unless_one_fits(errors: Iterator[ValidationError | None], value: Any) -> Errors:
+    """Keeps one error, where the library keeps all: with nested alternatives, those can fill the memory."""
+    closest = None
+    for error in errors:
+        if error is None:
+            return
+        if closest is None or _closeness(error) > _closeness(closest):
+            closest = error
+    if closest is not None and _closeness(closest) > (0, False):
+        yield closest
+    else:
+        yield ValidationError(f"{show(value)} is of none of the allowed types")
+
+
+def _closeness(error: ValidationError) -> tuple[int, bool]:
+    """The alternative that got furthest into the value is most likely the one that was meant."""
+    return len(error.path), error.validator != "type"
+
+
+def _one_of(validator: Any, branches: list[Any], value: Any, schema: Any) -> Errors:
+    errors = (_first_error(validator, value, branch) for branch in branches)
+    yield from _unless_one_fits(errors, value)
+    # The search stopped at the first that fits, so these are the alternatives after it.
+    if None in errors:
+        yield ValidationError(f"{show(value)} fits several alternatives, but must fit exactly one")
 
 
 def _applied(validator: Any, value: Any, schema: Any) -> Iterator[tuple[Any, Any]]:
@@ -125,7 +161,9 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Errors
 
 _REPLACED: dict[str, Keyword] = {
     "additionalProperties": _additional_properties,
+    "anyOf": _any_of,
     "multipleOf": _multiple_of,
+    "oneOf": _one_of,
     "pattern": _pattern,
     "patternProperties": _pattern_properties,
     "unevaluatedItems": _unevaluated_items,

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any
 
 from jsonschema import Draft3Validator, Draft202012Validator, ValidationError
-from jsonschema.exceptions import best_match
 from jsonschema_specifications import REGISTRY as META_SCHEMAS  # type: ignore[import-untyped]
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
@@ -17,6 +16,7 @@ from scoring.text import shorten
 from scoring.values import SHOWN_LENGTH, refuse_deep, show
 
 MAX_PROBLEMS = 5
+MAX_SIZE_OF_PATTERNS = 200_000
 
 # What the libraries raise on a schema that satisfies its meta-schema and still makes no sense.
 _NONSENSE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, Unresolvable, ValueError)
@@ -67,12 +67,13 @@ def _specification(dialect: Any) -> Any:
 
 def _check_against_meta_schema(schema: Any, dialect: Any) -> None:
     validator = bounded(dialect)(dialect.META_SCHEMA, registry=META_SCHEMAS)
-    if error := best_match(islice(validator.iter_errors(schema), 1)):
+    if error := next(validator.iter_errors(schema), None):
         raise Malformed(_path(error), f"This is not valid JSON Schema: {_message(error)}.")
 
 
 def _check_references_and_patterns(root: Any, root_dialect: Any, root_resolver: Any) -> None:
     seen: set[int] = set()
+    patterns: set[str] = set()
     pending = [(root, root_dialect, root_resolver)]
     while pending:
         schema, dialect, resolver = pending.pop()
@@ -81,11 +82,14 @@ def _check_references_and_patterns(root: Any, root_dialect: Any, root_resolver: 
             # A reference may point where the meta-schema did not look.
             _check_against_meta_schema(schema, dialect_of(schema, dialect))
         for subschema, subdialect, subresolver in unseen:
-            _check_patterns(subschema)
+            patterns.update(subschema.get("patternProperties", ()))
+            if "pattern" in subschema:
+                patterns.add(subschema["pattern"])
             for keyword in ("$ref", "$dynamicRef"):
                 if keyword in subschema:
                     target = _resolve(subschema[keyword], subresolver)
                     pending.append((target.contents, subdialect, target.resolver))
+    _check_patterns(patterns)
 
 
 def _subschemas(schema: Any, dialect: Any, resolver: Any, seen: set[int]) -> Iterator[tuple[Any, Any, Any]]:
@@ -102,10 +106,12 @@ def _subschemas(schema: Any, dialect: Any, resolver: Any, seen: set[int]) -> Ite
             yield from _subschemas(child, dialect, resolver.in_subresource(specification.create_resource(child)), seen)
 
 
-def _check_patterns(schema: dict[str, Any]) -> None:
-    for source in [*schema.get("patternProperties", ()), *([schema["pattern"]] if "pattern" in schema else [])]:
-        current_budget.get().look()
-        schema_pattern(source)
+def _check_patterns(sources: set[str]) -> None:
+    size = 0
+    for source in sorted(sources):
+        size += schema_pattern(source).size
+        if size > MAX_SIZE_OF_PATTERNS:
+            raise Malformed("", "The schema's patterns are too large together; lower their counts, or use fewer.")
 
 
 def _resolve(reference: str, resolver: Any) -> Any:
@@ -120,7 +126,6 @@ def _resolve(reference: str, resolver: Any) -> Any:
 
 
 def _describe(error: ValidationError) -> str:
-    error = best_match([error])
     return f"{_path(error) or 'The value'}: {_message(error)}."
 
 

@@ -54,7 +54,7 @@ def _adjusted(differences: Differences) -> tuple[float, float]:
 def paired_interval(differences: Differences) -> Interval | None:
     """The adjusted Wald interval of Bonett and Price (2012, J. Educ. Behav. Stat. 37:479).
 
-    The paper treats one run an item. Using it on the fractions that repeats give is our extension, tested by simulation.
+    The paper treats one run an item. Its use on the fractions that repeats give is ours, tested by simulation.
     """
     if not differences.items:
         return None

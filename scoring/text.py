@@ -1,9 +1,11 @@
 """Comparing and displaying text."""
 
-import re
 import unicodedata
 
-_DOTTED_I = re.compile("i\u0307+")
+import regex
+
+_DOTTED_I = regex.compile("i\u0307+")
+_PILE_OF_MARKS = regex.compile(r"[\P{ccc=0}\u0f73\u0f75\u0f81]{64}")
 
 
 def normalize(text: str) -> str:
@@ -13,6 +15,8 @@ def normalize(text: str) -> str:
     """
     if text.isascii():
         return " ".join(text.lower().split())
+    # Python sorts a run of accents in quadratic time, so break up any longer than a language has (Unicode annex 15).
+    text = _PILE_OF_MARKS.sub("\\g<0>\u034f", text)
     folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
     folded = _DOTTED_I.sub("i", folded.replace("ı", "i"))
     # Composed again, or "cafe" would be found inside "café".
