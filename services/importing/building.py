@@ -36,11 +36,10 @@ def build_item(layout: Layout, values: Sequence[Any], line: int, notes: Notes) -
     if "input" not in fields:
         problem = f"there is no input, only {listed(list(layout.paths)) or 'an empty object'}"
         raise bad_line(line, f"{problem}; fill in `input`, or map a column to it with `columns`.", "input")
-    metadata = fields.get("metadata")
     return ItemContent(
         input=fields["input"],
         expected=fields.get("expected"),
-        metadata={} if metadata is None else metadata,
+        metadata=fields.get("metadata", {}),
         key=_key(fields.get("id"), line),
         extras=_extras(fields, line, notes),
         line=line,

@@ -24,6 +24,7 @@ from services.importing.tables import read_table
 
 Records = Iterator[tuple[int, Layout, Sequence[Any]]]
 
+_OPTIONAL_FIELDS = {"expected", "metadata", *known.EXTRAS.values()}
 _ZIP = b"PK\x03\x04"
 _JSON_FORMATS = {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _SHEET_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -59,6 +60,10 @@ class Reading:
     def _start(self) -> None:
         self.total = self.with_expected = self.skipped = 0
         self.format = ""
+        # Roughly how many bytes the items so far hold.
+        self.size = 0
+        # The fields that a sheet has no column for. A JSON row speaks for the whole item.
+        self.unmentioned: set[str] = set()
         self._shapes: dict[str, None] = {}
         self._paths: dict[str, Path] = {}
         self._notes = Notes()
@@ -145,6 +150,7 @@ class Reading:
                 problem = f"there is no `input` key, only {listed(list(row)) or 'an empty object'}"
                 example = "{question: input.question, answer: expected}"
                 raise bad_line(line, f"{problem}; add one, or map the keys with `columns`, like {example}.", "input")
+            self.size = self._file.tell()
             yield line, layout, list(row.values())
 
     def _sheet_records(self, rows: Iterator[Row]) -> Records:
@@ -156,7 +162,11 @@ class Reading:
         if not self._header and not mapping:
             mapping = ColumnMapping(_by_position(table.names))
         layout = self._plan(table.names, mapping, sheet=True)
+        self.unmentioned = _OPTIONAL_FIELDS - {target.path[0] for target in layout.targets}
+        names_size = sum(map(len, table.names))
         for row in table.rows:
+            self.size += names_size + sum(map(len, row.cells))
+            limits.check_sheet_size(self.size)
             if row.cells and row.cells[0].strip().lower() in ("total", "totals", "grand total"):
                 self._notes.add("A row that looks like a total became an item; remove it if it is not one", row.line)
             yield row.line, layout, row.cells

@@ -55,7 +55,7 @@ def test_keys_that_agree_do_not_conflict():
 def test_langfuse_api_reply_without_its_archived_rows(filename):
     rows = [{"id": 7, "status": "ACTIVE", "input": "a", "metadata": None}, {"status": "ARCHIVED", "input": "b"}]
     items, report = read(json.dumps({"meta": {"page": 1}, "data": rows}), filename)
-    assert [(item.key, item.input, item.metadata) for item in items] == [("7", "a", {})]
+    assert [(item.key, item.input, item.metadata) for item in items] == [("7", "a", None)]
     assert report.skipped == 1
 
 
