@@ -3,6 +3,7 @@
 import json
 import logging
 from datetime import UTC, datetime
+from pathlib import Path
 
 from runtime.settings import settings
 
@@ -24,15 +25,14 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
-def formatter() -> logging.Formatter:
-    if settings().log_format == "json":
-        return JsonFormatter()
-    return logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
-
-
-def configure() -> None:
-    """Call once as a process starts. The supervisor decides which file its stderr is."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter())
-    logging.basicConfig(level=settings().log_level.upper(), handlers=[handler], force=True)
+def configure(*, file: Path | None = None) -> None:
+    """Call once as a process starts. A child needs no `file`: the supervisor has pointed its stderr at one."""
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    if file:
+        handlers[0].setLevel(logging.WARNING)
+        handlers.append(logging.FileHandler(file))
+    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for handler in handlers:
+        handler.setFormatter(JsonFormatter() if settings().log_format == "json" else text)
+    logging.basicConfig(level=settings().log_level.upper(), handlers=handlers, force=True)
     logging.captureWarnings(True)

@@ -1,0 +1,59 @@
+"""The launcher's command line. Each command imports only what it needs, since every child starts through here."""
+
+import argparse
+import pkgutil
+from pathlib import Path
+
+from runtime.errors import reported
+from runtime.settings import settings
+
+
+def main(argv: list[str]) -> None:
+    arguments = vars(_parser().parse_args(argv))
+    target = arguments.pop("target")
+    if "child" in arguments:
+        # A child's failure is ours, not the operator's: its traceback belongs in its log.
+        pkgutil.resolve_name(target)(*(int(value) if value.isdecimal() else value for value in arguments["child"]))
+        return
+    with reported():
+        settings()
+        pkgutil.resolve_name(target)(**arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="shipworthy")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    serve = commands.add_parser("serve", help="run the API, the pages and the workers")
+    serve.add_argument("--port", type=_port, default=8000, help="0 takes any free port (default: %(default)s)")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    serve.add_argument("--exit-with", type=_pid, metavar="PID", help="stop when that process is gone")
+    serve.set_defaults(target="runtime.supervisor:serve")
+
+    worker = commands.add_parser("worker", help="run the workers alone")
+    worker.set_defaults(target="runtime.supervisor:run_workers")
+
+    backup = commands.add_parser("backup", help="write the database and the secret key to a file")
+    backup.add_argument("file", type=Path)
+    backup.set_defaults(target="runtime.backups:backup")
+
+    restore = commands.add_parser("restore", help="load a backup into an empty home")
+    restore.add_argument("file", type=Path)
+    restore.set_defaults(target="runtime.backups:restore")
+
+    child = commands.add_parser("child")
+    child.add_argument("target", metavar="MODULE:FUNCTION")
+    child.add_argument("child", nargs="*", metavar="ARGUMENT")
+    return parser
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError("give a number from 0 to 65535")
+    return int(text)
+
+
+def _pid(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**31):
+        raise argparse.ArgumentTypeError("give a process id")
+    return int(text)

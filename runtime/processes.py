@@ -1,0 +1,182 @@
+"""A group of child processes that are kept running, and that do not outlive the process that started them."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from runtime import home, leftovers
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 15
+STEADY_SECONDS = 10
+MAX_LOG_BYTES = 20 * 2**20
+
+
+@dataclass
+class Child:
+    name: str
+    argv: Sequence[str | Path]
+    env: Mapping[str, str]
+    cwd: Path | None = None
+    pass_fds: Sequence[int] = ()
+    stop_signal: signal.Signals = signal.SIGTERM
+    # Children stop in this order, so that each can still reach what it drains into.
+    stop_order: int = 0
+    before_start: Callable[[], None] = lambda: None
+
+    process: subprocess.Popen[bytes] | None = field(default=None, init=False)
+    identity: dict[str, float] = field(default_factory=dict, init=False)
+    started_at: float = field(default=0, init=False)
+    restart_at: float = field(default=0, init=False)
+    failures: int = field(default=0, init=False)
+
+
+def back_off(failures: int) -> float:
+    return min(5.0, 0.1 * 2.0 ** min(failures - 1, 10))
+
+
+class Group:
+    def __init__(self, *, logs: Path | None, holds_home: bool) -> None:
+        """Without a folder for `logs`, children write to our own stderr."""
+        self.children: list[Child] = []
+        self.on_change: Callable[[], None] = lambda: None
+        self._logs = logs
+        self._holds_home = holds_home
+        self._guard = _start_guard()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for order in sorted({child.stop_order for child in self.children}):
+            self._stop([child for child in self.children if child.stop_order == order])
+        self._guard.communicate(b"[]\n")
+
+    def start(self, child: Child) -> None:
+        self.children.append(child)
+        self._spawn(child)
+
+    def pids(self) -> dict[str, int]:
+        return {child.name: child.process.pid for child in self.children if child.process}
+
+    def tend(self) -> None:
+        """Notice children that ended, and restart those whose pause is over. Call often."""
+        if self._guard.poll() is not None:
+            self._guard.communicate()
+            self._guard = _start_guard()
+            self._record()
+        for child in self.children:
+            if child.process and child.process.poll() is not None:
+                self._ended(child, child.process)
+            elif not child.process and time.monotonic() >= child.restart_at:
+                self._restart(child)
+
+    def last_words(self, child: Child) -> str:
+        if not self._logs:
+            return "See its output above."
+        file = self._logs / f"{child.name}.log"
+        lines = file.read_text(errors="replace").strip().splitlines()
+        return f"{file} ends: {lines[-1] if lines else '(nothing)'}"
+
+    def trim_logs(self) -> None:
+        """Copy and truncate, because the writers keep their files open."""
+        for file in self._logs.glob("*.log") if self._logs else ():
+            with suppress(OSError):
+                if file.stat().st_size > MAX_LOG_BYTES:
+                    shutil.copyfile(file, file.with_suffix(".log.1"))
+                    os.truncate(file, 0)
+
+    def _spawn(self, child: Child) -> None:
+        child.before_start()
+        with (self._logs / f"{child.name}.log").open("ab") if self._logs else nullcontext(sys.stderr) as output:
+            # In a session of its own, a child hears of Ctrl-C from us, in its turn, and not from the terminal.
+            child.process = subprocess.Popen(
+                child.argv,
+                env=child.env,
+                cwd=child.cwd,
+                pass_fds=child.pass_fds,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        child.started_at = time.monotonic()
+        child.identity = leftovers.identify(child.process.pid) | {"signal": child.stop_signal}
+        log.info("Started %s (pid %d).", child.name, child.process.pid)
+        self._record()
+
+    def _restart(self, child: Child) -> None:
+        try:
+            self._spawn(child)
+        except OSError as error:
+            log.error("Could not restart %s: %s", child.name, error)
+            self._pause(child)
+
+    def _ended(self, child: Child, process: subprocess.Popen[bytes]) -> None:
+        _kill_group(process)
+        if time.monotonic() - child.started_at > STEADY_SECONDS:
+            child.failures = 0
+        child.process = None
+        log.warning("%s ended with status %d; restarting it.", child.name, process.returncode)
+        self._pause(child)
+        self._record()
+
+    def _pause(self, child: Child) -> None:
+        child.failures += 1
+        child.restart_at = time.monotonic() + back_off(child.failures)
+
+    def _stop(self, children: list[Child]) -> None:
+        running = [(child, child.process) for child in children if child.process]
+        for child, process in running:
+            process.send_signal(child.stop_signal)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        for child, process in running:
+            try:
+                process.wait(max(0, deadline - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                log.warning("%s did not stop within %d s; killing it.", child.name, DRAIN_SECONDS)
+            _kill_group(process)
+            process.wait()
+            child.process = None
+            log.info("Stopped %s.", child.name)
+
+    def _record(self) -> None:
+        children = [child.identity for child in self.children if child.process]
+        assert self._guard.stdin
+        try:
+            self._guard.stdin.write(json.dumps(children).encode() + b"\n")
+            if self._holds_home:
+                record = {"supervisor": leftovers.identify(os.getpid()), "children": children}
+                home.write(leftovers.RECORD_FILE, json.dumps(record))
+            self.on_change()
+        except OSError as error:
+            # A full disk must not end supervision: Postgres has to be restarted once there is room again.
+            log.error("Could not record the running processes: %s", error)
+
+
+def _start_guard() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", leftovers.__file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    """The child, and whatever it started and left behind."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,189 @@
+"""`serve` and `worker`: start what is needed, keep it running, and stop it in order."""
+
+import http.client
+import json
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+import psutil
+
+from runtime import children, home, leftovers, logs, ports
+from runtime.embedded_postgres import EmbeddedPostgres
+from runtime.embedded_temporal import EmbeddedTemporal
+from runtime.errors import CommandError, reported
+from runtime.processes import Group
+from runtime.settings import PREFIX, settings
+
+log = logging.getLogger(__name__)
+
+START_ATTEMPTS = 5
+PATIENCE_SECONDS = 20
+
+
+class Stopped(Exception):  # not an error: it unwinds whatever the supervisor was waiting for
+    pass
+
+
+class Supervisor:
+    def __init__(self, group: Group, parent: psutil.Process | None = None) -> None:
+        self._group = group
+        self._parent = parent
+        self._stopping = False
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._ask_to_stop)
+
+    def wait_until(self, ready: Callable[[], bool], what: str) -> None:
+        """Wait during the start, when a child that keeps failing is better reported than restarted for ever."""
+        complain_at = time.monotonic() + PATIENCE_SECONDS
+        while not ready():
+            self._tick(0.02)
+            for child in self._group.children:
+                if child.failures >= START_ATTEMPTS and not child.process:
+                    raise CommandError(f"Could not start {child.name}. {self._group.last_words(child)}")
+            if time.monotonic() > complain_at:
+                log.error("Still waiting for %s; the logs say why.", what)
+                complain_at = time.monotonic() + 3 * PATIENCE_SECONDS
+
+    def run(self, env: Mapping[str, str]) -> None:
+        """Keep the group running, and add the model workers once there is a model for them."""
+        waiting = children.model_workers(env)
+        model_exists = children.watch_for_models(env[f"{PREFIX}DATABASE_URL"])
+        while True:
+            for _ in range(100):
+                self._tick(0.1)
+                while waiting and model_exists.is_set():
+                    self._group.start(waiting.pop(0))
+            self._group.trim_logs()
+
+    def _tick(self, seconds: float) -> None:
+        time.sleep(seconds)
+        if self._stopping or (self._parent and not leftovers.alive(self._parent)):
+            raise Stopped
+        self._group.tend()
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self._stopping = True
+
+
+def serve(*, port: int, host: str = ports.LOOPBACK, exit_with: int | None = None) -> None:
+    config = settings()
+    if config.database_url and config.temporal_address and not config.secret_key:
+        raise CommandError(
+            f"With an outside database and Temporal, set {PREFIX}SECRET_KEY to one long random value on every machine."
+        )
+    parent = _parent(exit_with)
+    with home.locked(), ports.listen(host, port) as listener:
+        log_folder = home.folder("logs") if config.log_output == "files" else None
+        logs.configure(file=log_folder / "supervisor.log" if log_folder else None)
+        server = {"url": ports.local_url(listener), "ready": False, **leftovers.identify(os.getpid())}
+        home.write(home.SERVER_FILE, json.dumps(server | {"temporal_ui_url": "", "children": {}}))
+        with suppress(Stopped), Group(logs=log_folder, holds_home=True) as group, closing(listener):
+            _serve(group, listener, server, parent)
+
+
+def _serve(group: Group, listener: socket.socket, server: dict[str, Any], parent: psutil.Process | None) -> None:
+    config = settings()
+    postgres = None if config.database_url else EmbeddedPostgres()
+    temporal = None if config.temporal_address else EmbeddedTemporal()
+    supervisor = Supervisor(group, parent)
+
+    server |= {
+        "public_url": config.public_url or server["url"],
+        "database_url": postgres.url if postgres else "",
+        "temporal_address": temporal.address if temporal else config.temporal_address,
+        "temporal_namespace": config.temporal_namespace,
+        "temporal_ui_url": config.temporal_ui_url or (temporal.ui_url if temporal else ""),
+    }
+    group.on_change = lambda: home.write(home.SERVER_FILE, json.dumps(server | {"children": group.pids()}))
+    env = _completed(server, config.secret_key.get_secret_value() or home.secret(home.SECRET_KEY_FILE))
+
+    def set_up_temporal() -> None:
+        if temporal:
+            supervisor.wait_until(temporal.set_up, "Temporal")
+        else:
+            children.register_search_attributes()
+
+    if temporal:
+        group.start(temporal.child())
+    # The API must not take work before Temporal is set up. It cannot without a database, so where the database is
+    # ours, the API loads meanwhile and Postgres starts last. On every start but the first, none of this waits.
+    if not postgres:
+        set_up_temporal()
+    group.start(children.api(listener, env))
+    group.start(children.engine_worker(env))
+    if postgres:
+        postgres.prepare()
+        set_up_temporal()
+        group.start(postgres.child())
+
+    supervisor.wait_until(lambda: _is_healthy(server["url"]), "the API to reach Postgres, Temporal and a worker")
+    server["ready"] = True
+    group.on_change()
+    _announce(server)
+    supervisor.run(env)
+
+
+def run_workers() -> None:
+    """The workers alone, logging to stderr. What the settings leave unset comes from the home's running server."""
+    with reported():
+        config = settings()
+        server = {} if config.database_url and config.temporal_address else home.running_server()
+        env = _completed(server, home.stored_secret_key() if server else config.secret_key.get_secret_value())
+        missing = [PREFIX + name for name in ("DATABASE_URL", "TEMPORAL_ADDRESS", "SECRET_KEY")]
+        if missing := [name for name in missing if not env.get(name)]:
+            raise CommandError(f"Workers need `shipworthy serve` running on {config.home}, or {', '.join(missing)}.")
+        logs.configure()
+        with suppress(Stopped), Group(logs=None, holds_home=False) as group:
+            supervisor = Supervisor(group)
+            group.start(children.engine_worker(env))
+            supervisor.run(env)
+
+
+def _completed(server: Mapping[str, Any], secret_key: str) -> dict[str, str]:
+    """The children's environment: each connection setting as the user gave it, else as the server has it."""
+    config = settings()
+    completed = {
+        "secret_key": secret_key,
+        "database_url": config.database_url.get_secret_value() or server.get("database_url", ""),
+    }
+    for name in ("public_url", "temporal_address", "temporal_namespace", "temporal_ui_url"):
+        given = name in config.model_fields_set
+        completed[name] = getattr(config, name) if given else server.get(name, "")
+    return children.environment(completed)
+
+
+def _parent(pid: int | None) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid) if pid else None
+    except psutil.NoSuchProcess:
+        raise CommandError(f"--exit-with names process {pid}, which is not running.") from None
+
+
+def _is_healthy(url: str) -> bool:
+    # Not urllib, which would send this to the user's proxy.
+    with (
+        closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=2)) as connection,
+        suppress(OSError, http.client.HTTPException),
+    ):
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _announce(server: Mapping[str, Any]) -> None:
+    lines = [f"Shipworthy is ready at {server['url']}"]
+    if server["temporal_ui_url"]:
+        lines.append(f"  Temporal UI:  {server['temporal_ui_url']}")
+    if home.path(home.TOKEN_FILE).exists():
+        lines.append(f"  Admin token:  in {home.path(home.TOKEN_FILE)}")
+    with suppress(FileNotFoundError):
+        lines.append(f"  First admin:  {home.path('first-admin-link').read_text().strip()}")
+    with suppress(BrokenPipeError):
+        print("\n".join(lines), flush=True)
