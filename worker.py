@@ -1,0 +1,117 @@
+"""The Temporal worker. `python worker.py` runs one engine worker, and model workers once a model is registered."""
+
+import asyncio
+import gc
+import importlib
+import logging
+import secrets
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import uvloop
+from temporalio.client import Client
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
+from activities.definition import ACTIVITIES
+from activities.station import start_no_more_calls
+from models.discovery import modules_in
+from runtime import logs, temporal
+from services import presence
+from services.database import patiently, transaction
+from services.experiments.upkeep import look_after_experiments
+from services.schema import migrate
+
+UPKEEP_SECONDS = 2
+DRAIN = timedelta(seconds=8)
+log = logging.getLogger("worker")
+
+
+def workflow_classes() -> list[type]:
+    found = {value for module in modules_in("workflows") for value in vars(module).values() if isinstance(value, type)}
+    return [each for each in found if hasattr(each, "__temporal_workflow_definition")]
+
+
+def workflow_runner() -> SandboxedWorkflowRunner:
+    # Our workflow modules keep no state, so the sandbox need not import them afresh for each child.
+    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("activities", "workflows"))
+
+
+def _build(client: Client, role: str) -> Worker:
+    modules_in("activities", but="activities.llm")
+    options: dict[str, Any] = {
+        "activities": ACTIVITIES,
+        # Packs that wait for a slot cost next to nothing, and must never keep another experiment's from starting.
+        "max_concurrent_activities": 50_000,
+        "max_heartbeat_throttle_interval": timedelta(seconds=2),
+        "graceful_shutdown_timeout": DRAIN,
+    }
+    if role == "model":
+        # With one poller each, model workers take packs in turn.
+        return Worker(
+            client, task_queue=MODEL_QUEUE, activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1), **options
+        )
+    return Worker(
+        client,
+        task_queue=ENGINE_QUEUE,
+        workflows=workflow_classes(),
+        workflow_runner=workflow_runner(),
+        max_cached_workflows=2000,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        **options,
+    )
+
+
+async def _connect() -> Client:
+    while True:
+        with suppress(RuntimeError):
+            return await temporal.connect()
+        await asyncio.sleep(0.1)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception as problem:
+            log.warning("Upkeep failed, and will be tried again: %r", problem)
+        await asyncio.sleep(seconds)
+
+
+async def _serve(role: str) -> None:
+    await migrate()
+    worker, identity = _build(await _connect(), role), secrets.token_hex(8)
+    stop = asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signum, stop.set)
+    # What is loaded by now lives for ever; the collector need not walk it again and again.
+    gc.freeze()
+    async with worker:
+        chores = [(presence.BEAT_SECONDS, lambda: patiently(lambda db: presence.beat(db, identity, role)))]
+        if role == "engine":
+            chores.append((UPKEEP_SECONDS, look_after_experiments))
+        running = [asyncio.create_task(_every(*chore)) for chore in chores]
+        await stop.wait()
+        start_no_more_calls()
+        for task in running:
+            task.cancel()
+    async with transaction() as db:
+        await presence.leave(db, identity)
+
+
+def run(role: str) -> None:
+    """Run one worker until SIGTERM: `engine` for workflows, agents and rules, or `model` for what calls a model."""
+    logs.configure()
+    if role == "model":
+        importlib.import_module("activities.llm")
+    uvloop.run(_serve(role))
+
+
+if __name__ == "__main__":
+    from runtime.supervisor import run_workers
+
+    run_workers()

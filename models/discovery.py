@@ -5,6 +5,6 @@ import pkgutil
 from types import ModuleType
 
 
-def modules_in(package: str) -> list[ModuleType]:
+def modules_in(package: str, but: str = "") -> list[ModuleType]:
     found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
-    return [importlib.import_module(module.name) for module in found]
+    return [importlib.import_module(module.name) for module in found if module.name != but]

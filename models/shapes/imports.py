@@ -20,6 +20,23 @@ class Column(BaseModel):
 Columns = dict[str, str | Column]
 
 
+class FileOptions(BaseModel):
+    """How to read the file that is the request's body."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    filename: str = Field(default="", max_length=1000, description="Its ending gives the format; else the content does")
+    columns: str | None = Field(
+        default=None, description="A mapping, as JSON", examples=['{"question":"input.question","answer":"expected"}']
+    )
+    sheet: str | None = Field(default=None, description="A workbook's sheet")
+    header: bool = Field(default=True, description="False if a sheet's first row is already a case")
+
+
+class ImportOptions(FileOptions):
+    preview: bool = Field(default=False, description="Store nothing, and say what an import would do")
+
+
 class ColumnReport(BaseModel):
     name: str
     to: str

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint
+from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
 from models.tables.base import counter, json_field, now, reference
@@ -80,7 +80,12 @@ class ExperimentItem(SQLModel, table=True):
     """An item as one experiment pinned it. Like runs, these are written in bulk and carry no foreign keys."""
 
     __tablename__ = "experiment_items"
-    __table_args__ = (Index(None, "experiment_id", "item_id"),)
+    # The conditions are always true, and a query that wants one of these indexes repeats its condition. The planner
+    # knows nothing of a new experiment's size, and would else take them for lookups by turn and read every row.
+    __table_args__ = (
+        Index(None, "experiment_id", "item_id", postgresql_where=text("item_id > 0")),
+        Index(None, "experiment_id", "pair_key", postgresql_where=text("pair_key <> 0")),
+    )
 
     experiment_id: str = Field(primary_key=True)
     # Its place in the experiment's seeded order, from 0.

@@ -1,0 +1,1 @@
+"""Calling an agent, whatever kind its target is."""

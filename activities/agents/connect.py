@@ -1,0 +1,17 @@
+"""From a version to something that can be called."""
+
+from typing import Any, Protocol
+
+from activities.agents.http import HttpAgent
+from activities.patience import Pause
+from models.tables.agents import Agent, AgentVersion
+from services.experiments.results import Answer
+
+
+class CallableAgent(Protocol):
+    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
+        """`request` is the agent contract's body. The agent's faults come back in the answer, never as exceptions."""
+
+
+def connect(agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> CallableAgent:
+    return HttpAgent(agent, version, pause, endpoint_id)

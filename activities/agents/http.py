@@ -1,0 +1,126 @@
+"""An agent in the user's own process, reached over HTTP."""
+
+import secrets
+import time
+from functools import cache
+from typing import Any
+
+import aiohttp
+
+from activities.agents.replies import excerpt, failed, read_reply
+from activities.patience import Patience, Pause, TryLater
+from models import jsontext
+from models.tables.agents import Agent, AgentVersion
+from scoring.errors import Malformed
+from scoring.templates import Template
+from services import endpoints
+from services.database import patiently
+from services.endpoints import Address
+from services.experiments.results import Answer
+from services.secrets import without_secrets
+from services.versions import TEMPLATE_ROOTS
+
+MAX_REPLY_BYTES = 10 * 2**20
+CONNECT_SECONDS = 10
+BUSY = (429, 503)
+NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+@cache
+def session() -> aiohttp.ClientSession:
+    # We drop an idle connection before common servers do. Else a call could meet their close, and look like a crash.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1)
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+
+async def read_body(response: aiohttp.ClientResponse) -> bytes | None:
+    """None once it grows past the limit."""
+    parts, size = [], 0
+    while part := await response.content.readany():
+        parts.append(part)
+        size += len(part)
+        if size > MAX_REPLY_BYTES:
+            return None
+    return b"".join(parts)
+
+
+class HttpAgent:
+    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> None:
+        target = version.target
+        self._version = version
+        self._endpoint_id = endpoint_id
+        self._template = None if target["template"] is None else Template(target["template"], TEMPLATE_ROOTS)
+        self._output_path = _output_path(target)
+        connect = min(CONNECT_SECONDS, target["timeout"] / 2)
+        self._timeout = aiohttp.ClientTimeout(
+            total=target["timeout"], sock_connect=connect, ceil_threshold=float("inf")
+        )
+        self._patience = Patience(target["patience"], pause, f"agent {agent.id}", agent.requests_per_minute)
+        self._addresses: list[Address] = []
+
+    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
+        """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
+        try:
+            body = jsontext.dumps(self._body(request)).encode()
+        except Malformed as problem:
+            return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
+        try:
+            return await self._patience.call(lambda: self._send(body, idempotency_key))
+        except TryLater as refusal:
+            return failed("unreachable", f"Gave up waiting: {refusal.reason}")
+
+    def _body(self, request: dict[str, Any]) -> Any:
+        if self._template is not None:
+            return self._template.fill(request)
+        return request if self._output_path is None else request["input"]
+
+    async def _send(self, body: bytes, key: str | None) -> Answer:
+        """Try each place that runs this code. They are looked up again once none answers, since code can move."""
+        if not self._addresses:
+            self._addresses = await patiently(lambda db: endpoints.addresses_of(db, self._version, self._endpoint_id))
+        reason = "nothing hosts this version's image now."
+        for address in list(self._addresses):
+            try:
+                return await self._timed(address, body, key or secrets.token_hex(16))
+            except NOT_CONNECTED as problem:
+                reason = f"the agent cannot be reached ({problem})."
+                self._addresses = [other for other in self._addresses if other != address]
+        raise TryLater(reason, busy=False)
+
+    async def _timed(self, address: Address, body: bytes, key: str) -> Answer:
+        began = time.perf_counter()
+        try:
+            answer = await self._post(address, body, key)
+        except NOT_CONNECTED:
+            raise
+        except TimeoutError:
+            answer = failed("timeout", f"The agent did not answer within {self._timeout.total:g} seconds.")
+        except (aiohttp.ClientError, ValueError) as problem:
+            # Not the exception's own text, which can quote our request's headers.
+            answer = failed("connection", f"The call broke off ({type(problem).__name__}).")
+        answer.duration = time.perf_counter() - began
+        return answer
+
+    async def _post(self, address: Address, body: bytes, key: str) -> Answer:
+        headers = {"Content-Type": "application/json", **address.headers, "Idempotency-Key": key}
+        sent = session().post(address.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False)
+        async with sent as response:
+            if response.status in BUSY:
+                retry_after = response.headers.get("Retry-After")
+                raise TryLater(f"the agent answered {response.status}.", busy=True, retry_after=retry_after)
+            reply = await read_body(response)
+        if reply is None:
+            return failed("reply_too_large", f"The reply is larger than {MAX_REPLY_BYTES // 2**20} MB.")
+        if 200 <= response.status < 300:
+            answer = read_reply(reply, self._version.image, self._output_path)
+        else:
+            answer = failed("http_error", f"The agent answered {response.status}: {excerpt(reply)}")
+        if answer.failure is not None:
+            answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
+        return answer
+
+
+def _output_path(target: dict[str, Any]) -> list[str] | None:
+    if target["template"] is None and target["output_path"] is None:
+        return None
+    return target["output_path"].split(".") if target["output_path"] else []

@@ -1,0 +1,76 @@
+"""Reading what an agent sent back. Nothing in it can be trusted to be well formed."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from models import jsontext
+from scoring.values import MISSING, lookup, show
+from services.experiments.results import Answer, Failure
+
+NOT_FINITE = "NaN or Infinity in the reply was stored as null."
+Tokens = Annotated[int, Field(ge=0, le=10**12)] | None
+
+
+class _Usage(BaseModel):
+    model: Annotated[str, Field(max_length=500)] | None = None
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
+    cost: Annotated[float, Field(ge=0, le=10**9)] | None = None
+
+
+class _Hold(BaseModel):
+    key: str = "hold"
+    question: str = ""
+    item: Any = None
+
+
+class _ContractReply(BaseModel):
+    output: Any = None
+    hold: _Hold | None = None
+    image: str | None = None
+    usage: Annotated[list[_Usage], Field(max_length=1000)] | None = None
+    read: Annotated[list[str], Field(max_length=1000)] | None = None
+
+
+def failed(code: str, message: str, fault: str = "agent") -> Answer:
+    return Answer(failure=Failure(code, fault, message))
+
+
+def read_reply(body: bytes, image: str | None, output_path: list[str] | None) -> Answer:
+    """`output_path` is for an existing endpoint; None means that the reply follows the agent contract."""
+    try:
+        reply, changed = jsontext.loads_lenient(body)
+    except ValueError as problem:
+        return failed("malformed_reply", f"The reply is not JSON that we can read ({problem}): {excerpt(body)}")
+    answer = _by_contract(reply, image) if output_path is None else _by_path(reply, output_path)
+    if changed:
+        answer.notes.append(NOT_FINITE)
+    return answer
+
+
+def excerpt(body: bytes) -> str:
+    return body[:500].decode(errors="replace") or "(empty)"
+
+
+def _by_path(reply: Any, path: list[str]) -> Answer:
+    output = lookup(reply, path)
+    if output is MISSING:
+        return failed("malformed_reply", f"The reply has nothing at {'.'.join(path)}: {show(reply)}")
+    return Answer(output=output)
+
+
+def _by_contract(reply: Any, image: str | None) -> Answer:
+    if not isinstance(reply, dict) or ("output" not in reply and reply.get("hold") is None):
+        return failed("malformed_reply", f'The reply needs "output" or "hold", but is {show(reply)}')
+    try:
+        read = _ContractReply.model_validate(reply)
+    except ValidationError as problem:
+        first = problem.errors(include_input=False)[0]
+        return failed("malformed_reply", f"In the reply, {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+    usage = [entry.model_dump(exclude_none=True) for entry in read.usage or ()]
+    if image and read.image and read.image != image:
+        # Not counted against the version: its code never ran.
+        message = f"The endpoint runs image {show(read.image)}, but this version is image {show(image)}."
+        return Answer(failure=Failure("wrong_image", "platform", message), usage=usage)
+    return Answer(output=read.output, hold=dict(read.hold) if read.hold else None, usage=usage, read=read.read)

@@ -1,0 +1,67 @@
+"""The names and arguments that cross Temporal. They hold ids and counts only, never a user's content."""
+
+from dataclasses import dataclass
+
+ENGINE_QUEUE = "shipworthy"
+MODEL_QUEUE = "shipworthy-models"
+
+EXPERIMENT_WORKFLOW = "ExperimentWorkflow"
+PACK_WORKFLOW = "RunWorkflow"
+CANCEL_SIGNAL = "cancel"
+
+PUBLISH = "publish"
+CALL_AGENT = "call_agent"
+JUDGE = "judge"
+ABANDON = "abandon"
+FINISH = "finish"
+
+
+def run_id(experiment_id: str, seq: int) -> str:
+    """Also the id of the run's workflow, when it has one to itself."""
+    return f"{experiment_id}-run-{seq + 1}"
+
+
+@dataclass
+class Plan:
+    runs: int
+    concurrency: int
+    agent_queue: str
+    judge_queue: str
+    pack_size: int | None = None
+    seconds_per_run: float | None = None
+
+
+@dataclass
+class ExperimentInput:
+    experiment_id: str
+    # What one history hands to the next.
+    plan: Plan | None = None
+    next_run: int = 0
+
+
+@dataclass
+class Pack:
+    """Runs `first` to `first + count - 1` of an experiment."""
+
+    experiment_id: str
+    first: int
+    count: int
+    agent_queue: str = ENGINE_QUEUE
+    judge_queue: str = ENGINE_QUEUE
+
+    @property
+    def end(self) -> int:
+        return self.first + self.count
+
+
+@dataclass
+class PackResult:
+    # The experiment starts no more runs.
+    halted: bool = False
+    seconds_per_run: float | None = None
+
+
+@dataclass
+class Ending:
+    experiment_id: str
+    status: str

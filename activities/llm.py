@@ -1,0 +1,103 @@
+"""The one module that imports litellm. Only model workers load it."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+# Left to itself, litellm fetches prices and tokenizers from the internet and loads a `.env` file when imported.
+os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true", LITELLM_MODE="PRODUCTION")
+
+import litellm
+
+from activities.patience import Patience, Pause, TryLater
+from models.tables.registry import Model
+from services.secrets import unseal, without_secrets
+
+litellm.suppress_debug_info = True
+litellm.telemetry = False
+
+TIMEOUT_SECONDS = 180
+PATIENCE_SECONDS = 90
+TRIES_AFTER_ERRORS = 3
+# What we can do without when a model refuses it, and how each is named in a refusal.
+OPTIONAL = {"temperature": ("temperature",), "response_format": ("response_format", "json_schema")}
+
+
+class ModelFailure(Exception):
+    """Its message is safe to show: it holds no key."""
+
+
+@dataclass
+class Completion:
+    text: str | None
+    tool_calls: list[dict[str, Any]]
+    usage: dict[str, Any]
+    # Options that the model refused, and was called without.
+    dropped: set[str] = field(default_factory=set)
+
+
+class ModelClient:
+    def __init__(self, model: Model, pause: Pause) -> None:
+        self._name = model.name
+        self._pause = pause
+        self._credentials = unseal(model.sealed_credentials)
+        self._address = {"model": model.model, "api_base": model.api_base, **self._credentials}
+        if model.api_base and not self._credentials:
+            # Else litellm would send this server's own provider key to that host.
+            self._address["api_key"] = "none"
+        self._patience = Patience(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
+        self._refused: set[str] = set()
+
+    async def complete(self, messages: list[dict[str, Any]], **options: Any) -> Completion:
+        """Raises ModelFailure. All retries are made here; litellm's own differ by provider and are off."""
+        errors = 0
+        while True:
+            try:
+                return await self._patience.call(lambda: self._send(messages, options))
+            except TryLater as refusal:
+                raise ModelFailure(f"Gave up waiting: {refusal.reason}") from None
+            except _Refused:
+                continue
+            except _Broke as problem:
+                errors += 1
+                if errors == TRIES_AFTER_ERRORS:
+                    raise ModelFailure(str(problem)) from None
+                await self._pause(f"Waiting to try the model {self._name} again after an error.", errors / 2)
+
+    async def _send(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> Completion:
+        sent = {name: value for name, value in options.items() if name not in self._refused}
+        try:
+            response = await litellm.acompletion(
+                messages=messages, timeout=TIMEOUT_SECONDS, max_retries=0, num_retries=0, **self._address, **sent
+            )
+            return self._completion(response, options.keys() - sent.keys())
+        except Exception as problem:
+            raise self._explain(problem, sent) from None
+
+    def _completion(self, response: Any, dropped: set[str]) -> Completion:
+        message, counts = response.choices[0].message, getattr(response, "usage", None)
+        usage: dict[str, Any] = {"model": self._name}
+        # litellm reports zeros where the provider reported nothing.
+        if counts and counts.total_tokens:
+            usage |= {"input_tokens": counts.prompt_tokens, "output_tokens": counts.completion_tokens}
+        return Completion(message.content, [call.model_dump() for call in message.tool_calls or ()], usage, dropped)
+
+    def _explain(self, problem: Exception, sent: dict[str, Any]) -> Exception:
+        status, said = getattr(problem, "status_code", 0), without_secrets(str(problem), self._credentials.values())
+        retry_after = (getattr(problem, "litellm_response_headers", None) or {}).get("retry-after")
+        if status == 429 or (status == 503 and retry_after):
+            return TryLater(f"the model {self._name} answered {status}.", busy=True, retry_after=retry_after)
+        refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
+        if status in (400, 422) and refused:
+            self._refused |= refused
+            return _Refused()
+        message = f"The model {self._name} failed: {said[:500]}"
+        return _Broke(message) if status == 408 or status >= 500 else ModelFailure(message)
+
+
+class _Refused(Exception):
+    """The model refused an option that we can do without."""
+
+
+class _Broke(Exception):
+    """The model failed in a way that may pass."""

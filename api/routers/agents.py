@@ -1,0 +1,85 @@
+"""Agents, their versions, and where those answer."""
+
+from api.auth import Admin, Member, Reader
+from api.exact import make_router
+from api.params import Paged, PathId
+from models.shapes.agents import (
+    AgentChange,
+    AgentView,
+    DeploymentView,
+    EndpointView,
+    NewAgent,
+    NewEndpoint,
+    VersionSpec,
+    VersionView,
+)
+from models.shapes.base import Page
+from models.tables.agents import Agent
+from services import agents, endpoints, releases, versions
+from services.caller import page_of
+
+router = make_router("Agents", "/agents")
+
+
+@router.post("", status_code=201)
+async def create_agent(caller: Member, body: NewAgent) -> AgentView:
+    return AgentView.model_validate(await agents.create_agent(caller, body.name))
+
+
+@router.get("")
+async def list_agents(caller: Reader, paging: Paged) -> Page[AgentView]:
+    return await page_of(caller, Agent, paging, AgentView.model_validate)
+
+
+@router.get("/{agent}")
+async def get_agent(caller: Reader, agent: str) -> AgentView:
+    return AgentView.model_validate(await caller.find(Agent, agent))
+
+
+@router.patch("/{agent}")
+async def change_agent(caller: Member, agent: str, body: AgentChange) -> AgentView:
+    return AgentView.model_validate(await agents.change_agent(caller, agent, body))
+
+
+@router.post("/{agent}/versions", status_code=201)
+async def add_version(caller: Admin, agent: str, body: VersionSpec) -> VersionView:
+    """The first version is live and later ones are candidates. The same content gives the same version back."""
+    return await releases.add_version(caller, agent, body)
+
+
+@router.get("/{agent}/versions")
+async def list_versions(caller: Reader, agent: str, paging: Paged) -> Page[VersionView]:
+    return await versions.list_versions(caller.db, await caller.find(Agent, agent), paging)
+
+
+@router.get("/{agent}/versions/{version}")
+async def get_version(caller: Reader, agent: str, version: PathId) -> VersionView:
+    found = await caller.find(Agent, agent)
+    return versions.view(found, await versions.find_version(caller.db, found, version))
+
+
+@router.post("/{agent}/versions/{version}/promote")
+async def promote(caller: Admin, agent: str, version: PathId) -> VersionView:
+    return await releases.promote(caller, agent, version)
+
+
+@router.post("/{agent}/rollback")
+async def roll_back(caller: Admin, agent: str) -> VersionView:
+    """Make the previous version live again."""
+    return await releases.roll_back(caller, agent)
+
+
+@router.get("/{agent}/deployments")
+async def list_deployments(caller: Reader, agent: str, paging: Paged) -> Page[DeploymentView]:
+    return await releases.list_deployments(caller, agent, paging)
+
+
+@router.put("/{agent}/endpoints")
+async def announce_endpoint(caller: Admin, agent: str, body: NewEndpoint) -> EndpointView:
+    found = await caller.find(Agent, agent, locked=True)
+    return EndpointView.model_validate(await endpoints.announce(caller, found, body))
+
+
+@router.delete("/{agent}/endpoints/{endpoint}", status_code=204)
+async def withdraw_endpoint(caller: Admin, agent: str, endpoint: PathId) -> None:
+    await endpoints.withdraw(caller, await caller.find(Agent, agent), endpoint)

@@ -1,0 +1,1 @@
+"""Experiments: starting them, recording their runs, ending them, and reading the result."""

@@ -1,0 +1,99 @@
+"""Finding experiments, waiting for them, and describing them."""
+
+import asyncio
+import time
+
+from sqlmodel import select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from models.shapes.base import Page, Paging
+from models.shapes.experiments import ExperimentView
+from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
+from models.tables.evals import Eval
+from models.tables.experiments import Experiment
+from runtime.settings import settings
+from services import presence
+from services.caller import Caller, read_page
+from services.database import Session
+from services.errors import NotFound
+from services.experiments import leases, planning, recording
+from services.experiments.closing import STOP_REASONS
+from services.experiments.summary import summary_of
+
+
+def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
+    return select(Experiment).where(Experiment.environment_id == caller.environment_id)
+
+
+async def find_experiment(caller: Caller, experiment_id: str) -> Experiment:
+    query = own_experiments(caller).where(Experiment.id == experiment_id).execution_options(populate_existing=True)
+    experiment = (await caller.db.exec(query)).first()
+    if experiment is None:
+        raise NotFound(f"There is no experiment {experiment_id!r}.")
+    return experiment
+
+
+async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experiment:
+    """The experiment once it has ended, or as it stands after `seconds`."""
+    experiment = await find_experiment(caller, experiment_id)
+    began, status = time.monotonic(), experiment.status
+    if status != "running" or not seconds:
+        return experiment
+    while status == "running" and (waited := time.monotonic() - began) < seconds:
+        # Ending the transaction gives the connection back for the length of the sleep.
+        await caller.db.commit()
+        await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
+        status = (await recording.read_progress(caller.db, experiment_id)).status
+    return await find_experiment(caller, experiment_id)
+
+
+async def view(db: Session, experiment: Experiment) -> ExperimentView:
+    agent = await db.get_one(Agent, experiment.agent_id)
+    version = await db.get_one(AgentVersion, experiment.version_id)
+    dataset = await db.get_one(Dataset, experiment.dataset_id)
+    of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
+    return ExperimentView(
+        **experiment.model_dump(exclude={"summary"}),
+        message=await _message(db, experiment, version),
+        eval=of_eval.name if of_eval else None,
+        agent=agent.name,
+        version=version.number,
+        image=version.image,
+        dataset=dataset.name if dataset.listed else None,
+        workflow_url=_workflow_url(experiment.id),
+        summary=await summary_of(db, experiment),
+    )
+
+
+async def _message(db: Session, experiment: Experiment, version: AgentVersion) -> str | None:
+    if experiment.stop_reason is not None:
+        return STOP_REASONS[experiment.stop_reason]
+    if experiment.status != "running":
+        return None
+    present = await presence.roles_present(db)
+    if "engine" not in present:
+        return "Waiting for a worker: none is running."
+    if "model" not in present and (planning.judge_needs_model(experiment) or planning.agent_needs_model(version)):
+        return "Waiting for a model worker to start."
+    return await leases.waiting_reason(db, experiment.id)
+
+
+def _workflow_url(experiment_id: str) -> str | None:
+    base = settings().temporal_ui_url.rstrip("/")
+    return f"{base}/namespaces/{settings().temporal_namespace}/workflows/{experiment_id}" if base else None
+
+
+async def list_experiments(
+    caller: Caller, paging: Paging, *, of_eval: str | None = None, agent: str | None = None, kind: str | None = None
+) -> Page[ExperimentView]:
+    """Newest first."""
+    query = own_experiments(caller)
+    if of_eval is not None:
+        query = query.where(Experiment.eval_id == (await caller.find(Eval, of_eval)).id)
+    if agent is not None:
+        query = query.where(Experiment.agent_id == (await caller.find(Agent, agent)).id)
+    if kind is not None:
+        query = query.where(Experiment.kind == kind)
+    rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
+    return Page(items=[await view(caller.db, experiment) for experiment in rows], next=cursor)

@@ -1,0 +1,99 @@
+"""What the agent and the evaluators make of a run, and how that is stored."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from models import jsontext
+from scoring.rollups import mark
+from scoring.scores import Score, name_scores, outcome_of
+
+Scores = dict[str, list[Score]]
+Usage = list[dict[str, Any]]
+
+
+@dataclass
+class Failure:
+    code: str
+    # Whose it is: "agent", "judge" or "platform".
+    fault: str
+    message: str
+
+
+@dataclass(slots=True)
+class Answer:
+    """What came of calling the agent: an output, a hold or a failure."""
+
+    output: Any = None
+    hold: dict[str, Any] | None = None
+    failure: Failure | None = None
+    # None if the agent was never reached.
+    duration: float | None = None
+    usage: Usage = field(default_factory=list)
+    # The config keys that the agent read, if it says.
+    read: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def tokens(usage: Usage, kind: str) -> int | None:
+    counts = [entry[kind] for entry in usage if entry.get(kind) is not None]
+    return sum(counts) if counts else None
+
+
+def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> dict[str, Any]:
+    """A run that ends here, as an error or by asking, is done at once; any other waits to be judged."""
+    failure = answer.failure
+    outcome = "error" if failure else "asked" if answer.hold else None
+    fault = failure.fault if failure else None
+    details = {"hold": answer.hold, "usage": answer.usage, "notes": answer.notes}
+    models = sorted({entry["model"] for entry in answer.usage if entry.get("model")})
+    used = {"models": models, "read": answer.read} if models or answer.read is not None else None
+    return {
+        "seq": seq,
+        "attempt": attempt,
+        "state": "done" if outcome else "answered",
+        "outcome": outcome,
+        "mark": outcome and mark(outcome, fault, {}),
+        "fault": fault,
+        "error_code": failure and failure.code,
+        "error": failure and jsontext.dumps(failure.message),
+        "output": jsontext.to_store(answer.output),
+        "details": jsontext.to_store({name: value for name, value in details.items() if value} or None),
+        "used": jsontext.to_store(used),
+        "duration": answer.duration,
+        "input_tokens": tokens(answer.usage, "input_tokens"),
+        "output_tokens": tokens(answer.usage, "output_tokens"),
+        "cost": 0 if answer.duration is None else cost,
+    }
+
+
+def verdict_row(
+    seq: int, scores: Scores, clashes: Collection[str], usage: Usage | None = None, cost: float | None = 0
+) -> dict[str, Any]:
+    """`usage` and `cost` are the judge's."""
+    named = name_scores(list(scores.items()), clashes)
+    every = [score for _, _, score in named]
+    outcome = outcome_of(every)
+    fault = "judge" if any(score.broke for score in every) else None
+    return {
+        "seq": seq,
+        "outcome": outcome,
+        "fault": fault,
+        "mark": mark(outcome, fault, {name: score.passed for name, _, score in named}),
+        "scores": jsontext.dumps({name: [_stored_score(score) for score in given] for name, given in scores.items()}),
+        "judge_tokens": sum(tokens(usage or [], kind) or 0 for kind in ("input_tokens", "output_tokens")),
+        "judge_cost": cost,
+    }
+
+
+def _stored_score(score: Score) -> dict[str, Any]:
+    stored: dict[str, Any] = {"name": score.name, "passed": score.passed, "reason": score.reason}
+    if score.broke:
+        stored["broke"] = True
+    if score.value is not None:
+        stored["value"] = score.value
+    return stored
+
+
+def read_scores(stored: Mapping[str, Sequence[Mapping[str, Any]]] | None) -> Scores:
+    return {evaluator: [Score(**score) for score in scores] for evaluator, scores in (stored or {}).items()}

@@ -1,0 +1,39 @@
+"""The model registry: our names for models, with their keys and prices."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlmodel import col, select
+
+from models.shapes.registry import ModelSettings, ModelView, NewModel
+from models.tables.registry import Model
+from services.caller import Caller
+from services.database import Session
+from services.secrets import seal
+
+
+def view(model: Model) -> ModelView:
+    return ModelView(**model.model_dump(), has_credentials=model.sealed_credentials is not None)
+
+
+def _columns(request: ModelSettings) -> dict[str, Any]:
+    credentials: dict[str, Any] = {**request.options, **({"api_key": request.api_key} if request.api_key else {})}
+    return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": seal(credentials)}
+
+
+async def create_model(caller: Caller, request: NewModel) -> Model:
+    return await caller.create(Model, request.name, **_columns(request))
+
+
+async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
+    """Replaces the key too, so that pointing a model at another host never sends the old key there."""
+    model = await caller.find(Model, name, locked=True)
+    model.sqlmodel_update(_columns(request))
+    return model
+
+
+async def models_of(db: Session, environment_id: int, names: Iterable[str] | None = None) -> dict[str, Model]:
+    query = select(Model).where(Model.environment_id == environment_id).order_by(col(Model.id))
+    if names is not None:
+        query = query.where(col(Model.name).in_(list(names)))
+    return {model.name: model for model in await db.exec(query)}

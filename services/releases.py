@@ -1,0 +1,55 @@
+"""Which version is live."""
+
+from sqlmodel import select
+
+from models.shapes.agents import DeploymentView, VersionSpec, VersionView
+from models.shapes.base import Page, Paging
+from models.tables.agents import Agent, AgentVersion, Deployment
+from services import versions
+from services.caller import Caller, read_page
+from services.errors import Conflict
+
+
+async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionView:
+    """An agent's first version is live; later ones are candidates."""
+    agent = await caller.find(Agent, name, locked=True)
+    version = await versions.register(caller, agent, spec)
+    if agent.live is None:
+        await go_live(caller, agent, version, "first")
+    return versions.view(agent, version)
+
+
+async def promote(caller: Caller, name: str, number: int) -> VersionView:
+    agent = await caller.find(Agent, name, locked=True)
+    version = await versions.find_version(caller.db, agent, number)
+    await go_live(caller, agent, version, "promote")
+    return versions.view(agent, version)
+
+
+async def roll_back(caller: Caller, name: str) -> VersionView:
+    agent = await caller.find(Agent, name, locked=True)
+    if agent.previous is None:
+        raise Conflict(f"The agent {name!r} has no previous version to go back to.")
+    version = await versions.find_version(caller.db, agent, agent.previous)
+    _switch(caller, agent, version, "rollback")
+    return versions.view(agent, version)
+
+
+async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+    """Every way to go live but a rollback comes through here. The agent's row must be locked."""
+    if version.number != agent.live:
+        _switch(caller, agent, version, action)
+
+
+def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+    record = Deployment(agent_id=agent.id, version=version.number, replaced=agent.live, action=action, by=caller.name)
+    caller.db.add(record)
+    agent.previous, agent.live = agent.live, version.number
+    version.candidate = False
+
+
+async def list_deployments(caller: Caller, name: str, paging: Paging) -> Page[DeploymentView]:
+    agent = await caller.find(Agent, name)
+    query = select(Deployment).where(Deployment.agent_id == agent.id)
+    rows, cursor = await read_page(caller.db, query, Deployment.id, paging, newest_first=True)
+    return Page(items=[DeploymentView.model_validate(row) for row in rows], next=cursor)

@@ -1,0 +1,150 @@
+"""Agent versions: immutable, and known by their content."""
+
+from typing import Any
+
+from sqlalchemy import func
+from sqlmodel import select
+
+from models.shapes.agents import DEFAULT_CAPABILITY, Capability, Config, VersionSpec, VersionStatus, VersionView
+from models.shapes.base import Page, Paging
+from models.tables.agents import Agent, AgentVersion
+from scoring.schemas import Schema
+from scoring.templates import Template
+from scoring.values import digest
+from services import endpoints, registry
+from services.caller import Caller, read_page, save
+from services.database import Session
+from services.errors import Invalid, NotFound, checking
+
+TEMPLATE_ROOTS = ("capability", "input", "messages", "context")
+CONTENT = {"image", "target", "capabilities", "config", "tools"}
+
+
+def status_of(agent: Agent, version: AgentVersion) -> VersionStatus:
+    if version.number == agent.live:
+        return "live"
+    if version.number == agent.previous:
+        return "previous"
+    return "candidate" if version.candidate else "retired"
+
+
+def view(agent: Agent, version: AgentVersion) -> VersionView:
+    return VersionView(**version.model_dump(), version=version.number, status=status_of(agent, version))
+
+
+def content_of(spec: VersionSpec) -> dict[str, Any]:
+    """What a version stores of a request: all but its secrets."""
+    _check(spec)
+    capabilities = spec.capabilities or [Capability(name=DEFAULT_CAPABILITY)]
+    content = spec.model_dump(exclude={"target": {"headers"}})
+    return content | {"capabilities": [capability.model_dump() for capability in capabilities]}
+
+
+def _check(spec: VersionSpec) -> None:
+    if spec.target.url is None and spec.image is None:
+        raise Invalid("A version without an image needs a URL.", "target.url")
+    with checking("target.template"):
+        Template(spec.target.template, TEMPLATE_ROOTS)
+    _check_unique("capabilities", [capability.name for capability in spec.capabilities])
+    _check_unique("tools", [tool.name for tool in spec.tools])
+    for index, capability in enumerate(spec.capabilities):
+        for side in ("input_schema", "output_schema"):
+            with checking(f"capabilities.{index}.{side}"):
+                compiled(getattr(capability, side))
+
+
+def _check_unique(field: str, names: list[str]) -> None:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise Invalid(f"{name!r} is listed twice.", f"{field}.{index}.name")
+
+
+def compiled(schema: Any) -> Schema | None:
+    return None if schema is None else Schema(schema)
+
+
+async def fingerprint(db: Session, environment_id: int, content: dict[str, Any]) -> str:
+    """Covers all that decides what the agent does, the models behind its model names included, as they are now."""
+    registered = await registry.models_of(db, environment_id, content["config"]["models"].values())
+    resolved = {name: [model.model, model.api_base] for name, model in registered.items()}
+    target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
+    return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
+
+
+async def freeze(caller: Caller, agent: Agent, content: dict[str, Any]) -> AgentVersion:
+    """The version with this content, made a candidate if it is new or retired. The agent's row must be locked."""
+    found = await fingerprint(caller.db, caller.environment_id, content)
+    of_agent = AgentVersion.agent_id == agent.id
+    version = (await caller.db.exec(select(AgentVersion).where(of_agent, AgentVersion.fingerprint == found))).first()
+    if version is not None:
+        version.candidate = status_of(agent, version) in ("candidate", "retired")
+        return version
+    last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
+    row = AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=found, created_by=caller.name, **content)
+    return await save(caller.db, row)
+
+
+async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
+    """Freeze a version and note where it answers. The agent's row must be locked."""
+    version = await freeze(caller, agent, content_of(spec))
+    if spec.target.url is not None:
+        version.target = version.target | {"url": spec.target.url}
+        await endpoints.set_address(caller.db, version, spec.target.url, spec.target.headers)
+    return version
+
+
+async def find_version(db: Session, agent: Agent, number: int, *, field: str = "") -> AgentVersion:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id, AgentVersion.number == number)
+    version = (await db.exec(query)).first()
+    if version is None:
+        message = f"The agent {agent.name!r} has no version {number}."
+        raise Invalid(message, field) if field else NotFound(message)
+    return version
+
+
+async def runnable_version(db: Session, agent: Agent, number: int | None) -> AgentVersion:
+    """The version that an experiment asks for, by default the live one."""
+    wanted = number or agent.live
+    if wanted is None:
+        raise Invalid(f"The agent {agent.name!r} has no live version yet.", "version")
+    version = await find_version(db, agent, wanted, field="version")
+    if status_of(agent, version) == "retired":
+        raise Invalid(f"Version {wanted} is retired; use the live, the previous or a candidate version.", "version")
+    return version
+
+
+async def runnable_versions(db: Session, agent: Agent) -> list[AgentVersion]:
+    """The live version, then the candidates, newest first, then the previous one."""
+    rank = {"live": 0, "candidate": 1, "previous": 2}
+    every = await db.exec(select(AgentVersion).where(AgentVersion.agent_id == agent.id))
+    runnable = [version for version in every if status_of(agent, version) in rank]
+    return sorted(runnable, key=lambda version: (rank[status_of(agent, version)], -version.number))
+
+
+async def list_versions(db: Session, agent: Agent, paging: Paging) -> Page[VersionView]:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id)
+    rows, cursor = await read_page(db, query, AgentVersion.number, paging)
+    return Page(items=[view(agent, version) for version in rows], next=cursor)
+
+
+def capability_of(version: AgentVersion, name: str) -> dict[str, Any]:
+    for capability in version.capabilities:
+        if capability["name"] == name:
+            return capability
+    offered = ", ".join(capability["name"] for capability in version.capabilities)
+    raise Invalid(f"Version {version.number} has no capability {name!r}; it has: {offered}.", "capability")
+
+
+def changes_in(override: Config | None) -> dict[str, Any] | None:
+    """An override without its empty groups, or None if it changes nothing."""
+    groups = override.model_dump() if override else {}
+    return {group: values for group, values in groups.items() if values} or None
+
+
+def overridden(config: dict[str, Any], override: dict[str, Any] | None) -> dict[str, Any]:
+    """The config with the override's values. A key that the version lacks is refused: nothing would read it."""
+    for group, values in (override or {}).items():
+        for key in values.keys() - config[group].keys():
+            known = ", ".join(config[group]) or "none"
+            raise Invalid(f"The version has no such key; its {group} are: {known}.", f"override.{group}.{key}")
+    return {group: values | (override or {}).get(group, {}) for group, values in config.items()}

@@ -1,0 +1,97 @@
+"""The experiment workflow: publish the dataset, fan out the runs, finish."""
+
+import asyncio
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from activities import contracts
+from activities.contracts import Ending, ExperimentInput, Pack, PackResult, Plan
+from workflows import packing
+from workflows.options import ACTIVITY
+
+# A child adds at most nine events, so a history stays under 10,000.
+CHILDREN_PER_HISTORY = 1000
+
+
+@workflow.defn(name=contracts.EXPERIMENT_WORKFLOW)
+class ExperimentWorkflow:
+    @workflow.init
+    def __init__(self, start: ExperimentInput) -> None:
+        self._id = start.experiment_id
+        self._next_run = start.next_run
+        self._open: list[asyncio.Task[None]] = []
+        self._cancel_requested = False
+        self._halted = False
+
+    @workflow.signal(name=contracts.CANCEL_SIGNAL)
+    def cancel(self) -> None:
+        self._cancel_requested = True
+
+    @workflow.run
+    async def run(self, start: ExperimentInput) -> None:
+        try:
+            plan = start.plan or await workflow.execute_activity(
+                contracts.PUBLISH, self._id, result_type=Plan, **ACTIVITY
+            )
+            await self._fan_out(plan)
+        except (asyncio.CancelledError, ActivityError):
+            await self._finish("cancelled" if self._cancelled() else "failed")
+            raise
+        if self._has_more(plan):
+            workflow.continue_as_new(ExperimentInput(self._id, plan, self._next_run))
+        await self._finish("cancelled" if self._cancelled() else "completed")
+
+    def _cancelled(self) -> bool:
+        # An operator's cancel can be swallowed when it arrives together with a child's result, so ask as well.
+        return self._cancel_requested or workflow.cancellation_reason() is not None
+
+    def _has_more(self, plan: Plan) -> bool:
+        return self._next_run < plan.runs and not self._halted and not self._cancelled()
+
+    async def _fan_out(self, plan: Plan) -> None:
+        for _ in range(CHILDREN_PER_HISTORY):
+            await self._wait_until_open(packing.open_packs(plan) - 1)
+            if not self._has_more(plan):
+                break
+            count = min(packing.pack_size(plan), plan.runs - self._next_run)
+            pack = Pack(self._id, self._next_run, count, plan.agent_queue, plan.judge_queue)
+            self._next_run = pack.end
+            self._open.append(asyncio.create_task(self._run_pack(plan, pack)))
+        # Children do not outlive this history, so all must end before it continues as new.
+        await self._wait_until_open(0)
+
+    async def _wait_until_open(self, most: int) -> None:
+        while len(self._open) > most and not self._cancelled():
+            await workflow.wait_condition(lambda: self._cancelled() or any(task.done() for task in self._open))
+            for task in [task for task in self._open if task.done()]:
+                self._open.remove(task)
+                task.result()
+
+    async def _run_pack(self, plan: Plan, pack: Pack) -> None:
+        try:
+            result: PackResult = await workflow.execute_child_workflow(
+                contracts.PACK_WORKFLOW,
+                pack,
+                id=_child_id(pack),
+                result_type=PackResult,
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            )
+        except (ChildWorkflowError, WorkflowAlreadyStartedError):
+            await workflow.execute_activity(contracts.ABANDON, pack, **ACTIVITY)
+            return
+        self._halted |= result.halted
+        # A small experiment keeps the size it began with: there is too little left to gain from a change.
+        if result.seconds_per_run is not None and plan.runs > packing.SINGLES_AT_ONCE:
+            known = plan.seconds_per_run or result.seconds_per_run
+            plan.seconds_per_run = (known + result.seconds_per_run) / 2
+
+    async def _finish(self, status: str) -> None:
+        """Children that are still open are cancelled when this workflow closes."""
+        await workflow.execute_activity(contracts.FINISH, Ending(self._id, status), **ACTIVITY)
+
+
+def _child_id(pack: Pack) -> str:
+    if pack.count == 1:
+        return contracts.run_id(pack.experiment_id, pack.first)
+    return f"{pack.experiment_id}-runs-{pack.first + 1}-to-{pack.end}"
