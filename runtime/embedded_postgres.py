@@ -60,17 +60,17 @@ class EmbeddedPostgres:
         draft = Path(tempfile.mkdtemp(dir=self._data.parent, prefix=".postgres-new-"))
         if os.geteuid() == 0:
             os.chown(draft, _NOBODY, _NOBODY)
-        initdb = [programs.postgres("initdb"), "-D", draft, "--username=postgres", "--encoding=UTF8", "--locale=C"]
-        # The superuser gets no password, so nobody can sign in as it.
-        programs.run("create the database", [*_unprivileged(), *initdb, "--auth=reject"])
+        # Nobody can sign in as the superuser; the server's own role owns its database and no more.
+        options = [f"--pgdata={draft}", "--username=postgres", "--encoding=UTF8", "--locale=C", "--auth=reject"]
+        programs.run("create the database", [*_unprivileged(), programs.postgres("initdb"), *options])
         (draft / "pg_hba.conf").write_text(f"host all {NAME} {ports.LOOPBACK}/32 scram-sha-256\n")
         with (draft / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = {value}\n" for name, value in _tuning().items())
         statements = (
             f"create role {NAME} login createdb password '{self._password}'\ncreate database {NAME} owner {NAME}\n"
         )
-        single = [self._server, "--single", "-D", draft, "--exit_on_error=on", "--log_min_error_statement=panic"]
-        programs.run("create the database", [*_unprivileged(), *single, "postgres"], stdin=statements)
+        single = ["--single", "-D", str(draft), "--exit_on_error=on", "postgres"]
+        programs.run("create the database", [*_unprivileged(), self._server, *single], stdin=statements)
         draft.rename(self._data)
         home.sync_folder(self._data.parent)
 
@@ -87,7 +87,7 @@ def _options(port: int) -> dict[str, str | int]:
     }
 
 
-def _tuning() -> dict[str, str | int]:
+def _tuning() -> dict[str, str | float]:
     """Written once into postgresql.conf, where an operator may change it."""
     megabytes = psutil.virtual_memory().total // 2**20
     return {

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint browser constraints
+
+demo: $(INSTALLED)
+	$(BIN)/shipworthy demo
+
+test: lint browser
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# uv installs the same pins several times faster, so it is used where it is there.
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(if $(shell command -v uv),uv pip install --compile-bytecode --python $(BIN)/python,$(BIN)/pip install) \
+		--quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Installing takes root, or sudo without a password, on a system with apt.
+browser:
+	@command -v chromium >/dev/null || { \
+		root=$$([ "$$(id -u)" = 0 ] || echo sudo -n); \
+		command -v apt-get >/dev/null && $$root apt-get update -qq && \
+		$$root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium >/dev/null; \
+	} || echo "Could not install Chromium, which the browser tests need."
+
+# Keeps the pins that still fit; `make constraints UPGRADE=--upgrade` moves them all.
+constraints: $(INSTALLED)
+	command -v uv >/dev/null || $(BIN)/pip install --quiet uv
+	PATH="$$PATH:$(BIN)" uv pip compile pyproject.toml $(UPGRADE) --extra dev --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
