@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter, ValidationError
+
 from models.shapes.imports import Column, Columns
 from services.errors import Invalid
 from services.importing import cells
@@ -13,6 +15,7 @@ IGNORE: Path = ("ignore",)
 _NESTED = ("input", "expected", "metadata")
 _FLAT = ("id", "ignore", *EXTRAS.values())
 _MAX_DEPTH = 32
+_COLUMNS: TypeAdapter[Columns] = TypeAdapter(Columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,15 @@ class ColumnMapping:
         for name, choice in self._choices.items():
             if fold(name) not in found and choice.path != IGNORE:
                 raise _bad(name, f"the file has no such column; it has {listed(names)}.")
+
+
+def parse_columns(source: str | None) -> Columns | None:
+    """A mapping that came as JSON text."""
+    try:
+        return None if source is None else _COLUMNS.validate_json(source)
+    except ValidationError:
+        example = '{"question": "input.question", "age": {"to": "input.age", "type": "integer"}}'
+        raise Invalid(f"must be a JSON object that gives each column a field, like {example}.", "columns") from None
 
 
 def _parse(name: str, choice: str | Column) -> Choice:

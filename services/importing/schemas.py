@@ -12,7 +12,7 @@ _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 class SchemaHints:
     def __init__(self, schema: dict[str, Any] | None) -> None:
-        self._root = schema or {}
+        self._root = schema if isinstance(schema, dict) else {}
 
     def types(self, path: Path) -> set[str]:
         found: set[str] = set()

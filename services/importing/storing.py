@@ -38,9 +38,15 @@ async def import_items(db: Session, dataset: Dataset, reading: Reading, *, previ
         if preview:
             await savepoint.rollback()
     await db.refresh(dataset)
-    counts = {"imported": reading.total, "added": added, "updated": updated}
-    unchanged = reading.total - added - updated
-    return ImportResult(**dict(reading.report()), **counts, unchanged=unchanged, preview=preview, rows=shown)
+    return ImportResult(
+        **dict(reading.report()),
+        imported=reading.total,
+        added=added,
+        updated=updated,
+        unchanged=reading.total - added - updated,
+        preview=preview,
+        rows=shown,
+    )
 
 
 def _batches(reading: Reading) -> Iterator[list[ItemContent]]:
@@ -60,7 +66,7 @@ async def _ids_by_key(db: Session, dataset: Dataset, batch: list[ItemContent]) -
     if not keys:
         return {}
     query = "SELECT key, id FROM items WHERE dataset_id = :dataset AND key = ANY(:keys) AND removed_in IS NULL"
-    return {jsontext.stored(key): item_id for key, item_id in await sql(db, query, dataset=dataset.id, keys=keys)}
+    return {jsontext.stored(row.key): row.id for row in await sql(db, query, dataset=dataset.id, keys=keys)}
 
 
 async def _update(db: Session, dataset: Dataset, edits: dict[int, ItemContent], unmentioned: set[str]) -> int:

@@ -10,9 +10,9 @@ from services.importing import limits
 
 
 @asynccontextmanager
-async def spooled(body: AsyncIterable[bytes], stated_size: int | None) -> AsyncIterator[BinaryIO]:
+async def spooled(body: AsyncIterable[bytes], stated_size: int) -> AsyncIterator[BinaryIO]:
     """A file that states too large a size is refused before any of it is received."""
-    limits.check_file_size(stated_size or 0)
+    limits.check_file_size(stated_size)
     with tempfile.TemporaryFile() as file:
         async for chunk in body:
             limits.check_file_size(file.tell() + len(chunk))

@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import openpyxl
 import pytest
@@ -10,9 +9,6 @@ from hypothesis import strategies as st
 
 from services.errors import Refusal
 from services.importing.reading import read_items
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is not beside the checkout")
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=12)
 any_json = st.recursive(
