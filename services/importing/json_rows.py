@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 from models import jsontext
+from services.errors import Invalid
 from services.importing import limits
 from services.importing.problems import bad_line
 
@@ -20,7 +22,9 @@ _FINDER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 def read_json(text: TextIO, *, by_line: bool, is_field: Callable[[str], bool]) -> JsonRows:
     """`is_field` tells a row's own keys, so that a row with a `data` list is not taken for a wrapper."""
-    wrapper = _find_wrapper(_Scanner(text), is_field)
+    wrapper = None
+    with suppress(Invalid):  # The reading below reports it, and knows the line better.
+        wrapper = _find_wrapper(_Scanner(text), is_field)
     scanner = _Scanner(text)
     if wrapper is not None:
         return _wrapped_rows(scanner, wrapper)

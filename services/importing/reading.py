@@ -163,6 +163,8 @@ class Reading:
             mapping = ColumnMapping(_by_position(table.names))
         layout = self._plan(table.names, mapping, sheet=True)
         self.unmentioned = _OPTIONAL_FIELDS - {target.path[0] for target in layout.targets}
+        if layout.shape == "plain" and "expected" in self.unmentioned and len(table.names) > 1:
+            self._notes.add(f"None of {listed(table.names)} is known as an answer's column; if one is, map it")
         names_size = sum(map(len, table.names))
         for row in table.rows:
             self.size += names_size + sum(map(len, row.cells))

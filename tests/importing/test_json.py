@@ -71,6 +71,10 @@ def test_a_bad_row_names_its_line(bad):
     assert refusal('[{"input": 1},\n\n' + bad + "]", "a.json").line == 3
 
 
+def test_a_first_line_that_is_cut_short_is_the_one_named():
+    assert refusal('{"id":\n\n{"input": 1}\n{"input": 2}', "a.jsonl").line == 1
+
+
 def test_an_array_that_is_cut_short_is_refused():
     assert "cut short" in refusal('[{"input": 1}', "a.json").message
 

@@ -66,6 +66,10 @@ def test_columns_are_placed_without_a_mapping(content, input_, expected, metadat
     assert (item.input, item.expected, item.metadata) == (input_, expected, metadata)
 
 
+def test_a_sheet_with_no_known_answer_column_says_so():
+    assert "'Antwort'" in read("Frage;Antwort\na;b")[1].notes[0]
+
+
 def test_rows_are_not_mistaken_for_a_header():
     assert [found["word"] for found, _ in pairs("word,french\ncat,chat\nanswer,réponse\n")] == ["cat", "answer"]
     assert pairs("a,b\n\ninput,output\n", columns={"a": "input", "b": "expected"}) == [("input", "output")]
