@@ -53,6 +53,8 @@ def backup(file: Path) -> None:
 
 def restore(file: Path) -> None:
     """Load a backup, all of it or none, where there is nothing to overwrite."""
+    if not file.is_file():
+        raise CommandError(f"There is no file at {file}.")
     with home.locked():
         # A refused restore leaves the lock, and a failed one its logs; neither is anybody's data.
         if {entry.name for entry in settings().home.iterdir()} - {"lock", "logs", "lost+found"}:

@@ -69,6 +69,8 @@ class EmbeddedTemporal:
         """Once for each namespace, set its retention and search attributes. False while the server is not up."""
         if self._marker.exists() and self._marker.read_text() == self._namespace:
             return True
+        if not ports.answers(self._port):
+            return False
         attributes = [f"--name={name}" for name in SEARCH_ATTRIBUTES] + ["--type=Keyword"] * len(SEARCH_ATTRIBUTES)
         with suppress(CommandError):
             self._operate("namespace", "update", f"--retention={RETENTION}")

@@ -44,6 +44,12 @@ def choose(name: str) -> int:
     raise CommandError(f"No loopback port is free for {name}.")
 
 
+def answers(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
 def _is_free(port: int) -> bool:
     try:
         socket.create_server((LOOPBACK, port)).close()

@@ -1,6 +1,7 @@
 """Every setting of the server, read from `SHIPWORTHY_*` environment variables."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -21,6 +22,8 @@ SEARCH_ATTRIBUTES = ("ShipworthyEnvironment", "ShipworthyAgent", "ShipworthyEval
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 AnyCase = BeforeValidator(str.lower)
+# libpq would refuse these too, but with part of the password in its message.
+_BAD_ESCAPE = re.compile(r"%(?![0-9a-fA-F]{2})|\s|@[^/?]*@")
 
 
 class Settings(BaseSettings):
@@ -55,9 +58,16 @@ class Settings(BaseSettings):
     def _plain_libpq_url(cls, url: SecretStr) -> SecretStr:
         text = url.get_secret_value()
         scheme, _, rest = text.partition("://")
-        if text and scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
-            raise ValueError("write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
+        if text and (scheme not in ("postgresql", "postgres", "postgresql+psycopg") or _BAD_ESCAPE.search(rest)):
+            raise ValueError("write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with the password URL-encoded")
         return SecretStr(text and f"postgresql://{rest}")
+
+    @field_validator("temporal_address")
+    @classmethod
+    def _host_and_port(cls, address: str) -> str:
+        if address and not re.fullmatch(r"[^/\s]+:\d+", address):
+            raise ValueError("write it as HOST:PORT")
+        return address
 
     @model_validator(mode="after")
     def _certificate_comes_with_key(self) -> Self:
