@@ -35,6 +35,11 @@ async def set_address(db: Session, version: AgentVersion, url: str, headers: dic
     await save(db, endpoint)
 
 
+async def own_address(db: Session, version: AgentVersion) -> Address | None:
+    endpoint = (await db.exec(select(Endpoint).where(Endpoint.version_id == version.id))).first()
+    return Address(endpoint.url, unseal(endpoint.sealed_headers)) if endpoint else None
+
+
 async def announce(caller: Caller, agent: Agent, request: NewEndpoint) -> Endpoint:
     """Add or renew an address that lasts only while its host keeps saying so."""
     code = _image_code(request.image)

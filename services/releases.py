@@ -5,7 +5,7 @@ from sqlmodel import select
 from models.shapes.agents import DeploymentView, VersionSpec, VersionView
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion, Deployment
-from services import versions
+from services import draft_edits, versions
 from services.caller import Caller, read_page
 from services.errors import Conflict
 
@@ -46,6 +46,7 @@ def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: str) ->
     caller.db.add(record)
     agent.previous, agent.live = agent.live, version.number
     version.candidate = False
+    draft_edits.follow(agent, version)
 
 
 async def list_deployments(caller: Caller, name: str, paging: Paging) -> Page[DeploymentView]:

@@ -71,14 +71,19 @@ async def fingerprint(db: Session, environment_id: int, content: dict[str, Any])
     return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
 
 
+async def with_fingerprint(db: Session, agent: Agent, wanted: str) -> AgentVersion | None:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id, AgentVersion.fingerprint == wanted)
+    return (await db.exec(query)).first()
+
+
 async def freeze(caller: Caller, agent: Agent, content: dict[str, Any]) -> AgentVersion:
     """The version with this content, made a candidate if it is new or retired. The agent's row must be locked."""
     found = await fingerprint(caller.db, caller.environment_id, content)
-    of_agent = AgentVersion.agent_id == agent.id
-    version = (await caller.db.exec(select(AgentVersion).where(of_agent, AgentVersion.fingerprint == found))).first()
+    version = await with_fingerprint(caller.db, agent, found)
     if version is not None:
         version.candidate = status_of(agent, version) in ("candidate", "retired")
         return version
+    of_agent = AgentVersion.agent_id == agent.id
     last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
     row = AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=found, created_by=caller.name, **content)
     return await save(caller.db, row)

@@ -43,6 +43,9 @@ class HttpTarget(Request):
     patience: float = Field(default=60, ge=0, le=3600, description="Seconds to wait for an agent that is down or busy.")
 
 
+Target = HttpTarget
+
+
 class Capability(Request):
     name: Name
     description: str | None = None
@@ -64,7 +67,7 @@ class Tool(Request):
 
 
 class VersionSpec(Request):
-    target: HttpTarget
+    target: Target
     image: Label | None = None
     capabilities: list[Capability] = Field(default=[], max_length=100, description="By default one, `answer`.")
     config: Config = Config()

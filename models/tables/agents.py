@@ -16,7 +16,7 @@ class Agent(Named, table=True):
     # Version numbers. One column each, so two promotions at once cannot leave two versions live.
     live: int | None = None
     previous: int | None = None
-    # Null while the draft is a copy of the live version.
+    # Null while the draft is a copy of the live version; else see `services.draft_edits`.
     draft: dict[str, Any] | None = json_field()
     require_passing_tests: bool = False
     requests_per_minute: int | None = None
