@@ -32,8 +32,8 @@ class StandIn:
 
 
 class StandIns:
-    def __init__(self, port=0):
-        self._all = []
+    def __init__(self, port=0, behaviours=()):
+        self._all = [StandIn(f"http://127.0.0.1:{port}/{index}", behave) for index, behave in enumerate(behaviours)]
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._await(self._listen(port))

@@ -1,0 +1,14 @@
+"""The migrations make exactly the schema that the tables describe."""
+
+import psycopg
+from alembic import command
+from sqlalchemy import create_engine
+
+from models import migrations
+
+
+def test_no_migration_is_missing(server):
+    engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(server.info()["database_url"]))
+    with engine.connect() as connection:
+        command.check(migrations.configured(connection))
+    engine.dispose()
