@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
@@ -30,14 +29,6 @@ def refusal(done):
     assert done.returncode != 0
     [line] = done.stderr.splitlines()
     return line
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return result
 
 
 def all_gone(processes):

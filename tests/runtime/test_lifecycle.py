@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime import leftovers, processes
-from tests.runtime.servers import all_gone, eventually, launch, refusal, running, serving
+from tests.runtime.servers import all_gone, launch, refusal, running, serving
+from tests.support.server import eventually
 
 IDLE = [sys.executable, "-c", "import time; time.sleep(600)"]
 

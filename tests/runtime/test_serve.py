@@ -17,7 +17,8 @@ from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSear
 
 from runtime.leftovers import alive
 from shipworthy.launcher import server_folder
-from tests.runtime.servers import all_gone, environment, eventually, launch, refusal, running, serving
+from tests.runtime.servers import all_gone, environment, launch, refusal, running, serving
+from tests.support.server import eventually
 
 
 @pytest.fixture(scope="module")
