@@ -11,7 +11,7 @@ class Api:
     def __init__(self, url, token):
         self.url, self.token = url, token
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self.http = httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=150, trust_env=False, verify=False)
+        self.http = httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=900, trust_env=False, verify=False)
 
     def send(self, method, path, body=None, **options):
         """The raw response, whatever its status."""

@@ -1,0 +1,101 @@
+"""The agent and the judge model that every contestant calls, in a process of their own."""
+
+import asyncio
+import json
+import random
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+import uvloop
+from aiohttp import web
+
+JUDGE_SECONDS = 0.5
+# Each tool asks its judge for its own shape. This one reply has them all.
+VERDICT = json.dumps({"quality": {"reason": "Fine.", "passed": True}, "reason": "Fine.", "pass": True, "score": 1})
+
+
+def answer_to(question: str) -> str:
+    return f"The answer to {question} is 42."
+
+
+class Endpoints:
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self.seen = self._nothing()
+
+    @staticmethod
+    def _nothing() -> dict[str, Any]:
+        return {"agent_calls": 0, "judge_calls": 0, "most_in_flight": 0, "latencies": [], "first_call": {}}
+
+    async def agent(self, request: web.Request) -> web.Response:
+        """`?seconds=` is its latency; with `&sigma=`, the median of a log-normal one."""
+        question = (await request.json())["input"]
+        seconds, sigma = float(request.query.get("seconds", 0)), float(request.query.get("sigma", 0))
+        self.seen["agent_calls"] += 1
+        self.seen["first_call"].setdefault(request.query.get("name", ""), time.time())
+        if sigma:
+            seconds *= random.Random(question).lognormvariate(0, sigma)
+            self.seen["latencies"].append(seconds)
+        self.in_flight += 1
+        self.seen["most_in_flight"] = max(self.seen["most_in_flight"], self.in_flight)
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self.in_flight -= 1
+        return web.json_response({"output": answer_to(question)})
+
+    async def judge(self, request: web.Request) -> web.Response:
+        asked = await request.json()
+        self.seen["judge_calls"] += 1
+        await asyncio.sleep(JUDGE_SECONDS)
+        message: dict[str, Any] = {"role": "assistant", "content": f"{VERDICT}\nGRADE: C"}
+        if tools := asked.get("tools"):
+            function = {"name": tools[0]["function"]["name"], "arguments": VERDICT}
+            message = {"role": "assistant", "tool_calls": [{"id": "call", "type": "function", "function": function}]}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        reply = {"id": "chat", "object": "chat.completion", "created": 1, "model": "judge"}
+        return web.json_response({**reply, "choices": [choice], "usage": usage})
+
+    async def take_counts(self, _: web.Request) -> web.Response:
+        seen, self.seen = self.seen, self._nothing()
+        return web.json_response(seen)
+
+
+class StandIn:
+    def __init__(self, port: int) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+        self.model_url = f"{self.url}/v1"
+
+    def agent_url(self, **behaviour: Any) -> str:
+        return str(httpx.URL(f"{self.url}/agent", params=behaviour))
+
+    def take_counts(self) -> dict[str, Any]:
+        """What it saw since it was last asked."""
+        return dict(httpx.post(f"{self.url}/counts", trust_env=False).json())
+
+
+@contextmanager
+def stand_in() -> Iterator[StandIn]:
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        process = subprocess.Popen([sys.executable, __file__, str(listener.fileno())], pass_fds=[listener.fileno()])
+        try:
+            yield StandIn(listener.getsockname()[1])
+        finally:
+            process.terminate()
+            process.wait()
+
+
+if __name__ == "__main__":
+    endpoints, app = Endpoints(), web.Application()
+    app.router.add_post("/agent", endpoints.agent)
+    app.router.add_post("/v1/chat/completions", endpoints.judge)
+    app.router.add_post("/counts", endpoints.take_counts)
+    listening = socket.socket(fileno=int(sys.argv[1]))
+    web.run_app(app, sock=listening, backlog=4096, access_log=None, print=None, loop=uvloop.new_event_loop())
