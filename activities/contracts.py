@@ -29,6 +29,7 @@ class Plan:
     judge_queue: str
     pack_size: int | None = None
     seconds_per_run: float | None = None
+    children_per_history: int = 1000
 
 
 @dataclass

@@ -68,7 +68,9 @@ class Station:
             await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
-            return self._keeper.result() if self._keeper.done() else None
+            if self._keeper.done():
+                self._keeper.result()
+            return None
         finally:
             if task.cancel():
                 await asyncio.wait([task])

@@ -1,5 +1,6 @@
 """Every error leaves as an RFC 9457 problem that names the field or line, and never echoes the input."""
 
+import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -14,11 +15,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from api.exact import Unreadable, encode
+from services import health
 from services.database import OUTAGES
 from services.errors import Refusal
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS = 20
+DISK_FULL = "The server's disk is full. What was stored is safe; free some space and try again."
 log = logging.getLogger(__name__)
 
 
@@ -76,8 +79,8 @@ async def _bad_value(request: Request, error: DataError) -> Response:
 async def _outage(_: Request, outage: Exception) -> Response:
     cause = getattr(outage, "orig", outage)
     log.warning("Postgres is not available: %s", cause)
-    if isinstance(cause, psycopg.errors.DiskFull):
-        return problem(507, "The database's disk is full, and nothing was stored. Free some space and try again.")
+    if isinstance(cause, psycopg.errors.DiskFull) or health.home_is_full():
+        return problem(507, DISK_FULL)
     return problem(503, "The database is not available. Try again shortly.", {"Retry-After": "1"})
 
 
@@ -85,7 +88,9 @@ async def _gone(_: Request, __: ClientDisconnect) -> Response:
     return problem(400, "The connection closed before the whole body had arrived.")
 
 
-async def _crashed(_: Request, __: Exception) -> Response:
+async def _crashed(_: Request, crash: Exception) -> Response:
+    if isinstance(crash, OSError) and crash.errno == errno.ENOSPC:
+        return problem(507, DISK_FULL)
     return problem(500, "Something went wrong on our side; the server's log has the details.")
 
 

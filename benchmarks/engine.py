@@ -48,7 +48,10 @@ def ideal_seconds(latencies: list[float], slots: int) -> float:
 
 
 def tail(server: Server, agent: StandIn) -> None:
-    for workload in (Workload(1000, concurrency=200, agent_seconds=1), Workload(2500, concurrency=100, agent_seconds=1)):
+    for workload in (
+        Workload(1000, concurrency=200, agent_seconds=1),
+        Workload(2500, concurrency=100, agent_seconds=1),
+    ):
         api = set_up(server, agent, workload, sigma=0.8)
         for speed in ("unknown", "known"):
             agent.take_counts()

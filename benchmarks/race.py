@@ -83,7 +83,10 @@ def _phoenix(folder: str) -> Iterator[float]:
     env = os.environ | {"PHOENIX_WORKING_DIR": folder, "PHOENIX_TELEMETRY_ENABLED": "false", "HOME": folder}
     argv = [installing.python("phoenix").with_name("phoenix"), "serve"]
     silent = subprocess.DEVNULL
-    with httpx.Client(trust_env=False) as client, subprocess.Popen(argv, env=env, stdout=silent, stderr=silent) as child:
+    with (
+        httpx.Client(trust_env=False) as client,
+        subprocess.Popen(argv, env=env, stdout=silent, stderr=silent) as child,
+    ):
         try:
             yield timed(partial(eventually, ready, 300))[0]
         finally:

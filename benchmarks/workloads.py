@@ -83,7 +83,9 @@ def set_up(server: Server, agent: StandIn, workload: Workload, **behaviour: Any)
         api.add_model(agent.model_url, input_price=1, output_price=1)
     url = agent.agent_url(seconds=workload.agent_seconds, **behaviour)
     version = {"capabilities": [{"name": "answer", "input_schema": {"type": "string", "minLength": 1}}]}
-    api.add_eval(url, workload.cases(), [*RULES, JUDGE] if workload.judged else RULES, version, repeats=workload.repeats)
+    api.add_eval(
+        url, workload.cases(), [*RULES, JUDGE] if workload.judged else RULES, version, repeats=workload.repeats
+    )
     return api
 
 

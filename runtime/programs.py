@@ -19,13 +19,13 @@ TEMPORAL_VERSION = "1.7"
 
 
 def postgres(program: str) -> Path:
-    folder = settings().postgres_bin_dir or _fetched("postgresql", POSTGRES_VERSION, "SHIPWORTHY_POSTGRES_BIN_DIR")
+    folder = settings().postgres_bin_dir or fetched("postgresql", POSTGRES_VERSION, "SHIPWORTHY_POSTGRES_BIN_DIR")
     return _executable(folder / program, "SHIPWORTHY_POSTGRES_BIN_DIR")
 
 
 def temporal() -> Path:
     setting = "SHIPWORTHY_TEMPORAL_BINARY"
-    path = settings().temporal_binary or _fetched("temporalio-cli", TEMPORAL_VERSION, setting) / "temporal"
+    path = settings().temporal_binary or fetched("temporalio-cli", TEMPORAL_VERSION, setting) / "temporal"
     return _executable(path, setting)
 
 
@@ -50,7 +50,7 @@ def _executable(path: Path, setting: str) -> Path:
     return path
 
 
-def _fetched(package: str, version: str, setting: str) -> Path:
+def fetched(package: str, version: str, setting: str) -> Path:
     """The package's bin folder. It records its own path as it installs, so a marker says when it is whole."""
     prefix = settings().cache_dir / f"{package}-{version}"
     marker = prefix / ".complete"

@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     temporal_tls_server_name: str | None = None
     temporal_api_key: SecretStr = SecretStr("")
     model_workers: int = Field(default=min(2, os.cpu_count() or 1), ge=0)
+    # A child adds at most nine events to its experiment's history, which so stays under 10,000.
+    children_per_history: int = Field(default=1000, ge=1, le=1000)
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
     log_output: Annotated[Literal["files", "stderr"], AnyCase] = "files"

@@ -55,9 +55,14 @@ async def revoke_token(caller: Caller, token_id: int) -> TokenView:
     return TokenView.model_validate(token)
 
 
-async def create_environment(caller: Caller, name: str) -> CreatedEnvironment:
+async def require_operator(caller: Caller) -> None:
+    """For what concerns the whole installation."""
     if (await identity(caller)).environment != FIRST_ENVIRONMENT:
-        raise Forbidden(f"Only an admin of the {FIRST_ENVIRONMENT!r} environment can make another.")
+        raise Forbidden(f"This is only for the {FIRST_ENVIRONMENT!r} environment.")
+
+
+async def create_environment(caller: Caller, name: str) -> CreatedEnvironment:
+    await require_operator(caller)
     await lock(caller.db, "environments")
     if (await caller.db.exec(select(Environment).where(Environment.name == name))).first():
         raise Conflict(f"The environment {name!r} already exists.", "name")

@@ -1,9 +1,19 @@
 """Whether an experiment could run now."""
 
+import shutil
+
 from temporalio.service import RPCError
 
+from runtime.settings import settings
 from services import presence, temporal
 from services.database import OUTAGES, transaction
+
+# Postgres stops, rather than says why, when it cannot add a log file of this size.
+LOG_FILE_BYTES = 16 * 2**20
+
+
+def home_is_full() -> bool:
+    return shutil.disk_usage(settings().home).free < LOG_FILE_BYTES
 
 
 async def missing_parts() -> list[str]:

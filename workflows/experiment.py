@@ -10,9 +10,6 @@ from activities.contracts import Ending, ExperimentInput, Pack, PackResult, Plan
 from workflows import packing
 from workflows.options import ACTIVITY
 
-# A child adds at most nine events, so a history stays under 10,000.
-CHILDREN_PER_HISTORY = 1000
-
 
 @workflow.defn(name=contracts.EXPERIMENT_WORKFLOW)
 class ExperimentWorkflow:
@@ -50,7 +47,7 @@ class ExperimentWorkflow:
         return self._next_run < plan.runs and not self._halted and not self._cancelled()
 
     async def _fan_out(self, plan: Plan) -> None:
-        for _ in range(CHILDREN_PER_HISTORY):
+        for _ in range(plan.children_per_history):
             await self._wait_until_open(packing.open_packs(plan) - 1)
             if not self._has_more(plan):
                 break

@@ -98,7 +98,13 @@ def shipworthy(api: Api, workload: Workload, agent: StandIn, folder: Path) -> Re
     }
     (folder / "race.yaml").write_text(json.dumps(eval_file))
     (folder / "cases.jsonl").write_text(workload.json_lines())
-    argv = [Path(sys.executable).with_name("shipworthy"), "run", "race.yaml", "--concurrency", str(workload.concurrency)]
+    argv = [
+        Path(sys.executable).with_name("shipworthy"),
+        "run",
+        "race.yaml",
+        "--concurrency",
+        str(workload.concurrency),
+    ]
     seconds, _ = command(argv, folder, {"SHIPWORTHY_URL": api.url, "SHIPWORTHY_TOKEN": api.token})
     [experiment] = api.get("/experiments", limit=1)["items"]
     began, ended = (datetime.fromisoformat(experiment[moment]) for moment in ("created_at", "finished_at"))

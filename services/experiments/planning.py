@@ -5,6 +5,7 @@ from sqlmodel import col, select
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE, Plan
 from models.tables.agents import AgentVersion
 from models.tables.experiments import Experiment
+from runtime.settings import settings
 from services import datasets
 from services.database import Session
 from services.experiments import spending
@@ -31,6 +32,7 @@ async def publish_and_plan(db: Session, experiment_id: str) -> Plan:
         agent_queue=MODEL_QUEUE if agent_needs_model(version) else ENGINE_QUEUE,
         judge_queue=MODEL_QUEUE if judge_needs_model(experiment) else ENGINE_QUEUE,
         pack_size=experiment.pack_size,
+        children_per_history=settings().children_per_history,
         seconds_per_run=await _known_speed(db, experiment),
     )
 

@@ -73,8 +73,8 @@ class Server:
         """An admin of an environment that nothing else uses."""
         return Api(self.url, self.admin.post("/environments", name=f"test-{os.urandom(6).hex()}")["token"])
 
-    def sql(self, query, *values):
-        with psycopg.connect(self.info()["database_url"], autocommit=True) as connection:
+    def sql(self, query, *values, url=None):
+        with psycopg.connect(url or self.info()["database_url"], autocommit=True) as connection:
             cursor = connection.execute(query, values or None)
             return cursor.fetchall() if cursor.description else None
 

@@ -1,0 +1,60 @@
+"""Health checks and Prometheus metrics."""
+
+import time
+
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from api import problems
+from api.auth import Database, Reader
+from services import access, health, presence
+from services.operating import installation_figures
+
+OK = '{"status":"ok"}'
+REQUESTS = Histogram(
+    "shipworthy_http_request_seconds", "Time until this process began its reply.", ["method", "route", "status"]
+)
+
+
+class _Timing:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = time.perf_counter()
+
+        async def timed(message: Message) -> None:
+            # Labelled by the route's pattern, and only for a known method, so that callers cannot add series.
+            route = scope.get("route")
+            if message["type"] == "http.response.start" and route and scope["method"] in getattr(route, "methods", ()):
+                REQUESTS.labels(scope["method"], route.path, message["status"]).observe(time.perf_counter() - began)
+            await send(message)
+
+        await self._app(scope, receive, timed)
+
+
+async def _healthy() -> Response:
+    """An experiment can run."""
+    if missing := await health.missing_parts():
+        return problems.problem(503, f"Waiting for {' and '.join(missing)}.")
+    return Response(OK, media_type="application/json")
+
+
+async def _ready(db: Database) -> Response:
+    """This process can serve requests, whether or not Temporal and the workers are up."""
+    await presence.roles_present(db)
+    return Response(OK, media_type="application/json")
+
+
+async def _metrics(caller: Reader) -> Response:
+    await access.require_operator(caller)
+    figures = await installation_figures(caller.db)
+    return Response(generate_latest() + generate_latest(figures), media_type=CONTENT_TYPE_LATEST)
+
+
+def install(app: FastAPI) -> None:
+    app.add_middleware(_Timing)
+    app.add_api_route("/healthz", _healthy, include_in_schema=False)
+    app.add_api_route("/readyz", _ready, include_in_schema=False)
+    app.add_api_route("/metrics", _metrics, include_in_schema=False)
