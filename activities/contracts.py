@@ -8,6 +8,7 @@ MODEL_QUEUE = "shipworthy-models"
 EXPERIMENT_WORKFLOW = "ExperimentWorkflow"
 PACK_WORKFLOW = "RunWorkflow"
 CANCEL_SIGNAL = "cancel"
+DECIDED_SIGNAL = "decided"
 
 PUBLISH = "publish"
 CALL_AGENT = "call_agent"
@@ -19,6 +20,12 @@ FINISH = "finish"
 def run_id(experiment_id: str, seq: int) -> str:
     """Also the id of the run's workflow, when it has one to itself."""
     return f"{experiment_id}-run-{seq + 1}"
+
+
+def split_run_id(run: str) -> tuple[str, int]:
+    """The experiment and the `seq` that `run_id` was given."""
+    experiment_id, _, number = run.rpartition("-run-")
+    return experiment_id, int(number) - 1
 
 
 @dataclass
@@ -60,6 +67,8 @@ class PackResult:
     # The experiment starts no more runs.
     halted: bool = False
     seconds_per_run: float | None = None
+    # Runs that wait for a person's decision.
+    held: int = 0
 
 
 @dataclass

@@ -10,6 +10,7 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from models import jsontext
 from runtime.settings import settings
+from scoring.hiding import Hider
 from services.errors import Unavailable
 
 SHORTEST_SECRET = 4
@@ -26,6 +27,11 @@ def _key(purpose: str) -> bytes:
 def keyed_hash(purpose: str, text: str) -> str:
     """A hash that only this installation can make, and that is of no use for another purpose."""
     return hmac.digest(_key(purpose), text.encode(errors="surrogatepass"), "sha256").hex()
+
+
+def hider(environment_id: int) -> Hider:
+    """Hides fields that are named as passwords or keys. Pass whatever a tool takes or gives through it to store it."""
+    return Hider(lambda text: keyed_hash("hidden fields", f"{environment_id} {text}"))
 
 
 @cache

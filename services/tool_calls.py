@@ -8,10 +8,10 @@ from services.database import Session, sql
 
 
 async def calls_of(db: Session, attempts: Mapping[str, int]) -> dict[str, list[dict[str, Any]]]:
-    """For each run id, the calls of the given attempt, in order. Runs without calls are left out."""
-    query = "SELECT run_id, attempt, call FROM tool_calls WHERE run_id = ANY(:runs) ORDER BY run_id, number"
+    """For each run id, in order, the calls of the given attempt and all real ones. Runs without calls are left out."""
+    query = "SELECT run_id, attempt, lasting, call FROM tool_calls WHERE run_id = ANY(:runs) ORDER BY run_id, number"
     calls: dict[str, list[dict[str, Any]]] = {}
-    for run_id, attempt, call in await sql(db, query, runs=list(attempts)):
-        if attempt == attempts[run_id]:
+    for run_id, attempt, lasting, call in await sql(db, query, runs=list(attempts)):
+        if lasting or attempt == attempts[run_id]:
             calls.setdefault(run_id, []).append(jsontext.stored(call))
     return calls

@@ -140,5 +140,13 @@ class ToolCall(SQLModel, table=True):
     run_id: str = Field(primary_key=True)
     attempt: int = Field(primary_key=True)
     number: int = Field(primary_key=True)
-    created_at: datetime = Field(default_factory=now)
+    created_at: datetime = Field(default_factory=now, index=True)
     call: dict[str, Any] = json_field(dict)
+    # The entry of the script or recording that answered it.
+    entry: int | None = None
+    # It was made for real, so it counts in the run's later attempts too.
+    lasting: bool = False
+    # A later attempt that makes it again is given this answer.
+    resumable: bool = False
+    # That answer as it came, kept only if it has secret fields.
+    sealed_answer: str | None = None

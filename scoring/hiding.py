@@ -1,0 +1,99 @@
+"""Fields that are named as passwords or keys. Their values give way to a keyed hash, so they can still be matched."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from scoring.values import canonical, refuse_deep
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_ANYWHERE = {"password", "passwords", "passwd", "passphrase", "passcode", "pwd", "secret", "secrets"}
+_AT_THE_END = {"key", "token", "credential", "credentials", "authorization", "cookie"}
+_RUN_TOGETHER = re.compile(r"password|(api|access|private|secret)keys?$|(access|api|auth|refresh)token$|secret$")
+# A key or token that follows one of these words opens nothing.
+_HARMLESS = {
+    *("cache", "foreign", "group", "idempotency", "issue", "lookup", "object", "partition", "primary", "project"),
+    *("public", "row", "sort", "continuation", "cursor", "next", "page", "pagination", "max", "per", "stop"),
+}
+_PLACEHOLDER = re.compile(r"\[hidden:[0-9a-f]{16}\]")
+
+
+@lru_cache(maxsize=4096)
+def is_secret(name: str) -> bool:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    if not words:
+        return False
+    if _ANYWHERE.intersection(words) or _RUN_TOGETHER.search("".join(words)):
+        return True
+    return words[-1] in _AT_THE_END and not _HARMLESS.intersection(words[-2:-1])
+
+
+def is_hidden(value: Any) -> bool:
+    return isinstance(value, str) and _PLACEHOLDER.fullmatch(value) is not None
+
+
+def holds_hidden(value: Any) -> bool:
+    return _PLACEHOLDER.search(canonical(value)) is not None
+
+
+class Hider:
+    """Hiding twice changes nothing, so an agent may hand a placeholder back in place of the value."""
+
+    def __init__(self, keyed_hash: Callable[[str], str]) -> None:
+        self._hash = keyed_hash
+
+    def placeholder(self, value: Any) -> Any:
+        if value is None or isinstance(value, bool) or is_hidden(value):
+            return value
+        return f"[hidden:{self._hash(canonical(value))[:16]}]"
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self.placeholder(each) if is_secret(name) else self(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self(each) for each in value]
+        return self._in_text(value) if isinstance(value, str) else value
+
+    def _in_text(self, text: str) -> str:
+        """Tools often answer with JSON as text. Text without a secret stays exactly as it was."""
+        parsed = _structure_in(text)
+        if parsed is None:
+            return text
+        hidden = self(parsed)
+        return text if hidden == parsed else json.dumps(hidden, ensure_ascii=False)
+
+    def restored(self, edited: Any, original: Any) -> Any:
+        """`edited`, with the values of `original` back in place of their placeholders."""
+        return _swap(edited, dict(self._originals(original)))
+
+    def _originals(self, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, str) and (hidden := self(value)) != value:
+            yield hidden, value
+        for name, each in value.items() if isinstance(value, dict) else ():
+            if is_secret(name) and is_hidden(placeholder := self.placeholder(each)):
+                yield placeholder, each
+            else:
+                yield from self._originals(each)
+        for each in value if isinstance(value, list) else ():
+            yield from self._originals(each)
+
+
+def _structure_in(text: str) -> Any:
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        parsed = json.loads(text)
+        refuse_deep(parsed)
+    except (ValueError, RecursionError):
+        return None
+    return parsed
+
+
+def _swap(value: Any, originals: dict[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: _swap(each, originals) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_swap(each, originals) for each in value]
+    return originals.get(value, value) if isinstance(value, str) else value

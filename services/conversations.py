@@ -1,0 +1,77 @@
+"""Conversations: sent whole, or grown from the production runs of a session."""
+
+from typing import Any
+
+from sqlmodel.sql.expression import SelectOfScalar
+
+from models.shapes.base import Page, Paging
+from models.shapes.conversations import ConversationSummary, ConversationView, NewConversation
+from models.tables.agents import Agent
+from models.tables.base import now
+from models.tables.conversations import Conversation
+from scoring.text import shorten
+from scoring.transcripts import text_of, transcript_of
+from services import held_out
+from services.caller import Caller, read_page, save
+from services.errors import Invalid, NotFound, checking
+from services.secrets import hider
+
+OPENING_LENGTH = 120
+
+
+def set_messages(conversation: Conversation, messages: list[dict[str, Any]]) -> None:
+    """Every write of a conversation's messages comes through here, since this hides their secrets."""
+    hide = hider(conversation.environment_id)
+    conversation.messages = [_hidden(message, hide) for message in messages]
+    if conversation.tool_calls == "none" and any(message.get("tool_calls") for message in messages):
+        conversation.tool_calls = "kept"
+    conversation.updated_at = now()
+
+
+def _hidden(message: dict[str, Any], hide: Any) -> dict[str, Any]:
+    # What the person typed stays as it is: a replay must say the same.
+    return message if message["role"] == "user" and isinstance(message.get("content"), str) else dict(hide(message))
+
+
+async def create_conversation(caller: Caller, agent: Agent, request: NewConversation) -> Conversation:
+    messages = [message.model_dump(exclude_unset=True) for message in request.messages]
+    with checking("messages"):
+        transcript_of(messages)
+    conversation = Conversation(environment_id=caller.environment_id, agent_id=agent.id)
+    set_messages(conversation, messages)
+    return await save(caller.db, conversation)
+
+
+def _readable(caller: Caller, agent: Agent) -> SelectOfScalar[Conversation]:
+    return caller.own(Conversation).where(Conversation.agent_id == agent.id, held_out.conversation_is_open(caller))
+
+
+async def find_conversation(caller: Caller, agent: Agent, conversation_id: int, *, field: str = "") -> Conversation:
+    found = (await caller.db.exec(_readable(caller, agent).where(Conversation.id == conversation_id))).first()
+    if found is None:
+        message = f"The agent {agent.name!r} has no conversation {conversation_id}."
+        raise Invalid(message, field) if field else NotFound(message)
+    return found
+
+
+def summary(conversation: Conversation) -> ConversationSummary:
+    said = (text_of(message.get("content")) for message in conversation.messages if message["role"] == "user")
+    fields = conversation.model_dump(exclude={"messages", "holds"})
+    return ConversationSummary(
+        **fields, opening=shorten(next(said, ""), OPENING_LENGTH), length=len(conversation.messages)
+    )
+
+
+def view(conversation: Conversation) -> ConversationView:
+    return ConversationView(**dict(summary(conversation)), messages=conversation.messages)
+
+
+async def list_conversations(caller: Caller, agent: Agent, paging: Paging) -> Page[ConversationSummary]:
+    """Newest first."""
+    rows, cursor = await read_page(caller.db, _readable(caller, agent), Conversation.id, paging, newest_first=True)
+    return Page(items=[summary(row) for row in rows], next=cursor)
+
+
+async def delete_conversation(caller: Caller, agent: Agent, conversation_id: int) -> None:
+    """Tests that were saved from it keep their own copies."""
+    await caller.db.delete(await find_conversation(caller, agent, conversation_id))

@@ -1,0 +1,75 @@
+"""From a gateway token to the attempt that it belongs to, for as long as that attempt is the current one."""
+
+from dataclasses import dataclass
+
+from activities.contracts import split_run_id
+from models import jsontext
+from services.database import Session, sql
+from services.errors import Conflict
+from services.gateway import tokens
+
+
+class Over(Conflict):
+    """The token was good once, but its run has ended or a newer attempt has taken over."""
+
+    def __init__(self) -> None:
+        super().__init__("This token's attempt is over: its run has ended, was cancelled, or was started again.")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    db: Session
+    run_id: str
+    number: int
+    environment_id: int
+    agent_id: int
+    version_id: int
+    # "production", or the agent contract's `context.eval.mode`.
+    mode: str
+    live_tools: bool = False
+    # These two are None in production. The item is its dataset's id, its own id and the revision that added it.
+    experiment_id: str | None = None
+    item: tuple[int, int, int] | None = None
+
+    @property
+    def has_real_tools(self) -> bool:
+        return self.mode in ("production", "live") or self.live_tools
+
+
+async def authenticate(db: Session, token: str) -> Attempt:
+    return await current(db, *tokens.read_token(token))
+
+
+async def current(db: Session, run_id: str, number: int) -> Attempt:
+    """Raises Over. The run's row stays share-locked, so the attempt is current until the transaction ends."""
+    # Each kind of run has a finder here, by the prefix of its id.
+    finders = {"exp": _of_experiment}
+    finder = finders.get(run_id.partition("_")[0])
+    attempt = await finder(db, run_id, number) if finder else None
+    if attempt is None:
+        raise Over
+    return attempt
+
+
+_OF_EXPERIMENT = """
+    SELECT e.environment_id, e.agent_id, e.version_id, e.live_tools, e.dataset_id, pin.item_id, pin.added_in,
+        CASE WHEN e.kind = 'tests' THEN (
+            SELECT meta FROM items WHERE dataset_id = e.dataset_id AND id = pin.item_id AND added_in = pin.added_in
+        ) END AS meta
+    FROM experiments e, runs, LATERAL (
+        SELECT item_id, added_in FROM experiment_items WHERE experiment_id = :id AND turn = :seq / e.repeats OFFSET 0
+    ) pin
+    WHERE e.id = :id AND e.status = 'running' AND e.stop_reason IS DISTINCT FROM 'cancelled'
+        AND runs.experiment_id = :id AND runs.seq = :seq AND runs.attempt = :attempt AND runs.state = 'pending'
+    FOR SHARE OF runs
+"""
+
+
+async def _of_experiment(db: Session, run_id: str, number: int) -> Attempt | None:
+    experiment_id, seq = split_run_id(run_id)
+    row = (await sql(db, _OF_EXPERIMENT, id=experiment_id, seq=seq, attempt=number)).first()
+    if row is None:
+        return None
+    mode = (jsontext.stored(row.meta) or {}).get("mode", "dataset")
+    owners, item = (row.environment_id, row.agent_id, row.version_id), (row.dataset_id, row.item_id, row.added_in)
+    return Attempt(db, run_id, number, *owners, mode, row.live_tools, experiment_id, item)

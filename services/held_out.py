@@ -1,0 +1,36 @@
+"""What the `builder` role may not read. Of a held-out test it learns only whether it passed."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, true
+from sqlalchemy.orm import aliased
+from sqlmodel import col, or_, select
+
+from models.tables.conversations import AgentTest, Conversation
+from services.caller import Caller
+
+
+def _is_sealed() -> ColumnElement[bool]:
+    """A test that was saved from the same conversation as a held-out one would give that one away."""
+    twin = aliased(AgentTest)
+    same = (twin.agent_id == AgentTest.agent_id, twin.conversation_id == AgentTest.conversation_id, twin.held_out)
+    return or_(col(AgentTest.held_out), exists(select(twin.id).where(*same).correlate(AgentTest)))
+
+
+async def sealed_tests(caller: Caller, agent_id: int) -> set[int]:
+    """The ids of the agent's tests that this caller may not read."""
+    if caller.role != "builder":
+        return set()
+    return set(await caller.db.exec(select(AgentTest.id).where(AgentTest.agent_id == agent_id, _is_sealed())))
+
+
+def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[bool]:
+    """A condition on rows that may belong to a test, given their two columns."""
+    sealed = select(AgentTest.id).where(AgentTest.agent_id == agent_id, AgentTest.id == test_id, _is_sealed())
+    return ~exists(sealed) if caller.role == "builder" else true()
+
+
+def conversation_is_open(caller: Caller) -> ColumnElement[bool]:
+    """A condition on conversations: no held-out test was saved from it."""
+    saved = (AgentTest.agent_id == Conversation.agent_id, AgentTest.conversation_id == Conversation.id)
+    return ~exists(select(AgentTest.id).where(*saved, AgentTest.held_out)) if caller.role == "builder" else true()
