@@ -9,6 +9,14 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "checkpoints",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "name", name=op.f("pk_checkpoints")),
+    )
+    op.create_table(
         "environments",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -108,8 +116,13 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("call", sa.Text(), nullable=False),
+        sa.Column("entry", sa.Integer(), nullable=True),
+        sa.Column("lasting", sa.Boolean(), nullable=False),
+        sa.Column("resumable", sa.Boolean(), nullable=False),
+        sa.Column("sealed_answer", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("run_id", "attempt", "number", name=op.f("pk_tool_calls")),
     )
+    op.create_index(op.f("ix_tool_calls_created_at"), "tool_calls", ["created_at"], unique=False)
     op.create_table(
         "workers",
         sa.Column("id", sa.String(), nullable=False),
@@ -192,6 +205,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
     )
     op.create_table(
+        "agent_tests",
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("held_out", sa.Boolean(), nullable=False),
+        sa.Column("conversation_id", sa.BigInteger(), nullable=True),
+        sa.Column("recording", sa.Text(), nullable=True),
+        sa.Column("last_check", sa.Integer(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_agent_tests_agent_id")),
+        sa.PrimaryKeyConstraint("agent_id", "id", name=op.f("pk_agent_tests")),
+    )
+    op.create_table(
         "agent_versions",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -210,6 +237,23 @@ def upgrade() -> None:
         sa.UniqueConstraint("agent_id", "fingerprint", name=op.f("uq_agent_versions_agent_id_fingerprint")),
         sa.UniqueConstraint("agent_id", "number", name=op.f("uq_agent_versions_agent_id_number")),
     )
+    op.create_table(
+        "conversations",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.Column("messages", sa.Text(), nullable=False),
+        sa.Column("holds", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("tool_calls", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_conversations_agent_id")),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_conversations_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_conversations")),
+        sa.UniqueConstraint("agent_id", "session_id", name=op.f("uq_conversations_agent_id_session_id")),
+    )
+    op.create_index(op.f("ix_conversations_updated_at"), "conversations", ["updated_at"], unique=False)
     op.create_table(
         "dataset_versions",
         sa.Column("id", sa.BigInteger(), nullable=False),
@@ -256,6 +300,44 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_evals_environment_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_evals")),
         sa.UniqueConstraint("environment_id", "name", name=op.f("uq_evals_environment_id_name")),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("workflow_id", sa.String(), nullable=True),
+        sa.Column("experiment_id", sa.String(), nullable=True),
+        sa.Column("test_id", sa.BigInteger(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("item", sa.Text(), nullable=True),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("decision", sa.String(), nullable=True),
+        sa.Column("edited", sa.Text(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.Column("decided_by", sa.String(), nullable=True),
+        sa.Column("decided_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("sealed_item", sa.String(), nullable=True),
+        sa.Column("used", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_holds_agent_id")),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_holds_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_holds")),
+    )
+    op.create_index(
+        op.f("ix_holds_environment_id_status_id"), "holds", ["environment_id", "status", "id"], unique=False
+    )
+    op.create_index(op.f("ix_holds_experiment_id"), "holds", ["experiment_id"], unique=False)
+    op.create_index(op.f("ix_holds_run_id"), "holds", ["run_id"], unique=False)
+    op.create_table(
+        "tool_headers",
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("tool", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_tool_headers_agent_id")),
+        sa.PrimaryKeyConstraint("agent_id", "tool", name=op.f("pk_tool_headers")),
     )
     op.create_table(
         "endpoints",
@@ -334,3 +416,25 @@ def upgrade() -> None:
     op.create_index(op.f("ix_experiments_agent_id_number"), "experiments", ["agent_id", "number"], unique=False)
     op.create_index(op.f("ix_experiments_eval_id_number"), "experiments", ["eval_id", "number"], unique=False)
     op.create_index(op.f("ix_experiments_status"), "experiments", ["status"], unique=False)
+    op.create_table(
+        "proposals",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("version_id", sa.BigInteger(), nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("proposed_by", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("source_id", sa.String(), nullable=True),
+        sa.Column("experiment_id", sa.String(), nullable=True),
+        sa.Column("tests", sa.Text(), nullable=False),
+        sa.Column("override", sa.Text(), nullable=True),
+        sa.Column("message", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_proposals_agent_id")),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_proposals_environment_id")),
+        sa.ForeignKeyConstraint(["version_id"], ["agent_versions.id"], name=op.f("fk_proposals_version_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_proposals")),
+    )
+    op.create_index(op.f("ix_proposals_agent_id"), "proposals", ["agent_id"], unique=False)
