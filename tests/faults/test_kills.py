@@ -1,0 +1,137 @@
+"""Each part is killed at a seeded random moment. FAULT_ROUNDS=20 makes the long version."""
+
+import os
+import random
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.engine.test_judging import JUDGE
+from tests.faults.checks import assert_whole, ended, repeated_calls, until_served
+from tests.support.api import numbered
+from tests.support.server import Server, eventually
+from tests.support.stand_ins import after, echo, verdicts
+
+SEEDS = range(int(os.environ.get("FAULT_ROUNDS", "1")))
+ITEMS, REPEATS, CONCURRENCY = 60, 2, 6
+RUNS = ITEMS * REPEATS
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """With short histories, so that kills also fall around a continue-as-new."""
+    with Server(tmp_path_factory.mktemp("faults"), model_workers=1, children_per_history=3) as running:
+        yield running
+
+
+@pytest.fixture
+def api(server):
+    eventually(lambda: httpx.get(f"{server.url}/healthz").is_success)
+    return server.new_environment()
+
+
+def kill(server, victim):
+    if victim != "all":
+        server.kill(victim)
+        return
+    for pid in [server.process.pid, *server.info()["children"].values()]:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    server.process.wait()
+    server.start(httpx.URL(server.url).port)
+
+
+def start_and_let_run(api, agent, chance):
+    started = api.start(concurrency=CONCURRENCY, pack_size=chance.choice([4, 9, 25]), repeats=REPEATS)
+    calls = chance.randrange(RUNS * 3 // 4)
+    eventually(lambda: len(agent.calls) >= calls)
+    time.sleep(chance.random() / 10)
+    return started
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("victim", ["engine", "api", "temporal", "postgres", "all"])
+def test_an_experiment_ends_whole_after_a_kill(server, api, serve, victim, seed):
+    agent = serve(after(0.1))
+    api.add_eval(agent.url, numbered(ITEMS))
+    started = start_and_let_run(api, agent, random.Random(f"{victim} {seed}"))
+
+    kill(server, victim)
+
+    experiment = ended(api, started)
+    assert_whole(api, experiment, ITEMS, REPEATS)
+    assert (experiment["status"], experiment["summary"]["items_passed"]) == ("completed", ITEMS)
+    assert repeated_calls(agent) <= CONCURRENCY
+    assert agent.most_in_flight <= CONCURRENCY
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("victim", ["engine", "api", "temporal", "postgres", "all"])
+def test_a_cancel_that_meets_a_kill_still_ends_it_whole(server, api, serve, victim, seed):
+    chance, agent = random.Random(f"cancel {victim} {seed}"), serve(after(0.1))
+    api.add_eval(agent.url, numbered(ITEMS * 20))
+    started = start_and_let_run(api, agent, chance)
+    killer = threading.Timer(chance.random() / 30, kill, [server, victim])
+
+    killer.start()
+    until_served(lambda: api.send("POST", f"/experiments/{started}/cancel"))
+    killer.join()
+
+    experiment = ended(api, started)
+    assert_whole(api, experiment, ITEMS * 20, REPEATS)
+    assert experiment["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_killed_model_worker_repeats_only_judge_calls_in_flight(server, api, serve, seed):
+    agent, model = serve(echo), serve(after(0.1, lambda _: verdicts(kind=True, brief=True)))
+    api.add_model(model.url)
+    api.add_eval(agent.url, numbered(ITEMS), [JUDGE])
+    started, calls = api.start(concurrency=CONCURRENCY, pack_size=25), random.Random(seed).randrange(1, ITEMS // 2)
+    eventually(lambda: len(model.calls) >= calls)
+
+    server.kill("model-1")
+
+    assert ended(api, started)["summary"]["items_passed"] == ITEMS
+    assert len(agent.calls) == ITEMS
+    assert len(model.calls) <= ITEMS + CONCURRENCY
+
+
+def test_sigterm_drains_so_that_no_call_is_repeated(server, api, serve):
+    agent = serve(after(0.2))
+    api.add_eval(agent.url, numbered(ITEMS))
+    started = api.start(concurrency=CONCURRENCY, pack_size=25)
+    eventually(lambda: len(agent.calls) > 10)
+
+    server.stop()
+    assert len(agent.calls) < ITEMS
+    server.start(httpx.URL(server.url).port)
+
+    assert ended(api, started)["summary"]["items_passed"] == ITEMS
+    assert repeated_calls(agent) == 0
+
+
+def test_a_start_that_temporal_never_heard_of_is_made_up_for(server, api, serve):
+    api.add_eval(serve(echo).url, numbered(2))
+    frozen = server.kill("temporal", signal.SIGSTOP)
+
+    started = api.start()
+    os.kill(frozen, signal.SIGKILL)
+
+    assert ended(api, started)["summary"]["items_passed"] == 2
+
+
+def test_without_a_worker_an_experiment_says_so_and_can_be_cancelled(server, api, serve):
+    api.add_eval(serve(echo).url, numbered(2))
+    frozen = server.kill("engine", signal.SIGSTOP)
+    try:
+        started = api.start()
+        eventually(lambda: "Waiting for a worker" in (api.get(f"/experiments/{started}")["message"] or ""))
+        assert httpx.get(f"{server.url}/healthz").status_code == 503
+        assert api.post(f"/experiments/{started}/cancel")["summary"]["outcomes"]["error"] == 2
+    finally:
+        os.kill(frozen, signal.SIGCONT)
