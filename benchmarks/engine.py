@@ -58,8 +58,8 @@ def tail(server: Server, agent: StandIn) -> None:
             seconds, seen = run(api, workload)[0], agent.take_counts()
             ideal = ideal_seconds(seen["latencies"], workload.concurrency)
             print(
-                f"{workload.runs:,} long-tailed runs, speed {speed}: {seconds:.1f} s, {seconds / ideal:.2f}x the ideal; "
-                f"at most {seen['most_in_flight']} of {workload.concurrency} at once"
+                f"{workload.runs:,} long-tailed runs, speed {speed}: {seconds:.1f} s, "
+                f"{seconds / ideal:.2f}x the ideal; at most {seen['most_in_flight']} of {workload.concurrency} at once"
             )
 
 

@@ -69,7 +69,7 @@ def _statement(source: str) -> TextClause:
     return text(source)
 
 
-async def sql(db: Session, source: str, **values: Any) -> CursorResult[Any]:
+async def sql(db: Session, source: str, **values: Any) -> CursorResult[*tuple[Any, ...]]:
     """Plain SQL with `:name` parameters, for work on many rows. It does not flush the session's pending objects."""
     return await (await db.connection()).execute(_statement(source), values)
 

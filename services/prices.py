@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 from models.tables.registry import Model
@@ -17,7 +18,7 @@ def _listed_prices() -> dict[str, Price]:
     path = distribution("litellm").locate_file("litellm/model_prices_and_context_window_backup.json")
     return {
         name: (entry["input_cost_per_token"], entry["output_cost_per_token"])
-        for name, entry in json.loads(path.read_text(encoding="utf-8")).items()
+        for name, entry in json.loads(Path(str(path)).read_bytes()).items()
         if "input_cost_per_token" in entry and "output_cost_per_token" in entry
     }
 

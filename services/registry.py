@@ -17,7 +17,7 @@ def view(model: Model) -> ModelView:
 
 
 def _columns(request: ModelSettings) -> dict[str, Any]:
-    credentials: dict[str, Any] = {**request.options, **({"api_key": request.api_key} if request.api_key else {})}
+    credentials = {name: value for name, value in [*request.options.items(), ("api_key", request.api_key)] if value}
     return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": seal(credentials)}
 
 

@@ -106,7 +106,7 @@ async def _record(db: Session, experiment: Experiment, statement: str, rows: Seq
     return Written(progress, {row.seq for row in written})
 
 
-async def _count(db: Session, experiment: Experiment, written: Sequence[Row[Any]], done: int) -> Progress:
+async def _count(db: Session, experiment: Experiment, written: Sequence[Row[*tuple[Any, ...]]], done: int) -> Progress:
     query = """
         UPDATE experiments SET finished = finished + :done, calls = calls + :calls,
             call_seconds = call_seconds + :seconds, spent = spent + :cost, unpriced = unpriced + :unpriced,
