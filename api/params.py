@@ -17,6 +17,9 @@ async def _paging(
 Paged = Annotated[Paging, Depends(_paging)]
 PathId = Annotated[int, Path(ge=0, lt=2**31)]
 QueryId = Annotated[int | None, Query(ge=1, lt=2**31)]
+With = Annotated[
+    str | None, Query(alias="with", description="The experiment to compare with; by default the baseline.")
+]
 IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", min_length=1, max_length=200, description="Sent again, it starts nothing new."),

@@ -90,9 +90,11 @@ def _pair(new: _Item, base: _Item, score: str | None) -> _Rates | str:
     return _Rates(new_rate, base_rate)
 
 
-def difference(new_rollup: str, base_rollup: str, new_repeats: int, base_repeats: int) -> float | None:
+def difference(
+    new_rollup: str, base_rollup: str, new_repeats: int, base_repeats: int, score: str | None = None
+) -> float | None:
     """One item's pass rate, new minus baseline. None when the pair is left out."""
-    rates = _pair(_Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats), None)
+    rates = _pair(_Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats), score)
     return None if isinstance(rates, str) else rates.new - rates.base
 
 

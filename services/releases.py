@@ -5,9 +5,10 @@ from sqlmodel import select
 from models.shapes.agents import DeploymentView, VersionSpec, VersionView
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion, Deployment
+from models.tables.experiments import Experiment
 from services import draft_edits, versions
 from services.caller import Caller, read_page
-from services.errors import Conflict
+from services.errors import Conflict, NotFound
 
 
 async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionView:
@@ -24,6 +25,25 @@ async def promote(caller: Caller, name: str, number: int) -> VersionView:
     version = await versions.find_version(caller.db, agent, number)
     await go_live(caller, agent, version, "promote")
     return versions.view(agent, version)
+
+
+async def make_candidate(caller: Caller, experiment: Experiment) -> VersionView:
+    """A version with the same image as the experiment's, and its override written into the config."""
+    if experiment.override is None:
+        raise Conflict(f"{experiment.id} has no override, so what it tested is a version already.")
+    agent = await caller.db.get_one(
+        Agent, experiment.agent_id, with_for_update={"key_share": True}, populate_existing=True
+    )
+    tested = await caller.db.get_one(AgentVersion, experiment.version_id)
+    content = tested.model_dump(include=versions.CONTENT) | {"config": experiment.config}
+    return versions.view(agent, await versions.freeze(caller, agent, content))
+
+
+async def live_version(caller: Caller, name: str) -> VersionView:
+    agent = await caller.find(Agent, name)
+    if agent.live is None:
+        raise NotFound(f"The agent {name!r} has no live version yet.")
+    return versions.view(agent, await versions.find_version(caller.db, agent, agent.live))
 
 
 async def roll_back(caller: Caller, name: str) -> VersionView:

@@ -63,6 +63,12 @@ async def promote(caller: Admin, agent: str, version: PathId) -> VersionView:
     return await releases.promote(caller, agent, version)
 
 
+@router.get("/{agent}/live")
+async def get_live_version(caller: Reader, agent: str) -> VersionView:
+    """Its `config` is what a production agent should run with."""
+    return await releases.live_version(caller, agent)
+
+
 @router.post("/{agent}/rollback")
 async def roll_back(caller: Admin, agent: str) -> VersionView:
     """Make the previous version live again."""

@@ -3,13 +3,17 @@
 from typing import Annotated
 
 from fastapi import Query
+from fastapi.responses import StreamingResponse
 
-from api.auth import Reader, Runner
+from api.auth import Admin, Reader, Runner
 from api.exact import make_router
-from api.params import IdempotencyKey, Paged, QueryId
+from api.params import IdempotencyKey, Paged, QueryId, With
+from models.shapes.agents import VersionView
 from models.shapes.base import Page
-from models.shapes.experiments import ExperimentView, NewExperiment, Outcome, RunView
-from services.experiments import closing, reading, runs, starting
+from models.shapes.comparisons import Change, Result
+from models.shapes.experiments import Estimate, ExperimentView, NewExperiment, Outcome, Rescoring, Retrying, RunView
+from services import releases
+from services.experiments import closing, deriving, estimating, exporting, reading, searching, starting
 
 router = make_router("Experiments")
 
@@ -20,6 +24,12 @@ async def start_experiment(
 ) -> ExperimentView:
     """Runs the dataset's draft as it is now. Refused while items do not fit."""
     return await reading.view(caller.db, await starting.start_eval(caller, name, body or NewExperiment(), key))
+
+
+@router.post("/evals/{name}/estimate")
+async def estimate_experiment(caller: Runner, name: str, body: NewExperiment | None = None) -> Estimate:
+    """What an experiment with these options would cost, from the last one on its version. Starts nothing."""
+    return await estimating.estimate(caller, name, body or NewExperiment())
 
 
 @router.get("/evals/{name}/experiments")
@@ -44,11 +54,51 @@ async def get_experiment(
 
 @router.get("/experiments/{experiment}/runs")
 async def list_runs(
-    caller: Reader, experiment: str, paging: Paged, outcome: Outcome | None = None, item: QueryId = None
+    caller: Reader,
+    experiment: str,
+    paging: Paged,
+    outcome: Outcome | None = None,
+    item: QueryId = None,
+    score: Annotated[str | None, Query(description="The score that `result` or `change` is about.")] = None,
+    result: Annotated[Result | None, Query(description="By default, with a `score` and no `change`: failed.")] = None,
+    change: Annotated[Change | None, Query(description="Since the baseline.")] = None,
+    baseline: With = None,
+    flaky: bool = False,
 ) -> Page[RunView]:
     """The finished runs, in the dataset's order."""
     found = await reading.find_experiment(caller, experiment)
-    return await runs.list_runs(caller, found, paging, runs.RunFilter(outcome, item))
+    wanted = searching.Search(outcome, item, score, result, change, baseline, flaky)
+    return await searching.find_runs(caller, found, paging, wanted)
+
+
+@router.get("/experiments/{experiment}/export", response_class=StreamingResponse)
+async def export_results(caller: Reader, experiment: str) -> StreamingResponse:
+    """CSV, a row for each finished run. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    found = await reading.find_experiment(caller, experiment)
+    saved_as = {"Content-Disposition": f'attachment; filename="{found.id}.csv"'}
+    return StreamingResponse(await exporting.as_csv(caller, found), media_type="text/csv", headers=saved_as)
+
+
+@router.post("/experiments/{experiment}/rescore", status_code=201)
+async def rescore(
+    caller: Runner, experiment: str, body: Rescoring | None = None, key: IdempotencyKey = None
+) -> ExperimentView:
+    """A new experiment from the stored outputs. The agent is not called, and only changed evaluators run."""
+    return await reading.view(caller.db, await deriving.rescore(caller, experiment, body or Rescoring(), key))
+
+
+@router.post("/experiments/{experiment}/retry", status_code=201)
+async def retry(
+    caller: Runner, experiment: str, body: Retrying | None = None, key: IdempotencyKey = None
+) -> ExperimentView:
+    """A new experiment that redoes the runs that never started, or that Shipworthy or the judge spoiled."""
+    return await reading.view(caller.db, await deriving.retry(caller, experiment, body or Retrying(), key))
+
+
+@router.post("/experiments/{experiment}/candidate", status_code=201)
+async def make_candidate(caller: Admin, experiment: str) -> VersionView:
+    """A version with the same image, and the override in its config. The live version stays live."""
+    return await releases.make_candidate(caller, await reading.find_experiment(caller, experiment))
 
 
 @router.post("/experiments/{experiment}/cancel")

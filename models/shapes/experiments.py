@@ -31,6 +31,26 @@ class NewExperiment(RunOptions):
     stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
 
 
+class Rescoring(Request):
+    like: Label | None = Field(default=None, description="Score as this experiment did, not as the eval now does.")
+    max_cost: Annotated[float, Field(gt=0)] | None = None
+
+
+class Retrying(Request):
+    max_cost: Annotated[float, Field(gt=0)] | None = None
+    endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+
+
+class Estimate(Reply):
+    runs: int
+    cost: float | None = Field(description="USD, agent and judge together. Null when unknown.")
+    agent_cost: float | None = None
+    judge_cost: float | None = None
+    seconds: float | None = None
+    based_on: str | None = Field(default=None, description="The experiment that it is worked out from.")
+    message: str
+
+
 class ScoreSummary(Reply):
     passed: int
     failed: int
@@ -64,6 +84,14 @@ class Summary(Reply):
     p95_duration: float | None = Field(description="Seconds, without waits for a slot or a rate limit.")
     judge_tokens: int
     judge_cost: float | None
+    override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
+
+
+class Spent(Reply):
+    """What this experiment itself spent. Its summary also counts the runs that it took over from a source."""
+
+    agent_calls: int
+    cost: float | None = Field(description="USD, agent and judge together. Null when that of any call is unknown.")
 
 
 class PinnedEvaluator(Reply):
@@ -97,6 +125,10 @@ class ExperimentView(Reply):
     created_at: datetime
     finished_at: datetime | None
     workflow_url: str | None
+    source: str | None = Field(description="The experiment that it was re-scored or retried from.")
+    derived_by: str | None = Field(description="rescore or retry")
+    spent: Spent
+    warnings: list[str]
     summary: Summary
 
 

@@ -46,6 +46,22 @@ class Experiment(SQLModel, table=True):
     items: int = counter()
     repeats: int = 1
     live_tools: bool = False
+    # Evaluator name -> a hash of all that decides its scores.
+    scoring: dict[str, str] = json_field(dict)
+
+    # Where it comes from.
+    # The version that was live at the start. Its baseline is on that one, whatever goes live later.
+    live_version: int | None = None
+    schedule_id: int | None = Field(default=None, sa_type=BigInteger)
+    source_id: str | None = None
+    # How it was made from its source: "rescore" or "retry".
+    derived_by: str | None = None
+    # The `number` of the first in its line of sources.
+    root_number: int | None = Field(default=None, sa_type=BigInteger)
+    # The evaluators whose scores, where a run brought them from the source, still stand.
+    reused: list[str] = json_field(list)
+    # The dataset whose empty answers a fill proposes.
+    fills_id: int | None = Field(default=None, sa_type=BigInteger)
 
     # How it runs.
     concurrency: int
@@ -53,6 +69,7 @@ class Experiment(SQLModel, table=True):
     seed: int = counter()
     max_cost: float | None = None
     stop_early: bool = False
+    # What `stop_early` bets against.
     baseline_id: str | None = None
 
     # How far it is.
@@ -64,6 +81,7 @@ class Experiment(SQLModel, table=True):
     # Runs 0 to `frontier` - 1 have all finished. Kept only where spending is watched.
     frontier: int = counter()
     bets: dict[str, Any] | None = json_field()
+    # Its own calls and spending, without what it took over from a source.
     calls: int = counter()
     call_seconds: float = 0
     spent: float = 0
@@ -74,6 +92,11 @@ class Experiment(SQLModel, table=True):
     @property
     def runs(self) -> int:
         return self.items * self.repeats
+
+    @property
+    def line(self) -> int:
+        """Shared with its re-scores and retries. It orders experiments by when their outputs were made."""
+        return self.root_number or self.number
 
 
 class ExperimentItem(SQLModel, table=True):

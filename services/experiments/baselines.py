@@ -1,19 +1,78 @@
 """What an experiment is compared with by default."""
 
-from sqlmodel import col, select
+from typing import Any
 
-from models.tables.agents import Agent, AgentVersion
+from sqlalchemy import func
+from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from models.tables.agents import AgentVersion
 from models.tables.experiments import Experiment
 from services.database import Session
+from services.errors import Invalid, NotFound
+from services.experiments import yardsticks
+
+_LINE = func.coalesce(Experiment.root_number, Experiment.number)
+_WHOLE = (col(Experiment.status) == "completed", ~col(Experiment.partial))
 
 
-async def default_baseline_id(db: Session, experiment: Experiment) -> str | None:
-    """The eval's newest experiment that ran to its end on the live version, without overrides."""
-    query = (
-        select(Experiment.id)
-        .join(AgentVersion, col(AgentVersion.id) == Experiment.version_id)
-        .join(Agent, col(Agent.id) == AgentVersion.agent_id)
-        .where(Experiment.eval_id == experiment.eval_id, Agent.live == AgentVersion.number)
-        .where(Experiment.status == "completed", ~col(Experiment.partial), col(Experiment.override).is_(None))
-    )
-    return (await db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
+async def default_baseline(db: Session, experiment: Experiment) -> Experiment | None:
+    """Among the chosen experiment, its re-scores and its retries: the newest that was scored like this one."""
+    line = await _baseline_line(db, experiment)
+    if line is None:
+        return None
+    query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, line == _LINE, *_WHOLE)
+    found = (await db.exec(query.order_by(col(Experiment.number).desc()))).all()
+    return next((each for each in found if each.scoring == experiment.scoring), found[0])
+
+
+async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
+    peers = select(_LINE).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == experiment.kind, *_WHOLE)
+    peers = peers.where(Experiment.eval_id == experiment.eval_id, Experiment.dataset_id == experiment.dataset_id)
+    # One that is not saved yet comes after all.
+    own = experiment.line or 2**62
+    earlier = peers.where(own > _LINE).order_by(_LINE.desc())
+    choices = [_on_live(earlier, experiment)]
+    if experiment.schedule_id is not None:
+        choices.insert(0, earlier.where(Experiment.schedule_id == experiment.schedule_id))
+    if not await _is_plain_live(db, experiment):
+        # A change that was tried before the live version was takes the first baseline that there is.
+        choices.append(_on_live(peers, experiment).order_by(_LINE))
+    for query in choices:
+        if (line := (await db.exec(query.limit(1))).first()) is not None:
+            return int(line)
+    return None
+
+
+def _on_live(query: SelectOfScalar[Any], experiment: Experiment) -> SelectOfScalar[Any]:
+    on_version = query.join(AgentVersion, col(AgentVersion.id) == Experiment.version_id)
+    return on_version.where(AgentVersion.number == experiment.live_version, col(Experiment.override).is_(None))
+
+
+async def _is_plain_live(db: Session, experiment: Experiment) -> bool:
+    version = await db.get_one(AgentVersion, experiment.version_id)
+    return experiment.override is None and version.number == experiment.live_version
+
+
+async def baseline_of(db: Session, experiment: Experiment) -> Experiment:
+    if experiment.baseline_id is not None:
+        return await db.get_one(Experiment, experiment.baseline_id)
+    if baseline := await default_baseline(db, experiment):
+        return baseline
+    place = f"version {experiment.live_version}, which was live when it started"
+    if await _is_plain_live(db, experiment):
+        cause = f"it is the first to run to its end on {place}. Later experiments are compared with it"
+    else:
+        cause = f"nothing has run to its end, without overrides, on {place}. Run that version"
+    raise NotFound(f"{experiment.id} has no baseline: {cause}; or name another experiment in `with`.")
+
+
+async def to_settle_against(db: Session, experiment: Experiment) -> str:
+    """The baseline of an experiment that is to stop early. It is fixed before the first run."""
+    baseline = await default_baseline(db, experiment)
+    if baseline is None:
+        raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
+    if changed := yardsticks.differing(experiment.scoring, baseline.scoring):
+        message = f"The evaluators changed since the baseline ({', '.join(changed)}). Re-score {baseline.id} first."
+        raise Invalid(message, "stop_early", rescore=baseline.id)
+    return baseline.id

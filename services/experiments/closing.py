@@ -5,7 +5,7 @@ from models.tables.experiments import Experiment
 from services.caller import Caller
 from services.database import Session, sql, transaction
 from services.errors import Forbidden
-from services.experiments import orchestration, recording
+from services.experiments import indexes, orchestration, recording
 from services.experiments.results import Failure
 from services.experiments.summary import summarize
 
@@ -41,8 +41,11 @@ async def close(db: Session, experiment_id: str, status: str) -> Experiment:
     cut_short = reason is not None and (
         status != "completed" or summary.faults["platform"] + summary.faults["judge"] > 0
     )
-    experiment.status, experiment.partial, experiment.stop_reason = status, cut_short, reason if cut_short else None
+    experiment.status, experiment.stop_reason = status, reason if cut_short else None
+    # A re-score of a partial experiment is partial from the start.
+    experiment.partial |= cut_short
     experiment.summary, experiment.finished_at = summary.model_dump(), now()
+    await indexes.store(db, experiment)
     return experiment
 
 

@@ -7,7 +7,7 @@ from sqlmodel import select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
-from models.shapes.experiments import ExperimentView
+from models.shapes.experiments import ExperimentView, Spent
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
@@ -16,8 +16,8 @@ from runtime.settings import settings
 from services import presence
 from services.caller import Caller, read_page
 from services.database import Session
-from services.errors import NotFound
-from services.experiments import leases, planning, recording
+from services.errors import Conflict, Forbidden, NotFound
+from services.experiments import leases, overrides, planning, recording
 from services.experiments.closing import STOP_REASONS
 from services.experiments.summary import summary_of
 
@@ -32,6 +32,31 @@ async def find_experiment(caller: Caller, experiment_id: str) -> Experiment:
     if experiment is None:
         raise NotFound(f"There is no experiment {experiment_id!r}.")
     return experiment
+
+
+async def find_ended(caller: Caller, experiment_id: str, *kinds: str) -> Experiment:
+    """An experiment to build on."""
+    experiment = await find_of_kind(caller, experiment_id, *kinds)
+    if experiment.status == "running":
+        raise Conflict(f"{experiment_id} is still running. Wait for it to end, or cancel it.")
+    return experiment
+
+
+async def find_of_kind(caller: Caller, experiment_id: str, *kinds: str) -> Experiment:
+    experiment = await find_experiment(caller, experiment_id)
+    if experiment.kind not in kinds:
+        raise Conflict(f"This is for an eval's experiments, but {experiment_id} is of kind {experiment.kind!r}.")
+    return experiment
+
+
+def is_sealed(caller: Caller, experiment: Experiment) -> bool:
+    """Whether it may hold tests of which this caller is told only whether they passed."""
+    return caller.role == "builder" and experiment.kind == "tests"
+
+
+def refuse_if_sealed(caller: Caller, experiment: Experiment) -> None:
+    if is_sealed(caller, experiment):
+        raise Forbidden("A builder cannot see this of a test run, which may hold held-out tests.")
 
 
 async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experiment:
@@ -53,8 +78,9 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
     version = await db.get_one(AgentVersion, experiment.version_id)
     dataset = await db.get_one(Dataset, experiment.dataset_id)
     of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
+    summary = await summary_of(db, experiment)
     return ExperimentView(
-        **experiment.model_dump(exclude={"summary"}),
+        **experiment.model_dump(exclude={"summary", "spent"}),
         message=await _message(db, experiment, version),
         eval=of_eval.name if of_eval else None,
         agent=agent.name,
@@ -62,7 +88,10 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
         image=version.image,
         dataset=dataset.name if dataset.listed else None,
         workflow_url=_workflow_url(experiment.id),
-        summary=await summary_of(db, experiment),
+        source=experiment.source_id,
+        spent=Spent(agent_calls=experiment.calls, cost=None if experiment.unpriced else experiment.spent),
+        warnings=overrides.warnings(experiment, summary.override_use),
+        summary=summary,
     )
 
 
@@ -70,7 +99,7 @@ async def _message(db: Session, experiment: Experiment, version: AgentVersion) -
     if experiment.stop_reason is not None:
         return STOP_REASONS[experiment.stop_reason]
     if experiment.status != "running":
-        return None
+        return "It re-scores an experiment that was cut short." if experiment.partial else None
     present = await presence.roles_present(db)
     if "engine" not in present:
         return "Waiting for a worker: none is running."
@@ -85,15 +114,22 @@ def _workflow_url(experiment_id: str) -> str | None:
 
 
 async def list_experiments(
-    caller: Caller, paging: Paging, *, of_eval: str | None = None, agent: str | None = None, kind: str | None = None
+    caller: Caller,
+    paging: Paging,
+    *,
+    of_eval: str | None = None,
+    agent: str | None = None,
+    kind: str | None = None,
+    schedule_id: int | None = None,
 ) -> Page[ExperimentView]:
-    """Newest first."""
+    """Newest first. Fills are left out unless they are asked for."""
     query = own_experiments(caller)
     if of_eval is not None:
         query = query.where(Experiment.eval_id == (await caller.find(Eval, of_eval)).id)
     if agent is not None:
         query = query.where(Experiment.agent_id == (await caller.find(Agent, agent)).id)
-    if kind is not None:
-        query = query.where(Experiment.kind == kind)
+    query = query.where(Experiment.kind != "fill" if kind is None else Experiment.kind == kind)
+    if schedule_id is not None:
+        query = query.where(Experiment.schedule_id == schedule_id)
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
     return Page(items=[await view(caller.db, experiment) for experiment in rows], next=cursor)

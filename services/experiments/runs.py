@@ -14,7 +14,7 @@ from models.tables.experiments import Experiment
 from scoring.scores import name_scores
 from services import tool_calls
 from services.caller import Caller
-from services.database import sql
+from services.database import int_array, sql
 from services.experiments.results import read_scores
 from services.experiments.work import PINNED_ITEM
 
@@ -23,6 +23,9 @@ from services.experiments.work import PINNED_ITEM
 class RunFilter:
     outcome: str | None = None
     item_id: int | None = None
+    # Only runs of these items, and only those with one of these marks.
+    item_ids: Sequence[int] | None = None
+    marks: Sequence[str] | None = None
 
 
 # The filter looks at an item's rollup first, so that a rare outcome costs no read of every run.
@@ -33,11 +36,13 @@ _PAGE = f"""
         SELECT * FROM runs
         WHERE experiment_id = :id AND seq >= pin.turn * :repeats AND seq < (pin.turn + 1) * :repeats AND state = 'done'
             AND (CAST(:outcome AS text) IS NULL OR outcome = :outcome)
+            AND (CAST(:marks AS text[]) IS NULL OR mark = ANY(CAST(:marks AS text[])))
             AND (pin.item_id > :item OR seq % :repeats >= :repeat)
         ORDER BY seq OFFSET 0
     ) run, {PINNED_ITEM}
     WHERE pin.experiment_id = :id AND pin.item_id > 0 AND pin.item_id BETWEEN :item AND :last_item
         AND strpos(pin.rollup, :in_rollup) > 0
+        AND (CAST(:items AS bigint[]) IS NULL OR pin.item_id = ANY(CAST(:items AS bigint[])))
     ORDER BY pin.item_id, run.seq LIMIT :limit
 """
 
@@ -53,6 +58,8 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
         repeats=experiment.repeats,
         outcome=only.outcome,
         in_rollup=f'["{only.outcome}"' if only.outcome else "[",
+        items=None if only.item_ids is None else int_array(only.item_ids),
+        marks=None if only.marks is None else list(only.marks),
         item=item,
         repeat=repeat,
         last_item=only.item_id or 2**62,

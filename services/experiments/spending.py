@@ -24,7 +24,7 @@ async def advance(db: Session, experiment: Experiment) -> None:
     turn = experiment.frontier // experiment.repeats
     experiment.frontier = await _first_unfinished(db, experiment)
     until = experiment.frontier // experiment.repeats
-    if experiment.stop_early and until > turn:
+    if experiment.baseline_id is not None and until > turn:
         await _bet(db, experiment, turn, until)
 
 
@@ -42,7 +42,7 @@ async def _first_unfinished(db: Session, experiment: Experiment) -> int:
 async def _bet(db: Session, experiment: Experiment, first: int, end: int) -> None:
     # Items go in by their seeded order and only once all before them have finished: quick runs are no fair sample.
     query = """
-        SELECT mine.rollup, base.rollup, (SELECT repeats FROM experiments WHERE id = :baseline)
+        SELECT mine.rollup, base.rollup AS base, (SELECT repeats FROM experiments WHERE id = :baseline) AS repeats
         FROM experiment_items mine,
         LATERAL (
             SELECT rollup FROM experiment_items
@@ -50,11 +50,11 @@ async def _bet(db: Session, experiment: Experiment, first: int, end: int) -> Non
         ) base
         WHERE mine.experiment_id = :id AND mine.turn >= :first AND mine.turn < :end ORDER BY mine.turn
     """
-    bets = Bets.from_json(experiment.bets) if experiment.bets else Bets()
+    bets = Bets.from_json(experiment.bets)
     pairs = await sql(db, query, id=experiment.id, baseline=experiment.baseline_id, first=first, end=end)
-    for mine, base, base_repeats in pairs:
-        change = difference(mine, base, experiment.repeats, base_repeats)
-        if change is not None and bets.verdict is None:
+    for pair in pairs:
+        change = difference(pair.rollup, pair.base, experiment.repeats, pair.repeats)
+        if change is not None:
             bets.add(change)
     experiment.bets = bets.to_json()
     if bets.verdict is not None:

@@ -14,12 +14,14 @@ from scoring.values import digest
 from services import evaluators, versions
 from services.caller import Caller, save
 from services.database import after_commit, lock
-from services.errors import Conflict, Invalid
-from services.experiments import baselines, orchestration, pinning
+from services.errors import Conflict
+from services.experiments import baselines, orchestration, pinning, yardsticks
 from services.experiments.pinning import Selection
 
 
-async def start_eval(caller: Caller, name: str, request: NewExperiment, key: str | None = None) -> Experiment:
+async def start_eval(
+    caller: Caller, name: str, request: NewExperiment, key: str | None = None, schedule_id: int | None = None
+) -> Experiment:
     row = await caller.find(Eval, name)
     asked = digest(["eval", name, request.model_dump()])
     if earlier := await started_with(caller, key, asked):
@@ -40,10 +42,10 @@ async def start_eval(caller: Caller, name: str, request: NewExperiment, key: str
         stop_early=request.stop_early,
         idempotency_key=key,
         request_digest=asked,
+        schedule_id=schedule_id,
     )
-    experiment.baseline_id = await baselines.default_baseline_id(caller.db, experiment)
-    if request.stop_early and experiment.baseline_id is None:
-        raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
+    if request.stop_early:
+        experiment.baseline_id = await baselines.to_settle_against(caller.db, experiment)
     return await launch(caller, experiment, version, Selection(origin=request.origin))
 
 
@@ -69,7 +71,7 @@ async def outline(
     """An unsaved experiment on a version and a dataset's draft. `settings` are further columns."""
     override = versions.changes_in(options.override)
     content = version.model_dump(include=versions.CONTENT) | {"config": versions.overridden(version.config, override)}
-    return Experiment(
+    experiment = Experiment(
         id=new_id(),
         environment_id=caller.environment_id,
         started_by=caller.name,
@@ -85,8 +87,11 @@ async def outline(
         pack_size=options.pack_size,
         max_cost=options.max_cost,
         seed=secrets.randbits(32) if options.seed is None else options.seed,
+        live_version=(await caller.db.get_one(Agent, version.agent_id)).live,
         **settings,
     )
+    experiment.scoring = await yardsticks.scoring_of(caller.db, experiment)
+    return experiment
 
 
 async def launch(caller: Caller, experiment: Experiment, version: AgentVersion, selection: Selection) -> Experiment:

@@ -7,6 +7,7 @@ from models.shapes.experiments import Summary
 from models.tables.experiments import Experiment
 from scoring.rollups import tally
 from services.database import Session, sql
+from services.experiments import overrides
 
 _USAGE = """
     SELECT count(duration) AS calls, coalesce(sum(cost), 0) AS cost, count(*) - count(cost) AS unpriced,
@@ -28,7 +29,9 @@ async def summarize(db: Session, experiment: Experiment) -> Summary:
     query = "SELECT rollup, count(*) FROM experiment_items WHERE experiment_id = :id AND rollup IS NOT NULL GROUP BY 1"
     groups = (await sql(db, query, id=experiment.id)).tuples().all()
     totals = tally(groups, items=experiment.items, repeats=experiment.repeats, score_names=experiment.score_names)
-    return Summary(runs=experiment.runs, items=experiment.items, **asdict(totals), **await _usage(db, experiment))
+    figures = asdict(totals) | await _usage(db, experiment)
+    figures["override_use"] = await overrides.use_of(db, experiment)
+    return Summary(runs=experiment.runs, items=experiment.items, **figures)
 
 
 async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:

@@ -65,6 +65,16 @@ async def answered_runs(db: Session, experiment: Experiment, seqs: Collection[in
     rows = await sql(db, query, id=experiment.id, low=min(seqs), high=max(seqs), seqs=int_array(seqs))
     items, read = await items_for(db, experiment, seqs), jsontext.stored
     return [
-        Answered(seq, attempt, items[seq], read(output), read(details) or {}, read_scores(read(scores)))
+        Answered(seq, attempt, items[seq], read(output), read(details) or {}, _standing(experiment, scores))
         for seq, attempt, output, details, scores in rows
     ]
+
+
+def _standing(experiment: Experiment, stored: str | None) -> Scores:
+    """Of the scores that a run brought along, those that need not be given again."""
+    retrying = experiment.derived_by == "retry"
+    return {
+        name: scores
+        for name, scores in read_scores(jsontext.stored(stored)).items()
+        if name in experiment.reused and not (retrying and any(score.broke for score in scores))
+    }

@@ -383,6 +383,14 @@ def upgrade() -> None:
         sa.Column("items", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("repeats", sa.Integer(), nullable=False),
         sa.Column("live_tools", sa.Boolean(), nullable=False),
+        sa.Column("scoring", sa.Text(), nullable=False),
+        sa.Column("live_version", sa.Integer(), nullable=True),
+        sa.Column("schedule_id", sa.BigInteger(), nullable=True),
+        sa.Column("source_id", sa.String(), nullable=True),
+        sa.Column("derived_by", sa.String(), nullable=True),
+        sa.Column("root_number", sa.BigInteger(), nullable=True),
+        sa.Column("reused", sa.Text(), nullable=False),
+        sa.Column("fills_id", sa.BigInteger(), nullable=True),
         sa.Column("concurrency", sa.Integer(), nullable=False),
         sa.Column("pack_size", sa.Integer(), nullable=True),
         sa.Column("seed", sa.BigInteger(), server_default="0", nullable=False),
@@ -438,3 +446,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_proposals")),
     )
     op.create_index(op.f("ix_proposals_agent_id"), "proposals", ["agent_id"], unique=False)
+    op.create_table(
+        "comparisons",
+        sa.Column("experiment_id", sa.String(), nullable=False),
+        sa.Column("baseline_id", sa.String(), nullable=False),
+        sa.Column("figures", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["baseline_id"], ["experiments.id"], name=op.f("fk_comparisons_baseline_id")),
+        sa.ForeignKeyConstraint(["experiment_id"], ["experiments.id"], name=op.f("fk_comparisons_experiment_id")),
+        sa.PrimaryKeyConstraint("experiment_id", "baseline_id", name=op.f("pk_comparisons")),
+    )
+    op.create_table(
+        "experiment_indexes",
+        sa.Column("experiment_id", sa.String(), nullable=False),
+        sa.Column("rollups", sa.Text(), nullable=False),
+        sa.Column("numbers", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"], ["experiments.id"], name=op.f("fk_experiment_indexes_experiment_id")
+        ),
+        sa.PrimaryKeyConstraint("experiment_id", name=op.f("pk_experiment_indexes")),
+    )

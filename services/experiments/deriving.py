@@ -1,0 +1,115 @@
+"""Never pay twice: a re-score or a retry is a new experiment that starts with its source's runs."""
+
+from typing import Any
+
+from models.shapes.experiments import Rescoring, Retrying
+from models.tables.agents import AgentVersion
+from models.tables.evals import Eval
+from models.tables.experiments import Experiment
+from scoring.values import digest
+from services import evaluators, versions
+from services.caller import Caller, save
+from services.database import after_commit, sql
+from services.errors import Conflict, Invalid
+from services.experiments import copying, orchestration, pinning, planning, reading, starting, yardsticks
+from services.experiments.pinning import Selection
+
+# What a new experiment has of its own, rather than from its source.
+_OWN = {"number", "created_at", "status", "stop_reason", "partial", "finished", "frontier", "bets", "baseline_id"}
+_OWN |= {"calls", "call_seconds", "spent", "unpriced", "finished_at", "summary", "stop_early"}
+
+
+def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experiment:
+    own: dict[str, Any] = {
+        "id": starting.new_id(),
+        "started_by": caller.name,
+        "source_id": source.id,
+        "root_number": source.line,
+    }
+    return Experiment(**source.model_dump(exclude=_OWN | own.keys() | settings.keys()), **own, **settings)
+
+
+async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str | None = None) -> Experiment:
+    source = await reading.find_ended(caller, source_id, "eval")
+    asked = digest(["rescore", source_id, request.model_dump()])
+    if earlier := await starting.started_with(caller, key, asked):
+        return earlier
+    experiment = _successor(
+        caller,
+        source,
+        derived_by="rescore",
+        idempotency_key=key,
+        request_digest=asked,
+        max_cost=request.max_cost,
+        partial=source.partial,
+        stop_early=source.stop_early,
+        **await _measures(caller, source, request.like),
+    )
+    experiment.scoring = await yardsticks.scoring_of(caller.db, experiment)
+    changed = yardsticks.differing(source.scoring, experiment.scoring)
+    if not changed:
+        raise Conflict(f"No evaluator has changed since {source.id} was scored, so there is nothing to re-score.")
+    experiment.reused = [name for name in experiment.scoring if name not in changed]
+    query = "SELECT item_id FROM experiment_items WHERE experiment_id = :id"
+    selection = Selection(item_ids=set((await sql(caller.db, query, id=source.id)).scalars()))
+    version = await caller.db.get_one(AgentVersion, source.version_id)
+    await pinning.survey_items(caller.db, experiment, version, selection)
+    return await _launch(caller, source, experiment, copying.RESCORE)
+
+
+async def _measures(caller: Caller, source: Experiment, like_id: str | None) -> dict[str, Any]:
+    """The evaluators and the compared part. What the agent was sent stays as it was."""
+    if like_id is None:
+        row = await caller.db.get_one(Eval, source.eval_id)
+        pinned, mapping = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping
+    else:
+        like = await reading.find_of_kind(caller, like_id, "eval")
+        if changed := yardsticks.differing(like.scoring, await yardsticks.scoring_of(caller.db, like)):
+            message = f"The judge model of {', '.join(changed)} has changed since {like.id} ran. Re-score both."
+            raise Invalid(message, "like")
+        pinned, mapping = like.evaluators, like.mapping
+    parts = {"input": (source.mapping or {}).get("input"), "expected": (mapping or {}).get("expected")}
+    return {"evaluators": pinned, "mapping": {name: part for name, part in parts.items() if part is not None} or None}
+
+
+async def retry(caller: Caller, source_id: str, request: Retrying, key: str | None = None) -> Experiment:
+    source = await reading.find_ended(caller, source_id, "eval", "fill")
+    asked = digest(["retry", source_id, request.model_dump()])
+    if earlier := await starting.started_with(caller, key, asked):
+        return earlier
+    calls, verdicts = await copying.spoiled_in(caller.db, source)
+    if not calls and not verdicts:
+        raise Conflict(f"No run of {source.id} was spoiled or left unstarted. An agent's own failure stands.")
+    if changed := yardsticks.differing(source.scoring, await yardsticks.scoring_of(caller.db, source)):
+        raise Conflict(f"The judge model of {', '.join(changed)} has changed since {source.id} ran. Re-score it first.")
+    if calls and source.fingerprint != await _fingerprint_now(caller, source):
+        raise Conflict(f"A model of this version has changed since {source.id} ran. Start a new experiment.")
+    experiment = _successor(
+        caller,
+        source,
+        derived_by="retry",
+        idempotency_key=key,
+        request_digest=asked,
+        max_cost=request.max_cost,
+        endpoint_id=request.endpoint or source.endpoint_id,
+        reused=list(source.scoring),
+    )
+    return await _launch(caller, source, experiment, copying.RETRY)
+
+
+async def _fingerprint_now(caller: Caller, source: Experiment) -> str:
+    version = await caller.db.get_one(AgentVersion, source.version_id)
+    content = version.model_dump(include=versions.CONTENT) | {"config": source.config}
+    return await versions.fingerprint(caller.db, caller.environment_id, content)
+
+
+async def _launch(caller: Caller, source: Experiment, experiment: Experiment, rule: copying.Rule) -> Experiment:
+    # Most of its runs need no agent, so a child workflow for each would be all of the wait.
+    version = await caller.db.get_one(AgentVersion, source.version_id)
+    experiment.pack_size = (
+        100 if planning.judge_needs_model(experiment) or planning.agent_needs_model(version) else 1000
+    )
+    await save(caller.db, experiment)
+    await copying.copy_runs(caller.db, source, experiment, rule)
+    after_commit(caller.db, lambda: orchestration.try_to_start(experiment))
+    return experiment

@@ -1,0 +1,64 @@
+"""A comparison in plain words."""
+
+from models.shapes.comparisons import Comparison, Side
+
+_LEFT_OUT = {
+    "changed": "new or changed since the baseline",
+    "baseline_only": "in the baseline only",
+    "unfinished": "not finished",
+    "platform": "not run, or spoiled by Shipworthy",
+    "judge": "spoiled by an evaluator",
+    "unscored": "without a score",
+}
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _age(seconds: float) -> str:
+    spans = (f"{counted(int(seconds // length), unit)} ago" for unit, length in _UNITS if seconds >= length)
+    return next(spans, "just now")
+
+
+def _named(side: Side) -> str:
+    override = " with an override" if side.override else ""
+    image = f"image {side.image}" if side.image else "no image"
+    return f"{side.id} (version {side.version}{override}, {image}, run {_age(side.age_seconds)})"
+
+
+def verdict(result: Comparison) -> str:
+    baseline = _named(result.baseline)
+    if result.changed_evaluators:
+        return (
+            f"Undecided: the baseline {baseline} was scored differently ({', '.join(result.changed_evaluators)}). "
+            "Re-score it, which calls no agent."
+        )
+    if "running" in (result.experiment.status, result.baseline.status):
+        return f"Undecided against {baseline} until both have ended."
+    if result.difference is None or result.interval is None:
+        return f"Undecided: no item can be paired with {baseline}."
+    lead = "Undecided against" if result.verdict == "undecided" else f"{result.verdict.capitalize()} than"
+    low, high = (f"{100 * bound:+.1f}" for bound in result.interval)
+    return (
+        f"{lead} {baseline}: {100 * result.difference:+.1f} points (95% interval {low} to {high}), "
+        f"{result.fixed:,} fixed and {result.broken:,} broken of {counted(result.pairs, 'item')}.{_outlook(result)}"
+    )
+
+
+def _outlook(result: Comparison) -> str:
+    if result.items_needed:
+        return f" About {counted(result.items_needed, 'more item')} would settle it."
+    return " The pass rates are equal on these items." if result.difference == 0 else ""
+
+
+def notes(result: Comparison) -> list[str]:
+    found = [f"Left out: {counted(n, 'item')} {_LEFT_OUT[cause]}." for cause, n in result.left_out.items() if n]
+    if result.partial:
+        found.append("Partial: an experiment was cut short, so only what ran is compared.")
+    if result.test == "sequential":
+        found.append("The verdict is the early-stopping test's; the interval is only a guide.")
+    if result.experiment.repeats != result.baseline.repeats:
+        found.append("The repeats differ, and an item passes more easily with fewer: read fixed and broken with care.")
+    return found
