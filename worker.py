@@ -16,6 +16,7 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from activities.chores import PRODUCTION_CHORES
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.definition import ACTIVITIES
 from activities.station import start_no_more_calls
@@ -91,9 +92,11 @@ async def _serve(role: str) -> None:
     # What is loaded by now lives for ever; the collector need not walk it again and again.
     gc.freeze()
     async with worker:
+        chores: list[tuple[float, Callable[[], Awaitable[None]]]]
         chores = [(presence.BEAT_SECONDS, lambda: patiently(lambda db: presence.beat(db, identity, role)))]
         if role == "engine":
             chores.append((UPKEEP_SECONDS, look_after_experiments))
+            chores += PRODUCTION_CHORES
         running = [asyncio.create_task(_every(*chore)) for chore in chores]
         await stop.wait()
         start_no_more_calls()

@@ -7,11 +7,13 @@ MODEL_QUEUE = "shipworthy-models"
 
 EXPERIMENT_WORKFLOW = "ExperimentWorkflow"
 PACK_WORKFLOW = "RunWorkflow"
+INVOKE_WORKFLOW = "InvokeWorkflow"
 CANCEL_SIGNAL = "cancel"
 DECIDED_SIGNAL = "decided"
 
 PUBLISH = "publish"
 CALL_AGENT = "call_agent"
+INVOKE_AGENT = "invoke_agent"
 JUDGE = "judge"
 ABANDON = "abandon"
 FINISH = "finish"
@@ -26,6 +28,12 @@ def split_run_id(run: str) -> tuple[str, int]:
     """The experiment and the `seq` that `run_id` was given."""
     experiment_id, _, number = run.rpartition("-run-")
     return experiment_id, int(number) - 1
+
+
+@dataclass
+class Invoke:
+    run_id: str
+    queue: str
 
 
 @dataclass

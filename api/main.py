@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from api import monitoring, problems, reference
+from api.routers import traces
 from models.discovery import modules_in
 from runtime import logs
 from runtime.settings import settings
@@ -36,6 +37,7 @@ def create_app() -> FastAPI:
     refusals: dict[int | str, dict[str, object]] = {"4XX": {"model": problems.Problem, "description": "Refused"}}
     for module in modules_in("api.routers"):
         app.include_router(module.router, prefix=PREFIX, responses=refusals)
+    app.include_router(traces.router, prefix="/v1", include_in_schema=False)
     return app
 
 

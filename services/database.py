@@ -40,8 +40,13 @@ async def transaction() -> AsyncIterator[Session]:
     """Commit at the end of the block, or roll back if it raises. Never hold one across a call to an agent or model."""
     async with AsyncSession(engine(), expire_on_commit=False) as db:
         yield db
-        await db.commit()
-    for action in db.info.get("after_commit", ()):
+        await commit(db)
+
+
+async def commit(db: Session) -> None:
+    """Also gives the connection back, and does what was put off until now."""
+    await db.commit()
+    for action in db.info.pop("after_commit", ()):
         await action()
 
 

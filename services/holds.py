@@ -1,11 +1,9 @@
 """The Review queue: a run asks, a person decides, and the run goes on. It serves production and live tests alike."""
 
-import logging
 from typing import Any
 
 from sqlmodel import col, select, update
 from sqlmodel.sql.expression import SelectOfScalar
-from temporalio.service import RPCError
 
 from activities.contracts import DECIDED_SIGNAL
 from models.shapes.base import Page, Paging
@@ -17,9 +15,8 @@ from services import held_out, temporal
 from services.caller import Caller, read_page, save
 from services.database import Session, after_commit
 from services.errors import Conflict, NotFound
+from services.production import asking
 from services.secrets import hider, seal, unseal
-
-log = logging.getLogger(__name__)
 
 
 async def open_hold(db: Session, agent: Agent, run_id: str, asked: dict[str, Any], **links: Any) -> Hold:
@@ -107,16 +104,12 @@ async def decide(caller: Caller, hold_id: int, request: Decision) -> Hold:
         hold.edited = _keep(hold, hider(hold.environment_id).restored(request.item, original))
     hold.status, hold.decision, hold.note = "decided", request.decision, request.note
     hold.decided_by, hold.decided_at = caller.name, now()
+    await asking.go_on(caller.db, hold, _decision(hold, hidden=True))
     after_commit(caller.db, lambda: _wake(hold))
     return hold
 
 
 async def _wake(hold: Hold) -> None:
     """Every decision wakes its run here. The signal can be lost, so a waiting workflow also looks now and then."""
-    if hold.workflow_id is None:
-        return
-    try:
-        handle = (await temporal.client()).get_workflow_handle(hold.workflow_id)
-        await handle.signal(DECIDED_SIGNAL, rpc_timeout=temporal.RPC_TIMEOUT)
-    except (RPCError, RuntimeError) as problem:
-        log.warning("Temporal did not hear of the decision on hold %s: %s", hold.id, problem)
+    if hold.workflow_id is not None:
+        await temporal.try_to_signal(hold.workflow_id, DECIDED_SIGNAL)

@@ -158,13 +158,13 @@ async def _insert(db: Session, dataset: Dataset, items: Sequence[tuple[int, str 
     def rows() -> list[tuple[Any, ...]]:
         schema = None if dataset.item_schema is None else Schema(dataset.item_schema)
         place = (dataset.id, dataset.revision)
-        return [(*place, item_id, origin, *_checked(item, schema)) for item_id, origin, item in items]
+        return [(*place, item_id, origin, *checked(item, schema)) for item_id, origin, item in items]
 
     table = "items (dataset_id, added_in, id, origin, key, input, expected, meta, extras)"
     await copy_rows(db, table, await asyncio.to_thread(rows))
 
 
-def _checked(item: ItemContent, schema: Schema | None) -> tuple[str | None, ...]:
+def checked(item: ItemContent, schema: Schema | None) -> tuple[str | None, ...]:
     if schema is not None and (problems := schema_problems(schema, item)):
         raise Invalid(f"The item does not fit the dataset's item schema: {'; '.join(problems)}", line=item.line)
     encoded = _encoded(item)

@@ -1,14 +1,21 @@
-"""This process's Temporal client."""
+"""This process's Temporal client, and the little that we ask through it."""
 
+import logging
+from contextlib import suppress
 from datetime import timedelta
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
 
+from activities.contracts import ENGINE_QUEUE
 from runtime import temporal
 
 # A request must not hang on Temporal; a worker catches up on whatever it did not hear.
 RPC_TIMEOUT = timedelta(seconds=3)
 
+log = logging.getLogger(__name__)
 _client: Client | None = None
 
 
@@ -18,3 +25,39 @@ async def client() -> Client:
     if _client is None:
         _client = await temporal.connect(lazy=True)
     return _client
+
+
+async def try_to_start(
+    workflow: str, argument: object, workflow_id: str, search_attributes: TypedSearchAttributes | None = None
+) -> None:
+    """Starts it at most once. If Temporal is away, a worker's upkeep starts it when it is back."""
+    try:
+        await (await client()).start_workflow(
+            workflow,
+            argument,
+            id=workflow_id,
+            task_queue=ENGINE_QUEUE,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            search_attributes=search_attributes,
+            rpc_timeout=RPC_TIMEOUT,
+        )
+    except WorkflowAlreadyStartedError:
+        pass
+    except (RPCError, RuntimeError) as problem:
+        log.warning("Temporal did not take %s yet: %s", workflow_id, problem)
+
+
+async def try_to_signal(workflow_id: str, signal: str) -> None:
+    """For a signal that only hastens what the database already says."""
+    with suppress(RPCError, RuntimeError):
+        await (await client()).get_workflow_handle(workflow_id).signal(signal, rpc_timeout=RPC_TIMEOUT)
+
+
+async def workflow_status(workflow_id: str) -> WorkflowExecutionStatus | None:
+    """None if Temporal has never heard of it."""
+    try:
+        return (await (await client()).get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)).status
+    except RPCError as problem:
+        if problem.status == RPCStatusCode.NOT_FOUND:
+            return None
+        raise

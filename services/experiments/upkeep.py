@@ -7,6 +7,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from models.tables.base import now
 from models.tables.experiments import Experiment
+from services import temporal
 from services.database import transaction
 from services.experiments import closing, leases, orchestration
 from services.experiments.summary import summarize
@@ -34,7 +35,7 @@ async def look_after_experiments() -> None:
 async def _reconcile(experiment: Experiment) -> None:
     if experiment.stop_reason == "cancelled":
         return await closing.cancel(experiment.id)
-    status = await orchestration.workflow_status(experiment.id)
+    status = await temporal.workflow_status(experiment.id)
     if status is None:
         await orchestration.try_to_start(experiment)
     elif status not in _GOING_ON:

@@ -43,7 +43,7 @@ async def authenticate(db: Session, token: str) -> Attempt:
 async def current(db: Session, run_id: str, number: int) -> Attempt:
     """Raises Over. The run's row stays share-locked, so the attempt is current until the transaction ends."""
     # Each kind of run has a finder here, by the prefix of its id.
-    finders = {"exp": _of_experiment}
+    finders = {"exp": _of_experiment, "run": _of_production}
     finder = finders.get(run_id.partition("_")[0])
     attempt = await finder(db, run_id, number) if finder else None
     if attempt is None:
@@ -73,3 +73,14 @@ async def _of_experiment(db: Session, run_id: str, number: int) -> Attempt | Non
     mode = (jsontext.stored(row.meta) or {}).get("mode", "dataset")
     owners, item = (row.environment_id, row.agent_id, row.version_id), (row.dataset_id, row.item_id, row.added_in)
     return Attempt(db, run_id, number, *owners, mode, row.live_tools, experiment_id, item)
+
+
+async def _of_production(db: Session, run_id: str, number: int) -> Attempt | None:
+    query = """
+        SELECT environment_id, agent_id, version_id FROM invocations JOIN production_runs ON id = run_id
+        WHERE run_id = :run AND attempt = :attempt FOR SHARE OF invocations
+    """
+    row = (await sql(db, query, run=run_id, attempt=number)).first()
+    if row is None:
+        return None
+    return Attempt(db, run_id, number, row.environment_id, row.agent_id, row.version_id, "production")

@@ -13,7 +13,7 @@ MAX_COLUMNS = 2_000
 
 def check_file_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise TooLarge(f"The file is larger than {MAX_FILE_BYTES // MEGABYTE} MB; split it and import each part.")
+        raise TooLarge(f"The file is larger than {MAX_FILE_BYTES // MEGABYTE} MB; split it and send each part.")
 
 
 def check_sheet_size(characters: int) -> None:

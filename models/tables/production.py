@@ -1,0 +1,111 @@
+"""Production runs. Metrics, lists, webhooks and the collect rule read only these tables, which no experiment writes."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Identity, Index, text
+from sqlmodel import Field, SQLModel
+
+from models.tables.base import counter, json_field, now
+
+UNFINISHED = ("running", "waiting")
+
+
+class ProductionRun(SQLModel, table=True):
+    """Written in bulk, so without foreign keys; agents and environments are never deleted."""
+
+    __tablename__ = "production_runs"
+    __table_args__ = (
+        Index(None, "environment_id", "number"),
+        Index(None, "agent_id", "number"),
+        Index(None, "status", "environment_id", "number", postgresql_where=text("status <> 'completed'")),
+        Index(None, "session", "agent_id", "started_at", postgresql_where=text("session IS NOT NULL")),
+    )
+
+    id: str = Field(primary_key=True)
+    number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), nullable=False))
+    environment_id: int = Field(sa_type=BigInteger)
+    agent_id: int = Field(sa_type=BigInteger)
+    version: int | None = None
+    capability: str
+    # "invoked", "reported" or "trace".
+    source: str
+    # The sender's own name for it: an idempotency key, a reported id or a trace id.
+    key: str | None = None
+    session: str | None = None
+
+    status: str
+    started_at: datetime = Field(default_factory=now)
+    finished_at: datetime | None = None
+    # Seconds of the agent's work, without the wait for a person.
+    duration: float | None = None
+    # By model, with the cost at the prices of the day.
+    usage: list[dict[str, Any]] = json_field(list)
+    error_code: str | None = None
+
+    input: Any = json_field()
+    output: Any = json_field()
+    error: str | None = json_field()
+    meta: Any = json_field()
+    # The holds that people have decided.
+    holds: list[dict[str, Any]] = json_field(list)
+
+
+class MetricCell(SQLModel, table=True):
+    """Sums over the finished runs of one hour or day that took about equally long."""
+
+    __tablename__ = "metric_cells"
+
+    environment_id: int = Field(primary_key=True, sa_type=BigInteger)
+    grain: str = Field(primary_key=True)
+    start: datetime = Field(primary_key=True)
+    agent_id: int = Field(primary_key=True, sa_type=BigInteger)
+    # Empty for whole runs; else only what they used of this model.
+    model: str = Field(primary_key=True)
+    # See `services.production.counting.band_of`.
+    band: int = Field(primary_key=True)
+    runs: int = counter()
+    errors: int = counter()
+    priced: int = counter()
+    input_tokens: int = counter()
+    output_tokens: int = counter()
+    seconds: float = 0
+    cost: float = 0
+
+
+class Trace(SQLModel, table=True):
+    """A trace becomes a run once no span of it has come for `patience` seconds."""
+
+    __tablename__ = "traces"
+    __table_args__ = (Index(None, "due_at", postgresql_where=text("due_at IS NOT NULL")),)
+
+    environment_id: int = Field(primary_key=True, sa_type=BigInteger)
+    id: str = Field(primary_key=True)
+    patience: int
+    due_at: datetime | None = None
+    created_at: datetime = Field(default_factory=now, index=True)
+
+
+class TraceSpan(SQLModel, table=True):
+    __tablename__ = "trace_spans"
+
+    environment_id: int = Field(primary_key=True, sa_type=BigInteger)
+    trace_id: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    content: dict[str, Any] = json_field(dict)
+
+
+class Invocation(SQLModel, table=True):
+    """Exists while a run that we call is unfinished. Every step of the run locks this row first."""
+
+    __tablename__ = "invocations"
+
+    run_id: str = Field(primary_key=True)
+    version_id: int = Field(sa_type=BigInteger)
+    # The gateway token belongs to one attempt.
+    attempt: int = 0
+    # A request may be with the agent now. It is committed before the request is sent.
+    calling: bool = False
+    # Whether a request that was cut off may be sent again.
+    repeatable: bool = False
+    checked_at: datetime = Field(default_factory=now)

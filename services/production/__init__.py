@@ -1,0 +1,1 @@
+"""Production runs: invoked through us, reported, or built from traces."""

@@ -1,0 +1,100 @@
+"""Runs, errors, latency, tokens and cost in production."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import accumulate
+from typing import Any
+
+from sqlalchemy import Row
+
+from models.shapes.production import Grain, Latency, Measures, Metrics, MetricsQuery, NamedMeasures, TimedMeasures
+from models.tables.agents import Agent
+from models.tables.base import now
+from services.caller import Caller
+from services.database import sql
+from services.errors import Invalid
+from services.production.counting import UNTIMED, start_of
+from services.production.names import agent_names
+
+STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
+MOST_POINTS = 1000
+Bands = Sequence[Row[Any]]
+
+
+async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
+    grain, starts = _periods(query)
+    since, until = starts[0], starts[-1] + STEPS[grain]
+    agent_id = (await caller.find(Agent, query.agent)).id if query.agent else None
+
+    async def grouped(column: str) -> dict[Any, Bands]:
+        statement = f"""
+            SELECT {column} AS name, band, sum(runs)::bigint AS runs, sum(errors) AS errors, sum(priced) AS priced,
+                sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+                sum(seconds) AS seconds, sum(cost) AS cost
+            FROM metric_cells
+            WHERE environment_id = :environment AND grain = :grain AND start >= :since AND start < :until AND runs > 0
+                AND agent_id = coalesce(:agent, agent_id) AND model {"<>" if column == "model" else "="} ''
+            GROUP BY 1, band ORDER BY band
+        """
+        scope = {"environment": caller.environment_id, "grain": grain, "agent": agent_id}
+        groups = defaultdict(list)
+        for row in await sql(caller.db, statement, since=since, until=until, **scope):
+            groups[row.name].append(row)
+        return dict(groups)
+
+    total, agents = await grouped("environment_id"), await grouped("agent_id")
+    names, periods = await agent_names(caller.db, agents), await grouped("start")
+    return Metrics(
+        since=since,
+        until=until,
+        interval=grain,
+        total=Measures(**_measures(total.get(caller.environment_id, []))),
+        by_agent=_busiest_first({names[agent]: bands for agent, bands in agents.items()}),
+        by_model=_busiest_first(await grouped("model")),
+        series=[TimedMeasures(start=start, **_measures(periods.get(start, []))) for start in starts],
+    )
+
+
+def _periods(query: MetricsQuery) -> tuple[Grain, list[datetime]]:
+    until = query.until or now()
+    since = query.since or until - timedelta(days=1)
+    if since >= until:
+        raise Invalid("It must be earlier than `until`.", "since")
+    grain: Grain = query.interval or ("hour" if until - since <= timedelta(days=3) else "day")
+    first = start_of(since, grain)
+    count = -((first - until) // STEPS[grain])
+    if count > MOST_POINTS:
+        raise Invalid(f"A period may span at most {MOST_POINTS:,} {grain}s; ask for a shorter one.", "since")
+    return grain, [first + STEPS[grain] * index for index in range(count)]
+
+
+def _busiest_first(groups: dict[str, Bands]) -> list[NamedMeasures]:
+    named = [NamedMeasures(name=name, **_measures(bands)) for name, bands in groups.items()]
+    return sorted(named, key=lambda measures: (-measures.runs, measures.name))
+
+
+def _measures(bands: Bands) -> dict[str, Any]:
+    counted = ("runs", "errors", "input_tokens", "output_tokens")
+    counts = {name: int(sum(getattr(band, name) for band in bands)) for name in counted}
+    priced = int(sum(band.priced for band in bands))
+    return {
+        **counts,
+        "cost": round(sum(band.cost for band in bands), 10) if priced else None,
+        "unpriced": counts["runs"] - priced,
+        "latency": _latency([band for band in bands if band.band != UNTIMED]),
+    }
+
+
+def _latency(bands: Bands) -> Latency | None:
+    """A percentile is the mean of the band that holds its rank."""
+    if not bands:
+        return None
+    reached = list(accumulate(band.runs for band in bands))
+
+    def percentile(percent: int) -> float:
+        band = next(band for band, rank in zip(bands, reached, strict=True) if rank * 100 >= reached[-1] * percent)
+        return float(round(band.seconds / band.runs, 6))
+
+    mean = round(sum(band.seconds for band in bands) / reached[-1], 6)
+    return Latency(mean=mean, p50=percentile(50), p95=percentile(95), p99=percentile(99))

@@ -1,0 +1,67 @@
+"""Runs that the user's own process made, and tells us of afterwards."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+from models.shapes.production import Report, Reported, ReportedRun, ReportedToolCall
+from models.tables.base import now
+from models.tables.production import ProductionRun
+from services.caller import Caller
+from services.database import lock, sql
+from services.prices import Prices
+from services.production import finishing, names, storing, usage
+from services.secrets import hider
+
+
+async def report(caller: Caller, batch: Report) -> Reported:
+    """All of a batch is stored, or none. The first report of a run stands."""
+    db, environment_id = caller.db, caller.environment_id
+    ids = [names.run_id_for(environment_id, "reported", run.agent, run.id) for run in batch.runs]
+    await lock(db, f"arriving runs {environment_id}")
+    known = set((await sql(db, "SELECT id FROM production_runs WHERE id = ANY(:ids)", ids=ids)).scalars())
+    new: dict[str, ReportedRun] = {}
+    for run_id, run in zip(ids, batch.runs, strict=True):
+        if run_id not in known:
+            new.setdefault(run_id, run)
+    agents = await names.agent_ids(db, environment_id, (run.agent for run in new.values()))
+    prices = await usage.prices_of(db, environment_id)
+    rows = await asyncio.to_thread(
+        lambda: [_row(run_id, environment_id, agents[run.agent], run, prices) for run_id, run in new.items()]
+    )
+    await storing.insert_runs(db, rows)
+    calls = {run_id: [_call(call) for call in run.tool_calls] for run_id, run in new.items()}
+    await storing.insert_tool_calls(db, environment_id, calls)
+    await finishing.finished(db, environment_id, rows)
+    return Reported(ids=ids, stored=len(rows))
+
+
+def _call(call: ReportedToolCall) -> dict[str, Any]:
+    answer = {"result": call.result} if call.error is None else {"error": call.error}
+    return {"name": call.name, "arguments": call.arguments, **answer}
+
+
+def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:
+    took = timedelta(seconds=run.duration or 0)
+    started_at = run.started_at or now() - took
+    return ProductionRun(
+        id=run_id,
+        environment_id=environment_id,
+        agent_id=agent_id,
+        version=run.version,
+        capability=run.capability,
+        source="reported",
+        key=run.id,
+        session=run.session,
+        status="completed" if run.error is None else "failed",
+        started_at=started_at,
+        finished_at=started_at + took,
+        duration=run.duration,
+        usage=usage.by_model([vars(entry) for entry in run.usage], prices),
+        error_code=None if run.error is None else "reported",
+        input=run.input,
+        output=run.output,
+        error=run.error,
+        meta=run.metadata,
+        holds=[dict(hold) | {"item": hider(environment_id)(hold.item)} for hold in run.holds],
+    )

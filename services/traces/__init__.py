@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, from OTLP requests to production runs."""

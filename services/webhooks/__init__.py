@@ -1,0 +1,1 @@
+"""Webhooks: who listens, what they are owed, and how it is signed."""
