@@ -49,6 +49,16 @@ def upgrade() -> None:
         postgresql_where=sa.text("pair_key <> 0"),
     )
     op.create_table(
+        "invocations",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("version_id", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("calling", sa.Boolean(), nullable=False),
+        sa.Column("repeatable", sa.Boolean(), nullable=False),
+        sa.Column("checked_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("pk_invocations")),
+    )
+    op.create_table(
         "items",
         sa.Column("dataset_id", sa.BigInteger(), nullable=False),
         sa.Column("id", sa.BigInteger(), nullable=False),
@@ -78,6 +88,87 @@ def upgrade() -> None:
         sa.Column("waiting", sa.String(), nullable=True),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("experiment_id", "holder", name=op.f("pk_leases")),
+    )
+    op.create_table(
+        "memory",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("experiment_id", sa.String(), nullable=True),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=True),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_memory")),
+        sa.UniqueConstraint("owner", "key", name=op.f("uq_memory_owner_key")),
+    )
+    op.create_index(
+        op.f("ix_memory_experiment_id"),
+        "memory",
+        ["experiment_id"],
+        unique=False,
+        postgresql_where=sa.text("experiment_id IS NOT NULL"),
+    )
+    op.create_index(op.f("ix_memory_owner_id"), "memory", ["owner", "id"], unique=False)
+    op.create_table(
+        "metric_cells",
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("grain", sa.String(), nullable=False),
+        sa.Column("start", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("band", sa.Integer(), nullable=False),
+        sa.Column("runs", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("errors", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("priced", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.Column("cost", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "environment_id", "grain", "start", "agent_id", "model", "band", name=op.f("pk_metric_cells")
+        ),
+    )
+    op.create_table(
+        "production_runs",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("capability", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=True),
+        sa.Column("session", sa.String(), nullable=True),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("duration", sa.Float(), nullable=True),
+        sa.Column("usage", sa.Text(), nullable=False),
+        sa.Column("error_code", sa.String(), nullable=True),
+        sa.Column("input", sa.Text(), nullable=True),
+        sa.Column("output", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("meta", sa.Text(), nullable=True),
+        sa.Column("holds", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_production_runs")),
+    )
+    op.create_index(op.f("ix_production_runs_agent_id_number"), "production_runs", ["agent_id", "number"], unique=False)
+    op.create_index(
+        op.f("ix_production_runs_environment_id_number"), "production_runs", ["environment_id", "number"], unique=False
+    )
+    op.create_index(
+        op.f("ix_production_runs_session_agent_id_started_at"),
+        "production_runs",
+        ["session", "agent_id", "started_at"],
+        unique=False,
+        postgresql_where=sa.text("session IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_production_runs_status_environment_id_number"),
+        "production_runs",
+        ["status", "environment_id", "number"],
+        unique=False,
+        postgresql_where=sa.text("status <> 'completed'"),
     )
     op.create_table(
         "rate_limits",
@@ -123,6 +214,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "attempt", "number", name=op.f("pk_tool_calls")),
     )
     op.create_index(op.f("ix_tool_calls_created_at"), "tool_calls", ["created_at"], unique=False)
+    op.create_table(
+        "trace_spans",
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("trace_id", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("environment_id", "trace_id", "id", name=op.f("pk_trace_spans")),
+    )
+    op.create_table(
+        "traces",
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("patience", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("environment_id", "id", name=op.f("pk_traces")),
+    )
+    op.create_index(op.f("ix_traces_created_at"), "traces", ["created_at"], unique=False)
+    op.create_index(
+        op.f("ix_traces_due_at"), "traces", ["due_at"], unique=False, postgresql_where=sa.text("due_at IS NOT NULL")
+    )
     op.create_table(
         "workers",
         sa.Column("id", sa.String(), nullable=False),
@@ -176,6 +288,18 @@ def upgrade() -> None:
         sa.UniqueConstraint("environment_id", "name", name=op.f("uq_evaluators_environment_id_name")),
     )
     op.create_table(
+        "files",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("size", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("filename", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_files_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_files")),
+        sa.UniqueConstraint("environment_id", "sha256", name=op.f("uq_files_environment_id_sha256")),
+    )
+    op.create_table(
         "models",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -203,6 +327,19 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_tokens_environment_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
+    )
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("sealed_secret", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_webhooks_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhooks")),
+        sa.UniqueConstraint("environment_id", "name", name=op.f("uq_webhooks_environment_id_name")),
     )
     op.create_table(
         "agent_tests",
@@ -236,6 +373,41 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_agent_versions")),
         sa.UniqueConstraint("agent_id", "fingerprint", name=op.f("uq_agent_versions_agent_id_fingerprint")),
         sa.UniqueConstraint("agent_id", "number", name=op.f("uq_agent_versions_agent_id_number")),
+    )
+    op.create_table(
+        "collect_rules",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("capability", sa.String(), nullable=False),
+        sa.Column("when", sa.String(), nullable=False),
+        sa.Column("to", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_collect_rules_agent_id")),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("fk_collect_rules_dataset_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_collect_rules")),
+        sa.UniqueConstraint("dataset_id", name=op.f("uq_collect_rules_dataset_id")),
+    )
+    op.create_index(op.f("ix_collect_rules_agent_id"), "collect_rules", ["agent_id"], unique=False)
+    op.create_table(
+        "collected_runs",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("item_id", sa.BigInteger(), nullable=True),
+        sa.Column("content", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("fk_collected_runs_dataset_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_collected_runs")),
+        sa.UniqueConstraint("dataset_id", "run_id", name=op.f("uq_collected_runs_dataset_id_run_id")),
+    )
+    op.create_index(
+        op.f("ix_collected_runs_dataset_id_id"),
+        "collected_runs",
+        ["dataset_id", "id"],
+        unique=False,
+        postgresql_where=sa.text("status = 'candidate'"),
     )
     op.create_table(
         "conversations",
@@ -302,6 +474,14 @@ def upgrade() -> None:
         sa.UniqueConstraint("environment_id", "name", name=op.f("uq_evals_environment_id_name")),
     )
     op.create_table(
+        "file_chunks",
+        sa.Column("file_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], name=op.f("fk_file_chunks_file_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("file_id", "number", name=op.f("pk_file_chunks")),
+    )
+    op.create_table(
         "holds",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -338,6 +518,35 @@ def upgrade() -> None:
         sa.Column("sealed", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_tool_headers_agent_id")),
         sa.PrimaryKeyConstraint("agent_id", "tool", name=op.f("pk_tool_headers")),
+    )
+    op.create_table(
+        "webhook_deliveries",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("webhook_id", sa.BigInteger(), nullable=False),
+        sa.Column("message_id", sa.String(), nullable=False),
+        sa.Column("event", sa.String(), nullable=False),
+        sa.Column("body", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("attempts", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("last_attempt_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_result", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["webhook_id"], ["webhooks.id"], name=op.f("fk_webhook_deliveries_webhook_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhook_deliveries")),
+    )
+    op.create_index(op.f("ix_webhook_deliveries_created_at"), "webhook_deliveries", ["created_at"], unique=False)
+    op.create_index(
+        op.f("ix_webhook_deliveries_webhook_id_due_at"),
+        "webhook_deliveries",
+        ["webhook_id", "due_at"],
+        unique=False,
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_webhook_deliveries_webhook_id_id"), "webhook_deliveries", ["webhook_id", "id"], unique=False
     )
     op.create_table(
         "endpoints",
