@@ -11,7 +11,7 @@ from activities.contracts import Pack
 from activities.definition import HandOver, define
 from activities.station import Station, station_of
 from services.database import patiently
-from services.experiments import closing, spending, work
+from services.experiments import spending, work
 from services.experiments.work import Answered
 
 CHUNK = 250
@@ -74,6 +74,6 @@ async def _call_judges(station: Station, run: Answered) -> None:
     if activity.is_worker_shutdown():
         return
     if station.stop_reason in spending.OUT_OF_MONEY:
-        station.panel.skip_calls(run, f"Not judged. {closing.STOP_REASONS[station.stop_reason]}")
+        station.panel.skip_calls(run, f"Not judged. {STOP_REASONS[station.stop_reason]}")
     usage = await station.panel.make_calls(run)
     await station.verdicts.submit(station.panel.verdict(run, usage))

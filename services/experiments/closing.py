@@ -6,16 +6,10 @@ from services.caller import Caller
 from services.database import Session, sql, transaction
 from services.errors import Forbidden
 from services.experiments import indexes, orchestration, recording
-from services.experiments.results import Failure
+from services.experiments.results import STOP_REASONS, Failure
 from services.experiments.summary import summarize
+from services.webhooks.experiments import announce_end
 
-STOP_REASONS = {
-    "cancelled": "The experiment was cancelled.",
-    "max_cost": "The experiment reached its max_cost.",
-    "cost_unknown": "A call's cost is unknown, so max_cost cannot be kept: report usage, and give its model prices.",
-    "settled": "The comparison with the baseline was settled early.",
-    "failed": "The experiment's workflow failed; the worker's log says why.",
-}
 LOST = Failure("lost", "platform", "This run's workflow failed or was ended in Temporal; the worker's log may say why.")
 
 
@@ -46,6 +40,7 @@ async def close(db: Session, experiment_id: str, status: str) -> Experiment:
     experiment.partial |= cut_short
     experiment.summary, experiment.finished_at = summary.model_dump(), now()
     await indexes.store(db, experiment)
+    await announce_end(db, experiment)
     return experiment
 
 

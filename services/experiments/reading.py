@@ -18,7 +18,7 @@ from services.caller import Caller, read_page
 from services.database import Session
 from services.errors import Conflict, Forbidden, NotFound
 from services.experiments import leases, overrides, planning, recording
-from services.experiments.closing import STOP_REASONS
+from services.experiments.results import STOP_REASONS
 from services.experiments.summary import summary_of
 
 

@@ -11,6 +11,14 @@ from scoring.scores import Score, name_scores, outcome_of
 Scores = dict[str, list[Score]]
 Usage = list[dict[str, Any]]
 
+STOP_REASONS = {
+    "cancelled": "The experiment was cancelled.",
+    "max_cost": "The experiment reached its max_cost.",
+    "cost_unknown": "A call's cost is unknown, so max_cost cannot be kept: report usage, and give its model prices.",
+    "settled": "The comparison with the baseline was settled early.",
+    "failed": "The experiment's workflow failed; the worker's log says why.",
+}
+
 
 @dataclass
 class Failure:

@@ -8,7 +8,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.production.support import decide, deliveries, invoke, report, run
 from tests.production.test_invoking import asks_first
+from tests.support.api import numbered
 from tests.support.server import eventually
+from tests.support.stand_ins import echo
 
 
 def verified(receiver, secret, index=-1):
@@ -71,3 +73,24 @@ def test_only_admins_see_or_set_webhooks(api, serve):
     member = api.as_role("member")
     member.refused(403, "POST", "/webhooks", {"name": "hook", "url": serve(lambda event: {}).url})
     member.refused(403, "GET", "/webhooks")
+
+
+def test_experiments_are_told_only_to_those_who_ask(api, serve):
+    receiver = serve(lambda event: {})
+    api.post("/webhooks", name="usual", url=receiver.url)
+    for name in ("finished", "regressed"):
+        api.post("/webhooks", name=name, url=receiver.url, events=[f"experiment.{name}"])
+    api.add_eval(serve(echo).url, numbered(10))
+    api.add_version(serve(lambda call: {"output": "wrong"}).url)
+
+    first, same, worse = api.run(), api.run(), api.run(version=2)
+
+    told = [each["payload"]["data"] for each in deliveries(api, "finished", 3)]
+    assert [(data["id"], data["comparison"] and data["comparison"]["verdict"]) for data in told] == [
+        (first["id"], None),
+        (same["id"], "undecided"),
+        (worse["id"], "worse"),
+    ]
+    [regression] = (each["payload"]["data"] for each in deliveries(api, "regressed", 1))
+    assert (regression["eval"], regression["version"], regression["comparison"]["broken"]) == ("answers", 2, 10)
+    assert api.every("/webhooks/usual/deliveries") == []
