@@ -25,9 +25,11 @@ from runtime import logs, temporal
 from services import presence
 from services.database import patiently, transaction
 from services.experiments.upkeep import look_after_experiments
+from services.schedules import restore_timers
 from services.schema import migrate
 
 UPKEEP_SECONDS = 2
+TIMER_CHECK_SECONDS = 600
 DRAIN = timedelta(seconds=8)
 log = logging.getLogger("worker")
 
@@ -97,6 +99,7 @@ async def _serve(role: str) -> None:
         if role == "engine":
             chores.append((UPKEEP_SECONDS, look_after_experiments))
             chores += PRODUCTION_CHORES
+            chores.append((TIMER_CHECK_SECONDS, restore_timers))
         running = [asyncio.create_task(_every(*chore)) for chore in chores]
         await stop.wait()
         start_no_more_calls()

@@ -8,6 +8,7 @@ MODEL_QUEUE = "shipworthy-models"
 EXPERIMENT_WORKFLOW = "ExperimentWorkflow"
 PACK_WORKFLOW = "RunWorkflow"
 INVOKE_WORKFLOW = "InvokeWorkflow"
+SCHEDULED_WORKFLOW = "ScheduledWorkflow"
 CANCEL_SIGNAL = "cancel"
 DECIDED_SIGNAL = "decided"
 
@@ -17,6 +18,7 @@ INVOKE_AGENT = "invoke_agent"
 JUDGE = "judge"
 ABANDON = "abandon"
 FINISH = "finish"
+TAKE_TURN = "take_turn"
 
 
 def run_id(experiment_id: str, seq: int) -> str:
@@ -83,3 +85,10 @@ class PackResult:
 class Ending:
     experiment_id: str
     status: str
+
+
+@dataclass
+class Turn:
+    schedule_id: int
+    # When it was due, in seconds since 1970.
+    due: float

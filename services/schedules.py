@@ -1,0 +1,138 @@
+"""Scheduled re-runs of an eval."""
+
+import asyncio
+from datetime import datetime
+
+from sqlmodel import col, select
+
+from activities.contracts import Turn
+from models.shapes.base import Page, Paging
+from models.shapes.experiments import NewExperiment
+from models.shapes.schedules import NewSchedule, ScheduleChange, ScheduleView
+from models.tables.agents import Agent
+from models.tables.evals import Eval
+from models.tables.experiments import Experiment
+from models.tables.schedules import Schedule
+from services import timers, versions
+from services.caller import Caller, read_page
+from services.database import Session, after_commit, transaction
+from services.errors import Conflict, Refusal
+from services.experiments import starting
+
+# Seconds by which Temporal's clock may differ from ours.
+CLOCK_SLACK = 20
+
+
+async def view(db: Session, schedule: Schedule) -> ScheduleView:
+    return await _view(db, schedule, await timers.next_turn(schedule))
+
+
+async def _view(db: Session, schedule: Schedule, next_run: datetime | None) -> ScheduleView:
+    last = await _last_experiment(db, schedule)
+    return ScheduleView(
+        **schedule.model_dump(),
+        eval=(await db.get_one(Eval, schedule.eval_id)).name,
+        next_run=next_run,
+        last_experiment=last.id if last else None,
+    )
+
+
+async def _last_experiment(db: Session, schedule: Schedule) -> Experiment | None:
+    query = select(Experiment).where(Experiment.eval_id == schedule.eval_id, Experiment.schedule_id == schedule.id)
+    query = query.where(col(Experiment.source_id).is_(None))
+    return (await db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
+
+
+async def list_schedules(caller: Caller, paging: Paging, of_eval: str | None = None) -> Page[ScheduleView]:
+    query = caller.own(Schedule)
+    if of_eval is not None:
+        query = query.where(Schedule.eval_id == (await caller.find(Eval, of_eval)).id)
+    rows, cursor = await read_page(caller.db, query, Schedule.id, paging)
+    turns = await asyncio.gather(*map(timers.next_turn, rows))
+    return Page(items=[await _view(caller.db, *each) for each in zip(rows, turns, strict=True)], next=cursor)
+
+
+async def create_schedule(caller: Caller, request: NewSchedule) -> Schedule:
+    row = await caller.find(Eval, request.eval, field="eval")
+    await _check_options(caller.db, row, request.options)
+    schedule = await caller.create(
+        Schedule,
+        request.name,
+        eval_id=row.id,
+        cron=request.cron,
+        time_zone=request.time_zone,
+        options=request.options.model_dump(exclude_unset=True),
+        created_by=caller.name,
+    )
+    await timers.set_timer(schedule)
+    return schedule
+
+
+async def _check_options(db: Session, row: Eval, options: NewExperiment) -> None:
+    version = await versions.runnable_version(db, await db.get_one(Agent, row.agent_id), options.version)
+    versions.overridden(version.config, versions.changes_in(options.override))
+
+
+async def change_schedule(caller: Caller, name: str, change: ScheduleChange) -> Schedule:
+    schedule = await caller.find(Schedule, name, locked=True)
+    if "options" in change.model_fields_set:
+        await _check_options(caller.db, await caller.db.get_one(Eval, schedule.eval_id), change.options)
+    schedule.sqlmodel_update(change.model_dump(exclude_unset=True))
+    await timers.set_timer(schedule)
+    return schedule
+
+
+async def set_paused(caller: Caller, name: str, paused: bool) -> Schedule:
+    schedule = await caller.find(Schedule, name, locked=True)
+    schedule.paused = paused
+    await timers.set_timer(schedule)
+    return schedule
+
+
+async def delete_schedule(caller: Caller, name: str) -> None:
+    """Its experiments stay."""
+    schedule = await caller.find(Schedule, name, locked=True)
+    await caller.db.delete(schedule)
+    after_commit(caller.db, lambda: timers.try_to_remove(schedule.id))
+
+
+async def run_now(caller: Caller, name: str) -> Experiment:
+    return await _start(caller, await caller.find(Schedule, name, locked=True), None)
+
+
+async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experiment:
+    """The schedule's row must be locked, which is what keeps two of its experiments from overlapping."""
+    last = await _last_experiment(caller.db, schedule)
+    if last is not None and last.status == "running" and (key is None or key != last.idempotency_key):
+        raise Conflict(f"The schedule's last experiment, {last.id}, is still running.")
+    name = (await caller.db.get_one(Eval, schedule.eval_id)).name
+    experiment = await starting.start_eval(caller, name, NewExperiment(**schedule.options), key, schedule.id)
+    schedule.problem = None
+    return experiment
+
+
+async def take_turn(db: Session, turn: Turn, key: str) -> None:
+    """Start the experiment of one turn of the timer. Safe to repeat."""
+    schedule = await db.get(Schedule, turn.schedule_id, with_for_update=True)
+    if schedule is None:
+        after_commit(db, lambda: timers.try_to_remove(turn.schedule_id))
+    elif not schedule.paused and not await _is_served(db, schedule, turn):
+        caller = Caller(db, schedule.environment_id, "member", f"schedule {schedule.name}")
+        try:
+            await _start(caller, schedule, key)
+        except Refusal as refusal:
+            schedule.problem = str(refusal)
+
+
+async def _is_served(db: Session, schedule: Schedule, turn: Turn) -> bool:
+    """Whether an experiment began after this turn was due. That makes one run of all the turns missed in downtime."""
+    last = await _last_experiment(db, schedule)
+    return last is not None and last.created_at.timestamp() > turn.due + CLOCK_SLACK
+
+
+async def restore_timers() -> None:
+    """For a Temporal that lacks them, as after a move to another cluster."""
+    async with transaction() as db:
+        active = (await db.exec(select(Schedule).where(~col(Schedule.paused)))).all()
+    for schedule in active:
+        await timers.create_if_missing(schedule)
