@@ -656,6 +656,24 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_proposals_agent_id"), "proposals", ["agent_id"], unique=False)
     op.create_table(
+        "schedules",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("eval_id", sa.BigInteger(), nullable=False),
+        sa.Column("cron", sa.String(), nullable=False),
+        sa.Column("time_zone", sa.String(), nullable=False),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("options", sa.Text(), nullable=False),
+        sa.Column("created_by", sa.String(), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_schedules_environment_id")),
+        sa.ForeignKeyConstraint(["eval_id"], ["evals.id"], name=op.f("fk_schedules_eval_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_schedules")),
+        sa.UniqueConstraint("environment_id", "name", name=op.f("uq_schedules_environment_id_name")),
+    )
+    op.create_table(
         "comparisons",
         sa.Column("experiment_id", sa.String(), nullable=False),
         sa.Column("baseline_id", sa.String(), nullable=False),
