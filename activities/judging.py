@@ -12,6 +12,7 @@ from activities.definition import HandOver, define
 from activities.station import Station, station_of
 from services.database import patiently
 from services.experiments import spending, work
+from services.experiments.results import STOP_REASONS
 from services.experiments.work import Answered
 
 CHUNK = 250
