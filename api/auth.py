@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from api import cookies
 from services import access
+from services.accounts import sessions
 from services.caller import Caller
 from services.database import Session, transaction
 from services.errors import Forbidden, Unauthenticated
@@ -22,10 +24,21 @@ Database = Annotated[Session, Depends(_transaction, scope="function")]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-async def _caller(db: Database, bearer: Bearer) -> Caller:
-    if bearer is None:
-        raise Unauthenticated("Send a token in the header `Authorization: Bearer ...`.")
-    return await access.authenticate(db, bearer.credentials)
+async def _visitor(request: Request, db: Database) -> sessions.Visitor:
+    await cookies.refuse_forgery(request)
+    return await sessions.visitor(db, cookies.read(request))
+
+
+SignedIn = Annotated[sessions.Visitor, Depends(_visitor)]
+
+
+async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
+    """A token names its environment. A browser's session may have several, so it sends `?environment=`."""
+    if bearer is not None:
+        return await access.authenticate(db, bearer.credentials)
+    if environment := request.query_params.get("environment"):
+        return (await _visitor(request, db)).caller(db, environment)
+    raise Unauthenticated("Send a token in the header `Authorization: Bearer ...`.")
 
 
 Reader = Annotated[Caller, Depends(_caller)]

@@ -15,8 +15,10 @@ from models.discovery import modules_in
 from runtime import logs
 from runtime.settings import settings
 from services import access
+from services.accounts import links
 from services.database import patiently
 from services.schema import migrate
+from web import site
 
 PREFIX = "/api/v1"
 
@@ -25,6 +27,7 @@ PREFIX = "/api/v1"
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
     await migrate()
     await patiently(lambda db: access.ensure_first_token(db, settings().home / "token"))
+    await patiently(links.offer_first_admin)
     gc.freeze()
     yield
 
@@ -38,6 +41,7 @@ def create_app() -> FastAPI:
     for module in modules_in("api.routers"):
         app.include_router(module.router, prefix=PREFIX, responses=refusals)
     app.include_router(traces.router, prefix="/v1", include_in_schema=False)
+    site.install(app)
     return app
 
 

@@ -24,6 +24,7 @@ class Caller:
     environment_id: int
     role: str
     name: str
+    account_id: int | None = None
 
     def own(self, table: type[OwnedRow]) -> SelectOfScalar[OwnedRow]:
         """The start of every query on an owned table."""

@@ -7,6 +7,7 @@ from models.shapes.access import CreatedEnvironment, Identity, IssuedToken, NewE
 from models.shapes.base import Page
 from models.tables.access import Token
 from services import access
+from services.accounts import people
 from services.caller import page_of
 
 router = make_router("Access")
@@ -35,4 +36,6 @@ async def revoke_token(caller: Admin, token_id: PathId) -> TokenView:
 @router.post("/environments", status_code=201)
 async def create_environment(caller: Admin, body: NewEnvironment) -> CreatedEnvironment:
     """For admins of the `default` environment. The new one shares nothing with it."""
-    return await access.create_environment(caller, body.name)
+    created = await access.create_environment(caller, body.name)
+    await people.admit_founder(caller, body.name)
+    return created

@@ -1,0 +1,57 @@
+"""People, their roles, and the ways in which a browser signs in."""
+
+from datetime import datetime
+
+from sqlalchemy import UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from models.tables.base import Owned, Record, reference
+
+
+class Account(Record, table=True):
+    __tablename__ = "accounts"
+
+    email: str = Field(unique=True)
+    name: str
+    password_hash: str
+
+
+class Membership(Owned, table=True):
+    __tablename__ = "memberships"
+    __table_args__ = (UniqueConstraint("account_id", "environment_id"),)
+
+    account_id: int = reference("accounts")
+    role: str
+
+
+class BrowserSession(Record, table=True):
+    """Belongs to an account or, when a sign-in link opened it, to the token that asked for the link."""
+
+    __tablename__ = "browser_sessions"
+
+    digest: str = Field(unique=True)
+    account_id: int | None = reference("accounts", default=None, index=True)
+    token_id: int | None = reference("tokens", default=None)
+    expires_at: datetime
+
+
+class Link(Owned, table=True):
+    """Works once: the row goes when the link is used."""
+
+    __tablename__ = "links"
+
+    digest: str = Field(unique=True)
+    kind: str
+    name: str = ""
+    role: str = "admin"
+    account_id: int | None = reference("accounts", default=None)
+    token_id: int | None = reference("tokens", default=None)
+    expires_at: datetime
+
+
+class PasswordAttempts(SQLModel, table=True):
+    __tablename__ = "password_attempts"
+
+    key: str = Field(primary_key=True)
+    count: int
+    since: datetime = Field(index=True)

@@ -1,0 +1,1 @@
+"""People, and how their browsers sign in."""

@@ -1,0 +1,91 @@
+"""A browser tab that minds its console and its accessibility."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from axe_playwright_python.sync_playwright import Axe
+
+AXE = Axe()
+# Chromium logs every refusal of the API, and tests provoke those on purpose.
+REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 4\d\d")
+
+
+def launch(playwright):
+    """The system's Chromium or, without one, the one that `playwright install chromium` fetched."""
+    return playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
+
+
+class Tab:
+    def __init__(self, browser, url):
+        self.url, self.base, self.errors = url, url, []
+        self.context = browser.new_context(viewport={"width": 1280, "height": 800})
+        self.context.set_default_timeout(20_000)
+        self.page = self.context.new_page()
+        self.page.on("console", self._logged)
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+
+    def _logged(self, message):
+        is_refusal = REFUSAL.match(message.text) and "/static/" not in message.location["url"]
+        if message.type == "error" and not is_refusal:
+            self.errors.append(f"{self.page.url}: {message.text}")
+
+    def sign_in(self, admin, role="admin"):
+        """As a token, or as a new person in another role."""
+        self.base = f"{self.url}/e/{quote(admin.get('/me')['environment'])}"
+        if role == "admin":
+            route, link, more = "link", admin.post("/sign-in-links"), {}
+        else:
+            route, link = "join", admin.post("/invitations", name=role, role=role)
+            more = {"email": f"{role}-{os.urandom(4).hex()}@example.com", "password": "a long password"}
+        body = {"link": urlsplit(link["url"]).path.rpartition("/")[2], **more}
+        reply = self.context.request.post(
+            f"{self.url}/api/v1/session/{route}", data=body, headers={"X-Requested-With": "x"}
+        )
+        assert reply.ok, reply.text()
+        return self
+
+    def go(self, path, status=200):
+        """Open a page of the environment, and check it."""
+        response = self.page.goto(self.base + path)
+        assert response.status == status, f"{path}: {response.status}"
+        self.check(path)
+        return self.page
+
+    def check(self, name=""):
+        self.page.wait_for_load_state()
+        if folder := os.environ.get("SCREENSHOTS"):
+            self._photograph(
+                Path(folder), re.sub(r"\W+", "-", name or self.page.url.removeprefix(self.base)).strip("-")
+            )
+        found = AXE.run(self.page).response["violations"]
+        serious = [each for each in found if each["impact"] in ("serious", "critical")]
+        assert not [(each["id"], [node["html"] for node in each["nodes"][:3]]) for each in serious], self.page.url
+
+    def _photograph(self, folder, name):
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("::test_")[2][:16]
+        for scheme in ("dark", "light"):
+            self.page.emulate_media(color_scheme=scheme)
+            self.page.screenshot(path=folder / scheme / f"{test}-{name}.png")
+
+    def press(self, name, within=None):
+        """Click the visible button or link of this name; in an open dialog, that dialog's."""
+        dialogs = self.page.locator("dialog[open]")
+        scope = within or (dialogs.last if dialogs.count() else self.page.locator("main"))
+        scope.get_by_role("button", name=name, exact=True).or_(
+            scope.get_by_role("link", name=name, exact=True)
+        ).first.click()
+
+    def submit(self, name, within=None):
+        """Press a button, and wait for the page that follows."""
+        with self.page.expect_navigation():
+            self.press(name, within)
+
+    def field(self, label):
+        return self.page.get_by_label(re.compile(rf"^\s*{re.escape(label)}")).locator("visible=true")
+
+    def close(self):
+        self.context.close()
+        assert not self.errors

@@ -1,0 +1,130 @@
+"""How values read on a page. Each function is a template filter; an unknown value shows as a dash."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+UNKNOWN = "–"
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump() if isinstance(value, BaseModel) else str(value)
+
+
+def as_json(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else as_json(value)
+
+
+def editable(value: Any) -> str:
+    """For a field of the kind `loose`: text that the page reads back as exactly this value."""
+    if value is None:
+        return ""
+    if not isinstance(value, str) or not value or not value.replace("\n", "").replace("\t", "").isprintable():
+        return as_json(value)
+    try:
+        json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+    return as_json(value)
+
+
+def brief(value: Any, length: int = 160) -> str:
+    """One short line. An object of one field shows that field alone."""
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, dict) and value:
+        fields = [(name, brief(field, length)) for name, field in list(value.items())[:8]]
+        text = fields[0][1] if len(fields) == 1 else " · ".join(f"{name}: {field}" for name, field in fields)
+    else:
+        text = value if isinstance(value, str) else as_json(value, None)
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100% from something that is not."""
+    if share is None:
+        return UNKNOWN
+    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return f"{shown * 100:.1f}".removesuffix(".0") + "%"
+
+
+def share_of(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def points(difference: float | None) -> str:
+    if difference is None:
+        return UNKNOWN
+    return f"{difference * 100:+.1f}".removesuffix(".0").replace("-", "−") if difference else "0"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return UNKNOWN
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:,.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return UNKNOWN
+    for unit, size in (("h", 3_600_000), ("min", 60_000), ("s", 1000)):
+        if milliseconds >= size:
+            return f"{milliseconds / size:.1f} {unit}"
+    return f"{milliseconds:.0f} ms"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    if abs(seconds) >= 30 * 86400:
+        return f"{moment.day} {moment:%b %Y}"
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if count := int(abs(seconds) / size + 0.01):
+            return f"{count} {unit} ago" if seconds > 0 else f"in {count} {unit}"
+    return "just now"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def segment(name: object) -> str:
+    """A name as one part of a path."""
+    return quote(str(name), safe="")
+
+
+_ALL = (
+    as_json,
+    as_text,
+    editable,
+    brief,
+    number,
+    plural,
+    percent,
+    share_of,
+    points,
+    money,
+    duration,
+    ago,
+    words,
+    segment,
+)
+FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}

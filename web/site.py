@@ -1,0 +1,32 @@
+"""Mounts the pages and their static files."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from models.discovery import modules_in
+from services.errors import NotFound
+from web.visits import Visit, page_router
+
+
+class _Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        """Browsers ask again each time, so that an upgrade never meets a stale script."""
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+async def _missing(visit: Visit) -> Response:
+    raise NotFound("There is no page at this address.")
+
+
+def install(app: FastAPI) -> None:
+    app.mount("/static", _Assets(directory=Path(__file__).parent / "static"))
+    for module in modules_in("web.pages"):
+        app.include_router(module.router)
+    last = page_router()
+    last.get("/{rest:path}")(_missing)
+    app.include_router(last)

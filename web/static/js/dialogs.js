@@ -1,0 +1,56 @@
+// Dialogs, and the drawer, whose address can be shared.
+import { announce, fetchPage, on } from "./dom.js";
+
+function show(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  dialog.querySelector("form :is(input:not([type=hidden]), select, textarea):not(.drawer *)")?.focus();
+  announce(dialog);
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+}
+
+export async function ask(question, yes) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("p").textContent = question;
+  Object.assign(dialog.querySelector("[value=yes]"), { textContent: yes ?? "", hidden: !yes });
+  return (await show(dialog)) === "yes";
+}
+
+export function tell(message) {
+  return ask(message);
+}
+
+export function reveal(secret) {
+  document.getElementById("revealed").value = secret;
+  return show(document.getElementById("reveal"));
+}
+
+async function showDrawer() {
+  const drawer = document.getElementById("open-drawer");
+  if (!drawer) return;
+  await show(drawer);
+  if (drawer.isConnected) history.replaceState(null, "", drawer.dataset.back);
+}
+
+async function loadDrawer(url) {
+  try {
+    const page = await fetchPage(url);
+    document.getElementById("drawer").replaceWith(page.getElementById("drawer"));
+    history.replaceState(null, "", url);
+    showDrawer();
+  } catch {
+    location.assign(url);
+  }
+}
+
+on("click", "[data-opens]", (button) => show(document.getElementById(button.dataset.opens)));
+on("click", "[data-closes]", (button) => button.closest("dialog").close());
+on("click", "a[data-drawer]", (link, event) => {
+  if (event.metaKey || event.ctrlKey || event.shiftKey) return;
+  event.preventDefault();
+  loadDrawer(link.href);
+});
+on("mousedown", ".drawer", (drawer, event) => {
+  if (event.target === drawer && event.clientX < drawer.getBoundingClientRect().left) drawer.close();
+});
+showDrawer();

@@ -1,0 +1,36 @@
+// Small helpers over the DOM.
+
+/** Handles an event on whatever matches `selector`, now or later. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const target = event.target.closest?.(selector);
+    if (target) handle(target, event);
+  });
+}
+
+/** Children that are strings become text, never markup. */
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export async function fetchPage(url) {
+  const response = await fetch(url);
+  if (!response.ok || response.redirected) throw new Error(`${url} answered ${response.status}`);
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+/** Tells the other modules that `parent` has new content. */
+export function announce(parent) {
+  parent.dispatchEvent(new Event("page:changed", { bubbles: true }));
+}
+
+let toastTimer;
+
+export function toast(message) {
+  const box = document.getElementById("toast");
+  box.textContent = message;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => box.replaceChildren(), 4000);
+}

@@ -1,0 +1,31 @@
+// JSON that keeps every number as it was written. JavaScript would round a 19-digit id.
+
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) => {
+    if (typeof value !== "number") return value;
+    if (context) return String(value) === context.source ? value : JSON.rawJSON(context.source);
+    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+    throw new RangeError("This browser is too old to keep such a long number exact. Please update it.");
+  });
+}
+
+/** JSON if the text is JSON, and else the text itself. */
+export function parseLoosely(text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) return text;
+    throw error;
+  }
+}
+
+/** Text that `parseLoosely` reads back as exactly this value. */
+export function editable(value) {
+  if (value === undefined || value === null) return "";
+  const isPlain = typeof value === "string" && value && !/[\0\r]|\p{Surrogate}/u.test(value);
+  return isPlain && parseLoosely(value) === value ? value : JSON.stringify(value);
+}
+
+export function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+}

@@ -1,0 +1,107 @@
+"""A request for a page: who asks, in which environment, and how a refusal is shown."""
+
+import re
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from sqlalchemy.exc import DataError
+
+from api.auth import Database, SignedIn
+from models.shapes.base import Paging
+from services.accounts.sessions import Visitor
+from services.caller import Caller
+from services.database import OUTAGES
+from services.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unavailable
+from web.rendering import render
+
+PAGE_SIZE = 50
+# For choices in a form, where there is no next page.
+EVERYTHING = Paging(1000)
+ROLES_THAT_MAY = {"run": ("builder", "member", "admin"), "edit": ("member", "admin"), "admin": ("admin",)}
+
+PathId = Annotated[int, Path(ge=0, lt=2**31)]
+QueryId = Annotated[int | None, Query(ge=0, lt=2**31)]
+
+
+def address(*parts: object, **query: object) -> str:
+    path = "".join(f"/{quote(str(part), safe='')}" for part in parts)
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+@dataclass(frozen=True)
+class PageVisit:
+    request: Request
+    visitor: Visitor
+    environment: str
+    caller: Caller
+
+    @property
+    def paging(self) -> Paging:
+        cursor = self.request.query_params.get("cursor", "")
+        return Paging(PAGE_SIZE, int(cursor) if re.fullmatch("[0-9]{1,18}", cursor) else None)
+
+    def can(self, action: str) -> bool:
+        """Only decides what is shown. The API decides what is allowed."""
+        return self.caller.role in ROLES_THAT_MAY[action]
+
+    def require(self, action: str) -> None:
+        if not self.can(action):
+            raise Forbidden(f"This page needs the role {' or '.join(ROLES_THAT_MAY[action])}.")
+
+    def url(self, *parts: object, **query: object) -> str:
+        return address("e", self.environment, *parts, **query)
+
+    def download(self, *parts: object, **query: object) -> str:
+        return address("api", "v1", *parts, **query, environment=self.environment)
+
+    def here(self, **changes: object) -> str:
+        """This page with its query changed; `None` removes a parameter."""
+        return quote(self.request.scope["path"]) + address(**{**self.request.query_params, **changes})
+
+    def render(self, template: str, /, **values: Any) -> Response:
+        return render(self.request, template, self, values)
+
+
+async def _visit(request: Request, db: Database, visitor: SignedIn, environment: str) -> PageVisit:
+    request.state.visit = visit = PageVisit(request, visitor, environment, visitor.caller(db, environment))
+    return visit
+
+
+Visit = Annotated[PageVisit, Depends(_visit)]
+
+
+def _refused(request: Request, refusal: Refusal) -> Response:
+    if isinstance(refusal, Unauthenticated):
+        wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
+        return RedirectResponse(address("sign-in", next=None if wanted == "/" else wanted), 303)
+    visit = getattr(request.state, "visit", None)
+    return render(request, "refused.html", visit, {"refusal": refusal}, refusal.status)
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def page(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Refusal as refusal:
+                return _refused(request, refusal)
+            except (RequestValidationError, DataError):
+                return _refused(request, NotFound("There is no page at this address."))
+            except OUTAGES:
+                return _refused(request, Unavailable("The database is not available. Try again shortly."))
+
+        return page
+
+
+def page_router(prefix: str = "", *, in_environment: bool = True) -> APIRouter:
+    root = "/e/{environment}" if in_environment else ""
+    return APIRouter(prefix=root + prefix, route_class=_PageRoute, include_in_schema=False)
