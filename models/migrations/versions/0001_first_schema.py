@@ -9,6 +9,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "accounts",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("email", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("password_hash", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_accounts")),
+        sa.UniqueConstraint("email", name=op.f("uq_accounts_email")),
+    )
+    op.create_table(
         "checkpoints",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -128,6 +138,14 @@ def upgrade() -> None:
             "environment_id", "grain", "start", "agent_id", "model", "band", name=op.f("pk_metric_cells")
         ),
     )
+    op.create_table(
+        "password_attempts",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_password_attempts")),
+    )
+    op.create_index(op.f("ix_password_attempts_since"), "password_attempts", ["since"], unique=False)
     op.create_table(
         "production_runs",
         sa.Column("id", sa.String(), nullable=False),
@@ -300,6 +318,18 @@ def upgrade() -> None:
         sa.UniqueConstraint("environment_id", "sha256", name=op.f("uq_files_environment_id_sha256")),
     )
     op.create_table(
+        "memberships",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("account_id", sa.BigInteger(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["account_id"], ["accounts.id"], name=op.f("fk_memberships_account_id")),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_memberships_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_memberships")),
+        sa.UniqueConstraint("account_id", "environment_id", name=op.f("uq_memberships_account_id_environment_id")),
+    )
+    op.create_table(
         "models",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -374,6 +404,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("agent_id", "fingerprint", name=op.f("uq_agent_versions_agent_id_fingerprint")),
         sa.UniqueConstraint("agent_id", "number", name=op.f("uq_agent_versions_agent_id_number")),
     )
+    op.create_table(
+        "browser_sessions",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("account_id", sa.BigInteger(), nullable=True),
+        sa.Column("token_id", sa.BigInteger(), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["account_id"], ["accounts.id"], name=op.f("fk_browser_sessions_account_id")),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name=op.f("fk_browser_sessions_token_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_browser_sessions")),
+        sa.UniqueConstraint("digest", name=op.f("uq_browser_sessions_digest")),
+    )
+    op.create_index(op.f("ix_browser_sessions_account_id"), "browser_sessions", ["account_id"], unique=False)
     op.create_table(
         "collect_rules",
         sa.Column("id", sa.BigInteger(), nullable=False),
@@ -511,6 +555,24 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_holds_experiment_id"), "holds", ["experiment_id"], unique=False)
     op.create_index(op.f("ix_holds_run_id"), "holds", ["run_id"], unique=False)
+    op.create_table(
+        "links",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("environment_id", sa.BigInteger(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("account_id", sa.BigInteger(), nullable=True),
+        sa.Column("token_id", sa.BigInteger(), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["account_id"], ["accounts.id"], name=op.f("fk_links_account_id")),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_links_environment_id")),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name=op.f("fk_links_token_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_links")),
+        sa.UniqueConstraint("digest", name=op.f("uq_links_digest")),
+    )
     op.create_table(
         "tool_headers",
         sa.Column("agent_id", sa.BigInteger(), nullable=False),
