@@ -22,7 +22,7 @@ from activities.definition import ACTIVITIES
 from activities.station import start_no_more_calls
 from models.discovery import modules_in
 from runtime import logs, temporal
-from services import presence
+from services import presence, retention
 from services.database import patiently, transaction
 from services.experiments.upkeep import look_after_experiments
 from services.schedules import restore_timers
@@ -100,6 +100,7 @@ async def _serve(role: str) -> None:
             chores.append((UPKEEP_SECONDS, look_after_experiments))
             chores += PRODUCTION_CHORES
             chores.append((TIMER_CHECK_SECONDS, restore_timers))
+            chores.append((TIMER_CHECK_SECONDS, retention.ensure_schedule))
         running = [asyncio.create_task(_every(*chore)) for chore in chores]
         await stop.wait()
         start_no_more_calls()

@@ -10,13 +10,16 @@ from temporalio import activity
 from activities import contracts
 from activities.contracts import Pack, PackResult
 from activities.definition import HandOver, define
+from activities.dialogue import Dialogue
 from activities.slots import Halted, Place
 from activities.station import Station, station_of
 from models.shapes.datasets import ItemContent
+from services.agent_tests import scenario
 from services.database import Session, patiently
-from services.experiments import closing, recording, work
+from services.experiments import closing, pausing, recording, work
 from services.experiments.results import Answer, answer_row
-from services.gateway import tokens
+from services.gateway import journal, tokens
+from services.secrets import hider
 
 # Runs are claimed and their items loaded this many at a time, so a waiting pack holds no content.
 CHUNK = 250
@@ -38,9 +41,13 @@ class _Answering:
         # Claimed runs whose answers are not stored yet.
         self._owed: set[int] = set()
         self._superseded = False
+        self._of_tests = self._experiment.kind == scenario.KIND
 
     async def run(self) -> PackResult:
         station, pack, dispatched = self._station, self._pack, False
+        seqs = range(pack.first, pack.end)
+        if pack.resumed:
+            await patiently(lambda db: pausing.release_decided(db, pack.experiment_id, seqs))
         async with asyncio.TaskGroup() as calls:
             with station.slots.queue(pack.first, pack.end) as place, suppress(Halted):
                 station.ask_for_slots()
@@ -48,7 +55,8 @@ class _Answering:
                 dispatched = True
         if self._owed or not dispatched:
             await self._give_up_the_rest()
-        return PackResult(station.stop_reason is not None, fmean(self._durations) if self._durations else None)
+        held = await patiently(lambda db: pausing.count_held(db, pack.experiment_id, seqs)) if self._of_tests else 0
+        return PackResult(station.stop_reason is not None, fmean(self._durations) if self._durations else None, held)
 
     async def _dispatch(self, place: Place, calls: asyncio.TaskGroup) -> None:
         slots = self._station.slots
@@ -74,22 +82,42 @@ class _Answering:
         try:
             answer = await self._ask(seq, attempt, item)
         except Halted:
+            return None
+        if answer.hold and self._of_tests and item.metadata["mode"] == "live":
+            await self._hold(seq, attempt, answer.hold, {"usage": answer.usage, "duration": answer.duration})
             return
+        if answer.hold:
+            answer.hold["item"] = hider(self._experiment.environment_id)(answer.hold["item"])
         row = answer_row(seq, attempt, answer, self._station.setup.prices.cost(answer.usage))
         if seq not in (await self._station.answers.submit(row)).seqs:
             self._superseded = True
-            return
+            return None
         self._owed.remove(seq)
         if answer.duration is not None:
             self._durations.append(answer.duration)
 
+    async def _hold(self, seq: int, attempt: int, asked: dict[str, Any], spent: dict[str, Any]) -> None:
+        run_id, workflow_id = contracts.run_id(self._experiment.id, seq), activity.info().workflow_id
+        if await patiently(lambda db: pausing.hold_run(db, run_id, attempt, asked, spent, workflow_id)):
+            self._owed.remove(seq)
+        else:
+            self._superseded = True
+
     async def _ask(self, seq: int, attempt: int, item: ItemContent) -> Answer:
+        context = self._context(seq, attempt, item)
+        if self._of_tests:
+            test = scenario.Scenario.of(item)
+            context["eval"]["mode"] = test.mode
+            return await Dialogue(self._station.setup, self._station.agent, test, context, attempt).run()
         request = {
             "capability": self._experiment.capability,
             "input": self._station.setup.mapping.input_for(item.input, item.expected, item.metadata),
-            "context": self._context(seq, attempt, item),
+            "context": context,
         }
-        return await self._station.agent.call(request)
+        answer = await self._station.agent.call(request)
+        if self._experiment.live_tools:
+            answer.failure = await patiently(lambda db: journal.unsettled(db, context["run_id"])) or answer.failure
+        return answer
 
     def _context(self, seq: int, attempt: int, item: ItemContent) -> dict[str, Any]:
         experiment, run_id = self._experiment, contracts.run_id(self._experiment.id, seq)

@@ -9,6 +9,8 @@ EXPERIMENT_WORKFLOW = "ExperimentWorkflow"
 PACK_WORKFLOW = "RunWorkflow"
 INVOKE_WORKFLOW = "InvokeWorkflow"
 SCHEDULED_WORKFLOW = "ScheduledWorkflow"
+PURGE_WORKFLOW = "PurgeWorkflow"
+BUILDER_WORKFLOW = "BuilderWorkflow"
 CANCEL_SIGNAL = "cancel"
 DECIDED_SIGNAL = "decided"
 
@@ -16,6 +18,8 @@ PUBLISH = "publish"
 CALL_AGENT = "call_agent"
 INVOKE_AGENT = "invoke_agent"
 JUDGE = "judge"
+PURGE = "purge"
+PROPOSE = "propose"
 ABANDON = "abandon"
 FINISH = "finish"
 TAKE_TURN = "take_turn"
@@ -66,6 +70,8 @@ class Pack:
     count: int
     agent_queue: str = ENGINE_QUEUE
     judge_queue: str = ENGINE_QUEUE
+    # It has waited for a person's decision.
+    resumed: bool = False
 
     @property
     def end(self) -> int:

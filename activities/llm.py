@@ -1,6 +1,7 @@
 """The one module that imports litellm. Only model workers load it."""
 
 import os
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,8 @@ class Completion:
     usage: dict[str, Any]
     # Options that the model refused, and was called without.
     dropped: set[str] = field(default_factory=set)
+    # Without the waits for a rate limit.
+    seconds: float = 0
 
 
 class ModelClient:
@@ -66,13 +69,16 @@ class ModelClient:
 
     async def _send(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> Completion:
         sent = {name: value for name, value in options.items() if name not in self._refused}
+        began = time.perf_counter()
         try:
             response = await litellm.acompletion(
                 messages=messages, timeout=TIMEOUT_SECONDS, max_retries=0, num_retries=0, **self._address, **sent
             )
-            return self._completion(response, options.keys() - sent.keys())
+            completion = self._completion(response, options.keys() - sent.keys())
         except Exception as problem:
             raise self._explain(problem, sent) from None
+        completion.seconds = time.perf_counter() - began
+        return completion
 
     def _completion(self, response: Any, dropped: set[str]) -> Completion:
         message, counts = response.choices[0].message, getattr(response, "usage", None)

@@ -1,14 +1,17 @@
 """An experiment's evaluators, ready to score its runs."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from activities.patience import Pause
 from activities.setup import Setup
+from scoring import checks
 from scoring.evaluators import build_evaluator
 from scoring.judge import Judge
 from scoring.scores import Case, Score
 from services import versions
+from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario
 from services.experiments.results import Usage, verdict_row
 from services.experiments.work import Answered
 
@@ -18,53 +21,49 @@ if TYPE_CHECKING:
 NO_TEMPERATURE = " (The judge model refuses temperature 0, so it was called without it.)"
 
 
-class Panel:
+class Panel(ABC):
     def __init__(self, setup: Setup, pause: Pause) -> None:
-        experiment = setup.experiment
-        evaluators = {each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators}
         self._setup = setup
         self._pause = pause
-        self._order = list(evaluators)
-        self._rules = {name: each for name, each in evaluators.items() if not isinstance(each, Judge)}
-        self._judges = {name: each for name, each in evaluators.items() if isinstance(each, Judge)}
+        self._order = [each["name"] for each in setup.experiment.evaluators]
         self._clients: dict[str, ModelClient] = {}
-        capability = versions.capability_of(setup.version, experiment.capability)
-        self._output_schema = versions.compiled(capability["output_schema"])
 
+    @abstractmethod
     def apply_rules(self, run: Answered) -> None:
         """Add the scores that need no call. A user's pattern can take a while, so keep this off the event loop."""
-        case = self._case(run)
-        for name, rule in self._rules.items():
-            if name not in run.scores:
-                run.scores[name] = rule.score(case)
+
+    @abstractmethod
+    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
+        """The model calls that the run still needs, each with the evaluator that its scores belong to."""
+
+    @abstractmethod
+    def _case(self, run: Answered) -> Case: ...
 
     def needs_calls(self, run: Answered) -> bool:
-        return any(name not in run.scores for name in self._judges)
+        return bool(self._due(run))
 
     def skip_calls(self, run: Answered, cause: str) -> None:
-        for name, judge in self._judges.items():
-            run.scores.setdefault(name, judge.broken(cause))
+        for name, judge in self._due(run):
+            run.scores.setdefault(name, []).extend(judge.broken(cause))
 
     async def make_calls(self, run: Answered) -> Usage:
         usage: Usage = []
-        case, due = self._case(run), [name for name in self._judges if name not in run.scores]
-        graded = await asyncio.gather(*(self._grade(self._judges[name], case, usage) for name in due))
-        run.scores.update(zip(due, graded, strict=True))
+        case, due = self._case(run), self._due(run)
+        graded = await asyncio.gather(*(self._grade(judge, case, usage) for _, judge in due))
+        for (name, _), scores in zip(due, graded, strict=True):
+            run.scores.setdefault(name, []).extend(scores)
         return usage
 
     def verdict(self, run: Answered, usage: Usage | None = None) -> dict[str, Any]:
-        scores = {name: run.scores[name] for name in self._order}
+        scores = {name: run.scores.get(name, []) for name in self._order}
         cost = self._setup.prices.cost(usage) if usage else 0
         return verdict_row(run.seq, scores, self._setup.experiment.clashes, usage, cost)
-
-    def _case(self, run: Answered) -> Case:
-        item, mapping = run.item, self._setup.mapping
-        sent = mapping.input_for(item.input, item.expected, item.metadata)
-        return Case(sent, item.expected, run.output, mapping.compared(run.output), self._output_schema)
 
     async def _grade(self, judge: Judge, case: Case, usage: Usage) -> list[Score]:
         from activities.llm import ModelClient, ModelFailure
 
+        if judge.model not in self._setup.models:
+            return judge.broken(f"There is no registered model {judge.model!r}.")
         if judge.model not in self._clients:
             self._clients[judge.model] = ModelClient(self._setup.models[judge.model], self._pause)
         try:
@@ -79,3 +78,54 @@ class Panel:
             for score in scores:
                 score.reason += NO_TEMPERATURE
         return scores
+
+
+class _Evaluators(Panel):
+    """An eval's: the same for every item."""
+
+    def __init__(self, setup: Setup, pause: Pause) -> None:
+        super().__init__(setup, pause)
+        experiment = setup.experiment
+        evaluators = {each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators}
+        self._rules = {name: each for name, each in evaluators.items() if not isinstance(each, Judge)}
+        self._judges = {name: each for name, each in evaluators.items() if isinstance(each, Judge)}
+        capability = versions.capability_of(setup.version, experiment.capability)
+        self._output_schema = versions.compiled(capability["output_schema"])
+
+    def apply_rules(self, run: Answered) -> None:
+        case = self._case(run)
+        for name, rule in self._rules.items():
+            if name not in run.scores:
+                run.scores[name] = rule.score(case)
+
+    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
+        return [(name, judge) for name, judge in self._judges.items() if name not in run.scores]
+
+    def _case(self, run: Answered) -> Case:
+        item, mapping = run.item, self._setup.mapping
+        sent = mapping.input_for(item.input, item.expected, item.metadata)
+        return Case(sent, item.expected, run.output, mapping.compared(run.output), self._output_schema)
+
+
+class _Checks(Panel):
+    """A test run's: each test brings its own, and they read its transcript."""
+
+    def apply_rules(self, run: Answered) -> None:
+        version, details = self._setup.version, run.details
+        # Every call that a prompt agent makes is on record, since we make it.
+        watched = None if version.target["kind"] == "prompt" else {tool["name"] for tool in version.tools}
+        evidence = checks.Evidence(
+            details.get("transcript", []), details.get("rounds", 0), details.get("usage", []), watched
+        )
+        run.scores[RULES] = checks.apply_checks(Scenario.of(run.item).checks, evidence)
+
+    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
+        judges = [] if CRITERIA in run.scores else checks.judges_for(Scenario.of(run.item).checks)
+        return [(CRITERIA, judge) for judge in judges]
+
+    def _case(self, run: Answered) -> Case:
+        return Case(run.item.input, None, {"conversation": run.details.get("transcript")}, None)
+
+
+def panel_for(setup: Setup, pause: Pause) -> Panel:
+    return (_Checks if setup.experiment.kind == KIND else _Evaluators)(setup, pause)

@@ -6,7 +6,7 @@ from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from scoring.mapping import ItemMapping
-from services import registry
+from services import registry, versions
 from services.database import Session
 from services.prices import Prices
 
@@ -19,6 +19,8 @@ class Setup:
     models: dict[str, Model]
     prices: Prices
     mapping: ItemMapping
+    # A model was pointed elsewhere since the start, so results would be filed under the wrong fingerprint.
+    drifted: bool
 
 
 async def load_setup(db: Session, experiment_id: str) -> Setup:
@@ -26,4 +28,6 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
     agent = await db.get_one(Agent, experiment.agent_id)
     version = await db.get_one(AgentVersion, experiment.version_id)
     models = await registry.models_of(db, experiment.environment_id)
-    return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping))
+    content = version.model_dump(include=versions.CONTENT) | {"config": experiment.config}
+    drifted = experiment.fingerprint != await versions.fingerprint(db, experiment.environment_id, content)
+    return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping), drifted)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from activities.agents.connect import CallableAgent, connect
 from activities.batching import Batcher
-from activities.panel import Panel
+from activities.panel import Panel, panel_for
 from activities.setup import Setup, load_setup
 from activities.slots import Halted, Slots
 from models.tables.experiments import Experiment
@@ -58,7 +58,7 @@ class Station:
 
     @cached_property
     def panel(self) -> Panel:
-        return Panel(self.setup, self._pause)
+        return panel_for(self.setup, self._pause)
 
     async def while_open(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Do `work`, but drop it, with its calls in flight, as soon as the experiment is cancelled or over."""

@@ -26,6 +26,10 @@ class Caller:
     name: str
     account_id: int | None = None
 
+    def __post_init__(self) -> None:
+        # What is given only the transaction can still tell whose it is, and keep held-out tests from a builder.
+        self.db.info.setdefault("caller", self)
+
     def own(self, table: type[OwnedRow]) -> SelectOfScalar[OwnedRow]:
         """The start of every query on an owned table."""
         query = select(table).where(table.environment_id == self.environment_id)

@@ -5,7 +5,7 @@ from typing import Any
 from models.shapes.agents import VersionSpec, VersionView
 from models.shapes.drafts import DraftChange, DraftView
 from models.tables.agents import Agent, AgentVersion
-from services import endpoints, releases, versions
+from services import endpoints, prompt_targets, releases, versions
 from services.caller import Caller
 from services.draft_edits import PARTS, Edits, changes_from, flat
 from services.errors import Conflict, Forbidden, Invalid
@@ -62,6 +62,7 @@ async def change_draft(caller: Caller, name: str, change: DraftChange) -> DraftV
     checked = _checked(edits.applied_to(base))
     edits.parts = {part: checked[part] for part in edits.parts}
     edits.store(agent, base)
+    await prompt_targets.store_headers(caller.db, agent.id, change.tools)
     return await view(caller, agent)
 
 

@@ -62,6 +62,11 @@ async def cancel_holds(db: Session, *conditions: Any) -> None:
     await db.exec(update(Hold).where(col(Hold.status) == "pending", *conditions).values(status="cancelled"))
 
 
+async def any_pending(db: Session, experiment_id: str) -> bool:
+    query = select(Hold.id).where(Hold.experiment_id == experiment_id, Hold.status == "pending")
+    return (await db.exec(query.limit(1))).first() is not None
+
+
 async def view(db: Session, hold: Hold) -> HoldView:
     agent = await db.get_one(Agent, hold.agent_id)
     return HoldView(**hold.model_dump(), agent=agent.name, test=hold.experiment_id is not None)

@@ -1,5 +1,7 @@
 """Which version is live."""
 
+from contextlib import suppress
+
 from sqlmodel import select
 
 from models.shapes.agents import DeploymentView, VersionSpec, VersionView
@@ -7,6 +9,7 @@ from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion, Deployment
 from models.tables.experiments import Experiment
 from services import draft_edits, versions
+from services.agent_tests import requirement
 from services.caller import Caller, read_page
 from services.errors import Conflict, NotFound
 
@@ -16,7 +19,9 @@ async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionVi
     agent = await caller.find(Agent, name, locked=True)
     version = await versions.register(caller, agent, spec)
     if agent.live is None:
-        await go_live(caller, agent, version, "first")
+        # One that the publish requirement refuses stays a candidate, so that it can be tested.
+        with suppress(Conflict):
+            await go_live(caller, agent, version, "first")
     return versions.view(agent, version)
 
 
@@ -57,8 +62,13 @@ async def roll_back(caller: Caller, name: str) -> VersionView:
 
 async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
     """Every way to go live but a rollback comes through here. The agent's row must be locked."""
-    if version.number != agent.live:
-        _switch(caller, agent, version, action)
+    if version.number == agent.live:
+        return
+    if agent.require_passing_tests:
+        found = await requirement.readiness(caller, agent, version.model_dump(include=versions.CONTENT))
+        if not found.ready:
+            raise Conflict(f"This agent requires passing tests to publish. {found.message}", tests=found.tests)
+    _switch(caller, agent, version, action)
 
 
 def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:

@@ -8,10 +8,11 @@ from sqlmodel import select
 from models.shapes.agents import DEFAULT_CAPABILITY, Capability, Config, VersionSpec, VersionStatus, VersionView
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion
+from models.tables.registry import Model
 from scoring.schemas import Schema
 from scoring.templates import Template
 from scoring.values import digest
-from services import endpoints, registry
+from services import endpoints, prompt_targets, registry
 from services.caller import Caller, read_page, save
 from services.database import Session
 from services.errors import Invalid, NotFound, checking
@@ -41,10 +42,12 @@ def content_of(spec: VersionSpec) -> dict[str, Any]:
 
 
 def _check(spec: VersionSpec) -> None:
-    if spec.target.url is None and spec.image is None:
-        raise Invalid("A version without an image needs a URL.", "target.url")
-    with checking("target.template"):
-        Template(spec.target.template, TEMPLATE_ROOTS)
+    if spec.target.kind == "http":
+        if spec.target.url is None and spec.image is None:
+            raise Invalid("A version without an image needs a URL.", "target.url")
+        with checking("target.template"):
+            Template(spec.target.template, TEMPLATE_ROOTS)
+    prompt_targets.check(spec)
     _check_unique("capabilities", [capability.name for capability in spec.capabilities])
     _check_unique("tools", [tool.name for tool in spec.tools])
     for index, capability in enumerate(spec.capabilities):
@@ -92,7 +95,10 @@ async def freeze(caller: Caller, agent: Agent, content: dict[str, Any]) -> Agent
 async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
     """Freeze a version and note where it answers. The agent's row must be locked."""
     version = await freeze(caller, agent, content_of(spec))
-    if spec.target.url is not None:
+    if spec.target.kind == "prompt":
+        await caller.find(Model, spec.config.models["main"], field="config.models.main")
+        await prompt_targets.store_headers(caller.db, agent.id, spec.tools)
+    elif spec.target.url is not None:
         version.target = version.target | {"url": spec.target.url}
         await endpoints.set_address(caller.db, version, spec.target.url, spec.target.headers)
     return version

@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 from activities.agents.http import HttpAgent
+from activities.agents.prompt import PromptAgent
 from activities.patience import Pause
 from models.tables.agents import Agent, AgentVersion
 from services.experiments.results import Answer
@@ -14,4 +15,6 @@ class CallableAgent(Protocol):
 
 
 def connect(agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> CallableAgent:
+    if version.target["kind"] == "prompt":
+        return PromptAgent(agent, version, pause)
     return HttpAgent(agent, version, pause, endpoint_id)

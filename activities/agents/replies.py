@@ -31,6 +31,7 @@ class _ContractReply(BaseModel):
     image: str | None = None
     usage: Annotated[list[_Usage], Field(max_length=1000)] | None = None
     read: Annotated[list[str], Field(max_length=1000)] | None = None
+    rounds: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
 
 def failed(code: str, message: str, fault: str = "agent") -> Answer:
@@ -73,4 +74,5 @@ def _by_contract(reply: Any, image: str | None) -> Answer:
         # Not counted against the version: its code never ran.
         message = f"The endpoint runs image {show(read.image)}, but this version is image {show(image)}."
         return Answer(failure=Failure("wrong_image", "platform", message), usage=usage)
-    return Answer(output=read.output, hold=dict(read.hold) if read.hold else None, usage=usage, read=read.read)
+    hold = dict(read.hold) if read.hold else None
+    return Answer(output=read.output, hold=hold, usage=usage, read=read.read, rounds=read.rounds)

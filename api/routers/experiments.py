@@ -66,7 +66,7 @@ async def list_runs(
     flaky: bool = False,
 ) -> Page[RunView]:
     """The finished runs, in the dataset's order."""
-    found = await reading.find_experiment(caller, experiment)
+    found = await reading.find_experiment(caller, experiment, will_seal=True)
     wanted = searching.Search(outcome, item, score, result, change, baseline, flaky)
     return await searching.find_runs(caller, found, paging, wanted)
 
@@ -104,5 +104,5 @@ async def make_candidate(caller: Admin, experiment: str) -> VersionView:
 @router.post("/experiments/{experiment}/cancel")
 async def cancel_experiment(caller: Runner, experiment: str) -> ExperimentView:
     """Finished runs are kept and the others become errors. An experiment that has ended stays as it is."""
-    await closing.cancel_for(caller, await reading.find_experiment(caller, experiment))
-    return await reading.view(caller.db, await reading.find_experiment(caller, experiment))
+    await closing.cancel_for(caller, await reading.find_experiment(caller, experiment, will_seal=True))
+    return await reading.view(caller.db, await reading.find_experiment(caller, experiment, will_seal=True))

@@ -1,9 +1,9 @@
 """Agents, versions and endpoints."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from models.shapes.base import Headers, Json, Label, Name, PerMinute, Reply, Request, Url
 
@@ -43,7 +43,24 @@ class HttpTarget(Request):
     patience: float = Field(default=60, ge=0, le=3600, description="Seconds to wait for an agent that is down or busy.")
 
 
-Target = HttpTarget
+class PromptTarget(Request):
+    """No code: our own loop over the model `config.models.main`, with the instructions `config.prompts.system`."""
+
+    kind: Literal["prompt"]
+    max_rounds: int = Field(default=20, ge=1, le=100, description="Model calls that one reply may take.")
+    model: Label | None = Field(default=None, exclude=True, description="Short for `config.models.main`.")
+    instructions: str | None = Field(default=None, exclude=True, description="Short for `config.prompts.system`.")
+
+
+def _by_kind(target: Any) -> Any:
+    """Left to the union, every error would be reported once for each kind, under a field that nobody wrote."""
+    if isinstance(target, HttpTarget | PromptTarget):
+        return target
+    is_prompt = isinstance(target, dict) and target.get("kind") == "prompt"
+    return (PromptTarget if is_prompt else HttpTarget).model_validate(target)
+
+
+Target = Annotated[HttpTarget | PromptTarget, BeforeValidator(_by_kind)]
 
 
 class Capability(Request):
@@ -64,6 +81,21 @@ class Tool(Request):
     description: str | None = None
     parameters: Json = None
     read_only: bool = False
+    requires_approval: bool = Field(default=False, description="Each real call waits for a person's decision.")
+    url: Url | None = Field(default=None, description="Where we call it for a prompt agent.")
+    protocol: Literal["http", "mcp"] = "http"
+    headers: Headers = Field(default={}, exclude=True)
+
+
+def with_shorthands(config: Config, target: HttpTarget | PromptTarget | None) -> Config:
+    """The config, with a prompt target's `model` and `instructions` in their places."""
+    if not isinstance(target, PromptTarget):
+        return config
+    config = config.model_copy(deep=True)
+    for group, key, value in ((config.models, "main", target.model), (config.prompts, "system", target.instructions)):
+        if value is not None and group.setdefault(key, value) != value:
+            raise ValueError(f"the target and the config give different values for `{key}`; keep one")
+    return config
 
 
 class VersionSpec(Request):
@@ -72,6 +104,11 @@ class VersionSpec(Request):
     capabilities: list[Capability] = Field(default=[], max_length=100, description="By default one, `answer`.")
     config: Config = Config()
     tools: list[Tool] = Field(default=[], max_length=500)
+
+    @model_validator(mode="after")
+    def _spell_out(self) -> Self:
+        self.config = with_shorthands(self.config, self.target)
+        return self
 
 
 class VersionView(Reply):

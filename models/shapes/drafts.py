@@ -1,10 +1,10 @@
 """An agent's draft."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from models.shapes.agents import Capability, Config, Target, Tool
+from models.shapes.agents import Capability, Config, Target, Tool, with_shorthands
 from models.shapes.base import Id, Label, Reply, Request
 
 
@@ -18,6 +18,11 @@ class DraftChange(Request):
     image: Label | None = None
     capabilities: list[Capability] = Field(default=[], max_length=100)
     tools: list[Tool] = Field(default=[], max_length=500)
+
+    @model_validator(mode="after")
+    def _spell_out(self) -> Self:
+        self.config = with_shorthands(self.config, self.target)
+        return self
 
 
 class DraftView(Reply):

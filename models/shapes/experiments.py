@@ -160,6 +160,9 @@ class RunView(Reply):
     hold: dict[str, Any] | None = None
     usage: list[dict[str, Any]] = []
     notes: list[str] = []
+    transcript: list[dict[str, Any]] = Field(default=[], description="Of a conversation test.")
+    rounds: int | None = None
+    sealed: bool = Field(default=False, description="A held-out test, of which a builder gets only the outcome.")
     duration: float | None
     cost: float | None
     judge_tokens: int

@@ -36,8 +36,8 @@ class AgentTest(SQLModel, table=True):
     held_out: bool = False
     # No foreign key: the test outlives the conversation.
     conversation_id: int | None = Field(default=None, sa_type=BigInteger)
-    # Its own copy of that conversation, as a transcript.
-    recording: list[dict[str, Any]] | None = json_field()
+    # Its own copy of that conversation, as `{transcript, rounds}`.
+    recording: dict[str, Any] | None = json_field()
     last_check: int = 0
     removed: bool = False
 

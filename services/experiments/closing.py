@@ -2,6 +2,8 @@
 
 from models.tables.base import now
 from models.tables.experiments import Experiment
+from models.tables.holds import Hold
+from services import holds
 from services.caller import Caller
 from services.database import Session, sql, transaction
 from services.errors import Forbidden
@@ -30,6 +32,9 @@ async def close(db: Session, experiment_id: str, status: str) -> Experiment:
     reason = experiment.stop_reason if status == "completed" else status
     if experiment.finished < experiment.runs:
         await recording.fail_runs(db, experiment, range(experiment.runs), unfinished(reason), answered_too=True)
+    if experiment.kind == "tests" or experiment.live_tools:
+        await holds.cancel_holds(db, Hold.experiment_id == experiment.id)
+        await sql(db, "DELETE FROM checkpoints WHERE starts_with(run_id, :id)", id=f"{experiment.id}-")
     summary = await summarize(db, experiment)
     # A limit that was reached by the very last run cut nothing short.
     cut_short = reason is not None and (

@@ -46,7 +46,7 @@ async def compare(caller: Caller, experiment: Experiment, other_id: str | None =
     figures = await _figures(db, experiment, base)
     result = Comparison(
         **figures["overall"],
-        scores={} if reading.is_sealed(caller, experiment) else figures["scores"],
+        scores=figures["scores"],
         left_out=figures["left_out"],
         experiment=await side_of(db, experiment),
         baseline=await side_of(db, base),

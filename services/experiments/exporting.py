@@ -46,7 +46,6 @@ def _row(run: RunView, names: list[str]) -> list[Any]:
 
 
 async def as_csv(caller: Caller, experiment: Experiment) -> AsyncIterator[bytes]:
-    reading.refuse_if_sealed(caller, experiment)
     return _chunks(caller, experiment, list((await summary_of(caller.db, experiment)).scores))
 
 

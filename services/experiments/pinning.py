@@ -14,6 +14,8 @@ from scoring.evaluators import build_evaluator
 from scoring.scores import clashing
 from scoring.values import digest
 from services import items
+from services.agent_tests import scenario
+from services.agent_tests.scenario import Scenario
 from services.database import Session, copy_rows
 from services.errors import Invalid
 from services.fit import FitCheck
@@ -71,6 +73,8 @@ def _pair_key(case: str, occurrence: int) -> int:
 
 async def survey_items(db: Session, experiment: Experiment, version: AgentVersion, selection: Selection) -> list[Pin]:
     """Check the selected items and note their count and scores on the experiment. Refuses misfits, and no items."""
+    if experiment.kind == scenario.KIND:
+        return await _survey_tests(db, experiment, selection)
     survey = _Survey(experiment, version)
     async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
         await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
@@ -87,6 +91,21 @@ async def survey_items(db: Session, experiment: Experiment, version: AgentVersio
         for name in names
     ]
     return survey.pins
+
+
+def key_of_test(test_id: int, test: Scenario) -> int:
+    return _pair_key(digest(test.demands()), test_id)
+
+
+async def _survey_tests(db: Session, experiment: Experiment, selection: Selection) -> list[Pin]:
+    pins, names = [], []
+    async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
+        for stored in filter(selection.holds, chunk):
+            test = Scenario.of(stored.content())
+            pins.append(Pin(stored.id, stored.added_in, key_of_test(stored.id, test)))
+            names += [check["id"] for check in test.checks]
+    experiment.items, experiment.score_names = len(pins), names
+    return pins
 
 
 def _misfits(survey: _Survey, version: AgentVersion) -> Invalid:

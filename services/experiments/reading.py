@@ -13,12 +13,12 @@ from models.tables.datasets import Dataset
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from runtime.settings import settings
-from services import presence
+from services import holds, presence
 from services.caller import Caller, read_page
 from services.database import Session
 from services.errors import Conflict, Forbidden, NotFound
-from services.experiments import leases, overrides, planning, recording
 from services.experiments.results import STOP_REASONS
+from services.experiments import leases, overrides, planning, recording, sealing
 from services.experiments.summary import summary_of
 
 
@@ -26,11 +26,14 @@ def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
     return select(Experiment).where(Experiment.environment_id == caller.environment_id)
 
 
-async def find_experiment(caller: Caller, experiment_id: str) -> Experiment:
+async def find_experiment(caller: Caller, experiment_id: str, *, will_seal: bool = False) -> Experiment:
+    """Pass `will_seal` only if all that is shown of it goes through `sealing`, as in `view` and `runs.list_runs`."""
     query = own_experiments(caller).where(Experiment.id == experiment_id).execution_options(populate_existing=True)
     experiment = (await caller.db.exec(query)).first()
     if experiment is None:
         raise NotFound(f"There is no experiment {experiment_id!r}.")
+    if not will_seal:
+        await sealing.refuse_if_sealed(caller, experiment)
     return experiment
 
 
@@ -49,19 +52,9 @@ async def find_of_kind(caller: Caller, experiment_id: str, *kinds: str) -> Exper
     return experiment
 
 
-def is_sealed(caller: Caller, experiment: Experiment) -> bool:
-    """Whether it may hold tests of which this caller is told only whether they passed."""
-    return caller.role == "builder" and experiment.kind == "tests"
-
-
-def refuse_if_sealed(caller: Caller, experiment: Experiment) -> None:
-    if is_sealed(caller, experiment):
-        raise Forbidden("A builder cannot see this of a test run, which may hold held-out tests.")
-
-
 async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experiment:
     """The experiment once it has ended, or as it stands after `seconds`."""
-    experiment = await find_experiment(caller, experiment_id)
+    experiment = await find_experiment(caller, experiment_id, will_seal=True)
     began, status = time.monotonic(), experiment.status
     if status != "running" or not seconds:
         return experiment
@@ -70,7 +63,7 @@ async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experi
         await caller.db.commit()
         await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
         status = (await recording.read_progress(caller.db, experiment_id)).status
-    return await find_experiment(caller, experiment_id)
+    return await find_experiment(caller, experiment_id, will_seal=True)
 
 
 async def view(db: Session, experiment: Experiment) -> ExperimentView:
@@ -79,6 +72,9 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
     dataset = await db.get_one(Dataset, experiment.dataset_id)
     of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
     summary = await summary_of(db, experiment)
+    spent = Spent(agent_calls=experiment.calls, cost=None if experiment.unpriced else experiment.spent)
+    if (caller := db.info.get("caller")) and await sealing.sealed_in(caller, experiment):
+        summary, spent = await sealing.seal_summary(caller, experiment, summary), Spent(agent_calls=0, cost=None)
     return ExperimentView(
         **experiment.model_dump(exclude={"summary", "spent"}),
         message=await _message(db, experiment, version),
@@ -89,7 +85,7 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
         dataset=dataset.name if dataset.listed else None,
         workflow_url=_workflow_url(experiment.id),
         source=experiment.source_id,
-        spent=Spent(agent_calls=experiment.calls, cost=None if experiment.unpriced else experiment.spent),
+        spent=spent,
         warnings=overrides.warnings(experiment, summary.override_use),
         summary=summary,
     )
@@ -105,6 +101,8 @@ async def _message(db: Session, experiment: Experiment, version: AgentVersion) -
         return "Waiting for a worker: none is running."
     if "model" not in present and (planning.judge_needs_model(experiment) or planning.agent_needs_model(version)):
         return "Waiting for a model worker to start."
+    if experiment.kind == "tests" and await holds.any_pending(db, experiment.id):
+        return "A live test is waiting for a decision in the Review queue."
     return await leases.waiting_reason(db, experiment.id)
 
 

@@ -41,6 +41,12 @@ class Answer:
     # The config keys that the agent read, if it says.
     read: list[str] | None = None
     notes: list[str] = field(default_factory=list)
+    # Model calls, if they were counted.
+    rounds: int | None = None
+    # A prompt agent's chat messages on the way to its reply.
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    # Of a conversation test; see `scoring.transcripts`.
+    transcript: list[dict[str, Any]] = field(default_factory=list)
 
 
 def tokens(usage: Usage, kind: str) -> int | None:
@@ -53,7 +59,9 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> di
     failure = answer.failure
     outcome = "error" if failure else "asked" if answer.hold else None
     fault = failure.fault if failure else None
-    details = {"hold": answer.hold, "usage": answer.usage, "notes": answer.notes}
+    details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": answer.notes}
+    if answer.transcript:
+        details |= {"transcript": answer.transcript, "rounds": answer.rounds}
     models = sorted({entry["model"] for entry in answer.usage if entry.get("model")})
     used = {"models": models, "read": answer.read} if models or answer.read is not None else None
     return {

@@ -15,6 +15,7 @@ from scoring.scores import name_scores
 from services import tool_calls
 from services.caller import Caller
 from services.database import int_array, sql
+from services.experiments import sealing
 from services.experiments.results import read_scores
 from services.experiments.work import PINNED_ITEM
 
@@ -41,7 +42,7 @@ _PAGE = f"""
         ORDER BY seq OFFSET 0
     ) run, {PINNED_ITEM}
     WHERE pin.experiment_id = :id AND pin.item_id > 0 AND pin.item_id BETWEEN :item AND :last_item
-        AND strpos(pin.rollup, :in_rollup) > 0
+        AND strpos(pin.rollup, :in_rollup) > 0 AND pin.item_id <> ALL(CAST(:left_out AS bigint[]))
         AND (CAST(:items AS bigint[]) IS NULL OR pin.item_id = ANY(CAST(:items AS bigint[])))
     ORDER BY pin.item_id, run.seq LIMIT :limit
 """
@@ -50,6 +51,8 @@ _PAGE = f"""
 async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only: RunFilter) -> Page[RunView]:
     """The cursor counts runs as if every id up to the item's were in the experiment."""
     item, repeat = max(divmod(paging.cursor or 0, experiment.repeats), (only.item_id or 0, 0))
+    # Which runs such a filter lets through would tell how a held-out test fell short.
+    left_out = await sealing.sealed_in(caller, experiment) if only.outcome not in (None, "passed") else ()
     found = await sql(
         caller.db,
         _PAGE,
@@ -60,6 +63,7 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
         in_rollup=f'["{only.outcome}"' if only.outcome else "[",
         items=None if only.item_ids is None else int_array(only.item_ids),
         marks=None if only.marks is None else list(only.marks),
+        left_out=int_array(left_out),
         item=item,
         repeat=repeat,
         last_item=only.item_id or 2**62,
@@ -73,7 +77,7 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
 
 async def _views(caller: Caller, experiment: Experiment, rows: Sequence[Row[Any]]) -> list[RunView]:
     calls = await tool_calls.calls_of(caller.db, {run_id(experiment.id, row.seq): row.attempt for row in rows})
-    return [_view(experiment, row, calls) for row in rows]
+    return await sealing.seal_runs(caller, experiment, [_view(experiment, row, calls) for row in rows])
 
 
 def _view(experiment: Experiment, row: Row[Any], calls: dict[str, list[dict[str, Any]]]) -> RunView:

@@ -14,7 +14,7 @@ from models.tables.experiments import Experiment
 from scoring.rollups import Mark, is_flaky, mark, read_rollup
 from services.caller import Caller
 from services.errors import Invalid
-from services.experiments import comparing, indexes, pairing, reading, runs
+from services.experiments import sealing, comparing, indexes, pairing, reading, runs
 from services.experiments.indexes import ItemIndex
 from services.experiments.runs import RunFilter
 from services.experiments.summary import summary_of
@@ -48,7 +48,6 @@ class Search:
 async def _check_score(caller: Caller, experiment: Experiment, score: str | None) -> None:
     if score is None:
         return
-    reading.refuse_if_sealed(caller, experiment)
     known = (await summary_of(caller.db, experiment)).scores
     if score not in known:
         raise Invalid(f"There is no such score; there are: {', '.join(known) or 'none'}.", "score")
@@ -63,6 +62,7 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
         raise Invalid("Name the `score` whose result this is.", "result")
     if not (search.score is not None or search.change or search.flaky):
         return await runs.list_runs(caller, experiment, paging, RunFilter(search.outcome, search.item_id))
+    await sealing.refuse_if_sealed(caller, experiment)
     await _check_score(caller, experiment, search.score)
     pairs = await _pairs(caller, experiment, search.baseline_id) if search.change else None
     index = pairs.index if pairs else await indexes.index_of(caller.db, experiment)
@@ -85,7 +85,6 @@ async def _pairs(caller: Caller, experiment: Experiment, other_id: str | None) -
 
 async def side_by_side(caller: Caller, experiment: Experiment, paging: Paging, search: Search) -> Page[PairedItem]:
     """The experiment's items in the dataset's order, each with the runs of both sides."""
-    reading.refuse_if_sealed(caller, experiment)
     await _check_score(caller, experiment, search.score)
     pairs = await _pairs(caller, experiment, search.baseline_id)
     places = _places(

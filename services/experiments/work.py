@@ -50,7 +50,7 @@ async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple
     """The runs of a range that can be judged now, and how many the agent has yet to answer."""
     query = """
         SELECT string_agg(seq::text, ',' ORDER BY seq) FILTER (WHERE state = 'answered'),
-            count(*) FILTER (WHERE state IN ('answered', 'done'))
+            count(*) FILTER (WHERE state IN ('answered', 'done', 'held'))
         FROM runs WHERE experiment_id = :id AND seq >= :first AND seq < :end
     """
     ready, answered = (await sql(db, query, id=experiment_id, first=seqs.start, end=seqs.stop)).one()

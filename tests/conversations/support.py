@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.support.api import Api
+from tests.support.server import eventually
 
 
 def gateway(call):
@@ -70,3 +71,7 @@ def exchange(said, name, arguments, result, reply="Done."):
         {"role": "tool", "tool_call_id": "call", "content": result},
         {"role": "assistant", "content": reply},
     ]
+
+
+def pending_hold(api):
+    return eventually(lambda: api.every("/holds"), 120)[0]

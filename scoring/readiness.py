@@ -1,0 +1,61 @@
+"""The publish requirement: from the test runs on one fingerprint, which tests stand in the way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from scoring.rollups import Mark
+
+Result = Literal["passed", "failed", "unscored", "unfinished"]
+
+
+def result_of(marks: Sequence[Mark], repeats: int) -> Result:
+    """One test in one test run. It is `unfinished` while it runs, and if we or the judge spoiled a repeat."""
+    if any(run.outcome == "failed" or run.agent_gave_no_answer for run in marks):
+        return "failed"
+    if len(marks) < repeats or any(run.fault for run in marks):
+        return "unfinished"
+    return "passed" if all(run.outcome == "passed" for run in marks) else "unscored"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A test run. Tests go by keys that change whenever what they ask of the agent does."""
+
+    id: str
+    number: int
+    # When its oldest output was made: a retry or a re-score brings outputs along from an earlier run.
+    began: int
+    repeats: int
+    # It ran to its end. A failure counts either way, so cancelling a run hides nothing.
+    whole: bool
+    of_all_tests: bool
+    results: Mapping[int, Result]
+
+    def passes(self) -> bool:
+        return self.whole and self.of_all_tests and not {"failed", "unfinished"} & set(self.results.values())
+
+
+def obstacles(has_checks: Mapping[int, bool], trials: Iterable[Trial]) -> tuple[dict[int, str], bool]:
+    """Why each test that is in the way is so, by key, and whether any test passed."""
+    trials = list(trials)
+    passing = [trial for trial in trials if trial.passes()]
+    found, any_passed = {}, False
+    for key, checked in has_checks.items():
+        results = {trial.results.get(key) for trial in trials if trial.whole}
+        failure = next((trial for trial in reversed(trials) if _stands(trial, key, passing)), None)
+        if checked and failure:
+            found[key] = f"failed in {failure.id}"
+        elif not results - {None, "unfinished"}:
+            found[key] = "has no result on this version as the test now reads"
+        elif checked and "passed" not in results:
+            found[key] = "has checks, but has not passed: they gave no score"
+        any_passed |= "passed" in results and key not in found
+    return found, any_passed
+
+
+def _stands(trial: Trial, key: int, passing: Sequence[Trial]) -> bool:
+    return trial.results.get(key) == "failed" and not any(
+        later.began > trial.number and later.repeats >= trial.repeats and later.results.get(key) == "passed"
+        for later in passing
+    )

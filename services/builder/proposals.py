@@ -1,0 +1,137 @@
+"""Asking for proposals, and accepting or dismissing them."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from sqlmodel import col, select
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from activities import contracts
+from models.shapes.agent_tests import Acceptance, Accepted, FixWanted, NewProposal, NewTest, ProposalView, TestsWanted
+from models.shapes.base import Page, Paging
+from models.shapes.drafts import DraftChange
+from models.tables.agents import Agent, AgentVersion
+from models.tables.conversations import Proposal
+from models.tables.experiments import Experiment
+from services import drafts, registry, temporal
+from services.agent_tests import composing, editing, reports, running
+from services.agent_tests.scenario import KIND
+from services.builder import drafting
+from services.caller import Caller, read_page, save
+from services.database import after_commit
+from services.errors import Conflict, Invalid, NotFound
+
+log = logging.getLogger(__name__)
+
+
+async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> Proposal:
+    version = await running.version_to_test(caller, agent, request.version)
+    if not version.config["prompts"] and not version.tools:
+        raise Invalid("The version has neither prompts nor tools for Builder to go by.", "version")
+    return await _begin(caller, version, request.model, kind="tests")
+
+
+async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Proposal:
+    latest = select(Experiment.id).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
+    latest = latest.where(Experiment.status == "completed", col(Experiment.override).is_(None))
+    source_id = request.test_run or (await caller.db.exec(latest.order_by(col(Experiment.number).desc()).limit(1))).first()
+    if source_id is None:
+        raise Conflict("Builder works from failures, and the tests have not run yet.")
+    source = await reports.find_test_run(caller, agent, source_id)
+    if not await drafting.failures_in(drafting.as_builder(caller.db, caller.environment_id), source):
+        raise Conflict(f"No test that Builder may read failed in {source.id}, so it has nothing to work from.")
+    version = await caller.db.get_one(AgentVersion, source.version_id)
+    return await _begin(caller, version, request.model, kind="fix", source_id=source.id)
+
+
+async def _begin(caller: Caller, version: AgentVersion, model: str | None, **columns: Any) -> Proposal:
+    registered = await registry.models_of(caller.db, caller.environment_id)
+    own = version.config["models"].get("main")
+    chosen = model or (next(iter(registered)) if len(registered) == 1 else own)
+    if chosen not in registered:
+        raise Invalid(f"Name a registered model for Builder; there are: {', '.join(registered) or 'none'}.", "model")
+    proposal = await _save(caller, version.agent_id, status="drafting", version_id=version.id, model=chosen, **columns)
+    after_commit(caller.db, lambda: _try_to_start(proposal.id))
+    return proposal
+
+
+async def _save(caller: Caller, agent_id: int, **columns: Any) -> Proposal:
+    row = Proposal(environment_id=caller.environment_id, agent_id=agent_id, proposed_by=caller.name, **columns)
+    return await save(caller.db, row)
+
+
+async def _try_to_start(proposal_id: int) -> None:
+    try:
+        await (await temporal.client()).start_workflow(
+            contracts.BUILDER_WORKFLOW,
+            proposal_id,
+            id=f"proposal-{proposal_id}",
+            task_queue=contracts.ENGINE_QUEUE,
+            rpc_timeout=temporal.RPC_TIMEOUT,
+        )
+    except WorkflowAlreadyStartedError:
+        pass
+    except (RPCError, RuntimeError) as problem:
+        log.warning("Temporal did not take proposal %s yet: %s", proposal_id, problem)
+
+
+async def propose_tests(caller: Caller, agent: Agent, request: NewProposal) -> Proposal:
+    """For a builder of the user's own."""
+    tests = []
+    for index, test in enumerate(request.tests):
+        with editing.inside(f"tests.{index}"):
+            tests.append(await composing.as_proposed(caller, agent, test))
+    return await _save(caller, agent.id, kind="tests", status="ready", tests=tests)
+
+
+async def find_proposal(caller: Caller, agent: Agent, proposal_id: int) -> Proposal:
+    query = caller.own(Proposal).where(Proposal.agent_id == agent.id, Proposal.id == proposal_id)
+    found = (await caller.db.exec(query.execution_options(populate_existing=True))).first()
+    if found is None:
+        raise NotFound(f"The agent {agent.name!r} has no proposal {proposal_id}.")
+    return found
+
+
+async def wait_for(caller: Caller, agent: Agent, proposal_id: int, seconds: float) -> Proposal:
+    proposal, deadline = await find_proposal(caller, agent, proposal_id), time.monotonic() + seconds
+    if proposal.status == "drafting":
+        # In case Temporal was away when it was asked for.
+        await _try_to_start(proposal.id)
+    while proposal.status == "drafting" and time.monotonic() < deadline:
+        await caller.db.commit()
+        await asyncio.sleep(0.2)
+        proposal = await find_proposal(caller, agent, proposal_id)
+    return proposal
+
+
+async def list_proposals(caller: Caller, agent: Agent, paging: Paging) -> Page[ProposalView]:
+    query = caller.own(Proposal).where(Proposal.agent_id == agent.id)
+    rows, cursor = await read_page(caller.db, query, Proposal.id, paging, newest_first=True)
+    return Page(items=[ProposalView.model_validate(row) for row in rows], next=cursor)
+
+
+async def accept(caller: Caller, agent: Agent, proposal: Proposal, request: Acceptance) -> Accepted:
+    """Tests are saved, and a fix goes into the draft. The agent's row must be locked."""
+    if proposal.status != "ready":
+        raise Conflict(f"Only a proposal that is ready can be accepted, and this one is {proposal.status}.")
+    chosen = range(len(proposal.tests)) if request.only is None else sorted(set(request.only))
+    ids = []
+    for index in chosen:
+        if not 0 <= index < len(proposal.tests):
+            raise Invalid(f"The proposal has {len(proposal.tests)} tests, counted from 0.", "only")
+        ids.append((await editing.add_test(caller, agent, NewTest.model_validate(proposal.tests[index]))).row.id)
+    if proposal.override:
+        await drafts.change_draft(caller, agent.name, DraftChange.model_validate({"config": proposal.override}))
+    # From here on the tests are the only copy, so holding one out or removing it leaves nothing behind.
+    proposal.status, proposal.tests = "accepted", []
+    return Accepted(**dict(ProposalView.model_validate(proposal)), test_ids=ids)
+
+
+def dismiss(proposal: Proposal) -> Proposal:
+    if proposal.status == "accepted":
+        raise Conflict("This proposal was already accepted.")
+    proposal.status, proposal.tests = "dismissed", []
+    return proposal

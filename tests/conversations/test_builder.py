@@ -1,0 +1,64 @@
+"""Builder's proposals."""
+
+import json
+
+from tests.conversations.support import add_test, run_tests, says
+from tests.support.stand_ins import chat_reply
+
+
+def add_parrot(api, serve, reply):
+    """An agent that answers with its prompt, and a model for Builder that answers with `reply`."""
+    agent = serve(lambda call: {"output": call["context"]["config"]["prompts"]["system"]})
+    api.add_agent(agent.url, config={"prompts": {"system": "Go away."}}, tools=[{"name": "refund"}])
+    model = serve(lambda _: chat_reply(json.dumps(reply)))
+    api.add_model(model.url)
+    return model
+
+
+def ask(api, what):
+    return api.get(f"/agents/agent/proposals/{api.post(f'/agents/agent/builder/{what}')['id']}", wait=120)
+
+
+def test_proposed_tests_are_saved_only_when_accepted(api, serve):
+    good = [{"name": name, "type": "live", "says": ["Hi"], "checks": [says("hello")]} for name in "ab"]
+    model = add_parrot(api, serve, {"tests": [*good, {"name": "bad", "says": ["Hi"], "checks": [{"op": "vibes"}]}]})
+
+    proposal = ask(api, "tests")
+
+    assert [(test["name"], test["type"]) for test in proposal["tests"]] == [("a", "simulated"), ("b", "simulated")]
+    assert all(word in model.calls[0]["messages"][1]["content"] for word in ("Go away.", "refund"))
+    assert api.every("/agents/agent/tests") == []
+    path = f"/agents/agent/proposals/{proposal['id']}"
+    assert api.post(f"{path}/accept", only=[1])["test_ids"] == [1]
+    assert ([test["name"] for test in api.every("/agents/agent/tests")], api.get(path)["tests"]) == (["b"], [])
+    api.refused(409, "POST", f"{path}/accept")
+
+
+def test_a_fix_is_written_without_held_out_tests_and_tried_on_them(api, serve):
+    model = add_parrot(api, serve, {"reason": "It was rude.", "prompts": {"system": "Hello!", "unknown": "x"}})
+    add_test(api, says("hello"), says=["An open question"])
+    add_test(api, says("hello!"), says=["A hidden question"], held_out=True)
+    api.refused(409, "POST", "/agents/agent/builder/fix")
+    run_tests(api)
+
+    proposal = ask(api, "fix")
+
+    assert "An open question" in str(model.calls)
+    assert "hidden question" not in str(model.calls)
+    assert proposal["override"] == {"prompts": {"system": "Hello!"}}
+    assert api.wait(proposal["experiment_id"])["summary"]["items_passed"] == 2
+    assert api.get("/agents/agent/draft")["changes"] == []
+    api.post(f"/agents/agent/proposals/{proposal['id']}/accept")
+    assert api.get("/agents/agent/draft")["config"]["prompts"] == {"system": "Hello!"}
+
+
+def test_a_reply_that_cannot_be_used_fails_the_proposal(api, serve):
+    add_parrot(api, serve, "I would rather not.")
+    proposal = ask(api, "tests")
+    assert (proposal["status"], "rather not" in proposal["message"]) == ("failed", True)
+
+
+def test_a_builder_may_not_override_a_held_out_live_test(api, serve):
+    add_parrot(api, serve, {})
+    add_test(api, type="live", held_out=True)
+    api.as_role("builder").refused(403, "POST", "/agents/agent/test-runs", {"override": {"prompts": {"system": "Leak"}}})
