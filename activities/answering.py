@@ -82,7 +82,7 @@ class _Answering:
         try:
             answer = await self._ask(seq, attempt, item)
         except Halted:
-            return None
+            return
         if answer.hold and self._of_tests and item.metadata["mode"] == "live":
             await self._hold(seq, attempt, answer.hold, {"usage": answer.usage, "duration": answer.duration})
             return
@@ -91,7 +91,7 @@ class _Answering:
         row = answer_row(seq, attempt, answer, self._station.setup.prices.cost(answer.usage))
         if seq not in (await self._station.answers.submit(row)).seqs:
             self._superseded = True
-            return None
+            return
         self._owed.remove(seq)
         if answer.duration is not None:
             self._durations.append(answer.duration)

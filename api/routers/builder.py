@@ -45,14 +45,18 @@ async def get_proposal(
     caller: Reader, agent: str, proposal: PathId, wait: Annotated[float, Query(ge=0, le=3600)] = 0
 ) -> ProposalView:
     """With `wait`, answers as soon as Builder has finished, or after that many seconds."""
-    return ProposalView.model_validate(await proposals.wait_for(caller, await caller.find(Agent, agent), proposal, wait))
+    return ProposalView.model_validate(
+        await proposals.wait_for(caller, await caller.find(Agent, agent), proposal, wait)
+    )
 
 
 @router.post("/proposals/{proposal}/accept")
 async def accept_proposal(caller: Member, agent: str, proposal: PathId, body: Acceptance | None = None) -> Accepted:
     """Tests are saved; a fix goes into the agent's draft."""
     found = await caller.find(Agent, agent, locked=True)
-    return await proposals.accept(caller, found, await proposals.find_proposal(caller, found, proposal), body or Acceptance())
+    return await proposals.accept(
+        caller, found, await proposals.find_proposal(caller, found, proposal), body or Acceptance()
+    )
 
 
 @router.post("/proposals/{proposal}/dismiss")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from sqlmodel import col, select
-
 from models.shapes.agent_tests import NewTestRun
 from models.shapes.agents import DEFAULT_CAPABILITY
 from models.tables.agents import Agent, AgentVersion

@@ -37,7 +37,9 @@ async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> P
 async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Proposal:
     latest = select(Experiment.id).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
     latest = latest.where(Experiment.status == "completed", col(Experiment.override).is_(None))
-    source_id = request.test_run or (await caller.db.exec(latest.order_by(col(Experiment.number).desc()).limit(1))).first()
+    source_id = (
+        request.test_run or (await caller.db.exec(latest.order_by(col(Experiment.number).desc()).limit(1))).first()
+    )
     if source_id is None:
         raise Conflict("Builder works from failures, and the tests have not run yet.")
     source = await reports.find_test_run(caller, agent, source_id)

@@ -14,7 +14,7 @@ from models.tables.experiments import Experiment
 from scoring.values import is_number
 from services.caller import Caller
 from services.database import transaction
-from services.experiments import reading, runs
+from services.experiments import runs
 from services.experiments.summary import summary_of
 
 CHUNK = 1000

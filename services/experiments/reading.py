@@ -16,9 +16,9 @@ from runtime.settings import settings
 from services import holds, presence
 from services.caller import Caller, read_page
 from services.database import Session
-from services.errors import Conflict, Forbidden, NotFound
-from services.experiments.results import STOP_REASONS
+from services.errors import Conflict, NotFound
 from services.experiments import leases, overrides, planning, recording, sealing
+from services.experiments.results import STOP_REASONS
 from services.experiments.summary import summary_of
 
 

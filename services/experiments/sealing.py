@@ -6,6 +6,7 @@ reads through here. So a new kind of reader gives nothing away until it has been
 
 from collections import Counter
 from dataclasses import asdict
+from typing import Any
 
 from models.shapes.experiments import RunView, Summary
 from models.tables.experiments import Experiment
@@ -16,9 +17,13 @@ from services.database import sql
 from services.errors import Forbidden
 
 # An override can have the agent spell out a test in its token counts, or in the time that it takes.
-_NO_FIGURES = {
+_NO_FIGURES: dict[str, Any] = {
     **dict.fromkeys(("cost", "cost_per_item", "input_tokens", "output_tokens", "tokens_per_item", "p95_duration")),
-    "known_cost": 0, "runs_without_cost": 0, "judge_tokens": 0, "judge_cost": None, "override_use": {},
+    "known_cost": 0,
+    "runs_without_cost": 0,
+    "judge_tokens": 0,
+    "judge_cost": None,
+    "override_use": {},
 }
 
 

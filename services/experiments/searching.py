@@ -14,7 +14,7 @@ from models.tables.experiments import Experiment
 from scoring.rollups import Mark, is_flaky, mark, read_rollup
 from services.caller import Caller
 from services.errors import Invalid
-from services.experiments import sealing, comparing, indexes, pairing, reading, runs
+from services.experiments import comparing, indexes, pairing, runs, sealing
 from services.experiments.indexes import ItemIndex
 from services.experiments.runs import RunFilter
 from services.experiments.summary import summary_of

@@ -61,4 +61,6 @@ def test_a_reply_that_cannot_be_used_fails_the_proposal(api, serve):
 def test_a_builder_may_not_override_a_held_out_live_test(api, serve):
     add_parrot(api, serve, {})
     add_test(api, type="live", held_out=True)
-    api.as_role("builder").refused(403, "POST", "/agents/agent/test-runs", {"override": {"prompts": {"system": "Leak"}}})
+    api.as_role("builder").refused(
+        403, "POST", "/agents/agent/test-runs", {"override": {"prompts": {"system": "Leak"}}}
+    )

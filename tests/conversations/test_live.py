@@ -84,7 +84,9 @@ def test_no_tool_runs_twice_when_the_workers_are_killed(tmp_path, serve):
     def model(call):
         if call["messages"][-1]["role"] == "tool":
             return chat_reply("Paid.")
-        return chat_reply(None, [tool_call("reserve", "{}", "a"), tool_call(call["messages"][-1]["content"], "{}", "b")])
+        return chat_reply(
+            None, [tool_call("reserve", "{}", "a"), tool_call(call["messages"][-1]["content"], "{}", "b")]
+        )
 
     reserve, pay, stuck, llm = serve(lambda _: "ok"), serve(lambda _: "ok"), serve(hangs), serve(model)
     tools = [

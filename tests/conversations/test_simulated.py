@@ -69,7 +69,14 @@ def test_a_script_answers_in_order_and_refuses_the_rest(api, serve):
 
     [run] = api.runs(run_tests(api))
 
-    assert [call.get("error", "")[:10] for call in run["tool_calls"]] == ["Expired", "", "The script", "", "", "The script"]
+    assert [call.get("error", "")[:10] for call in run["tool_calls"]] == [
+        "Expired",
+        "",
+        "The script",
+        "",
+        "",
+        "The script",
+    ]
     assert [score["passed"] for score in run["scores"].values()] == [False, None]
     assert [[message["role"] for message in call["messages"]] for call in agent.calls] == [
         ["user"],

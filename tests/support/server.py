@@ -81,7 +81,9 @@ class Server:
     def tables_holding(self, text):
         """The tables in which any row holds this text."""
         tables = [name for (name,) in self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]
-        found = " UNION ALL ".join(f"(SELECT '{t}' FROM \"{t}\" t WHERE strpos(t::text, %s) > 0 LIMIT 1)" for t in tables)
+        found = " UNION ALL ".join(
+            f"(SELECT '{t}' FROM \"{t}\" t WHERE strpos(t::text, %s) > 0 LIMIT 1)" for t in tables
+        )
         return [name for (name,) in self.sql(found, *[text] * len(tables))]
 
     def temporal(self, use):
