@@ -40,7 +40,7 @@ def create_app() -> FastAPI:
     refusals: dict[int | str, dict[str, object]] = {"4XX": {"model": problems.Problem, "description": "Refused"}}
     for module in modules_in("api.routers"):
         app.include_router(module.router, prefix=PREFIX, responses=refusals)
-    app.include_router(traces.router, prefix="/v1", include_in_schema=False)
+    app.include_router(traces.for_exporters)
     site.install(app)
     return app
 

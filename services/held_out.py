@@ -7,6 +7,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, or_, select
 
 from models.tables.conversations import AgentTest, Conversation
+from models.tables.production import ProductionRun
 from services.caller import Caller
 
 
@@ -34,3 +35,10 @@ def conversation_is_open(caller: Caller) -> ColumnElement[bool]:
     """A condition on conversations: no held-out test was saved from it."""
     saved = (AgentTest.agent_id == Conversation.agent_id, AgentTest.conversation_id == Conversation.id)
     return ~exists(select(AgentTest.id).where(*saved, AgentTest.held_out)) if caller.role == "builder" else true()
+
+
+def run_is_open(caller: Caller, run_id: Any) -> ColumnElement[bool]:
+    """A condition on rows that may belong to a production run. Any session can be the source of a held-out test."""
+    run = aliased(ProductionRun)
+    in_session = select(run.id).where(run.id == run_id, col(run.session).is_not(None))
+    return ~exists(in_session) if caller.role == "builder" else true()

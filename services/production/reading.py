@@ -9,6 +9,7 @@ from models.shapes.base import Page, Paging
 from models.shapes.production import ProductionRunView, RunError, RunFilter
 from models.tables.agents import Agent
 from models.tables.production import ProductionRun
+from services import held_out
 from services.caller import Caller, read_page
 from services.database import Session
 from services.errors import Invalid, NotFound
@@ -20,7 +21,7 @@ from services.production.usage import cost_of
 
 def own_runs(caller: Caller) -> SelectOfScalar[ProductionRun]:
     query = select(ProductionRun).where(ProductionRun.environment_id == caller.environment_id)
-    return query.execution_options(populate_existing=True)
+    return query.where(held_out.run_is_open(caller, ProductionRun.id)).execution_options(populate_existing=True)
 
 
 async def find_run(caller: Caller, run_id: str, *, field: str = "") -> ProductionRun:

@@ -12,6 +12,7 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
@@ -75,6 +76,13 @@ def write_reply(media_type: str, rejected: int) -> bytes:
         reply.partial_success.rejected_spans = rejected
         reply.partial_success.error_message = "A span needs a trace id of 16 bytes and a span id of 8."
     return reply.SerializeToString() if media_type == PROTOBUF else json_format.MessageToJson(reply).encode()
+
+
+def write_refusal(media_type: str, message: str) -> bytes:
+    """A `google.rpc.Status`. On the wire, the message below is the same, and it saves us a dependency."""
+    if media_type == PROTOBUF:
+        return ExportTracePartialSuccess(error_message=message).SerializeToString()
+    return jsontext.dumps({"message": message}).encode()
 
 
 def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:

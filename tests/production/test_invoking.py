@@ -122,3 +122,12 @@ def test_memory_is_the_agents_own_and_empty_in_each_experiment_run(api, serve, s
     eventually(lambda: not server.sql("SELECT 1 FROM memory WHERE experiment_id = %s", experiment["id"]))
     api.delete("/agents/agent/memory/visits/ann")
     assert invoke(api, 0)["output"] == "sk-12345"
+
+
+def test_a_builder_reads_nothing_of_a_session(api, serve):
+    api.add_agent(serve(asks_first).url)
+    in_session, alone = invoke(api, 1, session="s"), invoke(api, 2)
+    builder = api.as_role("builder")
+    builder.refused(404, "GET", f"/runs/{in_session['id']}")
+    assert [run["id"] for run in builder.every("/runs")] == [alone["id"]]
+    assert [hold["item"] for hold in builder.every("/holds")] == [2]

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+from google.rpc.status_pb2 import Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.http import Compression
@@ -165,7 +166,8 @@ def test_bad_exports_are_refused_as_otlp_has_it(api):
     ]:
         api.refused(status, "POST", "/traces", content=body, headers=headers)
     api.as_role("viewer").refused(403, "POST", "/traces", {})
-    api.refused(401, "POST", f"{api.url}/v1/traces", {}, headers={"Authorization": "Bearer wrong"})
+    stranger = api.send("POST", f"{api.url}/v1/traces", content=b"", headers=PROTOBUF | {"Authorization": "Bearer no"})
+    assert (stranger.status_code, Status.FromString(stranger.content).message[:10]) == (401, "This token")
 
 
 @settings(derandomize=True, deadline=None)
