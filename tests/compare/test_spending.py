@@ -156,7 +156,7 @@ def test_with_stop_early_the_interval_gives_no_verdict(api, serve):
 
 @pytest.mark.parametrize(("items", "repeats"), [(20, 1), (50, 3), (300, 1)])
 def test_equal_agents_rarely_get_a_verdict(items, repeats):
-    chance, trials = random.Random(items), 1000
+    chance, trials = random.Random(items), 4000
     passed, failed = mark("passed", None, {}), mark("failed", None, {})
     rollups = [f"[{','.join([failed] * (repeats - n) + [passed] * n)}]" for n in range(repeats + 1)]
     by_interval = by_betting = 0
@@ -173,4 +173,4 @@ def test_equal_agents_rarely_get_a_verdict(items, repeats):
 
     print("false verdicts:", by_interval / trials, "and stopping early:", by_betting / trials)
     # 5%, and two standard errors of this many trials.
-    assert max(by_interval, by_betting) / trials <= 0.064
+    assert max(by_interval, by_betting) / trials <= 0.057
