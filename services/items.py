@@ -139,10 +139,10 @@ async def change_item(db: Session, dataset: Dataset, item_id: int, change: ItemC
 
 
 def differs(old: StoredItem, new: ItemContent) -> bool:
-    return (old.key, old.input, old.expected, old.meta, old.extras) != _encoded(new)
+    return (old.key, old.input, old.expected, old.meta, old.extras) != encoded_content(new)
 
 
-def _encoded(item: ItemContent) -> tuple[str | None, ...]:
+def encoded_content(item: ItemContent) -> tuple[str | None, ...]:
     return tuple(map(jsontext.to_store, (item.key, item.input, item.expected, item.metadata, item.extras or None)))
 
 
@@ -167,7 +167,7 @@ async def _insert(db: Session, dataset: Dataset, items: Sequence[tuple[int, str 
 def checked(item: ItemContent, schema: Schema | None) -> tuple[str | None, ...]:
     if schema is not None and (problems := schema_problems(schema, item)):
         raise Invalid(f"The item does not fit the dataset's item schema: {'; '.join(problems)}", line=item.line)
-    encoded = _encoded(item)
+    encoded = encoded_content(item)
     if sum(len(text) for text in encoded if text) > MAX_ITEM_BYTES:
         raise Invalid(f"An item may hold at most {MAX_ITEM_BYTES // 2**20} MB of JSON.", line=item.line)
     return encoded

@@ -1,0 +1,49 @@
+"""An eval file as the server takes it, and what applying it made."""
+
+from pydantic import Field
+
+from models.shapes.agents import VersionSpec, VersionView
+from models.shapes.base import Label, Name, Reply, Request
+from models.shapes.evals import EvalChange, NewEvaluator
+from models.shapes.imports import Columns
+from models.shapes.registry import NewModel
+
+
+class FileAgent(VersionSpec):
+    name: Name
+
+
+class DatasetFile(Request):
+    filename: Label
+    content: str = Field(description="The file, gzipped, in base64.")
+    columns: Columns | None = None
+    sheet: str | None = None
+
+
+class FileEval(Request):
+    name: Name
+    dataset: Name | None = Field(default=None, description="A stored dataset, when there is no `file`.")
+    file: DatasetFile | None = None
+    capability: Name | None = None
+    evaluators: list[NewEvaluator | Name] = Field(default=[], max_length=20, description="A name is a stored one.")
+    settings: EvalChange = EvalChange()
+
+
+class EvalFile(Request):
+    origin: Label = Field(description="Tells this file from every other. It changes only what has its origin.")
+    agent: FileAgent
+    models: list[NewModel] = []
+    evals: list[FileEval] = Field(default=[], max_length=200)
+
+
+class AppliedEval(Reply):
+    name: str = Field(description="The stored name: the file's own, unless something else has that.")
+    dataset: str
+    origin: str | None = Field(description="Start the experiment with this, to run only the file's items.")
+    notes: list[str] = Field(description="What the reader of the dataset file wants the user to know.")
+
+
+class Applied(Reply):
+    agent: str
+    version: VersionView
+    evals: list[AppliedEval]

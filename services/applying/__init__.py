@@ -1,0 +1,1 @@
+"""Making the store match an eval file."""

@@ -1,0 +1,5 @@
+"""`python -m shipworthy` is the `shipworthy` command."""
+
+from shipworthy.cli import main
+
+main()

@@ -1,0 +1,22 @@
+"""The `shipworthy` command. Every module in `commands/` adds its own commands, and imports heavy things late."""
+
+import importlib
+import pkgutil
+import sys
+
+from shipworthy.errors import ApiError, ShipworthyError
+
+
+def main() -> None:
+    from shipworthy.cli import commands
+    from shipworthy.cli.app import app
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}")
+    try:
+        app(prog_name="shipworthy")
+    except (ShipworthyError, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
+        print(f"Error: {cause}", file=sys.stderr)
+        # A server that is away says nothing about the agent or the file.
+        sys.exit(3 if isinstance(error, ApiError) and (error.status or 500) >= 500 else 2)

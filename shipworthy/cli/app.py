@@ -1,0 +1,59 @@
+"""The Typer application, and what its commands share."""
+
+import json
+import signal
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shipworthy.errors import ShipworthyError
+
+if TYPE_CHECKING:
+    from shipworthy.client import Client
+
+app = typer.Typer(
+    help="Is this version of your agent good enough, and better than the live one?",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@cache
+def noun(name: str) -> typer.Typer:
+    """The group of `shipworthy NAME ...`. Any module may add verbs to it."""
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    app.add_typer(group, name=name)
+    return group
+
+
+def described(name: str, summary: str) -> typer.Typer:
+    noun(name).info.help = summary
+    return noun(name)
+
+
+def client() -> "Client":
+    from shipworthy.client import Client
+
+    return Client()
+
+
+def json_option(text: str | None) -> Any:
+    """JSON typed on the command line, or `@file`."""
+    if text is None:
+        return None
+    try:
+        return json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+    except ValueError as error:
+        raise ShipworthyError(f"{text[:60]!r} is not JSON: {error}.") from None
+
+
+def interrupt_on_sigterm() -> None:
+    """So that a cancelled CI job cleans up as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)

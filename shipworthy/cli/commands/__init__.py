@@ -1,0 +1,1 @@
+"""One module for each noun. Each is found and imported at start."""

@@ -1,0 +1,60 @@
+"""`shipworthy experiments`."""
+
+from typing import Annotated
+
+import typer
+
+from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.output import show, show_all
+
+experiments = described("experiments", "Start, read and cancel experiments.")
+Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
+
+
+@experiments.command("list")
+def list_experiments(
+    eval_name: Annotated[str | None, typer.Option("--eval", help="Only this eval's.")] = None, as_json: AsJson = False
+) -> None:
+    """List the experiments."""
+    show_all(client().experiments.list(eval_name), as_json, "id", "eval", "agent", "version", "status", "created_at")
+
+
+@experiments.command()
+def start(
+    eval_name: Annotated[str, typer.Argument(metavar="EVAL")],
+    version: Annotated[int | None, typer.Option(help="By default the live one.")] = None,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start an experiment on a stored eval."""
+    started = client().experiments.start(eval_name, version=version, repeats=repeats, concurrency=concurrency)
+    show_one(started["id"], wait, as_json)
+
+
+@experiments.command("show")
+def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Show an experiment's summary."""
+    from shipworthy.running.display import rate, show_experiment
+
+    found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
+    if as_json:
+        show(found, as_json)
+    else:
+        show_experiment(found)
+        print(f"{rate(found['summary']['items_passed'], found['summary']['items'])} items passed")
+
+
+@experiments.command()
+def runs(experiment: str, outcome: str | None = None, as_json: AsJson = False) -> None:
+    """List an experiment's finished runs."""
+    found = client().experiments.runs(experiment, outcome=outcome)
+    show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
+
+
+@experiments.command()
+def cancel(experiment: str, as_json: AsJson = False) -> None:
+    """Stop an experiment, keeping its finished runs."""
+    client().experiments.cancel(experiment)
+    show_one(experiment, as_json=as_json)

@@ -1,0 +1,60 @@
+"""Printing. What users and agents wrote stays text: neither markup nor a terminal's control codes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+def _text(value: Any) -> str:
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    encoding = sys.stdout.encoding
+    return _UNPRINTABLE.sub("\ufffd", text).encode(encoding, "replace").decode(encoding)
+
+
+def say(text: str, style: str | None = None) -> None:
+    _console().print(_text(text), style=style, soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    if rows:
+        shown = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
+        for row in rows:
+            shown.add_row(*map(_text, row))
+        _console().print(shown)
+
+
+def show(record: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(record, indent=2))
+        return
+    for name, value in record.items():
+        if value not in (None, []):
+            say(f"{name}: {_text(value)}")
+
+
+def show_all(records: Iterable[Mapping[str, Any]], as_json: bool, *columns: str) -> None:
+    found = list(records)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    elif found:
+        table(columns, [[record[column] for column in columns] for record in found])
+    else:
+        say("There are none.")

@@ -1,0 +1,35 @@
+"""A synchronous client of the HTTP API. Replies are plain dicts, typed as the API documents them."""
+
+import os
+
+from shipworthy.client.agents import Agents
+from shipworthy.client.datasets import Datasets
+from shipworthy.client.evals import Evals
+from shipworthy.client.evaluators import Evaluators
+from shipworthy.client.experiments import Experiments
+from shipworthy.client.models import Models
+from shipworthy.client.tokens import Tokens
+from shipworthy.client.transport import Transport
+from shipworthy.errors import ApiError
+from shipworthy.home import home, local_token, local_url
+
+
+class Client:
+    """Without arguments it uses SHIPWORTHY_URL and SHIPWORTHY_TOKEN, else the server that runs on the home."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 300) -> None:
+        url = url or os.environ.get("SHIPWORTHY_URL") or local_url()
+        if not url:
+            raise ApiError(f"No server is running on {home()}: start `shipworthy serve`, or set SHIPWORTHY_URL.")
+        # The home's admin token goes to the home's server and to no other.
+        token = token or os.environ.get("SHIPWORTHY_TOKEN") or (local_token() if url.rstrip("/") == local_url() else "")
+        if not token:
+            raise ApiError(f"Set SHIPWORTHY_TOKEN to a token of the server at {url}.")
+        self.http = Transport(url, token, timeout)
+        self.agents = Agents(self.http)
+        self.datasets = Datasets(self.http)
+        self.evals = Evals(self.http)
+        self.evaluators = Evaluators(self.http)
+        self.experiments = Experiments(self.http)
+        self.models = Models(self.http)
+        self.tokens = Tokens(self.http)

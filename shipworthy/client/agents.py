@@ -1,0 +1,72 @@
+"""Agents, their versions, and the addresses at which an image answers."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+from shipworthy.client.transport import Resource, path
+
+
+class StoredAgent(TypedDict):
+    name: str
+    live: int | None
+    previous: int | None
+    require_passing_tests: bool
+    requests_per_minute: int | None
+    created_at: str
+
+
+class Version(TypedDict):
+    version: int
+    status: str
+    fingerprint: str
+    image: str | None
+    target: dict[str, Any]
+    capabilities: list[dict[str, Any]]
+    config: dict[str, Any]
+    tools: list[dict[str, Any]]
+    created_by: str
+    created_at: str
+
+
+class Endpoint(TypedDict):
+    id: int
+    url: str
+    expires_at: str | None
+
+
+class Agents(Resource):
+    def create(self, name: str) -> StoredAgent:
+        return self._call(StoredAgent, "POST", "/agents", {"name": name})
+
+    def get(self, name: str) -> StoredAgent:
+        return self._call(StoredAgent, "GET", path("agents", name))
+
+    def change(self, name: str, **changes: Any) -> StoredAgent:
+        return self._call(StoredAgent, "PATCH", path("agents", name), changes)
+
+    def add_version(self, name: str, target: dict[str, Any], **content: Any) -> Version:
+        """`content` is `image`, `capabilities`, `config` and `tools`."""
+        return self._call(Version, "POST", path("agents", name, "versions"), {"target": target, **content}, safe=True)
+
+    def versions(self, name: str) -> Iterator[Version]:
+        return self._http.pages(path("agents", name, "versions"))
+
+    def live(self, name: str) -> Version:
+        return self._call(Version, "GET", path("agents", name, "live"))
+
+    def promote(self, name: str, version: int) -> Version:
+        return self._call(Version, "POST", path("agents", name, "versions", version, "promote"))
+
+    def roll_back(self, name: str) -> Version:
+        return self._call(Version, "POST", path("agents", name, "rollback"))
+
+    def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
+        """Say where an image answers for the next `ttl` seconds."""
+        body = {"image": image, "url": url, "headers": headers, "ttl": ttl}
+        return self._call(Endpoint, "PUT", path("agents", name, "endpoints"), body)
+
+    def withdraw(self, name: str, endpoint: int) -> None:
+        self._http.request("DELETE", path("agents", name, "endpoints", endpoint))
+
+    def list(self) -> Iterator[StoredAgent]:
+        return self._http.pages("/agents")

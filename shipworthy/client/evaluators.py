@@ -1,0 +1,28 @@
+"""Evaluators."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+from shipworthy.client.transport import Resource, path
+
+
+class Evaluator(TypedDict):
+    name: str
+    kind: str
+    version: int
+    config: dict[str, Any]
+    created_at: str
+
+
+class Evaluators(Resource):
+    def create(self, name: str, kind: str, config: dict[str, Any]) -> Evaluator:
+        return self._call(Evaluator, "POST", "/evaluators", {"name": name, "kind": kind, "config": config})
+
+    def get(self, name: str) -> Evaluator:
+        return self._call(Evaluator, "GET", path("evaluators", name))
+
+    def change(self, name: str, config: dict[str, Any]) -> Evaluator:
+        return self._call(Evaluator, "PATCH", path("evaluators", name), {"config": config})
+
+    def list(self) -> Iterator[Evaluator]:
+        return self._http.pages("/evaluators")

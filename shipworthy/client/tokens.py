@@ -1,0 +1,27 @@
+"""Tokens."""
+
+from collections.abc import Iterator
+from typing import NotRequired, TypedDict
+
+from shipworthy.client.transport import Resource, path
+
+
+class Token(TypedDict):
+    id: int
+    name: str
+    role: str
+    created_at: str
+    revoked_at: str | None
+    token: NotRequired[str]
+
+
+class Tokens(Resource):
+    def create(self, name: str, role: str) -> Token:
+        """Only this reply holds the `token` itself."""
+        return self._call(Token, "POST", "/tokens", {"name": name, "role": role})
+
+    def revoke(self, token_id: int) -> Token:
+        return self._call(Token, "DELETE", path("tokens", token_id))
+
+    def list(self) -> Iterator[Token]:
+        return self._http.pages("/tokens")

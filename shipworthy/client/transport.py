@@ -1,0 +1,101 @@
+"""HTTP to the API, on the standard library so that the client imports quickly."""
+
+import http.client
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+from shipworthy.errors import ApiError
+
+T = TypeVar("T")
+
+_RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
+_PASSING_TROUBLE = (None, 429, 502, 503, 504)
+
+
+def path(*parts: str | int) -> str:
+    """A route from its parts, each of which stays one part whatever it holds."""
+    return "".join("/" + quote(str(part), safe="") for part in parts)
+
+
+class Transport:
+    def __init__(self, url: str, token: str, timeout: float = 300) -> None:
+        self.url = url.rstrip("/")
+        self._address = urlsplit(self.url)
+        if self._address.scheme not in ("http", "https") or not self._address.hostname:
+            raise ApiError(f"The server's address must start with http:// or https://, and {url!r} does not.")
+        self._token = token.strip()
+        self._timeout = timeout
+
+    def request(
+        self, method: str, route: str, body: Any = None, *, key: str | None = None, safe: bool = False, **query: Any
+    ) -> Any:
+        """Tried again only if that cannot do a thing twice: a read, a PUT, a call with a `key`, or a `safe` one."""
+        repeatable = safe or key is not None or method in ("GET", "PUT")
+        delays = iter(_RETRY_DELAYS if repeatable else ())
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        content = None if body is None else json.dumps(body).encode()
+        while True:
+            try:
+                with self.open(method, route, content, headers, **query) as response:
+                    return json.loads(response.read() or "null")
+            except ApiError as error:
+                if error.status not in _PASSING_TROUBLE or (delay := next(delays, None)) is None:
+                    raise
+                time.sleep(delay)
+
+    def pages(self, route: str, **query: Any) -> Iterator[Any]:
+        """Every item of a list, fetched a page at a time."""
+        cursor = None
+        while True:
+            page = self.request("GET", route, limit=1000, cursor=cursor, **query)
+            yield from page["items"]
+            if (cursor := page["next"]) is None:
+                return
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        route: str,
+        content: bytes | IO[bytes] | None = None,
+        headers: dict[str, str] | None = None,
+        **query: Any,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """One attempt, for bodies that are streamed. Redirects are not followed, since they would carry the token."""
+        kind = http.client.HTTPSConnection if self._address.scheme == "https" else http.client.HTTPConnection
+        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+        target = f"{self._address.path}/api/v1{route}{'?' if given else ''}{given}"
+        try:
+            with closing(kind(self._address.netloc, timeout=self._timeout + query.get("wait", 0))) as connection:
+                connection.request(
+                    method, target, content, {"Authorization": f"Bearer {self._token}", **(headers or {})}
+                )
+                response = connection.getresponse()
+                if response.status >= 300:
+                    raise _refusal(response)
+                yield response
+        except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
+            raise ApiError(f"No answer from Shipworthy at {self.url}: {error}.") from None
+
+
+def _refusal(response: http.client.HTTPResponse) -> ApiError:
+    try:
+        problem = json.loads(response.read())
+        return ApiError(str(problem["detail"]), response.status, problem)
+    except (ValueError, KeyError, TypeError):
+        return ApiError(f"The server answered {response.status} {response.reason}.", response.status)
+
+
+class Resource:
+    """The base of `client.datasets` and its like."""
+
+    def __init__(self, http: Transport) -> None:
+        self._http = http
+
+    def _call(self, kind: type[T], method: str, route: str, body: Any = None, **more: Any) -> T:
+        reply: T = self._http.request(method, route, body, **more)
+        return reply

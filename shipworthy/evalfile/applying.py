@@ -1,0 +1,66 @@
+"""From an eval file to the request that applies it, and from a refusal back to a line of the file."""
+
+import base64
+import gzip
+import re
+from typing import Any
+
+from shipworthy.client import Client
+from shipworthy.errors import ApiError
+from shipworthy.evalfile.loading import EvalFile
+from shipworthy.evalfile.shape import EvalPart
+from shipworthy.sdk.config import merge_config
+
+# Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
+_NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
+
+
+def apply(client: Client, file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
+    """`declared` is what a hosted agent says of itself; the file overrides it."""
+    body = {
+        "origin": file.origin,
+        "agent": _agent(file, declared),
+        "models": file.shape.models,
+        "evals": [_eval(file, part) for part in file.shape.evals],
+    }
+    if file.shape.tests:
+        body["tests"] = file.shape.tests  # type: ignore[assignment]
+    try:
+        return dict(client.http.request("POST", "/apply", body, safe=True))
+    except ApiError as error:
+        for field, message in error.fields.items():
+            raise file.document.error(_NOT_IN_THE_FILE.sub("", field), message) from None
+        raise
+
+
+def _agent(file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
+    agent = file.shape.agent
+    content = declared | agent.model_dump(include={"name", "image", "tools"}, exclude_none=True)
+    if agent.capabilities is not None:
+        content["capabilities"] = [{"name": each} if isinstance(each, str) else each for each in agent.capabilities]
+    config = merge_config(declared.get("config", {}), agent.config.model_dump())
+    return content | {"target": _target(file), "config": config}
+
+
+def _target(file: EvalFile) -> dict[str, Any]:
+    agent = file.shape.agent
+    given = agent.model_dump(include={"url", "headers", "output_path", "timeout", "patience"}, exclude_none=True)
+    if agent.prompt is None:
+        return {"kind": "http", **given, "template": agent.template}
+    if not isinstance(agent.prompt, dict):
+        raise file.document.error("agent.prompt", "this must be a mapping of fields.")
+    settings = {
+        key: file.text(value, f"agent.prompt.{key}") if isinstance(value, dict) and "file" in value else value
+        for key, value in agent.prompt.items()
+    }
+    return {"kind": "prompt", **given, **settings}
+
+
+def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
+    body = part.model_dump(include={"name", "capability", "evaluators"})
+    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools"})
+    data = file.dataset_file(part)
+    if data is None:
+        return body | {"dataset": part.dataset}
+    content = base64.b64encode(gzip.compress(data.read_bytes(), compresslevel=3)).decode()
+    return body | {"file": {"filename": part.dataset, "content": content, "columns": part.columns, "sheet": part.sheet}}

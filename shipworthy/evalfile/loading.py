@@ -1,0 +1,74 @@
+"""Reading and checking an eval file."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from shipworthy.evalfile.document import Document, environment_of
+from shipworthy.evalfile.shape import EvalPart, FileShape
+
+_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
+_PLAINER = {
+    "extra_forbidden": "there is no such field",
+    "missing": "this is required",
+    "model_type": "this must be a mapping of fields",
+    "string_pattern_mismatch": "write it as FILE.py:NAME, such as agent.py:agent",
+    "string_type": "this must be text; put it in quotes",
+}
+
+
+@dataclass(frozen=True)
+class EvalFile:
+    document: Document
+    shape: FileShape
+    environment: dict[str, str] = field(repr=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.document.path.absolute().parent
+
+    @property
+    def origin(self) -> str:
+        identity = self.shape.project or str(self.document.path.resolve())
+        return "file " + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+
+    def dataset_file(self, part: EvalPart) -> Path | None:
+        """None for a stored dataset."""
+        path = self.folder / part.dataset
+        return path if path.is_file() or "/" in part.dataset or path.suffix.lower() in _DATA_SUFFIXES else None
+
+    def text(self, value: Any, place: str) -> str:
+        """A prompt: text, or `{file: path}`."""
+        if isinstance(value, str):
+            return value
+        if not (isinstance(value, dict) and list(value) == ["file"] and isinstance(value["file"], str)):
+            raise self.document.error(place, "a prompt is text in quotes, or {file: path}.")
+        try:
+            return (self.folder / value["file"]).read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8")
+            raise self.document.error(place, f"cannot read {value['file']}: {cause}.") from None
+
+
+def load(path: Path) -> EvalFile:
+    document = Document(path)
+    environment = environment_of(document)
+    try:
+        shape = FileShape.model_validate(document.values(environment))
+    except ValidationError as invalid:
+        # A misspelt key also shows as a missing one, and is the better clue.
+        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        message = _PLAINER.get(first["type"], first["msg"].removeprefix("Value error, "))
+        raise document.error(".".join(map(str, first["loc"])), f"{message}.") from None
+    file = EvalFile(document, shape, environment)
+    prompts = shape.agent.config.prompts
+    prompts.update({name: file.text(value, f"agent.config.prompts.{name}") for name, value in prompts.items()})
+    for index, part in enumerate(shape.evals):
+        if part.name in (earlier.name for earlier in shape.evals[:index]):
+            raise document.error(f"evals.{index}.name", "another eval has this name.")
+        if (data := file.dataset_file(part)) and not data.is_file():
+            raise document.error(f"evals.{index}.dataset", f"there is no file {part.dataset} beside this one.")
+    return file

@@ -1,0 +1,84 @@
+"""Hosting the agent that an eval file names, and telling the server where it is."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from shipworthy.client import Client
+from shipworthy.errors import ApiError, ShipworthyError
+from shipworthy.evalfile.loading import EvalFile
+from shipworthy.home import home_folder
+from shipworthy.hosting.image import image_of
+from shipworthy.hosting.processes import SECRET_HEADER, AgentProcess, CommandProcess, Place, PythonProcess
+
+TTL_SECONDS = 30
+
+
+def log_of(file: EvalFile) -> Path:
+    """An emptied log, one for each eval file."""
+    log = home_folder("logs") / f"agent-{hashlib.sha256(file.origin.encode()).hexdigest()[:8]}.log"
+    log.write_bytes(b"")
+    return log
+
+
+def start_python(reference: str, place: Place, without: Iterable[Path] = ()) -> AgentProcess:
+    source = reference.rpartition(":")[0]
+    entry = [(place.folder / source).resolve()] if source.endswith(".py") else []
+    if entry and not entry[0].is_file():
+        raise ShipworthyError(f"Cannot load {reference}: there is no file {source} in {place.folder}.")
+    inside = not entry or entry[0].is_relative_to(place.folder.resolve())
+    folder = place.folder if inside else entry[0].parent
+    image = _started_as(image_of(folder, without=without, always=entry), reference)
+    return PythonProcess(reference, place, image, folder)
+
+
+def _started_as(image: str, entry: str | list[str]) -> str:
+    """Two functions in one folder are two agents, so the image also covers how the code is entered."""
+    return "sha256:" + hashlib.sha256(f"{image} {entry}".encode()).hexdigest()
+
+
+@contextmanager
+def hosted(file: EvalFile, place: Place, reports: Iterable[Path] = ()) -> Iterator[AgentProcess | None]:
+    """Starts the agent without waiting for it. None if the file's agent is not ours to run."""
+    agent = file.shape.agent
+    data = [path for part in file.shape.evals if (path := file.dataset_file(part))]
+    without = [file.document.path, *data, *reports, *([file.folder / agent.env_file] if agent.env_file else [])]
+    process: AgentProcess
+    if agent.python:
+        process = start_python(agent.python, place, without)
+    elif agent.command:
+        image = _started_as(image_of(file.folder, without=without), agent.command)
+        process = CommandProcess(agent.command, place, image)
+    else:
+        yield None
+        return
+    try:
+        yield process
+    finally:
+        process.stop()
+
+
+@contextmanager
+def announced(client: Client, agent: str, process: AgentProcess, url: str | None = None) -> Iterator[int]:
+    """The id of an endpoint that is renewed for as long as the block lasts."""
+    done = threading.Event()
+
+    def announce() -> int:
+        headers = {SECRET_HEADER: process.secret}
+        return client.agents.announce(agent, process.image, url or process.url, headers, TTL_SECONDS)["id"]
+
+    def renew() -> None:
+        while not done.wait(TTL_SECONDS / 6) and process.process.poll() is None:
+            with suppress(ApiError):  # The server may be restarting.
+                announce()
+
+    endpoint = announce()
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield endpoint
+    finally:
+        done.set()
+        with suppress(ApiError):
+            client.agents.withdraw(agent, endpoint)

@@ -1,0 +1,94 @@
+"""An eval file at work: its agent hosted, a server reached, the file applied."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shipworthy.client import Client
+from shipworthy.client.experiments import Experiment
+from shipworthy.errors import ApiError
+from shipworthy.evalfile.applying import apply
+from shipworthy.evalfile.loading import EvalFile
+from shipworthy.hosting.agents import announced, hosted, log_of
+from shipworthy.hosting.processes import AgentProcess, Place
+from shipworthy.running.results import Result
+from shipworthy.running.server import connected
+
+
+@dataclass
+class Session:
+    client: Client
+    file: EvalFile
+    applied: dict[str, Any]
+    process: AgentProcess | None
+    endpoint: int | None
+
+    def run_evals(self, **options: Any) -> list[Result]:
+        """One eval after another, so that each has the agent to itself. A cancelled one is the last."""
+        results = []
+        for index in range(len(self.file.shape.evals)):
+            results.append(self.run_eval(index, **options))
+            if results[-1].experiment["status"] == "cancelled":
+                break
+        return results
+
+    def run_eval(self, index: int, **options: Any) -> Result:
+        part, stored = self.file.shape.evals[index], self.applied["evals"][index]
+        for note in stored["notes"]:
+            print(f"{part.dataset}: {note}", file=sys.stderr)
+        options = {
+            "version": self.applied["version"]["version"],
+            "endpoint": self.endpoint,
+            "origin": stored["origin"],
+            "concurrency": part.concurrency,
+            "key": os.urandom(16).hex(),
+        } | {name: value for name, value in options.items() if value is not None}
+        try:
+            experiment = self.client.experiments.start(stored["name"], **options)
+        except KeyboardInterrupt:  # It may have started; the same key finds it.
+            self.client.experiments.cancel(self.client.experiments.start(stored["name"], **options)["id"])
+            raise
+        except ApiError as error:
+            raise self.file.document.error(f"evals.{index}", error.detail) if error.status == 422 else error from None
+        experiment = self.follow(part.name, experiment)
+        return Result(part.name, experiment, part.require, list(self.client.experiments.runs(experiment["id"])))
+
+    def follow(self, name: str, experiment: Experiment) -> Experiment:
+        """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+        console = Console(stderr=True)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        try:
+            with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+                bar = progress.add_task(name, total=experiment["summary"]["runs"])
+                while experiment["status"] == "running":
+                    if self.process and self.process.process.poll() is not None:
+                        print(self.process.ended(), file=sys.stderr)
+                        return self.client.experiments.cancel(experiment["id"])
+                    experiment = self.client.experiments.get(experiment["id"], wait=0.5)
+                    label = ": ".join(filter(None, (name, experiment["message"])))
+                    progress.update(bar, completed=experiment["summary"]["finished"], description=label)
+        except KeyboardInterrupt:
+            return self.client.experiments.cancel(experiment["id"])
+        return experiment
+
+
+@contextmanager
+def opened(
+    file: EvalFile, *, reports: Iterable[Path] = (), place: Place | None = None, url: str | None = None
+) -> Iterator[Session]:
+    """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
+    with ExitStack() as stack:
+        process = stack.enter_context(
+            hosted(file, place or Place(file.folder, file.environment, log_of(file)), reports)
+        )
+        client = stack.enter_context(connected())
+        applied = apply(client, file, process.ready() | {"image": process.image} if process else {})
+        endpoint = stack.enter_context(announced(client, applied["agent"], process, url)) if process else None
+        yield Session(client, file, applied, process, endpoint)

@@ -1,0 +1,103 @@
+"""Serves an agent over HTTP: a thread for each connection, and one event loop for async capabilities."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import json
+import socket
+import socketserver
+import sys
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from shipworthy.sdk.agent import Agent
+from shipworthy.sdk.calls import answer, refusal
+
+SECRET_HEADER = "X-Shipworthy-Secret"
+
+
+class AgentServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 4096
+
+    def __init__(
+        self, address: tuple[str, int], agent: Agent, image: str, secret: str, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        super().__init__(address, _Handler)
+        self.agent = agent
+        self.image = image
+        self.secret = secret.encode()
+        self.loop = loop
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exc_info()[1], ConnectionError):  # A cancelled run hangs up.
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: AgentServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        status, body = self._reply()
+        head = (
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+            f"Connection: {'close' if self.close_connection else 'keep-alive'}\r\n\r\n"
+        )
+        self.wfile.write(head.encode() + body)
+
+    def _reply(self) -> tuple[int, bytes]:
+        if not hmac.compare_digest(self.headers.get(SECRET_HEADER, "").encode(), self.server.secret):
+            self.close_connection = True
+            return refusal(401, f"Only the platform may call this agent: {SECRET_HEADER} is missing or wrong.")
+        try:
+            request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        except ValueError:
+            request = None
+        if not isinstance(request, dict):
+            self.close_connection = True
+            return refusal(400, "The body must be a JSON object, sent with a Content-Length.")
+        return answer(self.server.agent, self.server.image, request, self._wait)
+
+    def _wait(self, work: Awaitable[Any]) -> Any:
+        done: Future[tuple[Any, BaseException | None]] = asyncio.run_coroutine_threadsafe(
+            _until_hung_up(work, self.connection), self.server.loop
+        )
+        output, error = done.result()
+        if error is not None:
+            raise error
+        return output
+
+    def log_message(self, *arguments: Any) -> None:
+        """The log is for the agent's own output."""
+
+
+async def _until_hung_up(work: Awaitable[Any], connection: socket.socket) -> tuple[Any, BaseException | None]:
+    """Errors come back as values, because a SystemExit that left a task would stop the loop for every run."""
+    loop = asyncio.get_running_loop()
+    task = asyncio.current_task()
+
+    def on_readable() -> None:
+        loop.remove_reader(connection)
+        with suppress(OSError):
+            if connection.recv(1, socket.MSG_PEEK):
+                return
+        if task:
+            task.cancel()
+
+    loop.add_reader(connection, on_readable)
+    try:
+        return await work, None
+    except BaseException as error:
+        return None, error
+    finally:
+        loop.remove_reader(connection)

@@ -1,0 +1,107 @@
+"""How a run's input becomes a function's arguments.
+
+One parameter gets the whole input. Several get the fields of an object, by name.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from shipworthy.sdk.context import Context, Hold
+from shipworthy.sdk.hints import Hint
+
+_NOT_OBJECTS = ("string", "boolean", "integer", "number", "array")
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        everything = self._signature.parameters.values()
+        named = [p for p in everything if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        hints = {p.name: _resolve(p.annotation, function) for p in named}
+        self._contexts = [name for name, hint in hints.items() if _is_context(name, hint, alone=len(named) == 1)]
+        self._inputs = {name: Hint(hint) for name, hint in hints.items() if name not in self._contexts}
+        self._required = [p.name for p in named if p.name in self._inputs and p.default is p.empty]
+        self._positional = [p for p in named if p.kind is p.POSITIONAL_ONLY]
+        self._open = any(p.kind is p.VAR_KEYWORD for p in everything)
+        self._whole = self._whole_input_parameter()
+        self.output_schema = Hint(_without_hold(_resolve(self._signature.return_annotation, function))).returns
+
+    def _whole_input_parameter(self) -> str | None:
+        """The parameter that can take the input as it is: the only one, or the only one without a default."""
+        candidates = self._required or list(self._inputs)
+        return candidates[0] if len(candidates) == 1 else None
+
+    def _by_name(self, value: Any) -> bool:
+        """`answer(question: str)` takes both `"Why?"` and `{"question": "Why?"}`, which cannot be confused."""
+        return self._whole is None or (isinstance(value, dict) and self._whole_is_no_object())
+
+    def _whole_is_no_object(self) -> bool:
+        schema = self._inputs[self._whole or ""].accepts
+        return all(option.get("type") in (*_NOT_OBJECTS, "null") for option in schema.get("anyOf", [schema]))
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        if not self._inputs:
+            return {}
+        if self._whole and not self._whole_is_no_object():
+            return self._inputs[self._whole].accepts
+        fields = {name: dict(hint.accepts) for name, hint in self._inputs.items()}
+        definitions = {key: value for field in fields.values() for key, value in field.pop("$defs", {}).items()}
+        schema = {
+            "type": "object",
+            "properties": fields,
+            "required": self._required,
+            "additionalProperties": self._open,
+        }
+        if self._whole:
+            schema = {"if": {"type": "object"}, "then": schema, "else": fields[self._whole]}
+        return {**schema, "$defs": definitions} if definitions else schema
+
+    def bind(self, value: Any, context: Context) -> tuple[list[Any], dict[str, Any]]:
+        if not self._inputs and not (self._open and isinstance(value, dict)):
+            given = {}
+        elif not self._by_name(value):
+            given = {self._whole or "": value}
+        elif isinstance(value, dict):
+            given = value
+        else:
+            raise TypeError(f"the input must be an object with the fields {', '.join(self._inputs)}")
+        keywords = {name: self._inputs[name].parse(v) if name in self._inputs else v for name, v in given.items()}
+        keywords.update(dict.fromkeys(self._contexts, context))
+        return [keywords.pop(p.name, p.default) for p in self._positional], keywords
+
+
+def _is_context(name: str, hint: Any, *, alone: bool) -> bool:
+    if hint is Context or Context in typing.get_args(hint):
+        return True
+    # A retrieval agent's `context: str` is a field of its input.
+    loosely_typed = hint in (inspect.Parameter.empty, Any) or (not alone and _is_dict(hint))
+    return name in ("context", "ctx") and loosely_typed
+
+
+def _is_dict(hint: Any) -> bool:
+    return any((typing.get_origin(option) or option) is dict for option in (hint, *typing.get_args(hint)[:1]))
+
+
+def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+    """Evaluate a postponed annotation. One that names something imported only for type checkers says nothing."""
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    try:
+        return typing.get_type_hints(holder, {"Context": Context, **names}, include_extras=True)["it"]
+    except NameError:
+        return Any
+
+
+def _without_hold(hint: Any) -> Any:
+    options = typing.get_args(hint)
+    if Hold not in options:
+        return Any if hint is Hold else hint
+    return typing.Union[tuple(option for option in options if option is not Hold)]  # noqa: UP007
