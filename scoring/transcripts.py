@@ -52,8 +52,18 @@ def transcript_of(messages: Sequence[dict[str, Any]]) -> list[Step]:
                 raise Malformed(f"{index}.tool_call_id", problem)
             step = waiting.popleft()
             del step["error"]
-            step["result"] = text
+            step |= _answer_in(message, text)
     return steps
+
+
+def _answer_in(message: dict[str, Any], text: str) -> dict[str, Any]:
+    """A conversation that is made of production runs also knows what each tool really gave: any JSON, or an error."""
+    match message.get("tool_answer"):
+        case {"error": str(error)}:
+            return {"error": error}
+        case {"result": result}:
+            return {"result": result}
+    return {"result": text}
 
 
 def _open_calls(message: dict[str, Any], steps: list[Step]) -> dict[Any, deque[Step]]:

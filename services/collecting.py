@@ -19,7 +19,7 @@ from services.caller import Caller, read_page
 from services.database import Session
 from services.errors import Conflict, Invalid, NotFound
 from services.production import reading
-from services.production.storing import calls_of
+from services.production.storing import answer_of, calls_of
 
 
 def _why_not(run: ProductionRun) -> str | None:
@@ -45,8 +45,7 @@ def _script(calls: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     for call in calls:
         if call.get("source") == "live" and not call["read_only"]:
             asked = call.get("asked", call["arguments"])
-            answer = {"error": call["error"]} if "error" in call else {"result": call.get("result")}
-            script.append({"name": call["name"], "when": asked if isinstance(asked, dict) else None, **answer})
+            script.append({"name": call["name"], "when": asked if isinstance(asked, dict) else None, **answer_of(call)})
     return script
 
 

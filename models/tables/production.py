@@ -24,6 +24,7 @@ class ProductionRun(SQLModel, table=True):
 
     id: str = Field(primary_key=True)
     number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), nullable=False))
+    created_at: datetime = Field(default_factory=now)
     environment_id: int = Field(sa_type=BigInteger)
     agent_id: int = Field(sa_type=BigInteger)
     version: int | None = None

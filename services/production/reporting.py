@@ -37,8 +37,7 @@ async def report(caller: Caller, batch: Report) -> Reported:
 
 
 def _call(call: ReportedToolCall) -> dict[str, Any]:
-    answer = {"result": call.result} if call.error is None else {"error": call.error}
-    return {"name": call.name, "arguments": call.arguments, **answer}
+    return {"name": call.name, "arguments": call.arguments, **storing.answer_of(vars(call))}
 
 
 def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:

@@ -8,19 +8,21 @@ from typing import Any
 from sqlmodel import col, select
 
 from models import jsontext
+from models.tables.base import now
 from models.tables.conversations import Conversation
 from models.tables.production import ProductionRun
 from scoring.transcripts import text_of
 from services import conversations
 from services.database import Session, lock, sql
-from services.production.storing import calls_of
+from services.production.storing import answer_of, calls_of
+from services.retention import KEPT_FOR
 
 Message = dict[str, Any]
 MOST_TURNS = 500
 
 _LATEST_TURNS = """
     SELECT wanted.session, turn.* FROM unnest(CAST(:sessions AS text[])) AS wanted (session), LATERAL (
-        SELECT id, input, output, holds, started_at, number FROM production_runs
+        SELECT id, input, output, holds, started_at, created_at, number FROM production_runs
         WHERE session = wanted.session AND agent_id = :agent AND status = 'completed'
         ORDER BY started_at DESC, number DESC LIMIT :most
     ) turn ORDER BY started_at, number
@@ -47,10 +49,11 @@ def _exchange(turn: Any, calls: Sequence[dict[str, Any]] = ()) -> list[Message]:
 def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
     arguments = json.dumps(call.get("asked", call["arguments"]), ensure_ascii=False)
     asking = {"id": call_id, "type": "function", "function": {"name": call["name"], "arguments": arguments}}
-    answer = call.get("result") if call.get("error") is None else f"Error: {call['error']}"
+    answer = answer_of(call)
+    text = f"Error: {answer['error']}" if "error" in answer else text_of(answer["result"])
     return [
         {"role": "assistant", "content": None, "tool_calls": [asking]},
-        {"role": "tool", "tool_call_id": call_id, "content": text_of(answer)},
+        {"role": "tool", "tool_call_id": call_id, "content": text, "tool_answer": answer},
     ]
 
 
@@ -73,7 +76,9 @@ async def update_conversations(db: Session, environment_id: int, runs: Sequence[
 
 
 async def _rewrite(db: Session, environment_id: int, agent_id: int, sessions: Sequence[str]) -> None:
-    turns = await _turns(db, agent_id, sessions)
+    # Older turns have lost their tool calls, and a replay of them would diverge for no fault of the agent's.
+    oldest = now() - KEPT_FOR
+    turns = [turn for turn in await _turns(db, agent_id, sessions) if turn.created_at > oldest]
     calls = await calls_of(db, [turn.id for turn in turns])
     by_session = defaultdict(list)
     for turn in turns:
@@ -85,6 +90,7 @@ async def _rewrite(db: Session, environment_id: int, agent_id: int, sessions: Se
             environment_id=environment_id, agent_id=agent_id, session_id=session
         )
         messages = [message for turn in own for message in _exchange(turn, calls.get(turn.id, ()))]
+        conversation.tool_calls = "none"
         conversations.set_messages(conversation, messages)
         conversation.holds = [hold for turn in own for hold in jsontext.stored(turn.holds)]
         db.add(conversation)

@@ -36,3 +36,8 @@ async def insert_tool_calls(db: Session, environment_id: int, calls: Mapping[str
 async def calls_of(db: Session, run_ids: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
     """Every call in production is a real one, and counts whichever attempt made it."""
     return await tool_calls.calls_of(db, dict.fromkeys(run_ids, 0))
+
+
+def answer_of(call: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's `{result}` or `{error}`."""
+    return {"result": call.get("result")} if call.get("error") is None else {"error": call["error"]}

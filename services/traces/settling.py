@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 from sqlmodel import col, select
 
@@ -16,11 +15,11 @@ from services.database import Session, lock, sql, transaction
 from services.prices import Prices
 from services.production import finishing, names, sessions, storing, usage
 from services.production.counting import Tally
+from services.retention import KEPT_FOR
 from services.traces.assembling import TracedRun, assemble, in_order, moment
 from services.traces.conventions import Span
 
 AT_ONCE = 200
-KEPT = timedelta(days=90)
 
 _TAKE_DUE = """
     UPDATE traces SET due_at = NULL WHERE environment_id = :environment AND id = ANY(ARRAY(
@@ -110,4 +109,4 @@ async def forget_old(db: Session) -> None:
         )
         DELETE FROM trace_spans span USING old WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
     """
-    await sql(db, query, before=now() - KEPT)
+    await sql(db, query, before=now() - KEPT_FOR)
