@@ -150,6 +150,7 @@ def upgrade() -> None:
         "production_runs",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("environment_id", sa.BigInteger(), nullable=False),
         sa.Column("agent_id", sa.BigInteger(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=True),
