@@ -7,7 +7,7 @@ from typing import Any
 
 from models.shapes.agents import DEFAULT_CAPABILITY, VersionSpec, VersionView
 from models.shapes.applying import Applied, AppliedEval, EvalFile, FileEval
-from models.shapes.evals import NewEval, NewEvaluator
+from models.shapes.evals import EvalChange, NewEval, NewEvaluator
 from models.tables.agents import Agent
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
@@ -55,14 +55,14 @@ class _Applying:
         for index, evaluator in enumerate(wanted.evaluators):
             with within(f"evaluators.{index}"):
                 names.append(evaluator if isinstance(evaluator, str) else await self._evaluator(evaluator, wanted.name))
-        settings = wanted.settings.model_dump() | {"evaluators": names}
+        settings: dict[str, Any] = wanted.settings.model_dump() | {"evaluators": names}
         capability = self._capability(wanted.capability)
         name, row = await claim(self.caller, Eval, wanted.name, self.origin)
         if row is None:
             request = NewEval(name=name, agent=self.agent.name, dataset=dataset.name, capability=capability, **settings)
             await evals.create_eval(self.caller, request, self.origin)
         else:
-            row = await evals.change_eval(self.caller, name, type(wanted.settings)(**settings))
+            row = await evals.change_eval(self.caller, name, EvalChange(**settings))
             row.agent_id, row.dataset_id, row.capability = self.agent.id, dataset.id, capability
         return AppliedEval(name=name, dataset=dataset.name, origin=self.origin if wanted.file else None, notes=notes)
 

@@ -24,7 +24,7 @@ def apply(client: Client, file: EvalFile, declared: dict[str, Any]) -> dict[str,
         "evals": [_eval(file, part) for part in file.shape.evals],
     }
     if file.shape.tests:
-        body["tests"] = file.shape.tests  # type: ignore[assignment]
+        body["tests"] = file.shape.tests
     try:
         return dict(client.http.request("POST", "/apply", body, safe=True))
     except ApiError as error:

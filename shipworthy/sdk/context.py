@@ -57,7 +57,7 @@ class Context:
 
     def ask(self, key: str, question: str, item: Any = None) -> Record:
         """A person's decision on `key`, made in this run or recorded with the item. Without one, the run holds."""
-        recorded = (self.eval or {}).get("recorded_holds") or []
+        recorded = (self.eval or Record()).get("recorded_holds") or []
         for decision in [*self.holds, *recorded]:
             if decision.get("key") == key:
                 return Record(decision)

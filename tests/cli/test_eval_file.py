@@ -1,0 +1,43 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shipworthy import ShipworthyError
+from shipworthy.evalfile.document import Document
+from shipworthy.evalfile.loading import load
+
+AGENT = "agent: {name: a, python: agent.py:agent}\n"
+
+
+def test_yaml_keeps_what_was_typed(tmp_path):
+    (tmp_path / "f").write_text("[no, on, 2024-01-01, 1e3, 007, 12:30, '1', true, ~, ${A}, $${A}, ${B:-b}]")
+    expected = ["no", "on", "2024-01-01", 1000.0, "007", "12:30", "1", True, None, "x: y", "${A}", "b"]
+    assert Document(tmp_path / "f").values({"A": "x: y"}) == expected
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)))
+def test_json_values_read_as_themselves(tmp_path_factory, values):
+    path = tmp_path_factory.getbasetemp() / "values.yaml"
+    path.write_text(json.dumps(values))
+    assert json.dumps(Document(path).values()) == json.dumps(values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (AGENT + "evals: []\nevals: []", "line 3: evals: this key is given twice"),
+        (AGENT + "evals:\n- name: a\n  datset: x", "line 4: evals.0.datset: there is no such field"),
+        (AGENT + "evals:\n- {name: a, dataset: x.csv, evaluators: [e]}", "line 3: evals.0.dataset: there is no file"),
+        ("agent:\n  name: ${NOT_SET}", "line 2: agent.name: the environment has no NOT_SET"),
+        ("agent: {name: a}", "exactly one of python"),
+        ("agent: [", "not YAML"),
+        ("", "mapping"),
+    ],
+)
+def test_errors_give_the_line(tmp_path, text, message):
+    (tmp_path / "f").write_text(text)
+    with pytest.raises(ShipworthyError, match=message):
+        load(tmp_path / "f")
