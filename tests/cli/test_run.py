@@ -8,6 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from shipworthy import Client
+from shipworthy.evalfile.applying import apply
+from shipworthy.evalfile.loading import load
 from tests.cli.conftest import Project
 from tests.support.server import eventually
 
@@ -109,3 +112,13 @@ def test_two_runs_share_the_server_that_one_of_them_starts(tmp_path, env):
     assert "passed" in first.communicate()[0]
     assert first.returncode == 0
     assert not (tmp_path / "home" / "server.json").exists()
+
+
+def test_a_prompt_agent_is_stored_with_its_instructions(project, api):
+    (project.folder / "system.txt").write_text("Be brief.")
+    (project.folder / "prompt.yaml").write_text(
+        "agent: {name: p, prompt: {model: m, instructions: {file: system.txt}}}\n"
+        "models: [{name: m, model: openai/stand-in, api_base: 'http://127.0.0.1:9'}]"
+    )
+    version = apply(Client(api.url, api.token), load(project.folder / "prompt.yaml"), {})["version"]
+    assert (version["target"]["kind"], version["config"]["prompts"]) == ("prompt", {"system": "Be brief."})
