@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shipworthy.sdk.context import Hold as Hold
     from shipworthy.sdk.context import current_context as current_context
     from shipworthy.sdk.context import report_usage as report_usage
+    from shipworthy.sdk.live import LiveConfig as LiveConfig
 
 _MODULE_OF = {
     "Agent": "sdk.agent",
@@ -20,6 +21,7 @@ _MODULE_OF = {
     "Client": "client",
     "Context": "sdk.context",
     "Hold": "sdk.context",
+    "LiveConfig": "sdk.live",
     "ShipworthyError": "errors",
     "capability": "sdk.agent",
     "current_context": "sdk.context",

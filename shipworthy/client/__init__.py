@@ -3,11 +3,15 @@
 import os
 
 from shipworthy.client.agents import Agents
+from shipworthy.client.comparisons import Comparisons
 from shipworthy.client.datasets import Datasets
+from shipworthy.client.drafts import Drafts
 from shipworthy.client.evals import Evals
 from shipworthy.client.evaluators import Evaluators
 from shipworthy.client.experiments import Experiments
+from shipworthy.client.labelling import Labelling
 from shipworthy.client.models import Models
+from shipworthy.client.schedules import Schedules
 from shipworthy.client.tokens import Tokens
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
@@ -27,9 +31,13 @@ class Client:
             raise ApiError(f"Set SHIPWORTHY_TOKEN to a token of the server at {url}.")
         self.http = Transport(url, token, timeout)
         self.agents = Agents(self.http)
+        self.comparisons = Comparisons(self.http)
         self.datasets = Datasets(self.http)
+        self.drafts = Drafts(self.http)
         self.evals = Evals(self.http)
         self.evaluators = Evaluators(self.http)
         self.experiments = Experiments(self.http)
+        self.labelling = Labelling(self.http)
         self.models = Models(self.http)
+        self.schedules = Schedules(self.http)
         self.tokens = Tokens(self.http)

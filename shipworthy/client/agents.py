@@ -34,6 +34,14 @@ class Endpoint(TypedDict):
     expires_at: str | None
 
 
+class Deployment(TypedDict):
+    version: int
+    replaced: int | None
+    action: str
+    by: str
+    created_at: str
+
+
 class Agents(Resource):
     def create(self, name: str) -> StoredAgent:
         return self._call(StoredAgent, "POST", "/agents", {"name": name})
@@ -59,6 +67,9 @@ class Agents(Resource):
 
     def roll_back(self, name: str) -> Version:
         return self._call(Version, "POST", path("agents", name, "rollback"))
+
+    def deployments(self, name: str) -> Iterator[Deployment]:
+        return self._http.pages(path("agents", name, "deployments"))
 
     def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
         """Say where an image answers for the next `ttl` seconds."""

@@ -1,10 +1,12 @@
 """Experiments and their runs."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import IO, Any, TypedDict
 
+from shipworthy.client.agents import Version
 from shipworthy.client.transport import Resource, path
 
 _LONGEST_WAIT = 30
@@ -34,6 +36,19 @@ class Summary(TypedDict):
     judge_tokens: int
 
 
+class Spent(TypedDict):
+    agent_calls: int
+    cost: float | None
+
+
+class Estimate(TypedDict):
+    runs: int
+    cost: float | None
+    seconds: float | None
+    based_on: str | None
+    message: str
+
+
 class Experiment(TypedDict):
     id: str
     status: str
@@ -46,6 +61,11 @@ class Experiment(TypedDict):
     repeats: int
     created_at: str
     workflow_url: str | None
+    override: dict[str, Any] | None
+    stop_reason: str | None
+    source: str | None
+    spent: Spent
+    warnings: list[str]
     summary: Summary
 
 
@@ -93,6 +113,29 @@ class Experiments(Resource):
 
     def cancel(self, experiment: str) -> Experiment:
         return self._call(Experiment, "POST", path("experiments", experiment, "cancel"), safe=True)
+
+    def estimate(self, eval_name: str, **options: Any) -> Estimate:
+        """What `start` with these options would cost."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return self._call(Estimate, "POST", path("evals", eval_name, "estimate"), given, safe=True)
+
+    def rescore(self, experiment: str, *, like: str | None = None, max_cost: float | None = None) -> Experiment:
+        """Start a new experiment that scores the stored outputs with the evaluators that changed."""
+        route, body = path("experiments", experiment, "rescore"), {"like": like, "max_cost": max_cost}
+        return self._call(Experiment, "POST", route, body, key=os.urandom(16).hex())
+
+    def retry(self, experiment: str, *, max_cost: float | None = None) -> Experiment:
+        """Start a new experiment that redoes the runs that were spoiled or never started."""
+        route = path("experiments", experiment, "retry")
+        return self._call(Experiment, "POST", route, {"max_cost": max_cost}, key=os.urandom(16).hex())
+
+    def make_candidate(self, experiment: str) -> Version:
+        return self._call(Version, "POST", path("experiments", experiment, "candidate"), safe=True)
+
+    def export(self, experiment: str, file: IO[bytes]) -> None:
+        """Write the runs as CSV."""
+        with self._http.open("GET", path("experiments", experiment, "export")) as response:
+            shutil.copyfileobj(response, file)
 
     def runs(self, experiment: str, **filters: Any) -> Iterator[Run]:
         """`filters` are `outcome`, `item`, `score` and the like."""

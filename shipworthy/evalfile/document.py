@@ -24,15 +24,16 @@ _MOST_VALUES = 1_000_000
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        """`text` stands in for what the file holds."""
         self.path = path
         self._lines: dict[str, int] = {}
         self._values = 0
         self._environment: Mapping[str, str] | None = None
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = path.read_text(encoding="utf-8-sig") if text is None else text
             text = re.sub(r"\$\{([A-Za-z_]\w*(?::-[^}\n]*)?)\}", rf"${_OPEN}\1{_CLOSE}", text)
-            self._root = yaml.compose(text, yaml.BaseLoader)
+            self.root = yaml.compose(text, yaml.BaseLoader)
         except OSError as error:
             raise ShipworthyError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
@@ -47,7 +48,7 @@ class Document:
         """With an environment, each `${NAME}` is filled in from it."""
         self._environment = environment
         try:
-            return None if self._root is None else self._value(self._root, "")
+            return None if self.root is None else self._value(self.root, "")
         except RecursionError:
             raise self.error("", "an alias contains itself.") from None
 

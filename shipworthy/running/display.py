@@ -4,8 +4,10 @@ from shipworthy.cli.output import say, table
 from shipworthy.client.experiments import Experiment, Run
 from shipworthy.running.reports import brief
 from shipworthy.running.results import Result, overall, reasons
+from shipworthy.running.verdicts import show_verdict, span
 
 MOST_ROWS = 50
+NO_BASELINE = "There is no baseline yet: that is an earlier, whole run on the live version, without --set."
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
@@ -15,27 +17,42 @@ def rate(count: int, total: int) -> str:
 
 def show_results(results: list[Result]) -> None:
     for result in results:
-        show_experiment(result.experiment)
+        show_heading(result.experiment)
+        if result.comparison:
+            show_verdict(result.comparison)
+        elif result.experiment["eval"]:
+            say(NO_BASELINE)
+        show_figures(result.experiment)
         show_failures(result.runs)
         summary = result.experiment["summary"]
         passed = rate(summary["items_passed"], summary["items"])
         line = f"{result.name}: {result.verdict}. {passed} items passed; {result.require.items_passed * 100:g}% must."
+        if result.last_affordable:
+            line += " The evals after it did not run: --max-cost was reached, or a cost is unknown."
         say(line + "\n", f"bold {_COLOURS[result.verdict]}")
     if len(results) > 1:
         say(f"Overall: {overall(results)}.", f"bold {_COLOURS[overall(results)]}")
 
 
 def show_experiment(experiment: Experiment) -> None:
-    summary = experiment["summary"]
+    show_heading(experiment)
+    show_figures(experiment)
+
+
+def show_heading(experiment: Experiment) -> None:
     subject = f"{experiment['eval'] or 'tests'} on {experiment['agent']} v{experiment['version']}"
     say(f"Shipworthy report: {subject} ({experiment['id']}, {experiment['status']})", "bold")
-    if experiment["message"]:
-        say(experiment["message"])
+
+
+def show_figures(experiment: Experiment) -> None:
+    summary = experiment["summary"]
+    for notice in filter(None, (experiment["message"], *experiment["warnings"])):
+        say(notice, "yellow")
     scores = [
-        (name, rate(score["passed"], score["passed"] + score["failed"]), score["no_score"])
+        (name, rate(score["passed"], score["passed"] + score["failed"]), span(score["interval"]), score["no_score"])
         for name, score in summary["scores"].items()
     ]
-    table(["score", "runs passed", "no score"], scores)
+    table(["score", "runs passed", "95% interval", "no score"], scores)
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in summary["outcomes"].items() if count)
     facts = [f"{summary['runs']} runs: {outcomes or 'none finished'}"]
     facts.append("cost unknown" if summary["cost"] is None else f"cost ${summary['cost']:.4f}")
@@ -45,14 +62,19 @@ def show_experiment(experiment: Experiment) -> None:
         facts.append(f"p95 {summary['p95_duration']:.2f} s")
     if summary["judge_tokens"]:
         facts.append(f"{summary['judge_tokens']} judge tokens")
+    if experiment["source"]:
+        facts.append(f"made from {experiment['source']} with {experiment['spent']['agent_calls']} agent calls")
     say("; ".join(facts))
+    if experiment["repeats"] > 1 and summary["pass_k"]:
+        chances = ", ".join(f"pass^{k} {chance:.3f}" for k, chance in summary["pass_k"].items())
+        say(f"{chances}; {summary['flaky']} flaky")
 
 
 def show_failures(runs: list[Run]) -> None:
     """Repeats of an item that went wrong in the same way share a row."""
     rows: dict[tuple[int, str, str], Run] = {}
     for run in runs:
-        if run["outcome"] != "passed":
+        if run["outcome"] != "passed" and (run["error"] or {}).get("code") != "not_started":
             rows.setdefault((run["item_id"], run["outcome"], "\n".join(brief(r, 400) for r in reasons(run))), run)
     ordered = sorted(rows.items(), key=lambda row: row[0][1] != "failed")[:MOST_ROWS]
     shown = [(item, brief(run["input"]), outcome, why) for (item, outcome, why), run in ordered]

@@ -22,6 +22,7 @@ def as_json(results: list[Result]) -> str:
             "name": result.name,
             "verdict": result.verdict,
             "require": result.require.model_dump(),
+            "comparison": result.comparison,
             **result.experiment,
             "runs": result.runs,
         }

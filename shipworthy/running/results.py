@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from shipworthy.client.comparisons import Comparison
 from shipworthy.client.experiments import Experiment, Run
 from shipworthy.evalfile.shape import Require
 
@@ -19,6 +20,10 @@ class Result:
     experiment: Experiment
     require: Require
     runs: list[Run]
+    # None while there is no baseline.
+    comparison: Comparison | None = None
+    # The evals after this one did not run, because the money did not last.
+    last_affordable: bool = False
 
     @cached_property
     def by_item(self) -> dict[int, list[Run]]:
@@ -27,14 +32,21 @@ class Result:
             items[run["item_id"]].append(run)
         return items
 
+    @property
+    def _stopped_as_worse(self) -> bool:
+        stopped = self.experiment["stop_reason"] == "settled"
+        return stopped and self.comparison is not None and self.comparison["verdict"] == "worse"
+
     @cached_property
     def verdict(self) -> str:
         """Failed only if the requirement would be missed even had every undecided item passed."""
         summary = self.experiment["summary"]
         needed = Fraction(str(self.require.items_passed)) * summary["items"]
         failed = sum(any(run["outcome"] in FAILURES for run in runs) for runs in self.by_item.values())
-        if summary["items"] - failed < needed:
+        if summary["items"] - failed < needed or self._stopped_as_worse:
             return "failed"
+        if self.last_affordable:
+            return "inconclusive"
         return (
             "passed"
             if self.experiment["status"] == "completed" and summary["items_passed"] >= needed

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shipworthy.client import Client
+from shipworthy.client.comparisons import Comparison
 from shipworthy.client.experiments import Experiment
 from shipworthy.errors import ApiError
 from shipworthy.evalfile.applying import apply
@@ -27,12 +28,16 @@ class Session:
     process: AgentProcess | None
     endpoint: int | None
 
-    def run_evals(self, **options: Any) -> list[Result]:
-        """One eval after another, so that each has the agent to itself. A cancelled one is the last."""
-        results = []
-        for index in range(len(self.file.shape.evals)):
-            results.append(self.run_eval(index, **options))
-            if results[-1].experiment["status"] == "cancelled":
+    def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
+        """One eval after another, so that each has the agent to itself. They share `max_cost`."""
+        results, count = [], len(self.file.shape.evals)
+        for index in range(count):
+            results.append(result := self.run_eval(index, max_cost=max_cost, **options))
+            if max_cost is not None:
+                spent = result.experiment["spent"]["cost"]
+                max_cost = 0 if spent is None else max_cost - spent
+                result.last_affordable = max_cost <= 0 and index < count - 1
+            if result.last_affordable or result.experiment["status"] == "cancelled":
                 break
         return results
 
@@ -53,9 +58,39 @@ class Session:
             self.client.experiments.cancel(self.client.experiments.start(stored["name"], **options)["id"])
             raise
         except ApiError as error:
-            raise self.file.document.error(f"evals.{index}", error.detail) if error.status == 422 else error from None
+            in_file = error.status == 422 and not error.detail.startswith(("override", "stop_early"))
+            raise self.file.document.error(f"evals.{index}", error.detail) if in_file else error from None
         experiment = self.follow(part.name, experiment)
-        return Result(part.name, experiment, part.require, list(self.client.experiments.runs(experiment["id"])))
+        runs = list(self.client.experiments.runs(experiment["id"]))
+        return Result(part.name, experiment, part.require, runs, self._compare(experiment))
+
+    def _compare(self, experiment: Experiment) -> Comparison | None:
+        try:
+            return self.client.comparisons.get(experiment["id"])
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def rescore_baselines(self, results: list[Result], max_cost: float | None) -> None:
+        """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""
+        paid_for = [result.experiment for result in results]
+        for result in results:
+            left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
+            if result.comparison and result.comparison["changed_evaluators"] and (left is None or left > 0):
+                baseline = result.comparison["baseline"]["id"]
+                started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
+                paid_for.append(self.follow(f"re-scoring {baseline}", started))
+                result.comparison = self._compare(result.experiment)
+
+    def estimates(self, **options: Any) -> Iterator[str]:
+        """For each eval whose cost can be told."""
+        for stored in self.applied["evals"]:
+            found = self.client.experiments.estimate(
+                stored["name"], version=self.applied["version"]["version"], **options
+            )
+            if found["cost"] is not None:
+                yield f"{stored['name']}: {found['message']}"
 
     def follow(self, name: str, experiment: Experiment) -> Experiment:
         """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
@@ -77,6 +112,10 @@ class Session:
         except KeyboardInterrupt:
             return self.client.experiments.cancel(experiment["id"])
         return experiment
+
+
+def _cost(experiment: Experiment, unknown: float) -> float:
+    return unknown if experiment["spent"]["cost"] is None else experiment["spent"]["cost"]
 
 
 @contextmanager

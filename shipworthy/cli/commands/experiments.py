@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.options import MaxCost, Set, StopEarly, config_of
 from shipworthy.cli.output import show, show_all
 
 experiments = described("experiments", "Start, read and cancel experiments.")
@@ -25,11 +26,22 @@ def start(
     version: Annotated[int | None, typer.Option(help="By default the live one.")] = None,
     repeats: int | None = None,
     concurrency: int | None = None,
+    settings: Set = None,
+    stop_early: StopEarly = False,
+    max_cost: MaxCost = None,
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
     """Start an experiment on a stored eval."""
-    started = client().experiments.start(eval_name, version=version, repeats=repeats, concurrency=concurrency)
+    started = client().experiments.start(
+        eval_name,
+        version=version,
+        repeats=repeats,
+        concurrency=concurrency,
+        override=config_of(settings),
+        stop_early=stop_early,
+        max_cost=max_cost,
+    )
     show_one(started["id"], wait, as_json)
 
 
@@ -47,9 +59,16 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
 
 
 @experiments.command()
-def runs(experiment: str, outcome: str | None = None, as_json: AsJson = False) -> None:
+def runs(
+    experiment: str,
+    outcome: str | None = None,
+    score: Annotated[str | None, typer.Option(help="Only runs that failed this score.")] = None,
+    change: Annotated[str | None, typer.Option(help="fixed, broken or same, since the baseline.")] = None,
+    flaky: Annotated[bool, typer.Option("--flaky", help="Only the flaky items' runs.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """List an experiment's finished runs."""
-    found = client().experiments.runs(experiment, outcome=outcome)
+    found = client().experiments.runs(experiment, outcome=outcome, score=score, change=change, flaky=flaky)
     show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
 
 

@@ -26,15 +26,12 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
 
 @app.command()
 def demo() -> None:
-    """Test a small agent that needs no key."""
+    """Improve a small agent that needs no key: baseline, override, verdict, candidate."""
     from shipworthy.evalfile.loading import load
-    from shipworthy.running.display import show_results
     from shipworthy.running.session import opened
+    from shipworthy.running.story import tell
 
     interrupt_on_sigterm()
     with opened(load(_PACKAGE / "demo" / "shipworthy.yaml")) as session:
-        results = session.run_evals()
-        show_results(results)
-    if results[-1].experiment["status"] != "completed" or results[-1].experiment["summary"]["outcomes"].get("error"):
-        raise typer.Exit(3)
-    print("The agent gets some cases wrong, as real ones do. To test your own: shipworthy init")
+        if not tell(session):
+            raise typer.Exit(3)

@@ -1,0 +1,65 @@
+"""`shipworthy schedules`."""
+
+from typing import Annotated
+
+import typer
+
+from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.options import MaxCost, Set, config_of
+from shipworthy.cli.output import say, show, show_all
+
+schedules = described("schedules", "Run an eval again and again.")
+
+
+@schedules.command("list")
+def list_schedules(as_json: AsJson = False) -> None:
+    """List the schedules."""
+    show_all(client().schedules.list(), as_json, "name", "eval", "cron", "time_zone", "paused", "next_run", "problem")
+
+
+@schedules.command()
+def create(
+    name: str,
+    eval_name: Annotated[str, typer.Option("--eval")],
+    cron: Annotated[str, typer.Option(help='As in "0 6 * * MON-FRI".')],
+    time_zone: str = "UTC",
+    settings: Set = None,
+    repeats: int | None = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run an eval on the live version at set times."""
+    options = {"override": config_of(settings), "repeats": repeats, "max_cost": max_cost}
+    given = {option: value for option, value in options.items() if value is not None}
+    show(client().schedules.create(name, eval_name, cron, time_zone, **given), as_json)
+
+
+@schedules.command("show")
+def show_schedule(name: str, as_json: AsJson = False) -> None:
+    """Show a schedule."""
+    show(client().schedules.get(name), as_json)
+
+
+@schedules.command()
+def pause(name: str, as_json: AsJson = False) -> None:
+    """Start nothing until it is resumed."""
+    show(client().schedules.pause(name), as_json)
+
+
+@schedules.command()
+def resume(name: str, as_json: AsJson = False) -> None:
+    """Go on from its next turn."""
+    show(client().schedules.resume(name), as_json)
+
+
+@schedules.command("run")
+def run_now(name: str, as_json: AsJson = False) -> None:
+    """Start its experiment now."""
+    started = client().schedules.run_now(name)
+    return show(started, as_json) if as_json else say(f"Started {started['id']}.")
+
+
+@schedules.command()
+def delete(name: str) -> None:
+    """Delete a schedule. Its experiments stay."""
+    client().schedules.delete(name)

@@ -1,0 +1,50 @@
+"""Scheduled re-runs."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+from shipworthy.client.experiments import Experiment
+from shipworthy.client.transport import Resource, path
+
+
+class Schedule(TypedDict):
+    name: str
+    eval: str
+    cron: str
+    time_zone: str
+    paused: bool
+    options: dict[str, Any]
+    next_run: str | None
+    last_experiment: str | None
+    problem: str | None
+
+
+class Schedules(Resource):
+    def create(self, name: str, eval_name: str, cron: str, time_zone: str = "UTC", **options: Any) -> Schedule:
+        """`options` are what each experiment is started with."""
+        body = {"name": name, "eval": eval_name, "cron": cron, "time_zone": time_zone, "options": options}
+        return self._call(Schedule, "POST", "/schedules", body)
+
+    def get(self, name: str) -> Schedule:
+        return self._call(Schedule, "GET", path("schedules", name))
+
+    def change(self, name: str, **changes: Any) -> Schedule:
+        return self._call(Schedule, "PATCH", path("schedules", name), changes)
+
+    def pause(self, name: str) -> Schedule:
+        return self._call(Schedule, "POST", path("schedules", name, "pause"), safe=True)
+
+    def resume(self, name: str) -> Schedule:
+        return self._call(Schedule, "POST", path("schedules", name, "resume"), safe=True)
+
+    def run_now(self, name: str) -> Experiment:
+        return self._call(Experiment, "POST", path("schedules", name, "run"))
+
+    def delete(self, name: str) -> None:
+        self._http.request("DELETE", path("schedules", name))
+
+    def experiments(self, name: str) -> Iterator[Experiment]:
+        return self._http.pages(path("schedules", name, "experiments"))
+
+    def list(self) -> Iterator[Schedule]:
+        return self._http.pages("/schedules")
