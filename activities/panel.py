@@ -11,7 +11,7 @@ from scoring.evaluators import build_evaluator
 from scoring.judge import Judge
 from scoring.scores import Case, Score
 from services import versions
-from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario
+from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario, judged_case
 from services.experiments.results import Usage, verdict_row
 from services.experiments.work import Answered
 
@@ -124,7 +124,7 @@ class _Checks(Panel):
         return [(CRITERIA, judge) for judge in judges]
 
     def _case(self, run: Answered) -> Case:
-        return Case(run.item.input, None, {"conversation": run.details.get("transcript")}, None)
+        return judged_case(run.item, run.details)
 
 
 def panel_for(setup: Setup, pause: Pause) -> Panel:

@@ -9,6 +9,7 @@ from models.tables.conversations import AgentTest, Proposal
 from models.tables.holds import Hold
 from services import items
 from services.agent_tests import store
+from services.agreement import marking
 from services.database import Session, sql
 from services.errors import Conflict
 
@@ -36,6 +37,7 @@ async def remove_test(db: Session, agent: Agent, row: AgentTest) -> None:
     await sql(db, query, d=dataset.id, id=row.id)
     await db.exec(delete(Hold).where(col(Hold.agent_id) == agent.id, col(Hold.test_id) == row.id))
     await forget_fixes(db, agent)
+    await marking.forget_test(db, agent.id, row.id)
     row.removed, row.name, row.recording, row.conversation_id = True, "", None, None
 
 

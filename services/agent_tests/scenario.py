@@ -5,6 +5,7 @@ from typing import Any
 
 from models.shapes.datasets import ItemContent
 from scoring.checks import substance
+from scoring.scores import Case
 from scoring.values import canonical
 
 KIND = "tests"
@@ -41,3 +42,8 @@ class Scenario:
         """All that decides a result. Renaming a test or a check changes none of it, and so clears no failure."""
         checks = sorted({canonical(substance(check)) for check in self.checks})
         return [self.mode, self.says, checks, self.tools, sorted(self.ignore), self.recorded_holds]
+
+
+def judged_case(item: ItemContent, details: dict[str, Any]) -> Case:
+    """What a judge is shown of a test's run."""
+    return Case(item.input, None, {"conversation": details.get("transcript")}, None)

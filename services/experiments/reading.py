@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from sqlmodel import select
+from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
@@ -120,13 +120,13 @@ async def list_experiments(
     kind: str | None = None,
     schedule_id: int | None = None,
 ) -> Page[ExperimentView]:
-    """Newest first. Fills are left out unless they are asked for."""
+    """Newest first. Fills and trials are left out unless they are asked for."""
     query = own_experiments(caller)
     if of_eval is not None:
         query = query.where(Experiment.eval_id == (await caller.find(Eval, of_eval)).id)
     if agent is not None:
         query = query.where(Experiment.agent_id == (await caller.find(Agent, agent)).id)
-    query = query.where(Experiment.kind != "fill" if kind is None else Experiment.kind == kind)
+    query = query.where(col(Experiment.kind).not_in(("fill", "trial")) if kind is None else Experiment.kind == kind)
     if schedule_id is not None:
         query = query.where(Experiment.schedule_id == schedule_id)
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)

@@ -21,7 +21,7 @@ async def announce_end(db: Session, experiment: Experiment) -> None:
     """Call it in the transaction that ends the experiment. Nothing is compared unless a webhook listens."""
     finished = await outbox.listeners(db, experiment.environment_id, "experiment.finished")
     regressed = await outbox.listeners(db, experiment.environment_id, "experiment.regressed")
-    if not finished and not regressed:
+    if experiment.kind == "trial" or not (finished or regressed):
         return
     comparison = await _with_baseline(db, experiment)
     payload = await _payload(db, experiment, comparison)

@@ -1,0 +1,161 @@
+"""Reading a judge's verdicts out of stored runs. Marks keep no copy of a run, so an erased one gives nothing here."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row
+from sqlmodel import col
+
+from activities.contracts import run_id
+from models import jsontext
+from models.shapes.agreement import JudgedScore, MarkView
+from models.shapes.datasets import ItemContent
+from models.tables.agreement import Mark
+from models.tables.experiments import Experiment
+from scoring import checks
+from scoring.mapping import ItemMapping
+from scoring.scores import Case, Score, name_scores
+from scoring.values import digest
+from services.agent_tests import scenario
+from services.agreement import judges
+from services.caller import Caller
+from services.database import Session, int_array, sql
+from services.experiments import reading, work
+from services.experiments.results import read_scores
+
+Place = tuple[str, int]
+"""A run, as its experiment's id and its `seq`."""
+
+
+class Identity(NamedTuple):
+    """What one mark is about."""
+
+    judge: str
+    case_key: str
+    criterion: str
+    version: int
+    passed: bool | None
+
+    @classmethod
+    def of(cls, mark: Mark) -> "Identity":
+        return cls._make(getattr(mark, name) for name in cls._fields)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    identity: Identity
+    place: Place
+    item_id: int
+    name: str
+    rubric: str
+    case: Case
+    score: Score
+
+    def view(self, mark: Mark | None) -> JudgedScore:
+        return JudgedScore(
+            experiment=self.place[0],
+            run=run_id(*self.place),
+            item_id=self.item_id,
+            score=self.name,
+            criterion=self.identity.criterion,
+            version=self.identity.version,
+            rubric=self.rubric,
+            input=self.case.input,
+            expected=self.case.expected,
+            output=self.case.output,
+            passed=bool(self.score.passed),
+            reason=self.score.reason,
+            mark=self._mark_view(mark) if mark else None,
+        )
+
+    def _mark_view(self, mark: Mark) -> MarkView:
+        right = mark.should_pass == self.score.passed
+        return MarkView(
+            id=mark.id, right=right, sampled=mark.sampled, marked_by=mark.marked_by, marked_at=mark.created_at
+        )
+
+
+class _Criterion(NamedTuple):
+    judge: str
+    name: str
+    version: int
+    rubric: str
+
+
+_RUNS = """
+    SELECT run.*, pin.item_id FROM unnest(CAST(:seqs AS int[])) AS wanted,
+    LATERAL (
+        SELECT seq, output, details, scores FROM runs
+        WHERE experiment_id = :id AND seq = wanted AND state = 'done' AND scores IS NOT NULL OFFSET 0
+    ) run,
+    LATERAL (SELECT item_id FROM experiment_items WHERE experiment_id = :id AND turn = wanted / :repeats OFFSET 0) pin
+"""
+
+
+async def verdicts_at(caller: Caller, places: Iterable[Place]) -> dict[Place, list[Verdict]]:
+    """Every judge's scores in these runs, those that are no score included."""
+    seqs: defaultdict[str, set[int]] = defaultdict(set)
+    for experiment_id, seq in places:
+        seqs[experiment_id].add(seq)
+    found: defaultdict[Place, list[Verdict]] = defaultdict(list)
+    for experiment_id, wanted in seqs.items():
+        experiment = await reading.find_experiment(caller, experiment_id)
+        for verdict in await verdicts_in(caller.db, experiment, wanted):
+            found[verdict.place].append(verdict)
+    return found
+
+
+async def verdicts_in(db: Session, experiment: Experiment, seqs: Collection[int]) -> list[Verdict]:
+    rows = (await sql(db, _RUNS, id=experiment.id, seqs=int_array(seqs), repeats=experiment.repeats)).all()
+    items, mapping = await work.items_for(db, experiment, [row.seq for row in rows]), ItemMapping(experiment.mapping)
+    return [verdict for row in rows for verdict in _of_run(experiment, mapping, items[row.seq], row)]
+
+
+def _of_run(experiment: Experiment, mapping: ItemMapping, item: ItemContent, row: Row[Any]) -> Iterator[Verdict]:
+    read = jsontext.stored
+    if experiment.kind == scenario.KIND:
+        criteria = _of_checks(experiment, item)
+        case = scenario.judged_case(item, read(row.details) or {})
+    else:
+        criteria = _of_evaluators(experiment)
+        case = Case(mapping.input_for(item.input, item.expected, item.metadata), item.expected, read(row.output), None)
+    case_key = digest([case.input, case.expected, case.output])
+    for name, evaluator, score in name_scores(list(read_scores(read(row.scores)).items()), experiment.clashes):
+        if criterion := criteria.get((evaluator, score.name)):
+            identity = Identity(criterion.judge, case_key, criterion.name, criterion.version, score.passed)
+            yield Verdict(identity, (experiment.id, row.seq), row.item_id, name, criterion.rubric, case, score)
+
+
+def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
+    return {
+        (pinned["name"], each["name"]): _Criterion(
+            judges.evaluator_key(pinned["name"]), each["name"], pinned["version"], each["rubric"]
+        )
+        for pinned in experiment.evaluators
+        if pinned["kind"] == judges.KIND
+        for each in pinned["config"]["criteria"]
+    }
+
+
+def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str], _Criterion]:
+    """Checks that put one rubric to one model are one criterion, whichever tests they are in."""
+    return {
+        (scenario.CRITERIA, check["id"]): _Criterion(
+            judges.checks_key(experiment.agent_id),
+            f"check-{digest([check['model'], check['rubric']])[:8]}",
+            judges.CHECKS_VERSION,
+            check["rubric"],
+        )
+        for check in scenario.Scenario.of(item).checks
+        if check["op"] == checks.JUDGED
+    }
+
+
+async def marks_on(caller: Caller, verdicts: Collection[Verdict]) -> dict[Identity, Mark]:
+    query = caller.own(Mark).where(
+        col(Mark.judge).in_({each.identity.judge for each in verdicts}),
+        col(Mark.case_key).in_({each.identity.case_key for each in verdicts}),
+    )
+    return {Identity.of(mark): mark for mark in await caller.db.exec(query)}
