@@ -114,6 +114,10 @@ def large(server: Server, agent: StandIn) -> None:
         "first page of runs": f"{path}/runs",
         "last page of runs": f"{path}/runs?cursor={workload.runs - 100}",
         "failed runs": f"{path}/runs?outcome=failed",
+        "runs that failed a score": f"{path}/runs?score=output",
+        "broken runs": f"{path}/runs?change=broken",
+        "flaky runs": f"{path}/runs?flaky=true",
+        "items side by side": f"{path}/compare/items",
     }
     for name, read in reads.items():
         first, again = (timed(lambda: api.get(read))[0] * 1000 for _ in range(2))  # noqa: B023

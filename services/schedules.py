@@ -1,11 +1,13 @@
-"""Scheduled re-runs of an eval."""
+"""Scheduled re-runs of an eval, or of an agent's conversation tests."""
 
 import asyncio
 from datetime import datetime
 
+from pydantic import ValidationError
 from sqlmodel import col, select
 
 from activities.contracts import Turn
+from models.shapes.agent_tests import NewTestRun
 from models.shapes.base import Page, Paging
 from models.shapes.experiments import NewExperiment
 from models.shapes.schedules import NewSchedule, ScheduleChange, ScheduleView
@@ -14,9 +16,10 @@ from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from models.tables.schedules import Schedule
 from services import timers, versions
+from services.agent_tests.running import start_tests
 from services.caller import Caller, read_page
 from services.database import Session, after_commit, transaction
-from services.errors import Conflict, Refusal
+from services.errors import Conflict, Invalid, Refusal
 from services.experiments import starting
 
 # Seconds by which Temporal's clock may differ from ours.
@@ -31,14 +34,15 @@ async def _view(db: Session, schedule: Schedule, next_run: datetime | None) -> S
     last = await _last_experiment(db, schedule)
     return ScheduleView(
         **schedule.model_dump(),
-        eval=(await db.get_one(Eval, schedule.eval_id)).name,
+        agent=(await db.get_one(Agent, schedule.agent_id)).name,
+        eval=(await db.get_one(Eval, schedule.eval_id)).name if schedule.eval_id else None,
         next_run=next_run,
         last_experiment=last.id if last else None,
     )
 
 
 async def _last_experiment(db: Session, schedule: Schedule) -> Experiment | None:
-    query = select(Experiment).where(Experiment.eval_id == schedule.eval_id, Experiment.schedule_id == schedule.id)
+    query = select(Experiment).where(Experiment.agent_id == schedule.agent_id, Experiment.schedule_id == schedule.id)
     query = query.where(col(Experiment.source_id).is_(None))
     return (await db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
 
@@ -53,30 +57,43 @@ async def list_schedules(caller: Caller, paging: Paging, of_eval: str | None = N
 
 
 async def create_schedule(caller: Caller, request: NewSchedule) -> Schedule:
-    row = await caller.find(Eval, request.eval, field="eval")
-    await _check_options(caller.db, row, request.options)
+    row = await caller.find(Eval, request.eval, field="eval") if request.eval else None
+    agent_id = row.agent_id if row else (await caller.find(Agent, request.tests_of or "", field="tests_of")).id
     schedule = await caller.create(
         Schedule,
         request.name,
-        eval_id=row.id,
+        agent_id=agent_id,
+        eval_id=row.id if row else None,
         cron=request.cron,
         time_zone=request.time_zone,
         options=request.options.model_dump(exclude_unset=True),
         created_by=caller.name,
     )
+    await _check_options(caller.db, schedule, request.options)
     await timers.set_timer(schedule)
     return schedule
 
 
-async def _check_options(db: Session, row: Eval, options: NewExperiment) -> None:
-    version = await versions.runnable_version(db, await db.get_one(Agent, row.agent_id), options.version)
+async def _check_options(db: Session, schedule: Schedule, options: NewExperiment) -> None:
+    if schedule.eval_id is None:
+        _test_run(options, None)
+    version = await versions.runnable_version(db, await db.get_one(Agent, schedule.agent_id), options.version)
     versions.overridden(version.config, versions.changes_in(options.override))
+
+
+def _test_run(options: NewExperiment, live: int | None) -> NewTestRun:
+    """A schedule watches the live version, not whatever the draft holds at the time."""
+    try:
+        return NewTestRun.model_validate({"version": live} | options.model_dump(exclude_defaults=True))
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise Invalid(f"A run of tests cannot take this: {first['msg']}.", f"options.{first['loc'][0]}") from None
 
 
 async def change_schedule(caller: Caller, name: str, change: ScheduleChange) -> Schedule:
     schedule = await caller.find(Schedule, name, locked=True)
     if "options" in change.model_fields_set:
-        await _check_options(caller.db, await caller.db.get_one(Eval, schedule.eval_id), change.options)
+        await _check_options(caller.db, schedule, change.options)
     schedule.sqlmodel_update(change.model_dump(exclude_unset=True))
     await timers.set_timer(schedule)
     return schedule
@@ -105,8 +122,14 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
     last = await _last_experiment(caller.db, schedule)
     if last is not None and last.status == "running" and (key is None or key != last.idempotency_key):
         raise Conflict(f"The schedule's last experiment, {last.id}, is still running.")
-    name = (await caller.db.get_one(Eval, schedule.eval_id)).name
-    experiment = await starting.start_eval(caller, name, NewExperiment(**schedule.options), key, schedule.id)
+    options = NewExperiment(**schedule.options)
+    if schedule.eval_id is not None:
+        name = (await caller.db.get_one(Eval, schedule.eval_id)).name
+        experiment = await starting.start_eval(caller, name, options, key, schedule.id)
+    else:
+        agent = await caller.db.get_one(Agent, schedule.agent_id)
+        experiment = await start_tests(caller, agent.name, _test_run(options, agent.live), key)
+        experiment.schedule_id = schedule.id
     schedule.problem = None
     return experiment
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import aiohttp
 
-from activities.agents.replies import excerpt, failed, read_reply
+from activities.agents.replies import excerpt, failed, read_reply, usage_in
 from activities.patience import Patience, Pause, TryLater
 from models import jsontext
 from models.tables.agents import Agent, AgentVersion
@@ -115,6 +115,7 @@ class HttpAgent:
             answer = read_reply(reply, self._version.image, self._output_path)
         else:
             answer = failed("http_error", f"The agent answered {response.status}: {excerpt(reply)}")
+            answer.usage = usage_in(reply)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         return answer

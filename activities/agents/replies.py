@@ -33,6 +33,9 @@ class _ContractReply(BaseModel):
     read: Annotated[list[str], Field(max_length=1000)] | None = None
     rounds: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
+    def spent(self) -> list[dict[str, Any]]:
+        return [entry.model_dump(exclude_none=True) for entry in self.usage or ()]
+
 
 def failed(code: str, message: str, fault: str = "agent") -> Answer:
     return Answer(failure=Failure(code, fault, message))
@@ -48,6 +51,14 @@ def read_reply(body: bytes, image: str | None, output_path: list[str] | None) ->
     if changed:
         answer.notes.append(NOT_FINITE)
     return answer
+
+
+def usage_in(body: bytes) -> list[dict[str, Any]]:
+    """What an agent that failed says it had spent by then."""
+    try:
+        return _ContractReply.model_validate_json(body).spent()
+    except ValidationError:
+        return []
 
 
 def excerpt(body: bytes) -> str:
@@ -69,7 +80,7 @@ def _by_contract(reply: Any, image: str | None) -> Answer:
     except ValidationError as problem:
         first = problem.errors(include_input=False)[0]
         return failed("malformed_reply", f"In the reply, {'.'.join(map(str, first['loc']))}: {first['msg']}.")
-    usage = [entry.model_dump(exclude_none=True) for entry in read.usage or ()]
+    usage = read.spent()
     if image and read.image and read.image != image:
         # Not counted against the version: its code never ran.
         message = f"The endpoint runs image {show(read.image)}, but this version is image {show(image)}."

@@ -2,10 +2,10 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from models.shapes.base import Name, Reply, Request
 from models.shapes.experiments import NewExperiment
@@ -43,13 +43,21 @@ class ScheduleChange(Request):
 
 class NewSchedule(ScheduleChange):
     name: Name
-    eval: Name
+    eval: Name | None = None
+    tests_of: Name | None = Field(default=None, description="In place of `eval`: this agent's conversation tests.")
     cron: Cron
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if (self.eval is None) == (self.tests_of is None):
+            raise ValueError("needs either `eval` or `tests_of`")
+        return self
 
 
 class ScheduleView(Reply):
     name: str
-    eval: str
+    agent: str
+    eval: str | None = Field(description="Null for the agent's conversation tests.")
     cron: str
     time_zone: str
     paused: bool

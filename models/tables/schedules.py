@@ -11,7 +11,9 @@ class Schedule(Named, table=True):
     __tablename__ = "schedules"
     __table_args__ = (UniqueConstraint("environment_id", "name"),)
 
-    eval_id: int = reference("evals")
+    agent_id: int = reference("agents")
+    # Null runs the agent's conversation tests.
+    eval_id: int | None = reference("evals", default=None)
     cron: str
     time_zone: str
     paused: bool = False

@@ -17,8 +17,11 @@ _WHOLE = (col(Experiment.status) == "completed", ~col(Experiment.partial))
 
 
 async def default_baseline(db: Session, experiment: Experiment) -> Experiment | None:
-    """Among the chosen experiment, its re-scores and its retries: the newest that was scored like this one."""
-    line = await _baseline_line(db, experiment)
+    return await _best_of(db, experiment, await _baseline_line(db, experiment))
+
+
+async def _best_of(db: Session, experiment: Experiment, line: int | None) -> Experiment | None:
+    """Among an experiment, its re-scores and its retries: the newest that was scored like this one."""
     if line is None:
         return None
     query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, line == _LINE, *_WHOLE)
@@ -26,9 +29,13 @@ async def default_baseline(db: Session, experiment: Experiment) -> Experiment | 
     return next((each for each in found if each.scoring == experiment.scoring), found[0])
 
 
-async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
+def _peers(experiment: Experiment) -> SelectOfScalar[Any]:
     peers = select(_LINE).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == experiment.kind, *_WHOLE)
-    peers = peers.where(Experiment.eval_id == experiment.eval_id, Experiment.dataset_id == experiment.dataset_id)
+    return peers.where(Experiment.eval_id == experiment.eval_id, Experiment.dataset_id == experiment.dataset_id)
+
+
+async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
+    peers = _peers(experiment)
     # One that is not saved yet comes after all.
     own = experiment.line or 2**62
     earlier = peers.where(own > _LINE).order_by(_LINE.desc())
@@ -54,12 +61,24 @@ async def _is_plain_live(db: Session, experiment: Experiment) -> bool:
     return experiment.override is None and version.number == experiment.live_version
 
 
+async def _stand_in(db: Session, experiment: Experiment) -> Experiment | None:
+    """An experiment whose override made it the same as the live version, as when that was made from it."""
+    live = select(AgentVersion.fingerprint).where(
+        AgentVersion.agent_id == experiment.agent_id, AgentVersion.number == experiment.live_version
+    )
+    query = _peers(experiment).where(Experiment.fingerprint == live.scalar_subquery(), experiment.line > _LINE)
+    return await _best_of(db, experiment, (await db.exec(query.order_by(_LINE.desc()).limit(1))).first())
+
+
 async def baseline_of(db: Session, experiment: Experiment) -> Experiment:
     if experiment.baseline_id is not None:
         return await db.get_one(Experiment, experiment.baseline_id)
     if baseline := await default_baseline(db, experiment):
         return baseline
     place = f"version {experiment.live_version}, which was live when it started"
+    if stand_in := await _stand_in(db, experiment):
+        advice = f"{stand_in.id} tested the same content as an override, so name that in `with`"
+        raise NotFound(f"{experiment.id} has no baseline on {place}. But {advice}.", stand_in=stand_in.id)
     if await _is_plain_live(db, experiment):
         cause = f"it is the first to run to its end on {place}. Later experiments are compared with it"
     else:

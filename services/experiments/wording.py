@@ -1,5 +1,7 @@
 """A comparison in plain words."""
 
+import re
+
 from models.shapes.comparisons import Comparison, Side
 
 _LEFT_OUT = {
@@ -10,6 +12,7 @@ _LEFT_OUT = {
     "judge": "spoiled by an evaluator",
     "unscored": "without a score",
 }
+_DIGEST, _FIRST_DIGITS = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"), r"\1"
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
@@ -24,7 +27,7 @@ def _age(seconds: float) -> str:
 
 def _named(side: Side) -> str:
     override = " with an override" if side.override else ""
-    image = f"image {side.image}" if side.image else "no image"
+    image = f"image {_DIGEST.sub(_FIRST_DIGITS, side.image)}" if side.image else "no image"
     return f"{side.id} (version {side.version}{override}, {image}, run {_age(side.age_seconds)})"
 
 

@@ -9,7 +9,8 @@ from shipworthy.client.transport import Resource, path
 
 class Schedule(TypedDict):
     name: str
-    eval: str
+    agent: str
+    eval: str | None
     cron: str
     time_zone: str
     paused: bool
@@ -20,9 +21,19 @@ class Schedule(TypedDict):
 
 
 class Schedules(Resource):
-    def create(self, name: str, eval_name: str, cron: str, time_zone: str = "UTC", **options: Any) -> Schedule:
-        """`options` are what each experiment is started with."""
-        body = {"name": name, "eval": eval_name, "cron": cron, "time_zone": time_zone, "options": options}
+    def create(
+        self,
+        name: str,
+        cron: str,
+        *,
+        eval_name: str | None = None,
+        tests_of: str | None = None,
+        time_zone: str = "UTC",
+        **options: Any,
+    ) -> Schedule:
+        """Of an eval, or of an agent's tests. `options` are what each experiment is started with."""
+        subject = {"eval": eval_name, "tests_of": tests_of}
+        body = {"name": name, **subject, "cron": cron, "time_zone": time_zone, "options": options}
         return self._call(Schedule, "POST", "/schedules", body)
 
     def get(self, name: str) -> Schedule:

@@ -11,7 +11,7 @@ CATEGORIES = {
     "meals": r"lunch|dinner|breakfast|coffee|pizza",
     "software": r"licen[cs]e|subscription|hosting|domain",
 }
-NUMBER = r"\d[\d,]*(?:\.\d+)?"
+NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
 MONEY = "|".join(CURRENCIES.values())
 
 

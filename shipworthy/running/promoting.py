@@ -5,7 +5,7 @@ from shipworthy.errors import ApiError
 from shipworthy.running.results import EXIT_CODES, Result, overall
 
 
-def promote(client: Client, results: list[Result]) -> tuple[int, str]:
+def promote(client: Client, results: list[Result], live_before: int | None) -> tuple[int, str]:
     """The exit code, and what happened in words."""
     if overall(results) != "passed":
         return EXIT_CODES[overall(results)], "Not promoted: it did not pass."
@@ -16,6 +16,8 @@ def promote(client: Client, results: list[Result]) -> tuple[int, str]:
         if result.experiment["partial"] or (comparison and comparison["changed_evaluators"]):
             return EXIT_CODES["inconclusive"], f"Not promoted: the comparison on {result.name} is not whole."
     tested = results[0].experiment
+    if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
+        return EXIT_CODES["inconclusive"], f"Not promoted: version {live} went live meanwhile. Run it again."
     version = client.experiments.make_candidate(tested["id"])["version"] if tested["override"] else tested["version"]
     try:
         client.agents.promote(tested["agent"], version)

@@ -70,7 +70,9 @@ class Session:
         except ApiError as error:
             if error.status != 404:
                 raise
-            return None
+            # Else a version that went live from an override would have nothing to defend it.
+            stand_in = error.problem.get("stand_in")
+            return self.client.comparisons.get(experiment["id"], stand_in) if stand_in else None
 
     def rescore_baselines(self, results: list[Result], max_cost: float | None) -> None:
         """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""

@@ -75,8 +75,6 @@ def test_an_override_is_judged_promoted_and_pulled(api, cli):
 
 def test_a_worse_version_is_not_promoted_even_when_the_evaluators_changed(api, cli):
     cli("run", "--set", "params.below=60", "--promote")
-    cli("pull")
-    cli("run")
     (cli.folder / "shipworthy.yaml").write_text(FILE.replace("fields: all", "fields: all, mode: number"))
     (cli.folder / "agent.py").write_text(AGENT + "# Changed.\n")
 

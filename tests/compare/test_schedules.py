@@ -108,3 +108,20 @@ def test_a_bad_schedule_is_refused_and_not_kept(api, serve, settings, field):
     problem = api.refused(422, "POST", "/schedules", {"name": "n", "eval": "answers", "cron": "@daily", **settings})
 
     assert (problem["errors"][0]["field"], api.every("/schedules")) == (field, [])
+
+
+def test_an_agents_tests_run_on_the_live_version(api, serve):
+    api.add_agent(serve(lambda _: {"output": "Hello."}).url, config={"params": {"top": 1}})
+    checks = [{"op": "reply_contains", "value": "hello"}]
+    api.post("/agents/agent/tests", name="greets", type="simulated", says=["Hi."], checks=checks)
+    api.patch("/agents/agent/draft", config={"params": {"top": 2}})
+    settings = {"name": "nightly", "tests_of": "agent", "cron": "@yearly"}
+    api.refused(422, "POST", "/schedules", settings | {"options": {"stop_early": True}})
+    api.post("/schedules", **settings)
+
+    first, second = (api.wait(api.post(f"{PATH}/run")["id"]) for _ in range(2))
+
+    assert (second["kind"], second["version"], second["summary"]["items_passed"]) == ("tests", 1, 1)
+    assert (compare(api, second)["baseline"]["id"], api.get(PATH)["last_experiment"]) == (first["id"], second["id"])
+    api.refused(409, "POST", f"/experiments/{second['id']}/save-outputs")
+    api.refused(409, "GET", f"/experiments/{second['id']}/slices?by=name")

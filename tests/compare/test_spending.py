@@ -4,6 +4,7 @@ import asyncio
 import random
 
 import pytest
+from aiohttp import web
 
 from scoring.comparison import compare as compare_rollups
 from scoring.rollups import mark
@@ -174,3 +175,11 @@ def test_equal_agents_rarely_get_a_verdict(items, repeats):
     print("false verdicts:", by_interval / trials, "and stopping early:", by_betting / trials)
     # 5%, and two standard errors of this many trials.
     assert max(by_interval, by_betting) / trials <= 0.057
+
+
+def test_what_a_failed_call_spent_counts(api, serve):
+    set_up(api, serve, lambda _: web.json_response({"error": "boom", "usage": [{"cost": 0.25}]}, status=500), items=3)
+
+    experiment = run(api, max_cost=10)
+
+    assert (experiment["partial"], experiment["spent"]) == (False, {"agent_calls": 3, "cost": 0.75})

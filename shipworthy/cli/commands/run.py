@@ -38,6 +38,7 @@ def run(
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
     with opened(loaded, reports=[junit] if junit else []) as session:
+        live_before = session.client.agents.get(session.applied["agent"])["live"] if promote else None
         for estimate in session.estimates(override=override, repeats=repeats):
             print(estimate, file=sys.stderr)
         results = session.run_evals(
@@ -55,6 +56,6 @@ def run(
             print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)
         code = EXIT_CODES[overall(results)]
         if promote:
-            code, outcome = promoting.promote(session.client, results)
+            code, outcome = promoting.promote(session.client, results, live_before)
             print(outcome, file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(code)

@@ -14,24 +14,37 @@ schedules = described("schedules", "Run an eval again and again.")
 @schedules.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules."""
-    show_all(client().schedules.list(), as_json, "name", "eval", "cron", "time_zone", "paused", "next_run", "problem")
+    show_all(
+        client().schedules.list(),
+        as_json,
+        "name",
+        "agent",
+        "eval",
+        "cron",
+        "time_zone",
+        "paused",
+        "next_run",
+        "problem",
+    )
 
 
 @schedules.command()
 def create(
     name: str,
-    eval_name: Annotated[str, typer.Option("--eval")],
     cron: Annotated[str, typer.Option(help='As in "0 6 * * MON-FRI".')],
+    eval_name: Annotated[str | None, typer.Option("--eval")] = None,
+    tests_of: Annotated[str | None, typer.Option(help="In place of --eval: this agent's tests.")] = None,
     time_zone: str = "UTC",
     settings: Set = None,
     repeats: int | None = None,
     max_cost: MaxCost = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run an eval on the live version at set times."""
+    """Run an eval, or an agent's tests, on the live version at set times."""
     options = {"override": config_of(settings), "repeats": repeats, "max_cost": max_cost}
     given = {option: value for option, value in options.items() if value is not None}
-    show(client().schedules.create(name, eval_name, cron, time_zone, **given), as_json)
+    made = client().schedules.create(name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **given)
+    show(made, as_json)
 
 
 @schedules.command("show")
