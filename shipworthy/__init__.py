@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from shipworthy.sdk.context import current_context as current_context
     from shipworthy.sdk.context import report_usage as report_usage
     from shipworthy.sdk.live import LiveConfig as LiveConfig
+    from shipworthy.sdk.reporter import Reporter as Reporter
 
 _MODULE_OF = {
     "Agent": "sdk.agent",
@@ -22,6 +23,7 @@ _MODULE_OF = {
     "Context": "sdk.context",
     "Hold": "sdk.context",
     "LiveConfig": "sdk.live",
+    "Reporter": "sdk.reporter",
     "ShipworthyError": "errors",
     "capability": "sdk.agent",
     "current_context": "sdk.context",

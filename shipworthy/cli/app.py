@@ -53,6 +53,16 @@ def json_option(text: str | None) -> Any:
         raise ShipworthyError(f"{text[:60]!r} is not JSON: {error}.") from None
 
 
+def json_or_text(text: str) -> Any:
+    """Like `json_option`, but plain words need no JSON quotes. What opens like an object or a list must be one."""
+    try:
+        return json_option(text)
+    except ShipworthyError:
+        if text.startswith(("@", "{", "[")):
+            raise
+        return text
+
+
 def interrupt_on_sigterm() -> None:
     """So that a cancelled CI job cleans up as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -3,17 +3,21 @@
 import os
 
 from shipworthy.client.agents import Agents
+from shipworthy.client.collecting import Collecting
 from shipworthy.client.comparisons import Comparisons
 from shipworthy.client.datasets import Datasets
 from shipworthy.client.drafts import Drafts
 from shipworthy.client.evals import Evals
 from shipworthy.client.evaluators import Evaluators
 from shipworthy.client.experiments import Experiments
+from shipworthy.client.files import Files
 from shipworthy.client.labelling import Labelling
 from shipworthy.client.models import Models
+from shipworthy.client.runs import Memory, Runs
 from shipworthy.client.schedules import Schedules
 from shipworthy.client.tokens import Tokens
 from shipworthy.client.transport import Transport
+from shipworthy.client.webhooks import Webhooks
 from shipworthy.errors import ApiError
 from shipworthy.home import home, local_token, local_url
 
@@ -31,13 +35,18 @@ class Client:
             raise ApiError(f"Set SHIPWORTHY_TOKEN to a token of the server at {url}.")
         self.http = Transport(url, token, timeout)
         self.agents = Agents(self.http)
+        self.collecting = Collecting(self.http)
         self.comparisons = Comparisons(self.http)
         self.datasets = Datasets(self.http)
         self.drafts = Drafts(self.http)
         self.evals = Evals(self.http)
         self.evaluators = Evaluators(self.http)
         self.experiments = Experiments(self.http)
+        self.files = Files(self.http)
         self.labelling = Labelling(self.http)
+        self.memory = Memory(self.http)
         self.models = Models(self.http)
+        self.runs = Runs(self.http)
         self.schedules = Schedules(self.http)
         self.tokens = Tokens(self.http)
+        self.webhooks = Webhooks(self.http)

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypedDict
 
 from shipworthy.client.transport import Resource, path
@@ -56,12 +55,8 @@ class Datasets(Resource):
         self, name: str, file: str | os.PathLike[str], columns: Mapping[str, Any] | None = None, **options: Any
     ) -> Imported:
         """All of the file's rows or none. `options` are `sheet`, `header` and `preview`."""
-        source = Path(file)
-        query = {"filename": source.name, "columns": json.dumps(columns) if columns else None, **options}
-        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(source.stat().st_size)}
-        route = path("datasets", name, "import")
-        with source.open("rb") as content, self._http.open("POST", route, content, headers, **query) as response:
-            imported: Imported = json.load(response)
+        route, mapping = path("datasets", name, "import"), json.dumps(columns) if columns else None
+        imported: Imported = self._http.upload(route, file, columns=mapping, **options)
         return imported
 
     def export(self, name: str, version: int | None = None) -> Iterator[bytes]:

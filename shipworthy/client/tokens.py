@@ -1,7 +1,7 @@
 """Tokens."""
 
 from collections.abc import Iterator
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from shipworthy.client.transport import Resource, path
 
@@ -12,13 +12,16 @@ class Token(TypedDict):
     role: str
     created_at: str
     revoked_at: str | None
-    token: NotRequired[str]
+
+
+class IssuedToken(Token):
+    token: str
 
 
 class Tokens(Resource):
-    def create(self, name: str, role: str) -> Token:
+    def create(self, name: str, role: str) -> IssuedToken:
         """Only this reply holds the `token` itself."""
-        return self._call(Token, "POST", "/tokens", {"name": name, "role": role})
+        return self._call(IssuedToken, "POST", "/tokens", {"name": name, "role": role})
 
     def revoke(self, token_id: int) -> Token:
         return self._call(Token, "DELETE", path("tokens", token_id))

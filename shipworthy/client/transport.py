@@ -2,9 +2,13 @@
 
 import http.client
 import json
+import os
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import IO, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -55,6 +59,27 @@ class Transport:
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return
+
+    def upload(self, route: str, file: str | os.PathLike[str], **query: Any) -> Any:
+        """Stream a file as the body, with its name in `filename`."""
+        source = Path(file)
+        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(source.stat().st_size)}
+        with (
+            source.open("rb") as content,
+            self.open("POST", route, content, headers, filename=source.name, **query) as reply,
+        ):
+            return json.load(reply)
+
+    def download(self, route: str, target: str | os.PathLike[str]) -> None:
+        """`target` changes only once all of it has arrived."""
+        with tempfile.TemporaryFile() as received:
+            with self.open("GET", route) as response:
+                shutil.copyfileobj(response, received)
+                if response.length:
+                    raise http.client.IncompleteRead(b"", response.length)
+            received.seek(0)
+            with open(target, "wb") as file:
+                shutil.copyfileobj(received, file)
 
     @contextmanager
     def open(

@@ -12,6 +12,7 @@ from typing import Any
 from shipworthy.sdk.agent import Agent
 from shipworthy.sdk.context import Context, Hold, running
 from shipworthy.sdk.hints import jsonable
+from shipworthy.sdk.tracing import marked_as_ours
 
 log = logging.getLogger("shipworthy")
 
@@ -26,7 +27,8 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
     context = agent.context(request)
     token = running.set(context)
     try:
-        return 200, _encode(_result(agent, request, context, wait), image, context)
+        with marked_as_ours():
+            return 200, _encode(_result(agent, request, context, wait), image, context)
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
             log.exception("Run %s failed", context.run_id)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, MutableMapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.config import Config, Record
+
+if TYPE_CHECKING:
+    from shipworthy.sdk.storage import Files
 
 
 class Hold(BaseException):
@@ -31,6 +36,7 @@ class Context:
     messages: list[dict[str, Any]] = field(default_factory=list)
     usage: list[dict[str, Any]] = field(default_factory=list)
     finished: bool = False
+    _asked: Counter[str] = field(default_factory=Counter, repr=False)
 
     @classmethod
     def of(cls, request: Mapping[str, Any], config: Mapping[str, Any]) -> Context:
@@ -56,15 +62,36 @@ class Context:
         self.usage.append({"model": model, "input_tokens": input_tokens, "output_tokens": output_tokens})
 
     def ask(self, key: str, question: str, item: Any = None) -> Record:
-        """A person's decision on `key`, made in this run or recorded with the item. Without one, the run holds."""
+        """A person's decision on `key`, made in this run or recorded with the item. Without one, the run holds.
+
+        A decision answers one question: asking with the same key again takes the next.
+        """
         recorded = (self.eval or Record()).get("recorded_holds") or []
-        for decision in [*self.holds, *recorded]:
-            if decision.get("key") == key:
-                return Record(decision)
-        raise Hold(key, question, item)
+        # Only an edit brings its own item. An approval of last month's must not hide what is proposed now.
+        reused = [each if each.get("decision") == "edit" else {**each, "item": item} for each in recorded]
+        decisions = [each for each in (*self.holds, *reused) if each.get("key") == key]
+        if self._asked[key] == len(decisions):
+            raise Hold(key, question, item)
+        self._asked[key] += 1
+        return Record(decisions[self._asked[key] - 1])
+
+    @cached_property
+    def memory(self) -> MutableMapping[str, Any]:
+        """The agent's own in production, and empty in each run of an experiment. In a unit test, a plain dict."""
+        from shipworthy.sdk.storage import Memory
+
+        return Memory(self.gateway) if self.gateway else {}
+
+    @cached_property
+    def files(self) -> Files:
+        from shipworthy.sdk.storage import Files
+
+        return Files(self.gateway)
 
 
 running: ContextVar[Context | None] = ContextVar("shipworthy_context", default=None)
+# The usage of the run that a `Reporter` is watching.
+reported_usage: ContextVar[list[dict[str, Any]] | None] = ContextVar("shipworthy_usage", default=None)
 
 
 def context_or_none() -> Context | None:
@@ -84,3 +111,5 @@ def report_usage(model: str, input_tokens: int = 0, output_tokens: int = 0) -> N
     """Count one model call towards the current run. Outside a run this does nothing."""
     if context := context_or_none():
         context.report_usage(model, input_tokens, output_tokens)
+    elif (usage := reported_usage.get()) is not None:
+        Context(usage=usage).report_usage(model, input_tokens, output_tokens)

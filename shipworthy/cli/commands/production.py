@@ -1,0 +1,88 @@
+"""`shipworthy runs`, `shipworthy metrics` and `shipworthy memory`."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from shipworthy.cli.app import AsJson, app, client, described, json_or_text
+from shipworthy.cli.output import say, show, show_all, table
+
+runs = described("runs", "Production runs.")
+memory = described("memory", "What agents remember in production.")
+
+Wait = Annotated[float, typer.Option(help="Seconds to wait for it to end or to ask a person.")]
+Time = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+
+
+@runs.command()
+def invoke(
+    agent: str,
+    given: Annotated[str, typer.Argument(metavar="INPUT", help="JSON, plain text, or @file.")],
+    capability: str | None = None,
+    session: str | None = None,
+    wait: Wait = 300,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent's live version, with its real tools. Exits with 1 if the run failed."""
+    run = client().runs.invoke(agent, json_or_text(given), wait=wait, capability=capability, session=session)
+    show(run, as_json)
+    raise typer.Exit(int(run["status"] in ("failed", "cancelled")))
+
+
+@runs.command("list")
+def list_runs(
+    agent: str | None = None,
+    status: str | None = None,
+    session: str | None = None,
+    limit: Annotated[int, typer.Option(min=1)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the newest runs."""
+    found = islice(client().runs.list(agent=agent, status=status, session=session), limit)
+    show_all(found, as_json, "id", "agent", "status", "started_at", "duration", "cost")
+
+
+@runs.command("show")
+def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
+    """Show one run."""
+    show(client().runs.get(run, wait), as_json)
+
+
+@runs.command()
+def cancel(run: str, as_json: AsJson = False) -> None:
+    """End a run that is going on or waits for a person."""
+    show(client().runs.cancel(run), as_json)
+
+
+@app.command()
+def metrics(since: Time = None, until: Time = None, agent: str | None = None, as_json: AsJson = False) -> None:
+    """Runs, errors, latency, tokens and cost in production; by default, of the last 24 hours."""
+    found = client().runs.metrics(since=since, until=until, agent=agent)
+    if as_json:
+        return show(found, as_json)
+    say(f"From {found['since']} to {found['until']}")
+    columns = ("runs", "errors", "p50", "p95", "tokens in", "tokens out", "cost")
+    table(("agent", *columns), [*map(_row, found["by_agent"]), _row(found["total"] | {"name": "(all)"})])
+    return table(("model", *columns), [*map(_row, found["by_model"])])
+
+
+def _row(measures: dict[str, Any]) -> list[Any]:
+    latency = [measures["latency"] and f"{measures['latency'][name]:.2f} s" for name in ("p50", "p95")]
+    cost = "unknown" if measures["cost"] is None else f"${measures['cost']:.4f}"
+    if measures["cost"] is not None and measures["unpriced"]:
+        cost += f" + {measures['unpriced']} unpriced"
+    tokens = [measures["input_tokens"], measures["output_tokens"]]
+    return [measures["name"], measures["runs"], measures["errors"], *latency, *tokens, cost]
+
+
+@memory.command("list")
+def list_memory(agent: str, as_json: AsJson = False) -> None:
+    """List an agent's memory, with passwords and keys hidden."""
+    show_all(client().memory.list(agent), as_json, "key", "value", "updated_at")
+
+
+@memory.command()
+def erase(agent: str, key: str) -> None:
+    """Make an agent forget one key."""
+    client().memory.erase(agent, key)

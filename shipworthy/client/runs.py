@@ -1,0 +1,85 @@
+"""Production runs, their metrics, and agents' memory."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+from shipworthy.client.transport import Resource, path
+
+
+class ProductionRun(TypedDict):
+    id: str
+    agent: str
+    version: int | None
+    capability: str
+    source: str
+    key: str | None
+    session: str | None
+    status: str
+    started_at: str
+    finished_at: str | None
+    duration: float | None
+    input: Any
+    output: Any
+    error: dict[str, str] | None
+    usage: list[dict[str, Any]]
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    holds: list[dict[str, Any]]
+    tool_calls: list[dict[str, Any]]
+    metadata: Any
+
+
+class Metrics(TypedDict):
+    since: str
+    until: str
+    interval: str
+    total: dict[str, Any]
+    by_agent: list[dict[str, Any]]
+    by_model: list[dict[str, Any]]
+    series: list[dict[str, Any]]
+
+
+class MemoryEntry(TypedDict):
+    key: str
+    value: Any
+    updated_at: str
+
+
+class Runs(Resource):
+    def invoke(
+        self, agent: str, given: Any, /, *, wait: float = 300, key: str | None = None, **options: Any
+    ) -> ProductionRun:
+        """Run the live version on the input `given`. `options`: `capability`, `session`, `metadata`, `idempotent`."""
+        body, key = {"input": given, **options}, key or secrets.token_hex(16)
+        return self._call(ProductionRun, "POST", path("agents", agent, "runs"), body, key=key, wait=wait)
+
+    def report(self, runs: Sequence[Mapping[str, Any]]) -> list[str]:
+        """Store runs now, and return their ids. From an agent's own process, use `shipworthy.Reporter`."""
+        return list(self._http.request("POST", "/runs", {"runs": runs}, safe=True)["ids"])
+
+    def get(self, run_id: str, wait: float = 0) -> ProductionRun:
+        return self._call(ProductionRun, "GET", path("runs", run_id), wait=wait)
+
+    def cancel(self, run_id: str) -> ProductionRun:
+        return self._call(ProductionRun, "POST", path("runs", run_id, "cancel"), safe=True)
+
+    def spans(self, run_id: str) -> Iterator[dict[str, Any]]:
+        return self._http.pages(path("runs", run_id, "spans"))
+
+    def metrics(self, **period: str | None) -> Metrics:
+        """Takes `since`, `until`, `interval` and `agent`."""
+        return self._call(Metrics, "GET", "/metrics", **period)
+
+    def list(self, **filters: str | None) -> Iterator[ProductionRun]:
+        """Newest first. Filter by `agent`, `capability`, `status`, `source` or `session`."""
+        return self._http.pages("/runs", **filters)
+
+
+class Memory(Resource):
+    def erase(self, agent: str, key: str) -> None:
+        self._http.request("DELETE", path("agents", agent, "memory", key), safe=True)
+
+    def list(self, agent: str) -> Iterator[MemoryEntry]:
+        return self._http.pages(path("agents", agent, "memory"))

@@ -1,0 +1,148 @@
+"""Reports the runs that an agent makes in production. Nothing here may slow or break the agent."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import json
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from typing import Any, TypeVar, cast
+
+from shipworthy.errors import ShipworthyError
+from shipworthy.sdk.agent import DEFAULT_CAPABILITY
+from shipworthy.sdk.context import Context, context_or_none, reported_usage
+from shipworthy.sdk.hints import jsonable
+from shipworthy.sdk.sender import Sender
+
+F = TypeVar("F", bound=Callable[..., Any])
+log = logging.getLogger("shipworthy")
+
+
+def _plain(value: Any) -> Any:
+    # Not `jsonable` for everything: that would use up a generator or a stream which the agent has yet to read.
+    if dataclasses.is_dataclass(value) or hasattr(value, "tolist"):
+        return jsonable(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    return list(value) if isinstance(value, (set, frozenset)) else str(value)
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy as JSON, since the agent may change the value afterwards."""
+    try:
+        return json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
+    except Exception:
+        return f"<{type(value).__name__} that is not JSON>"
+
+
+class Run:
+    """A run that is being reported. Set `output` before its block ends."""
+
+    def __init__(self) -> None:
+        self.output: Any = None
+        self.usage: list[dict[str, Any]] = []
+        self.tool_calls: list[dict[str, Any]] = []
+        self.holds: list[dict[str, Any]] = []
+
+    def tool_call(self, name: str, arguments: Any, result: Any = None, error: str | None = None) -> None:
+        answer = {"result": _snapshot(result)} if error is None else {"error": str(error)}
+        self.tool_calls.append({"name": name, "arguments": _snapshot(arguments), **answer})
+
+    def hold(self, key: str, question: str, item: Any = None, *, decision: str) -> None:
+        """A question that your own app put to a person. `decision` is approve, reject or edit."""
+        self.holds.append({"key": key, "question": question, "item": _snapshot(item), "decision": decision})
+
+
+class Reporter:
+    """`url` and `token` default to SHIPWORTHY_URL and SHIPWORTHY_TOKEN, or else to the local server."""
+
+    def __init__(
+        self, agent: str, *, version: int | None = None, url: str | None = None, token: str | None = None
+    ) -> None:
+        self._agent: dict[str, Any] = {"agent": agent, "version": version}
+        self._sender = Sender(url, token)
+
+    @property
+    def dropped(self) -> int:
+        """How many runs were given up: the queue was full, or the server refused them."""
+        return self._sender.dropped
+
+    def flush(self, timeout: float = 5) -> bool:
+        """Wait for the queue to empty, and say whether it did."""
+        return self._sender.flush(timeout)
+
+    @contextmanager
+    def run(
+        self, given: Any, /, *, capability: str = DEFAULT_CAPABILITY, session: Any = None, metadata: Any = None
+    ) -> Iterator[Run]:
+        """Report the block as one run with the input `given`. An exception makes it a failed run, and goes on."""
+        run = Run()
+        if context_or_none() is not None:  # The platform made this call, perhaps in an experiment, and has its record.
+            yield run
+            return
+        started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017
+        report = {**self._agent, "id": uuid.uuid4().hex, "capability": capability, "started_at": started_at}
+        report |= {"input": _snapshot(given), "session": None if session is None else str(session)}
+        outer, began = reported_usage.get(), time.perf_counter()
+        reported_usage.set(run.usage)
+        try:
+            yield run
+        except BaseException as error:
+            report["error"] = f"{type(error).__name__}: {_snapshot(error)}"
+            raise
+        finally:
+            report["duration"] = time.perf_counter() - began
+            # Not `reset`, which raises when a streamed reply ends in another context than it began in.
+            reported_usage.set(outer)
+            self._queue(report | {"metadata": _snapshot(metadata), "output": _snapshot(run.output)}, run)
+
+    def _queue(self, report: dict[str, Any], run: Run) -> None:
+        try:
+            details = {"usage": run.usage, "tool_calls": run.tool_calls, "holds": run.holds}
+            self._sender.put(json.dumps(report | details, default=_plain).encode())
+        except Exception as problem:
+            self._sender.drop(1, repr(problem))
+
+    def watch(self, function: F, /, *, capability: str = DEFAULT_CAPABILITY) -> F:
+        """Report every call of a sync or async function."""
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ShipworthyError("To report a streamed answer, use `with reporter.run(...)` and set its `output`.")
+        input_of = _input_reader(function)
+
+        @functools.wraps(function)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            with self.run(input_of(arguments, keywords), capability=capability) as run:
+                run.output = function(*arguments, **keywords)
+            return run.output
+
+        @functools.wraps(function)
+        async def watched_async(*arguments: Any, **keywords: Any) -> Any:
+            with self.run(input_of(arguments, keywords), capability=capability) as run:
+                run.output = await function(*arguments, **keywords)
+            return run.output
+
+        return cast(F, watched_async if inspect.iscoroutinefunction(function) else watched)
+
+
+def _input_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+    """The input that would make this call in an experiment: a lone argument itself, or several by name."""
+    parameters = inspect.signature(function).parameters
+    names = [
+        name for name, each in parameters.items() if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+    ]
+
+    def read(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        passed = dict(zip(names, arguments, strict=False)) | keywords
+        given = {
+            name: each for name, each in passed.items() if name not in ("self", "cls") and not isinstance(each, Context)
+        }
+        first = next((name for name in names if name not in ("self", "cls")), None)
+        return given[first] if first and list(given) == [first] else given
+
+    return read
