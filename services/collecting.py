@@ -22,7 +22,7 @@ from services.production import reading
 from services.production.storing import answer_of, calls_of
 
 
-def _why_not(run: ProductionRun) -> str | None:
+def why_not(run: ProductionRun) -> str | None:
     if run.session is not None:
         return "It belongs to a session and makes no sense alone; save its conversation as a test instead."
     if run.status != "completed":
@@ -57,7 +57,7 @@ def _edited(content: ItemContent, edits: ItemEdits) -> ItemContent:
 async def add_run(caller: Caller, dataset: Dataset, request: RunToAdd) -> ItemView:
     """The dataset's row must be locked, here and wherever a candidate is decided."""
     db, run = caller.db, await reading.find_run(caller, request.run, field="run")
-    if reason := _why_not(run):
+    if reason := why_not(run):
         raise Invalid(reason, "run")
     if run.source == "trace" and run.input is None and "input" not in request.model_fields_set:
         raise Invalid("Its trace holds no input: give one here, or have the instrumentation record content.", "input")
@@ -99,7 +99,7 @@ async def remove_rule(db: Session, dataset: Dataset) -> None:
 
 async def collect(db: Session, runs: Sequence[ProductionRun]) -> None:
     """Apply every rule to runs that have just ended."""
-    decided = [run for run in runs if run.holds and _why_not(run) is None]
+    decided = [run for run in runs if run.holds and why_not(run) is None]
     if not decided:
         return
     query = select(CollectRule).where(col(CollectRule.agent_id).in_({run.agent_id for run in decided}))

@@ -5,15 +5,16 @@ from typing import Any
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
-from models.shapes.conversations import ConversationSummary, ConversationView, NewConversation
+from models.shapes.conversations import ConversationSummary, ConversationView, ListedConversation, NewConversation
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.conversations import Conversation
 from scoring.text import shorten
-from scoring.transcripts import text_of, transcript_of
+from scoring.transcripts import Step, text_of, transcript_of
 from services import held_out
 from services.caller import Caller, read_page, save
 from services.errors import Invalid, NotFound, checking
+from services.production.names import agent_names
 from services.secrets import hider
 
 OPENING_LENGTH = 120
@@ -42,8 +43,9 @@ async def create_conversation(caller: Caller, agent: Agent, request: NewConversa
     return await save(caller.db, conversation)
 
 
-def _readable(caller: Caller, agent: Agent) -> SelectOfScalar[Conversation]:
-    return caller.own(Conversation).where(Conversation.agent_id == agent.id, held_out.conversation_is_open(caller))
+def _readable(caller: Caller, agent: Agent | None) -> SelectOfScalar[Conversation]:
+    query = caller.own(Conversation).where(held_out.conversation_is_open(caller))
+    return query if agent is None else query.where(Conversation.agent_id == agent.id)
 
 
 async def find_conversation(caller: Caller, agent: Agent, conversation_id: int, *, field: str = "") -> Conversation:
@@ -66,10 +68,16 @@ def view(conversation: Conversation) -> ConversationView:
     return ConversationView(**dict(summary(conversation)), messages=conversation.messages)
 
 
-async def list_conversations(caller: Caller, agent: Agent, paging: Paging) -> Page[ConversationSummary]:
-    """Newest first."""
+def transcript(conversation: Conversation) -> list[Step]:
+    return transcript_of(conversation.messages)
+
+
+async def list_conversations(caller: Caller, agent: Agent | None, paging: Paging) -> Page[ListedConversation]:
+    """Of one agent or of all, newest first."""
     rows, cursor = await read_page(caller.db, _readable(caller, agent), Conversation.id, paging, newest_first=True)
-    return Page(items=[summary(row) for row in rows], next=cursor)
+    names = await agent_names(caller.db, (row.agent_id for row in rows))
+    listed = [ListedConversation(**dict(summary(row)), agent=names[row.agent_id]) for row in rows]
+    return Page(items=listed, next=cursor)
 
 
 async def delete_conversation(caller: Caller, agent: Agent, conversation_id: int) -> None:

@@ -87,9 +87,14 @@ async def find_hold(caller: Caller, hold_id: int, *, locked: bool = False) -> Ho
 
 
 async def list_holds(
-    caller: Caller, paging: Paging, status: str | None, agent: str | None = None, run_id: str | None = None
+    caller: Caller,
+    paging: Paging,
+    status: str | None,
+    agent: str | None = None,
+    run_id: str | None = None,
+    *,
+    newest_first: bool = False,
 ) -> Page[HoldView]:
-    """Oldest first."""
     query = _readable(caller)
     if status is not None:
         query = query.where(Hold.status == status)
@@ -97,7 +102,7 @@ async def list_holds(
         query = query.where(Hold.agent_id == (await caller.find(Agent, agent)).id)
     if run_id is not None:
         query = query.where(Hold.run_id == run_id)
-    rows, cursor = await read_page(caller.db, query, Hold.id, paging)
+    rows, cursor = await read_page(caller.db, query, Hold.id, paging, newest_first=newest_first)
     return Page(items=[await view(caller.db, hold) for hold in rows], next=cursor)
 
 

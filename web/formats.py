@@ -37,6 +37,18 @@ def editable(value: Any) -> str:
     return as_json(value)
 
 
+def as_pairs(fields: dict[str, Any] | None) -> str:
+    """For a field of the kind `pairs`: a line for each, or JSON if a name would not read back."""
+    if not all(name.isidentifier() for name in fields or {}):
+        return as_json(fields)
+    return "\n".join(f"{name}: {_on_one_line(value)}" for name, value in (fields or {}).items())
+
+
+def _on_one_line(value: Any) -> str:
+    is_plain = isinstance(value, str) and editable(value) == value.strip() and "\n" not in value
+    return value if is_plain else as_json(value, None)
+
+
 def brief(value: Any, length: int = 160) -> str:
     """One short line. An object of one field shows that field alone."""
     if value is None:
@@ -115,6 +127,7 @@ _ALL = (
     as_json,
     as_text,
     editable,
+    as_pairs,
     brief,
     number,
     plural,

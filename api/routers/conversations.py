@@ -4,7 +4,7 @@ from api.auth import Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId
 from models.shapes.base import Page
-from models.shapes.conversations import ConversationSummary, ConversationView, NewConversation
+from models.shapes.conversations import ConversationSummary, ConversationView, ListedConversation, NewConversation
 from models.tables.agents import Agent
 from services import conversations
 
@@ -17,7 +17,7 @@ async def create_conversation(caller: Member, agent: str, body: NewConversation)
 
 
 @router.get("")
-async def list_conversations(caller: Reader, agent: str, paging: Paged) -> Page[ConversationSummary]:
+async def list_conversations(caller: Reader, agent: str, paging: Paged) -> Page[ListedConversation]:
     return await conversations.list_conversations(caller, await caller.find(Agent, agent), paging)
 
 

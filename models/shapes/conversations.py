@@ -45,5 +45,9 @@ class ConversationSummary(Reply):
     updated_at: datetime
 
 
+class ListedConversation(ConversationSummary):
+    agent: str
+
+
 class ConversationView(ConversationSummary):
     messages: list[dict[str, Any]]

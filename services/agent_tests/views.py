@@ -92,8 +92,13 @@ def _view(test: Test, name: str, tested: Tested | None, conversations: set[int],
     )
 
 
+def label_of(check: dict[str, Any]) -> str:
+    """A check in words, whether it is saved or only proposed."""
+    return describe(check)
+
+
 def _check_view(check: dict[str, Any], tested: Tested | None) -> dict[str, Any]:
-    view = check | {"label": describe(check), "changed": False, "status": "Not run yet", "latest": None}
+    view = check | {"label": label_of(check), "changed": False, "status": "Not run yet", "latest": None}
     if tested is None or check["id"] not in tested.checks:
         return view
     if not json_equal(tested.checks[check["id"]], check):

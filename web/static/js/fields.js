@@ -1,13 +1,14 @@
 // Reads a form's fields into a JSON body, and shows problems beside them.
 import { Problem } from "./api.js";
 import { announce, element, on } from "./dom.js";
-import { parse, parseLoosely } from "./json.js";
+import { parse, parseLoosely, parsePairs } from "./json.js";
 
 const READERS = {
   text: (text) => text,
   number: (text) => Number(text),
   json: parse,
   loose: parseLoosely,
+  pairs: parsePairs,
   list: (text) => text.split(/[,\n]/).map((part) => part.trim()).filter(Boolean),
 };
 const WHEN_EMPTY = { null: null, text: "" };

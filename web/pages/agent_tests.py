@@ -1,0 +1,119 @@
+"""An agent's Tests and Runs tabs."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+
+from models.shapes.agent_tests import ProposalView, TestResult
+from models.shapes.base import Page, Paging
+from models.shapes.drafts import DraftView
+from models.shapes.experiments import RunView
+from models.tables.agents import Agent
+from models.tables.experiments import Experiment
+from models.tables.registry import Model
+from services import drafts
+from services.agent_tests import reports, requirement, store, views
+from services.builder import proposals
+from services.caller import Caller
+from services.experiments import runs
+from web import choices
+from web.visits import PAGE_SIZE, PageVisit, QueryId, Visit, page_router
+
+router = page_router("/agents/{name}")
+
+# Each run of a list is counted from its own rows, so these lists are shorter than others.
+RUNS_SHOWN = 15
+
+
+async def _draft(caller: Caller, agent: Agent) -> DraftView | None:
+    return None if agent.live is None else await drafts.view(caller, agent)
+
+
+async def _open_proposals(caller: Caller, agent: Agent) -> list[ProposalView]:
+    newest = await proposals.list_proposals(caller, agent, Paging(PAGE_SIZE))
+    return [proposal for proposal in newest.items if proposal.status not in ("accepted", "dismissed")]
+
+
+async def _with_builder(visit: PageVisit, agent: Agent, shown: list[ProposalView]) -> dict[str, Any]:
+    """What a page needs to show proposals, and to ask for one."""
+    caller, tried = visit.caller, [proposal.experiment_id for proposal in shown if proposal.experiment_id]
+    trials = {each: await reports.run_view(caller, await reports.find_test_run(caller, agent, each)) for each in tried}
+    return {
+        "proposals": shown,
+        "trials": trials,
+        "draft": await _draft(caller, agent),
+        "models": await choices.names(visit, Model),
+        "describe": views.label_of,
+    }
+
+
+@router.get("/tests")
+async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
+    caller = visit.caller
+    agent = await caller.find(Agent, name)
+    opened = None if test is None else await views.detail(caller, agent, await store.find_test(caller.db, agent, test))
+    return visit.render(
+        "tests/tests.html",
+        agent=agent,
+        tests=await views.list_tests(caller, agent, visit.paging),
+        test=opened,
+        latest=(await reports.list_test_runs(caller, agent, Paging(1))).items,
+        **await _with_builder(visit, agent, await _open_proposals(caller, agent)),
+    )
+
+
+@router.get("/test-runs")
+async def runs_tab(visit: Visit, name: str) -> Response:
+    caller = visit.caller
+    agent = await caller.find(Agent, name)
+    readiness = None
+    if agent.require_passing_tests and agent.live is not None:
+        readiness = await requirement.readiness(caller, agent, await drafts.draft_content(caller, agent))
+    return visit.render(
+        "tests/runs.html",
+        agent=agent,
+        runs=await reports.list_test_runs(caller, agent, replace(visit.paging, limit=RUNS_SHOWN)),
+        readiness=readiness,
+        draft=await _draft(caller, agent),
+    )
+
+
+def _worst_first(results: list[TestResult], paging: Paging) -> Page[TestResult]:
+    order = ("failed", "unfinished", "unscored", "passed")
+    start = paging.cursor or 0
+    end = start + paging.limit
+    shown = sorted(results, key=lambda tested: order.index(tested.result))[start:end]
+    return Page(items=shown, next=str(end) if end < len(results) else None)
+
+
+async def _run_of(caller: Caller, experiment: Experiment, test: int, repeat: int | None) -> RunView | None:
+    found = await runs.list_runs(caller, experiment, Paging(), runs.RunFilter(item_id=test))
+    return next((run for run in found.items if repeat in (None, run.repeat)), None)
+
+
+@router.get("/test-runs/{run_id}")
+async def report_page(
+    visit: Visit,
+    name: str,
+    run_id: str,
+    other: Annotated[str | None, Query(alias="with")] = None,
+    test: QueryId = None,
+    repeat: QueryId = None,
+) -> Response:
+    caller = visit.caller
+    agent = await caller.find(Agent, name)
+    experiment = await reports.find_test_run(caller, agent, run_id)
+    report = await reports.report(caller, agent, experiment, other)
+    opened = next((tested for tested in report.tests if tested.test_id == test), None)
+    fixes = [each for each in await _open_proposals(caller, agent) if run_id in (each.source_id, each.experiment_id)]
+    return visit.render(
+        "tests/report.html",
+        agent=agent,
+        report=report,
+        results=_worst_first(report.tests, visit.paging),
+        earlier=(await reports.list_test_runs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
+        opened=opened,
+        run=opened and await _run_of(caller, experiment, opened.test_id, repeat),
+        **await _with_builder(visit, agent, fixes),
+    )

@@ -1,0 +1,87 @@
+"""Production: the dashboard, runs and the Review queue."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Response
+
+from models.shapes.holds import HoldStatus
+from models.shapes.production import Metrics, MetricsQuery, RunFilter, SpanView
+from models.tables.agents import Agent
+from models.tables.base import now
+from models.tables.datasets import Dataset
+from services import collecting, holds
+from services.production import metrics, reading
+from services.traces import settling
+from web import choices
+from web.visits import EVERYTHING, Visit, page_router
+
+router = page_router()
+
+PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
+
+
+def _plots(measured: Metrics) -> dict[str, Any]:
+    points, hourly = measured.series, measured.interval == "hour"
+    return {
+        "labels": [f"{point.start:%H:%M}" if hourly else f"{point.start.day} {point.start:%b}" for point in points],
+        "runs": {
+            "Without an error": [point.runs - point.errors for point in points],
+            "Errors": [point.errors for point in points],
+        },
+        "duration": {
+            "Median": [point.latency and point.latency.p50 * 1000 for point in points],
+            "p95": [point.latency and point.latency.p95 * 1000 for point in points],
+        },
+        "tokens": {"In": [point.input_tokens for point in points], "Out": [point.output_tokens for point in points]},
+        "cost": {"Known cost, in USD": [point.cost for point in points]},
+    }
+
+
+@router.get("/dashboard")
+async def dashboard(visit: Visit, days: Literal["1", "7", "30", "90"] = "1", agent: str | None = None) -> Response:
+    wanted = MetricsQuery(since=now() - timedelta(days=int(days)), agent=agent)
+    measured = await metrics.read_metrics(visit.caller, wanted)
+    return visit.render(
+        "production/dashboard.html",
+        metrics=measured,
+        plots=_plots(measured),
+        periods=PERIODS,
+        days=int(days),
+        agents=await choices.names(visit, Agent),
+    )
+
+
+@router.get("/runs")
+async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Depends()]) -> Response:
+    runs = await reading.list_runs(visit.caller, wanted, visit.paging)
+    return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await choices.names(visit, Agent))
+
+
+def _depths(spans: list[SpanView]) -> dict[str | None, int]:
+    depths: dict[str | None, int] = {}
+    for span in spans:
+        depths[span.id] = depths.get(span.parent, -1) + 1
+    return depths
+
+
+@router.get("/runs/{run_id}")
+async def run_page(visit: Visit, run_id: str) -> Response:
+    caller = visit.caller
+    run = await reading.find_run(caller, run_id)
+    spans = await settling.list_spans(caller.db, run, EVERYTHING)
+    return visit.render(
+        "production/run.html",
+        run=await reading.view(caller.db, run),
+        pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
+        spans=spans,
+        depths=_depths(spans.items),
+        why_not=collecting.why_not(run),
+        datasets=await choices.names(visit, Dataset),
+    )
+
+
+@router.get("/review")
+async def review_queue(visit: Visit, status: HoldStatus = "pending", agent: str | None = None) -> Response:
+    found = await holds.list_holds(visit.caller, visit.paging, status, agent, newest_first=status != "pending")
+    return visit.render("production/review.html", holds=found, status=status, agents=await choices.names(visit, Agent))
