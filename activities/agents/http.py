@@ -18,6 +18,7 @@ from services.database import patiently
 from services.endpoints import Address
 from services.experiments.results import Answer
 from services.secrets import without_secrets
+from services.traces.marking import marking_headers
 from services.versions import TEMPLATE_ROOTS
 
 MAX_REPLY_BYTES = 10 * 2**20
@@ -102,7 +103,7 @@ class HttpAgent:
         return answer
 
     async def _post(self, address: Address, body: bytes, key: str) -> Answer:
-        headers = {"Content-Type": "application/json", **address.headers, "Idempotency-Key": key}
+        headers = {"Content-Type": "application/json", **marking_headers(), **address.headers, "Idempotency-Key": key}
         sent = session().post(address.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False)
         async with sent as response:
             if response.status in BUSY:

@@ -15,12 +15,11 @@ from services.database import sql
 from services.secrets import hider
 from services.traces import otlp
 from services.traces.conventions import Span, read_attributes
+from services.traces.marking import MARK
 
 # Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
 # in another service, which may never send to us; and while neither is.
 WITH_ROOT, WITH_REMOTE_PARENT, WITHOUT_ROOT = 1, 30, 300
-# The SDK puts this in the trace state of the calls that we make ourselves.
-_MARKED_AS_OURS = "shipworthy=run"
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 # Traces are locked in the order of their ids, so that two requests never wait for each other.
@@ -57,7 +56,7 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
 def _read(request: ExportTraceServiceRequest, hide: Hider) -> _Export:
     export = _Export()
     for resource, raw in _spans(request):
-        if _MARKED_AS_OURS in raw.trace_state:
+        if MARK in raw.trace_state:
             continue
         if len(raw.trace_id) != 16 or len(raw.span_id) != 8 or not any(raw.trace_id):
             export.rejected += 1

@@ -1,6 +1,8 @@
-"""What a lost worker may and may not repeat."""
+"""What a crash may and may not repeat."""
 
 import asyncio
+import os
+import signal
 
 from aiohttp import web
 
@@ -37,3 +39,23 @@ def test_a_killed_worker_repeats_only_what_is_safe(tmp_path, serve):
         assert len({headers["Idempotency-Key"] for headers in hanging.headers}) == 2
         assert decide(api, asking, "approve")["status"] == "completed"
         assert deliveries(api, "hook", 1)[0]["attempts"] > 1
+
+
+def test_a_run_and_a_decision_that_temporal_never_heard_of_go_on(tmp_path, serve):
+    with Server(tmp_path, model_workers=0) as server:
+        api = server.admin
+        api.add_agent(serve(asks_first).url)
+        asking = invoke(api, 1)
+
+        frozen = server.kill("temporal", signal.SIGSTOP)
+        try:
+            [hold] = api.every("/holds")
+            api.post(f"/holds/{hold['id']}/decide", decision="approve")
+            unheard = invoke(api, 2, wait=0)
+        finally:
+            os.kill(frozen, signal.SIGKILL)
+
+        assert [api.get(f"/runs/{run['id']}", wait=80)["status"] for run in (asking, unheard)] == [
+            "completed",
+            "waiting",
+        ]

@@ -9,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.propagate import extract
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
 from services.traces.assembling import assemble
 from services.traces.conventions import Span, read_attributes
-from tests.production.support import deliveries
+from tests.production.support import deliveries, invoke
 from tests.support.api import EXACT
 from tests.support.server import eventually
 
@@ -81,6 +82,22 @@ def test_a_trace_from_the_real_exporter_becomes_a_run_and_then_a_test_case(api, 
     api.post("/evaluators", **EXACT)
     api.post("/evals", name="answers", agent="support", dataset="cases", evaluators=["right"])
     assert [(each["input"], each["outcome"]) for each in api.runs(api.run())] == [("Where is order 7?", "passed")]
+
+
+def test_an_instrumented_endpoint_adds_no_run_when_we_call_it(api, serve, server):
+    provider, headers = TracerProvider(), {"Authorization": f"Bearer {api.token}"}
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{api.url}/v1/traces", headers=headers)))
+
+    def traced(request_headers):
+        provider.get_tracer("test").start_span("chat", extract(request_headers), attributes=chat("Hi.", 1)).end()
+
+    agent = serve(lambda call: traced(agent.headers[-1]) or {"output": 1})
+    api.add_agent(agent.url)
+    invoke(api, 1)
+    traced({})
+
+    eventually(lambda: api.every("/runs", source="trace"))
+    assert server.sql("SELECT 1 FROM traces WHERE id = %s", agent.headers[0]["traceparent"].split("-")[1]) == []
 
 
 def json_span(number, parent, attributes, trace=TRACE, **more):
