@@ -27,7 +27,8 @@ def add(
         try:
             added.append(dict(api.files.add_document(dataset, path, field) if dataset else api.files.upload(path)))
         except ApiError as error:
-            raise ApiError(f"{path}: {error} The {len(added)} before it were added.", error.status) from None
+            kept = " The files before it were added." if added else ""
+            raise ApiError(f"{path}: {error}{kept}", error.status) from None
     show_all(added, as_json, *(("id", "input", "metadata") if dataset else ("id", "filename", "size")))
 
 

@@ -1,5 +1,6 @@
 """`shipworthy runs`, `shipworthy metrics` and `shipworthy memory`."""
 
+from collections.abc import Mapping
 from itertools import islice
 from typing import Annotated, Any
 
@@ -40,7 +41,13 @@ def list_runs(
 ) -> None:
     """List the newest runs."""
     found = islice(client().runs.list(agent=agent, status=status, session=session), limit)
-    show_all(found, as_json, "id", "agent", "status", "started_at", "duration", "cost")
+    show_all(found if as_json else map(_rounded, found), as_json, "id", "agent", "status", "started", "took", "cost")
+
+
+def _rounded(run: Mapping[str, Any]) -> dict[str, Any]:
+    took = None if run["duration"] is None else f"{run['duration']:.2f} s"
+    cost = None if run["cost"] is None else f"${run['cost']:.4f}"
+    return {**run, "started": run["started_at"][:19].replace("T", " "), "took": took, "cost": cost}
 
 
 @runs.command("show")
