@@ -68,6 +68,10 @@ class Hider:
         """`edited`, with the values of `original` back in place of their placeholders."""
         return _swap(edited, dict(self._originals(original)))
 
+    def recognised(self, value: Any, known: Any) -> Any:
+        """`value`, with each placeholder that stands for some plain part of `known` replaced by that part."""
+        return _swap(value, {self.placeholder(leaf): leaf for leaf in _leaves(known)})
+
     def _originals(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, str) and (hidden := self(value)) != value:
             yield hidden, value
@@ -89,6 +93,14 @@ def _structure_in(text: str) -> Any:
     except (ValueError, RecursionError):
         return None
     return parsed
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    else:
+        yield value
 
 
 def _swap(value: Any, originals: dict[str, Any]) -> Any:

@@ -7,14 +7,18 @@ if TYPE_CHECKING:
     from shipworthy.client import Client as Client
     from shipworthy.errors import ApiError as ApiError
     from shipworthy.errors import ShipworthyError as ShipworthyError
+    from shipworthy.errors import ToolError as ToolError
     from shipworthy.sdk.agent import Agent as Agent
     from shipworthy.sdk.agent import capability as capability
     from shipworthy.sdk.context import Context as Context
     from shipworthy.sdk.context import Hold as Hold
     from shipworthy.sdk.context import current_context as current_context
     from shipworthy.sdk.context import report_usage as report_usage
+    from shipworthy.sdk.context import serving as serving
     from shipworthy.sdk.live import LiveConfig as LiveConfig
     from shipworthy.sdk.reporter import Reporter as Reporter
+    from shipworthy.sdk.tools import tool as tool
+    from shipworthy.sdk.tools import wrap_tools as wrap_tools
 
 _MODULE_OF = {
     "Agent": "sdk.agent",
@@ -25,9 +29,13 @@ _MODULE_OF = {
     "LiveConfig": "sdk.live",
     "Reporter": "sdk.reporter",
     "ShipworthyError": "errors",
+    "ToolError": "errors",
     "capability": "sdk.agent",
     "current_context": "sdk.context",
     "report_usage": "sdk.context",
+    "serving": "sdk.context",
+    "tool": "sdk.tools",
+    "wrap_tools": "sdk.tools",
 }
 
 

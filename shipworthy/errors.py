@@ -9,6 +9,10 @@ class ShipworthyError(Exception):
     """Something that the user can fix: a bad file, an agent that does not load, a refused request."""
 
 
+class ToolError(Exception):
+    """Raised by a wrapped tool in place of running: its script says that it fails, or the call was refused."""
+
+
 class ApiError(ShipworthyError):
     """A request that failed. `status` is None when no reply came."""
 

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from models.shapes.agent_tests import NewTest
 from models.shapes.agents import VersionSpec, VersionView
 from models.shapes.base import Label, Name, Reply, Request
 from models.shapes.evals import EvalChange, NewEvaluator
@@ -34,6 +35,7 @@ class EvalFile(Request):
     agent: FileAgent
     models: list[NewModel] = []
     evals: list[FileEval] = Field(default=[], max_length=200)
+    tests: list[NewTest] = Field(default=[], max_length=5000)
 
 
 class AppliedEval(Reply):
@@ -47,3 +49,4 @@ class Applied(Reply):
     agent: str
     version: VersionView
     evals: list[AppliedEval]
+    tests: list[int] = Field(description="The ids of the file's conversation tests.")

@@ -8,6 +8,7 @@ from models.tables.agents import Agent
 from models.tables.conversations import AgentTest
 from models.tables.registry import Model
 from scoring import checks
+from scoring.hiding import Hider
 from scoring.scripts import parse_ignored
 from scoring.transcripts import answered_part, calls_in, said_by, transcript_of
 from scoring.values import json_equal
@@ -68,7 +69,7 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
     changes: dict[str, Any] = {}
     for name in given & _ONLY_FOR.keys():
         if kind in _ONLY_FOR[name]:
-            changes[name] = values.get(name, []) if name == "says" else hide(values.get(name, []))
+            changes[name] = _hidden(name, values.get(name, []), hide)
         elif values.get(name):
             raise Invalid(f"A {kind} test cannot have this; only {' and '.join(_ONLY_FOR[name])} tests do.", name)
     test.scenario = replace(test.scenario, **changes)
@@ -77,6 +78,13 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
         test.scenario.checks = await _checks(caller, test, request.checks)
     for name in given & {"name", "held_out"}:
         setattr(test.row, name, getattr(request, name))
+
+
+def _hidden(field: str, entries: list[Any], hide: Hider) -> Any:
+    if field == "recorded_holds":
+        # A hold's own `key` only names it.
+        return [{name: hide(value) for name, value in hold.items()} for hold in entries]
+    return hide(entries) if field == "tools" else entries
 
 
 def _check_scenario(scenario: Scenario) -> None:

@@ -1,7 +1,5 @@
 """Adding and changing tests and their checks. Everything here needs the agent's row locked."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from models.shapes.agent_tests import AppliedTests, Check, NewTest, TestChange, TestFile
@@ -9,19 +7,11 @@ from models.tables.agents import Agent
 from services import items
 from services.agent_tests import composing, erasing, store
 from services.agent_tests.store import Test
+from services.applying.naming import within
 from services.caller import Caller, save
 from services.errors import Invalid, NotFound
 
 MOST_CHECKS = 100
-
-
-@contextmanager
-def inside(field: str) -> Iterator[None]:
-    """For a test that is one part of a larger request."""
-    try:
-        yield
-    except Invalid as problem:
-        raise Invalid(problem.message, ".".join(filter(None, (field, problem.field)))) from None
 
 
 async def add_test(caller: Caller, agent: Agent, request: NewTest, origin: str | None = None) -> Test:
@@ -80,7 +70,7 @@ async def apply_file(caller: Caller, agent: Agent, file: TestFile) -> AppliedTes
     ids: dict[str, int] = {}
     changed = 0
     for index, wanted in enumerate(file.tests):
-        with inside(f"tests.{index}"):
+        with within(f"tests.{index}"):
             if wanted.name in ids:
                 raise Invalid("Two tests of one file cannot share a name.", "name")
             test = made.get(wanted.name)

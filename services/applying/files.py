@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from models.shapes.agent_tests import TestFile
 from models.shapes.agents import DEFAULT_CAPABILITY, VersionSpec, VersionView
 from models.shapes.applying import Applied, AppliedEval, EvalFile, FileEval
 from models.shapes.evals import EvalChange, NewEval, NewEvaluator
@@ -14,6 +15,7 @@ from models.tables.evals import Eval, Evaluator
 from models.tables.registry import Model
 from scoring.values import digest
 from services import agents, evals, evaluators, registry, releases
+from services.agent_tests import editing
 from services.applying.cases import apply_cases
 from services.applying.naming import claim, within
 from services.caller import Caller
@@ -38,7 +40,8 @@ async def apply_file(caller: Caller, file: EvalFile) -> Applied:
     for index, wanted in enumerate(file.evals):
         with within(f"evals.{index}"):
             applied.append(await applying.eval(wanted))
-    return Applied(agent=agent.name, version=version, evals=applied)
+    tests = await editing.apply_file(caller, agent, TestFile(origin=file.origin, tests=file.tests))
+    return Applied(agent=agent.name, version=version, evals=applied, tests=tests.ids)
 
 
 @dataclass

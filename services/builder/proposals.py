@@ -19,6 +19,7 @@ from models.tables.experiments import Experiment
 from services import drafts, registry, temporal
 from services.agent_tests import composing, editing, reports, running
 from services.agent_tests.scenario import KIND
+from services.applying.naming import within
 from services.builder import drafting
 from services.caller import Caller, read_page, save
 from services.database import after_commit
@@ -84,7 +85,7 @@ async def propose_tests(caller: Caller, agent: Agent, request: NewProposal) -> P
     """For a builder of the user's own."""
     tests = []
     for index, test in enumerate(request.tests):
-        with editing.inside(f"tests.{index}"):
+        with within(f"tests.{index}"):
             tests.append(await composing.as_proposed(caller, agent, test))
     return await _save(caller, agent.id, kind="tests", status="ready", tests=tests)
 

@@ -6,6 +6,7 @@ from typing import Any
 from models import jsontext
 from models.tables.agents import AgentVersion
 from models.tables.experiments import ToolCall
+from scoring.hiding import holds_hidden
 from scoring.scripts import Divergence, match_recording, match_script
 from services.database import lock, sql
 from services.errors import Conflict
@@ -21,8 +22,8 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any) -> dict[str, An
     """A `ToolAnswer`. The call is on record, once this commits, before the agent hears of it."""
     await lock(attempt.db, f"tools {attempt.run_id}")
     row, used = await _next_row(attempt)
-    row.call = {"name": name, "arguments": hider(attempt.environment_id)(arguments)}
     script, ignore = await _script(attempt)
+    row.call = {"name": name, "arguments": _as_stored(attempt, arguments, script)}
     if attempt.mode == "replay":
         return _answer(attempt, row, script, match_recording(script, used, name, row.call["arguments"], ignore))
     if attempt.mode == "simulated" or any(entry["name"] == name for entry in script):
@@ -32,6 +33,14 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any) -> dict[str, An
     if attempt.has_real_tools or tool.get("read_only"):
         return await journal.let_run(attempt, row, tool, arguments)
     return _answer(attempt, row, script, Divergence(f"The item has no script for {name}. {NOT_LIVE}"))
+
+
+def _as_stored(attempt: Attempt, arguments: Any, script: list[dict[str, Any]]) -> Any:
+    """An agent that was answered with a placeholder may pass it on in a field where the script has the value."""
+    hide = hider(attempt.environment_id)
+    if holds_hidden(arguments):
+        arguments = hide.recognised(arguments, [[entry["when"], entry.get("arguments")] for entry in script])
+    return hide(arguments)
 
 
 async def _next_row(attempt: Attempt) -> tuple[ToolCall, set[int]]:

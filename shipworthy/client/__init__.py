@@ -5,6 +5,7 @@ import os
 from shipworthy.client.agents import Agents
 from shipworthy.client.collecting import Collecting
 from shipworthy.client.comparisons import Comparisons
+from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
 from shipworthy.client.datasets import Datasets
 from shipworthy.client.drafts import Drafts
 from shipworthy.client.evals import Evals
@@ -37,6 +38,9 @@ class Client:
         self.agents = Agents(self.http)
         self.collecting = Collecting(self.http)
         self.comparisons = Comparisons(self.http)
+        self.builder = Builder(self.http)
+        self.conversations = Conversations(self.http)
+        self.tests = ConversationTests(self.http)
         self.datasets = Datasets(self.http)
         self.drafts = Drafts(self.http)
         self.evals = Evals(self.http)

@@ -2,6 +2,7 @@
 
 from shipworthy.cli.output import say, table
 from shipworthy.client.experiments import Experiment, Run
+from shipworthy.running.conversation_report import show_report
 from shipworthy.running.reports import brief
 from shipworthy.running.results import Result, overall, reasons
 from shipworthy.running.verdicts import show_verdict, span
@@ -17,6 +18,9 @@ def rate(count: int, total: int) -> str:
 
 def show_results(results: list[Result]) -> None:
     for result in results:
+        if result.report:
+            show_report(result.report)
+            continue
         show_heading(result.experiment)
         if result.comparison:
             show_verdict(result.comparison)

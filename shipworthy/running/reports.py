@@ -25,6 +25,7 @@ def as_json(results: list[Result]) -> str:
             "comparison": result.comparison,
             **result.experiment,
             "runs": result.runs,
+            **({"tests": result.report["tests"]} if result.report else {}),
         }
         for result in results
     ]
@@ -36,8 +37,9 @@ def as_junit(results: list[Result]) -> str:
     root = Element("testsuites", name="shipworthy")
     for result in results:
         suite = SubElement(root, "testsuite", name=result.name)
+        named = {test["test_id"]: test["name"] for test in result.report["tests"]} if result.report else {}
         for item_id, runs in result.by_item.items():
-            _add_case(suite, result.name, item_id, runs)
+            _add_case(suite, result.name, named.get(item_id) or f"item {item_id}: {brief(runs[0]['input'])}", runs)
     for group in (root, *root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             group.set(attribute, str(sum(1 for _ in group.iter(tag))))
@@ -45,9 +47,8 @@ def as_junit(results: list[Result]) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_IN_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
 
 
-def _add_case(suite: Element, eval_name: str, item_id: int, runs: list[Run]) -> None:
+def _add_case(suite: Element, eval_name: str, name: str, runs: list[Run]) -> None:
     seconds = sum(run["duration"] or 0 for run in runs)
-    name = f"item {item_id}: {brief(runs[0]['input'])}"
     case = SubElement(suite, "testcase", classname=eval_name, name=name, time=f"{seconds:.3f}")
     if lines := [f"repeat {run['repeat']}: {reason}" for run in runs for reason in reasons(run)]:
         tag = "failure" if any(run["outcome"] in FAILURES for run in runs) else "error"

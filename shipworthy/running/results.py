@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from shipworthy.client.comparisons import Comparison
+from shipworthy.client.conversation_tests import Report
 from shipworthy.client.experiments import Experiment, Run
 from shipworthy.evalfile.shape import Require
 
@@ -24,6 +25,8 @@ class Result:
     comparison: Comparison | None = None
     # The evals after this one did not run, because the money did not last.
     last_affordable: bool = False
+    # Of conversation tests.
+    report: Report | None = None
 
     @cached_property
     def by_item(self) -> dict[int, list[Run]]:

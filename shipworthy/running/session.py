@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,13 @@ from shipworthy.client.experiments import Experiment
 from shipworthy.errors import ApiError
 from shipworthy.evalfile.applying import apply
 from shipworthy.evalfile.loading import EvalFile
+from shipworthy.evalfile.shape import Require
 from shipworthy.hosting.agents import announced, hosted, log_of
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.running.results import Result
 from shipworthy.running.server import connected
+
+MOST_TEST_REPEATS = 5
 
 
 @dataclass
@@ -30,9 +34,11 @@ class Session:
 
     def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
         """One eval after another, so that each has the agent to itself. They share `max_cost`."""
-        results, count = [], len(self.file.shape.evals)
-        for index in range(count):
-            results.append(result := self.run_eval(index, max_cost=max_cost, **options))
+        steps: list[Callable[..., Result]] = [partial(self.run_eval, at) for at in range(len(self.file.shape.evals))]
+        steps += [self.run_tests] if self.applied["tests"] else []
+        results, count = [], len(steps)
+        for index, step in enumerate(steps):
+            results.append(result := step(max_cost=max_cost, **options))
             if max_cost is not None:
                 spent = result.experiment["spent"]["cost"]
                 max_cost = 0 if spent is None else max_cost - spent
@@ -63,6 +69,15 @@ class Session:
         experiment = self.follow(part.name, experiment)
         runs = list(self.client.experiments.runs(experiment["id"]))
         return Result(part.name, experiment, part.require, runs, self._compare(experiment))
+
+    def run_tests(self, *, repeats: int | None = None, stop_early: bool = False, **options: Any) -> Result:
+        """The file's conversation tests. They are few, so they never stop early."""
+        agent, version = self.applied["agent"], self.applied["version"]["version"]
+        options |= {"tests": self.applied["tests"], "repeats": min(repeats or 1, MOST_TEST_REPEATS)}
+        started = self.client.tests.start(agent, version=version, endpoint=self.endpoint, **options)
+        experiment = self.follow("tests", started)
+        runs = list(self.client.experiments.runs(experiment["id"]))
+        return Result("tests", experiment, Require(), runs, report=self.client.tests.report(agent, experiment["id"]))
 
     def _compare(self, experiment: Experiment) -> Comparison | None:
         try:

@@ -12,6 +12,7 @@ from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.config import merge_config
 from shipworthy.sdk.context import Context
 from shipworthy.sdk.signature import Signature
+from shipworthy.sdk.tools import declared_tools
 
 F = TypeVar("F", bound=Callable[..., Any])
 Values = Mapping[str, Any]
@@ -63,7 +64,8 @@ class Agent:
 
     def describe(self) -> dict[str, Any]:
         """The part of an agent version that the code declares."""
-        return {"capabilities": [each.describe() for each in self.capabilities.values()], "config": self.config}
+        capabilities, tools = [each.describe() for each in self.capabilities.values()], declared_tools()
+        return {"capabilities": capabilities, "config": self.config, **({"tools": tools} if tools else {})}
 
     def context(self, request: Values | None = None) -> Context:
         """The context for a request. Without one it holds the defaults, which suits a unit test."""

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from shipworthy.sdk.agent import Agent
-from shipworthy.sdk.context import Context, Hold, running
+from shipworthy.sdk.context import Context, Hold, entered
 from shipworthy.sdk.hints import jsonable
 from shipworthy.sdk.tracing import marked_as_ours
 
@@ -25,17 +25,13 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
     if name not in agent.capabilities:
         return refusal(404, f"This agent has no capability {name!r}; it has {', '.join(agent.capabilities)}.")
     context = agent.context(request)
-    token = running.set(context)
     try:
-        with marked_as_ours():
+        with marked_as_ours(), entered(context):
             return 200, _encode(_result(agent, request, context, wait), image, context)
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
             log.exception("Run %s failed", context.run_id)
         return 500, _encode({"error": f"{type(error).__name__}: {error}"}, image, context)
-    finally:
-        context.finished = True
-        running.reset(token)
 
 
 def refusal(status: int, message: str) -> tuple[int, bytes]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,6 +38,8 @@ class Context:
     usage: list[dict[str, Any]] = field(default_factory=list)
     finished: bool = False
     _asked: Counter[str] = field(default_factory=Counter, repr=False)
+    # Why the run must fail whatever the agent answers: a tool call is missing from its record.
+    broken: str | None = None
 
     @classmethod
     def of(cls, request: Mapping[str, Any], config: Mapping[str, Any]) -> Context:
@@ -92,6 +95,30 @@ class Context:
 running: ContextVar[Context | None] = ContextVar("shipworthy_context", default=None)
 # The usage of the run that a `Reporter` is watching.
 reported_usage: ContextVar[list[dict[str, Any]] | None] = ContextVar("shipworthy_usage", default=None)
+
+
+# The runs of experiments that this process is serving now, by `id`.
+under_test: dict[int, Context] = {}
+
+
+@contextmanager
+def entered(context: Context) -> Iterator[Context]:
+    token = running.set(context)
+    if context.eval is not None:
+        under_test[id(context)] = context
+    try:
+        yield context
+        if context.broken:
+            raise ShipworthyError(context.broken)
+    finally:
+        context.finished = True
+        under_test.pop(id(context), None)
+        running.reset(token)
+
+
+def serving(request: Mapping[str, Any]) -> AbstractContextManager[Context]:
+    """For an endpoint of your own: within `with serving(body):`, wrapped tools belong to that request's run."""
+    return entered(Context.of(request, (request.get("context") or {}).get("config") or {}))
 
 
 def context_or_none() -> Context | None:

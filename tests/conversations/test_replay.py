@@ -77,6 +77,20 @@ def test_hidden_fields_match_and_ignored_paths_do_not_count(api, serve, server):
     assert server.tables_holding("hunter-replay") == []
 
 
+def test_a_hidden_answer_can_be_passed_on_under_another_name(api, serve):
+    def behave(call, tools):
+        issue = json.loads(tools("create")["result"])["key"]
+        return tools("close", issue=issue)["result"] + call["context"]["eval"]["recorded_holds"][0]["key"]
+
+    api.add_agent(tool_agent(serve, behave).url)
+    messages = exchange("Hi", "create", "{}", '{"key": "OPS-7"}')[:3] + exchange("", "close", '{"issue": "OPS-7"}', "closed ")[1:]
+    save(api, messages, NO_DIVERGENCE, recorded_holds=[{"key": "as asked", "decision": "approve"}])
+
+    [run] = api.runs(run_tests(api))
+
+    assert (run["outcome"], run["output"]) == ("passed", "closed as asked")
+
+
 def test_a_check_that_the_recording_fails_is_refused(api):
     api.post("/agents", name="agent")
     conversation, test = save(api, exchange("Hi", "lookup", "{}", ""), says("done"))

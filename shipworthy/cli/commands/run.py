@@ -33,8 +33,8 @@ def run(
 
     interrupt_on_sigterm()
     loaded, override = load(file), config_of(settings)
-    if not loaded.shape.evals:
-        raise loaded.document.error("evals", "there is nothing to run; add an eval.")
+    if not (loaded.shape.evals or loaded.shape.tests):
+        raise loaded.document.error("evals", "there is nothing to run; add an eval or a test.")
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
     with opened(loaded, reports=[junit] if junit else []) as session:

@@ -1,0 +1,192 @@
+"""Tools that ask the run's gateway first. Under test they are answered there, and the real function never runs."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import functools
+import inspect
+import json
+import typing
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar, overload
+
+from shipworthy.errors import ShipworthyError, ToolError
+from shipworthy.sdk import context as contexts
+from shipworthy.sdk import tool_gateway
+from shipworthy.sdk.context import Context, Hold
+from shipworthy.sdk.hints import Hint
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Where tool objects, such as LangChain's, keep their functions.
+_FUNCTION_FIELDS = ("func", "coroutine")
+
+_declared: dict[str, dict[str, Any]] = {}
+
+
+def declared_tools() -> list[dict[str, Any]]:
+    """Every tool that this process has wrapped, as an agent version lists them."""
+    return list(_declared.values())
+
+
+def _context_for(name: str) -> Context | None:
+    """The run that a call belongs to, or None if the tool should simply run."""
+    context = contexts.running.get()
+    if context is None and contexts.under_test:
+        problem = f"The tool {name} was called from outside any run while a test was in progress, and was not run."
+        for each in list(contexts.under_test.values()):
+            each.broken = f"{problem} Start its thread from the capability, or pass on contextvars.copy_context()."
+        raise ShipworthyError(problem)
+    if context is None or (context.eval is None and (context.finished or context.gateway is None)):
+        return None
+    return context
+
+
+class _Call:
+    """One call of a tool within a run."""
+
+    def __init__(self, context: Context, name: str, function: Any, args: Any, kwargs: Any) -> None:
+        self._context, self._name, self._function = context, name, function
+        self.bound = inspect.signature(function).bind(*args, **kwargs)
+        parameters = self.bound.signature.parameters.values()
+        self._rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
+        self._answer: dict[str, Any] = {}
+
+    def _arguments(self) -> dict[str, Any]:
+        given = dict(self.bound.arguments)
+        given.update(given.pop(self._rest, {}))
+        return {key: value for key, value in given.items() if key != "self" and not isinstance(value, Context)}
+
+    def may_run(self) -> bool:
+        request = {"name": self._name, "arguments": self._arguments()}
+        answer = self._answer = tool_gateway.post(self._context, "/tools", request)
+        if answer.get("hold"):
+            raise Hold(**answer["hold"])
+        if answer.get("error") is not None:
+            raise ToolError(answer["error"])
+        if "arguments" in answer:
+            self._take_edit(answer["arguments"])
+        return answer.get("run") is True
+
+    def _take_edit(self, edited: dict[str, Any]) -> None:
+        asked, named = self._arguments(), self.bound.signature.parameters
+        kept = {key: value for key, value in self.bound.arguments.items() if key not in asked and key != self._rest}
+        given = {key: self._typed(key, value) for key, value in edited.items() if key in named}
+        rest = {key: value for key, value in edited.items() if key not in named}
+        self.bound.arguments = typing.cast(Any, kept | given | ({self._rest: rest} if self._rest else {}))
+
+    def result(self) -> Any:
+        return self._typed("return", self._answer.get("result"))
+
+    def _typed(self, field: str, value: Any) -> Any:
+        """JSON as the type that the function declares. A recording holds only text, even where a dict was returned."""
+        with suppress(NameError, TypeError, ValueError, ShipworthyError):
+            hint = typing.get_type_hints(self._function).get(field, Any)
+            if hint is Any or str in (hint, *(typing.get_args(hint) if _is_union(hint) else ())):
+                return value
+            if isinstance(value, str):
+                with suppress(ValueError):
+                    value = json.loads(value)
+            return Hint(hint).parse(value)
+        return value
+
+    def report(self, **outcome: Any) -> None:
+        tool_gateway.post(self._context, f"/tools/{self._answer['call']}/result", outcome, repeatable=True)
+
+
+def _is_union(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Union, type(int | None))
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _sync(function: Any, name: str) -> Any:
+    def through_gateway(*args: Any, **kwargs: Any) -> Any:
+        if (context := _context_for(name)) is None:
+            return function(*args, **kwargs)
+        call = _Call(context, name, function, args, kwargs)
+        if not call.may_run():
+            return call.result()
+        try:
+            result = function(*call.bound.args, **call.bound.kwargs)
+        except Exception as error:
+            call.report(error=_described(error))
+            raise
+        call.report(result=result)
+        return result
+
+    return through_gateway
+
+
+def _async(function: Any, name: str) -> Any:
+    async def through_gateway(*args: Any, **kwargs: Any) -> Any:
+        if (context := _context_for(name)) is None:
+            return await function(*args, **kwargs)
+        call = _Call(context, name, function, args, kwargs)
+        if not await asyncio.to_thread(call.may_run):
+            return call.result()
+        try:
+            result = await function(*call.bound.args, **call.bound.kwargs)
+        except Exception as error:
+            await asyncio.to_thread(call.report, error=_described(error))
+            raise
+        await asyncio.to_thread(call.report, result=result)
+        return result
+
+    return through_gateway
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(name: str | None = None, *, read_only: bool = False, requires_approval: bool = False) -> Callable[[F], F]: ...
+def tool(name: Any = None, *, read_only: bool = False, requires_approval: bool = False) -> Any:
+    """Send a sync or async function's calls through the gateway. Outside a run it stays an ordinary function."""
+    if callable(name):
+        return tool()(name)
+
+    def wrap(function: Any) -> Any:
+        if hasattr(function, "_shipworthy_tool"):
+            return function
+        chosen = name or getattr(function, "__name__", None)
+        if not chosen or chosen == "<lambda>" or inspect.isgeneratorfunction(function):
+            raise ShipworthyError(f"{function!r} cannot be a tool: it needs a name, and must return its result.")
+        about = {"name": chosen, "description": inspect.getdoc(function)}
+        _declared[chosen] = {**about, "read_only": read_only, "requires_approval": requires_approval}
+        kind = _async if inspect.iscoroutinefunction(function) else _sync
+        wrapped: Any = functools.wraps(function)(kind(function, chosen))
+        wrapped._shipworthy_tool = chosen
+        return wrapped
+
+    return wrap
+
+
+def wrap_tools(
+    tools: Iterable[Any] | Mapping[str, Any],
+    *,
+    read_only: Collection[str] = (),
+    requires_approval: Collection[str] = (),
+) -> Any:
+    """`tool` for a whole list or dict of functions, or of objects that keep theirs in `func` or `coroutine`."""
+
+    def wrap(each: Any, name: str | None = None) -> Any:
+        name = name or getattr(each, "name", None) or getattr(each, "__name__", None)
+        decorate = tool(name, read_only=name in read_only, requires_approval=name in requires_approval)
+        if fields := [field for field in _FUNCTION_FIELDS if callable(getattr(each, field, None))]:
+            if isinstance(each, functools.partial):
+                return decorate(each)
+            each = copy.copy(each)
+            for field in fields:
+                setattr(each, field, decorate(getattr(each, field)))
+            return each
+        if not inspect.isroutine(each):
+            # Passing it on unwrapped would let it run for real under test.
+            raise ShipworthyError(f"Cannot wrap a {type(each).__name__}; put @shipworthy.tool on its function instead.")
+        return decorate(each)
+
+    if isinstance(tools, Mapping):
+        return {name: wrap(each, name) for name, each in tools.items()}
+    return [wrap(each) for each in tools]

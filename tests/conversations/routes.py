@@ -1,0 +1,144 @@
+"""Every route of the API, with the least role that may call it. The walks find routes in the OpenAPI schema."""
+
+import httpx
+
+ALLOWED = {
+    "viewer": {"viewer", "builder", "member", "admin"},
+    "builder": {"builder", "member", "admin"},
+    "member": {"member", "admin"},
+    "admin": {"admin"},
+}
+# Besides the roles: `gateway` takes a run's own token, `cookie` a signed-in browser, and `anyone` nothing.
+_RULES = """
+/me                                                 GET=viewer
+/tokens                                             GET=admin POST=admin
+/tokens/{token_id}                                  DELETE=admin
+/environments                                       POST=admin
+/people                                             GET=admin
+/people/{person}                                    PATCH=admin DELETE=admin
+/people/{person}/reset-link                         POST=admin
+/invitations                                        GET=admin POST=admin
+/invitations/{invitation}                           DELETE=admin
+/sign-in-links                                      POST=admin
+/session                                            POST=anyone DELETE=anyone
+/session/link                                       POST=anyone
+/session/join                                       POST=anyone
+/session/reset                                      POST=anyone
+/session/password                                   POST=cookie
+/models                                             GET=viewer POST=admin
+/models/{model}                                     GET=viewer PUT=admin
+/agents                                             GET=viewer POST=member
+/agents/{agent}                                     GET=viewer PATCH=member
+/agents/{agent}/versions                            GET=viewer POST=admin
+/agents/{agent}/versions/{version}                  GET=viewer
+/agents/{agent}/versions/{version}/promote          POST=admin
+/agents/{agent}/live                                GET=viewer
+/agents/{agent}/rollback                            POST=admin
+/agents/{agent}/deployments                         GET=viewer
+/agents/{agent}/endpoints                           PUT=admin
+/agents/{agent}/endpoints/{endpoint}                DELETE=admin
+/agents/{agent}/draft                               GET=viewer PATCH=member DELETE=member
+/agents/{agent}/publish                             POST=admin
+/agents/{agent}/readiness                           GET=viewer
+/agents/{agent}/conversations                       GET=viewer POST=member
+/agents/{agent}/conversations/{conversation}        GET=viewer DELETE=member
+/agents/{agent}/tests                               GET=viewer POST=member PUT=member
+/agents/{agent}/tests/{test}                        GET=viewer PATCH=member DELETE=member
+/agents/{agent}/tests/{test}/checks                 POST=member
+/agents/{agent}/tests/{test}/checks/{check}         PATCH=member DELETE=member
+/agents/{agent}/test-runs                           GET=viewer POST=builder
+/agents/{agent}/test-runs/{experiment}              GET=viewer
+/agents/{agent}/builder/tests                       POST=builder
+/agents/{agent}/builder/fix                         POST=builder
+/agents/{agent}/proposals                           GET=viewer POST=builder
+/agents/{agent}/proposals/{proposal}                GET=viewer
+/agents/{agent}/proposals/{proposal}/accept         POST=member
+/agents/{agent}/proposals/{proposal}/dismiss        POST=member
+/agents/{agent}/fills                               POST=member
+/agents/{agent}/memory                              GET=viewer
+/agents/{agent}/memory/{key}                        DELETE=member
+/agents/{agent}/runs                                POST=member
+/datasets                                           GET=viewer POST=member
+/datasets/{dataset}                                 GET=viewer PATCH=member
+/datasets/{dataset}/items                           GET=viewer POST=member
+/datasets/{dataset}/items/{item}                    GET=viewer PATCH=member DELETE=member
+/datasets/{dataset}/publish                         POST=member
+/datasets/{dataset}/versions                        GET=viewer
+/datasets/{dataset}/export                          GET=viewer
+/datasets/{dataset}/import                          POST=member
+/datasets/{dataset}/documents                       POST=member
+/datasets/{dataset}/runs                            POST=member
+/datasets/{dataset}/collect-rule                    GET=viewer PUT=admin DELETE=admin
+/datasets/{dataset}/candidates                      GET=viewer
+/datasets/{dataset}/candidates/{candidate}/accept   POST=member
+/datasets/{dataset}/candidates/{candidate}/reject   POST=member
+/apply                                              POST=admin
+/imports/preview                                    POST=member
+/files                                              GET=viewer POST=member
+/files/{file}                                       GET=viewer DELETE=admin
+/files/{file}/content                               GET=viewer
+/evaluators                                         GET=viewer POST=member
+/evaluators/{evaluator}                             GET=viewer PATCH=member
+/evals                                              GET=viewer POST=member
+/evals/{name}                                       GET=viewer PATCH=member
+/evals/{name}/fit                                   GET=viewer
+/evals/{name}/matrix                                GET=viewer
+/evals/{name}/estimate                              POST=builder
+/evals/{name}/experiments                           GET=viewer POST=builder
+/experiments                                        GET=viewer
+/experiments/{experiment}                           GET=viewer
+/experiments/{experiment}/runs                      GET=viewer
+/experiments/{experiment}/export                    GET=viewer
+/experiments/{experiment}/compare                   GET=viewer
+/experiments/{experiment}/compare/items             GET=viewer
+/experiments/{experiment}/slices                    GET=viewer
+/experiments/{experiment}/answers                   GET=viewer
+/experiments/{experiment}/rescore                   POST=builder
+/experiments/{experiment}/retry                     POST=builder
+/experiments/{experiment}/cancel                    POST=builder
+/experiments/{experiment}/save-outputs              POST=member
+/experiments/{experiment}/candidate                 POST=admin
+/marks                                              GET=viewer PUT=member
+/marks/{mark}                                       DELETE=member
+/agreement                                          GET=viewer
+/agreement/sample                                   GET=viewer
+/agreement/trials                                   POST=member
+/agreement/trials/{trial}                           GET=viewer
+/schedules                                          GET=viewer POST=member
+/schedules/{schedule}                               GET=viewer PATCH=member DELETE=member
+/schedules/{schedule}/pause                         POST=member
+/schedules/{schedule}/resume                        POST=member
+/schedules/{schedule}/run                           POST=member
+/schedules/{schedule}/experiments                   GET=viewer
+/holds                                              GET=viewer
+/holds/{hold}                                       GET=viewer
+/holds/{hold}/decide                                POST=member
+/runs                                               GET=viewer POST=member
+/runs/{run}                                         GET=viewer
+/runs/{run}/spans                                   GET=viewer
+/runs/{run}/cancel                                  POST=member
+/traces                                             POST=member
+/metrics                                            GET=viewer
+/webhooks                                           GET=admin POST=admin
+/webhooks/{webhook}                                 PATCH=admin DELETE=admin
+/webhooks/{webhook}/secret                          POST=admin
+/webhooks/{webhook}/ping                            POST=admin
+/webhooks/{webhook}/deliveries                      GET=admin
+/webhooks/{webhook}/deliveries/{delivery}/retry     POST=admin
+/gateway/tools                                      POST=gateway
+/gateway/tools/{call}/result                        POST=gateway
+/gateway/files/{file}                               GET=gateway
+/gateway/memory                                     GET=gateway
+/gateway/memory/{key}                               GET=gateway PUT=gateway DELETE=gateway
+"""
+RULES = {
+    (rule.partition("=")[0], path): rule.partition("=")[2]
+    for path, *rules in map(str.split, _RULES.strip().splitlines())
+    for rule in rules
+}
+
+
+def routes_of(server):
+    """Each (method, path) in the schema."""
+    paths = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
+    return [(method.upper(), path.removeprefix("/api/v1")) for path, methods in paths.items() for method in methods]

@@ -1,0 +1,83 @@
+"""Hiding, matching and reading transcripts, without a server."""
+
+import hashlib
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scoring.hiding import Hider, is_secret
+from scoring.pointers import differences, parse_pointer, spell, value_at
+from scoring.scripts import Divergence, match_recording, match_script
+from scoring.transcripts import answered_part, transcript_of
+from scoring.values import json_equal
+from tests.conversations.support import tool_call
+
+hide = Hider(lambda text: hashlib.sha256(text.encode()).hexdigest())
+names = st.sampled_from(["a", "b/c", "~", "password", "apiKey"])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 3) | st.sampled_from(["", "x", '{"token": "t"}']),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
+    max_leaves=8,
+)
+quick = settings(max_examples=200, derandomize=True, deadline=None)
+
+
+SECRETS = """password newPassword PASSWORD db_passwd api_key apiKey APIKey X-Api-Key apikey key client_secret
+    access_token token Authorization aws_secret_access_key private_key password2"""
+PLAIN = "max_tokens keyword keywords monkey keyboard token_count sort_key next_page_token secretary passenger"
+
+
+@pytest.mark.parametrize(
+    ("name", "secret"), [(name, names is SECRETS) for names in (SECRETS, PLAIN) for name in names.split()]
+)
+def test_a_secret_is_known_by_its_name(name, secret):
+    assert is_secret(name) == secret
+
+
+@quick
+@given(values, values)
+def test_hiding_is_stable_reversible_and_keeps_values_apart(one, other):
+    assert hide(hide(one)) == hide(one)
+    assert json_equal(hide.restored(hide(one), one), one)
+    assert json_equal(hide(one), hide(other)) == json_equal(one, other)
+
+
+@quick
+@given(values, values)
+def test_differences_name_exactly_where_values_differ(one, other):
+    found = list(differences(one, other))
+    assert bool(found) != json_equal(one, other)
+    assert not any(json_equal(value_at(one, pointer), value_at(other, pointer)) for pointer in found)
+    assert all(parse_pointer(spell(pointer), "path") == pointer for pointer in found if pointer)
+    assert not list(differences(one, other, found))
+
+
+@quick
+@given(st.lists(values, min_size=1, max_size=6))
+def test_a_recording_answers_each_call_once_in_order(calls):
+    recording, used = [{"name": "tool", "arguments": each} for each in calls], set()
+    for index, arguments in enumerate(calls):
+        assert match_recording(recording, used, "tool", arguments) == index
+        used.add(index)
+    assert "more often" in match_recording(recording, used, "tool", calls[0]).reason
+
+
+def test_a_script_tells_true_from_one():
+    script = [{"name": "tool", "when": {"on": True}}, {"name": "tool", "when": {"on": 1}}]
+    assert match_script(script, (), "tool", {"on": 1.0, "more": 2}) == 1
+    assert isinstance(match_script(script, (), "tool", {}), Divergence)
+
+
+def test_parallel_calls_find_their_answers_and_parts_become_text():
+    calls = [tool_call("find", json.dumps({"id": number}), f"id{number}") for number in (1, 2)]
+    messages = [
+        {"role": "assistant", "content": "Welcome"},
+        {"role": "user", "content": [{"type": "text", "text": "Hi"}, {"type": "image_url"}]},
+        {"role": "assistant", "tool_calls": calls},
+        *({"role": "tool", "tool_call_id": f"id{number}", "content": f"found {number}"} for number in (2, 1)),
+        {"role": "user", "content": "Anyone?"},
+    ]
+    steps = answered_part(transcript_of(messages))
+    assert [step.get("content") or step["result"] for step in steps] == ["Hi", "found 1", "found 2"]
