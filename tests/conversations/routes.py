@@ -139,6 +139,10 @@ RULES = {
 
 
 def routes_of(server):
-    """Each (method, path) in the schema."""
-    paths = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
-    return [(method.upper(), path.removeprefix("/api/v1")) for path, methods in paths.items() for method in methods]
+    """Each (method, path) in the schema, with the names of its parameters."""
+    paths = httpx.get(f"{server.url}/openapi.json", trust_env=False, timeout=60).json()["paths"]
+    return {
+        (method.upper(), path.removeprefix("/api/v1")): {each["name"] for each in operation.get("parameters", ())}
+        for path, methods in paths.items()
+        for method, operation in methods.items()
+    }

@@ -83,7 +83,10 @@ def test_a_hidden_answer_can_be_passed_on_under_another_name(api, serve):
         return tools("close", issue=issue)["result"] + call["context"]["eval"]["recorded_holds"][0]["key"]
 
     api.add_agent(tool_agent(serve, behave).url)
-    messages = exchange("Hi", "create", "{}", '{"key": "OPS-7"}')[:3] + exchange("", "close", '{"issue": "OPS-7"}', "closed ")[1:]
+    messages = (
+        exchange("Hi", "create", "{}", '{"key": "OPS-7"}')[:3]
+        + exchange("", "close", '{"issue": "OPS-7"}', "closed ")[1:]
+    )
     save(api, messages, NO_DIVERGENCE, recorded_holds=[{"key": "as asked", "decision": "approve"}])
 
     [run] = api.runs(run_tests(api))

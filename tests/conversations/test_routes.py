@@ -60,7 +60,7 @@ def furnish(api, serve, text=SECRET):
     agent = tool_agent(serve, talkative)
     version = {"config": {"prompts": {"system": OWNED}}}
     api.add_eval(agent.url, [{"input": OWNED, "expected": 1}], version=version)
-    api.add_model(serve(lambda _: verdicts(**{"check-2-1": False})).url)
+    api.add_model(serve(lambda call: verdicts(**{"check-2-1" if text in str(call) else "other": False})).url)
     messages = exchange(text, "note", f'{{"text": "{text}"}}', text, text)
     conversation = api.post("/agents/agent/conversations", messages=messages)["id"]
     hidden = {"name": text, "held_out": True}
@@ -166,13 +166,20 @@ def test_another_environment_reaches_nothing(api, server, serve, world):
 def test_no_route_gives_held_out_content_to_a_builder(api, server, world):
     builder = api.as_role("builder")
     queries = [{}, {"with": world["experiment"][0]}, {"outcome": "error"}, {"item": 2}, {"score": "check-2-1"}]
-    queries += [{"score": "unknown"}, {"flaky": True}, {"status": "all"}, {"version": 1}, {"by": "mode"}, {"agent": "agent"}]
+    queries += [
+        {"score": "unknown"},
+        {"flaky": True},
+        {"status": "all"},
+        {"version": 1},
+        {"by": "mode"},
+        {"agent": "agent"},
+    ]
 
     def telling(caller, methods):
         found = set()
-        for method, path in routes_of(server):
+        for (method, path), parameters in routes_of(server).items():
             urls = filled(path, world) if method in methods else ()
-            for url, query in itertools.product(urls, queries if method == "GET" else [{}]):
+            for url, query in itertools.product(urls, [each for each in queries if each.keys() <= parameters]):
                 text = send(caller, method, path, url, params=query).text
                 if any(sign in text for sign in (SECRET, str(FIGURE), str(FIGURE * 3), "check-2-1")):
                     found.add(f"{method} {path}")
