@@ -12,6 +12,7 @@ import litellm
 
 from activities.patience import Patience, Pause, TryLater
 from models.tables.registry import Model
+from services.model_addresses import UnsafeAddress, address_of
 from services.secrets import unseal, without_secrets
 
 litellm.suppress_debug_info = True
@@ -20,8 +21,13 @@ litellm.telemetry = False
 TIMEOUT_SECONDS = 180
 PATIENCE_SECONDS = 90
 TRIES_AFTER_ERRORS = 3
+OVERLOADED = 529
 # What we can do without when a model refuses it, and how each is named in a refusal.
-OPTIONAL = {"temperature": ("temperature",), "response_format": ("response_format", "json_schema")}
+OPTIONAL = {
+    "temperature": ("temperature",),
+    # For some models, litellm asks for a format by forcing a tool.
+    "response_format": ("response_format", "json_schema", "output_format", "tool_choice", "toolChoice"),
+}
 
 
 class ModelFailure(Exception):
@@ -44,19 +50,20 @@ class ModelClient:
         self._name = model.name
         self._pause = pause
         self._credentials = unseal(model.sealed_credentials)
-        self._address = {"model": model.model, "api_base": model.api_base, **self._credentials}
-        if model.api_base and not self._credentials:
-            # Else litellm would send this server's own provider key to that host.
-            self._address["api_key"] = "none"
+        self._model = model
         self._patience = Patience(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
         self._refused: set[str] = set()
 
     async def complete(self, messages: list[dict[str, Any]], **options: Any) -> Completion:
         """Raises ModelFailure. All retries are made here; litellm's own differ by provider and are off."""
+        try:
+            address = address_of(self._model, self._credentials)
+        except UnsafeAddress as refusal:
+            raise ModelFailure(f"The model {self._name} was not called: {refusal}") from None
         errors = 0
         while True:
             try:
-                return await self._patience.call(lambda: self._send(messages, options))
+                return await self._patience.call(lambda: self._send(address, messages, options))
             except TryLater as refusal:
                 raise ModelFailure(f"Gave up waiting: {refusal.reason}") from None
             except _Refused:
@@ -67,12 +74,14 @@ class ModelClient:
                     raise ModelFailure(str(problem)) from None
                 await self._pause(f"Waiting to try the model {self._name} again after an error.", errors / 2)
 
-    async def _send(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> Completion:
+    async def _send(
+        self, address: dict[str, Any], messages: list[dict[str, Any]], options: dict[str, Any]
+    ) -> Completion:
         sent = {name: value for name, value in options.items() if name not in self._refused}
         began = time.perf_counter()
         try:
             response = await litellm.acompletion(
-                messages=messages, timeout=TIMEOUT_SECONDS, max_retries=0, num_retries=0, **self._address, **sent
+                messages=messages, timeout=TIMEOUT_SECONDS, max_retries=0, num_retries=0, **address, **sent
             )
             completion = self._completion(response, options.keys() - sent.keys())
         except Exception as problem:
@@ -91,7 +100,9 @@ class ModelClient:
     def _explain(self, problem: Exception, sent: dict[str, Any]) -> Exception:
         status, said = getattr(problem, "status_code", 0), without_secrets(str(problem), self._credentials.values())
         retry_after = (getattr(problem, "litellm_response_headers", None) or {}).get("retry-after")
-        if status == 429 or (status == 503 and retry_after):
+        # litellm turns Anthropic's 529 into a 500.
+        status = OVERLOADED if getattr(problem, "litellm_provider_origin_status", None) == OVERLOADED else status
+        if status in (429, OVERLOADED) or (status == 503 and retry_after):
             return TryLater(f"the model {self._name} answered {status}.", busy=True, retry_after=retry_after)
         refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
         if status in (400, 422) and refused:

@@ -9,6 +9,8 @@ from models.shapes.registry import ModelSettings, ModelView, NewModel
 from models.tables.registry import Model
 from services.caller import Caller
 from services.database import Session
+from services.errors import Invalid
+from services.model_addresses import UnsafeAddress, provider_of
 from services.secrets import seal
 
 
@@ -17,6 +19,11 @@ def view(model: Model) -> ModelView:
 
 
 def _columns(request: ModelSettings) -> dict[str, Any]:
+    if request.api_base:
+        try:
+            provider_of(request.model)
+        except UnsafeAddress as refusal:
+            raise Invalid(str(refusal), "model") from None
     credentials = {name: value for name, value in [*request.options.items(), ("api_key", request.api_key)] if value}
     return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": seal(credentials)}
 

@@ -13,7 +13,7 @@ class StandIn:
 
     def __init__(self, url, behave):
         self.url, self.behave = url, behave
-        self.calls, self.headers, self.paths = [], [], []
+        self.calls, self.headers, self.paths, self.urls = [], [], [], []
         self.in_flight = self.most_in_flight = 0
 
     async def handle(self, request):
@@ -21,6 +21,7 @@ class StandIn:
         self.calls.append(body)
         self.headers.append(request.headers)
         self.paths.append(request.match_info["rest"])
+        self.urls.append(str(request.url))
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
