@@ -65,6 +65,12 @@ def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
+def compact(value: float) -> str:
+    """Short enough for an axis."""
+    size, unit = next(((size, unit) for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= size), (1, ""))
+    return f"{round(value / size, 1):g}{unit}"
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
@@ -130,6 +136,7 @@ _ALL = (
     as_pairs,
     brief,
     number,
+    compact,
     plural,
     percent,
     share_of,

@@ -36,9 +36,10 @@ async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     )
 
 
-async def list_test_runs(caller: Caller, agent: Agent, paging: Paging) -> Page[TestRunView]:
-    """Newest first."""
+async def list_test_runs(caller: Caller, agent: Agent, paging: Paging, *, overrides: bool = True) -> Page[TestRunView]:
+    """Newest first. Without `overrides`, only the runs of the agent as it is."""
     query = reading.own_experiments(caller).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
+    query = query if overrides else query.where(col(Experiment.override).is_(None))
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
     return Page(items=[await run_view(caller, experiment) for experiment in rows], next=cursor)
 

@@ -172,6 +172,7 @@ def test_builders_tests_and_fix_count_only_once_accepted(tab, api, serve):
     expect(page.locator(".banner")).to_contain_text("1 passed")
     tab.check("fix")
     assert api.get("/agents/agent/draft")["changes"] == []
+    expect(tab.go(TESTS).locator(".banner", has_text="Latest run")).to_contain_text("1 failed")
     tab.submit("Accept into the draft")
     assert api.get("/agents/agent/draft")["config"]["prompts"] == {"system": FIXED_PROMPT}
 

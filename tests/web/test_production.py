@@ -1,5 +1,7 @@
 """The dashboard, runs, conversations, the Review queue and webhooks."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.conversations.support import add_test, pending_hold, says, start_tests
@@ -99,11 +101,18 @@ def test_a_conversation_is_saved_as_a_test_that_outlives_it(tab, api, serve):
     tab.press("Add check")
     tab.field("Text").fill("I fuond it")
     tab.press("Save the test")
-    expect(page.locator("dialog[open]")).to_contain_text("The recorded conversation itself fails this check")
+    expect(page.locator("[data-row]").last).to_contain_text("The recorded conversation itself fails this check")
     tab.check("save")
     tab.field("Text").fill("I found it")
     tab.submit("Save the test")
     tab.check("saved")
+
+    tab.press('A reply contains "I found it"')
+    tab.field("Text").fill("I lost it")
+    tab.press("Save the check")
+    expect(page.locator(".problem", has_text=re.compile("^The recorded conversation itself"))).to_be_visible()
+    tab.field("Text").fill("found")
+    tab.submit("Save the check")
 
     tab.submit("a conversation")
     tab.press("Delete")

@@ -58,7 +58,7 @@ async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
         agent=agent,
         tests=await views.list_tests(caller, agent, visit.paging),
         test=opened,
-        latest=(await reports.list_test_runs(caller, agent, Paging(1))).items,
+        latest=(await reports.list_test_runs(caller, agent, Paging(1), overrides=False)).items,
         **await _with_builder(visit, agent, await _open_proposals(caller, agent)),
     )
 

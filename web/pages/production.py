@@ -58,11 +58,15 @@ async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Depends()]) -> Re
     return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await choices.names(visit, Agent))
 
 
-def _depths(spans: list[SpanView]) -> dict[str | None, int]:
+def _timeline(spans: list[SpanView]) -> dict[str, Any]:
+    """How deep each step is nested, and how many seconds after the first it starts."""
     depths: dict[str | None, int] = {}
     for span in spans:
         depths[span.id] = depths.get(span.parent, -1) + 1
-    return depths
+    began = min((span.started_at for span in spans), default=now())
+    starts = {span.id: (span.started_at - began).total_seconds() for span in spans}
+    length = max((starts[span.id] + span.duration for span in spans), default=0)
+    return {"depths": depths, "starts": starts, "length": length}
 
 
 @router.get("/runs/{run_id}")
@@ -75,7 +79,7 @@ async def run_page(visit: Visit, run_id: str) -> Response:
         run=await reading.view(caller.db, run),
         pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
         spans=spans,
-        depths=_depths(spans.items),
+        timeline=_timeline(spans.items),
         why_not=collecting.why_not(run),
         datasets=await choices.names(visit, Dataset),
     )

@@ -71,12 +71,13 @@ export function clearProblems(form) {
   for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
 }
 
-/** The control that holds `field`, or that holds the value which `field` is a part of. */
+/** The control that holds `field`, or that holds the value which `field` is a part of, or else its first part. */
 function controlFor(form, field) {
   const fieldOf = (control) => control.dataset.field ?? pathOf(control).join(".");
   const controls = [...controlsOf(form), ...form.querySelectorAll("[data-field]")];
   const control = controls.find((each) => each.type !== "hidden" && `${field}.`.startsWith(`${fieldOf(each)}.`));
-  return [control, control && field.slice(fieldOf(control).length + 1)];
+  if (!control) return [controls.find((each) => each.type !== "hidden" && fieldOf(each).startsWith(`${field}.`)), ""];
+  return [control, field.slice(fieldOf(control).length + 1)];
 }
 
 export function showProblem(form, problem) {
