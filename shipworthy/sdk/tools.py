@@ -30,6 +30,13 @@ def declared_tools() -> list[dict[str, Any]]:
     return list(_declared.values())
 
 
+def _parameters(function: Any) -> dict[str, Any]:
+    """Only the names, which is what Builder needs in order to write checks."""
+    named = inspect.signature(function).parameters.values()
+    given = (each.name for each in named if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    return {"type": "object", "properties": {name: {} for name in given if name != "self"}}
+
+
 def _context_for(name: str) -> Context | None:
     """The run that a call belongs to, or None if the tool should simply run."""
     context = contexts.running.get()
@@ -152,9 +159,14 @@ def tool(name: Any = None, *, read_only: bool = False, requires_approval: bool =
         if hasattr(function, "_shipworthy_tool"):
             return function
         chosen = name or getattr(function, "__name__", None)
-        if not chosen or chosen == "<lambda>" or inspect.isgeneratorfunction(function):
+        if (
+            not chosen
+            or chosen == "<lambda>"
+            or inspect.isgeneratorfunction(function)
+            or inspect.isasyncgenfunction(function)
+        ):
             raise ShipworthyError(f"{function!r} cannot be a tool: it needs a name, and must return its result.")
-        about = {"name": chosen, "description": inspect.getdoc(function)}
+        about = {"name": chosen, "description": inspect.getdoc(function), "parameters": _parameters(function)}
         _declared[chosen] = {**about, "read_only": read_only, "requires_approval": requires_approval}
         kind = _async if inspect.iscoroutinefunction(function) else _sync
         wrapped: Any = functools.wraps(function)(kind(function, chosen))
