@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -33,10 +34,11 @@ SignedIn = Annotated[sessions.Visitor, Depends(_visitor)]
 
 
 async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
-    """A token names its environment. A browser's session may have several, so it sends `?environment=`."""
+    """A token names its environment. A browser may have several, so it says which: in a header, or a link's query."""
     if bearer is not None:
         return await access.authenticate(db, bearer.credentials)
-    if environment := request.query_params.get("environment"):
+    environment = unquote(request.headers.get("Shipworthy-Environment", "")) or request.query_params.get("environment")
+    if environment:
         return (await _visitor(request, db)).caller(db, environment)
     raise Unauthenticated("Send a token in the header `Authorization: Bearer ...`.")
 

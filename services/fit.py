@@ -25,6 +25,7 @@ class FitCheck:
         self._schema = versions.compiled(versions.capability_of(version, capability)["input_schema"])
         self._mapping = ItemMapping(mapping)
         self._after = after
+        self.can_fail = self._schema is not None or "input" in (mapping or {})
         self.misfits = 0
         self.needs_fix: list[Misfit] = []
 
@@ -54,8 +55,9 @@ async def check_fit(caller: Caller, name: str, number: int | None, after: int = 
     agent, dataset = await caller.db.get_one(Agent, row.agent_id), await caller.db.get_one(Dataset, row.dataset_id)
     version = await versions.runnable_version(caller.db, agent, number)
     check = FitCheck(version, row.capability, row.mapping, after)
-    async for chunk in items.item_chunks(caller.db, dataset.id, dataset.revision):
-        await asyncio.to_thread(check.check_all, chunk)
+    if check.can_fail:
+        async for chunk in items.item_chunks(caller.db, dataset.id, dataset.revision):
+            await asyncio.to_thread(check.check_all, chunk)
     listed = check.needs_fix[:MAX_LISTED]
     return Fit(
         version=version.number,

@@ -47,6 +47,11 @@ class PageVisit:
         cursor = self.request.query_params.get("cursor", "")
         return Paging(PAGE_SIZE, int(cursor) if re.fullmatch("[0-9]{1,18}", cursor) else None)
 
+    def choice(self, parameter: str, choices: list[str], usual: str | None = None) -> str | None:
+        """The one of `choices` that the query names; else the usual one, or the first."""
+        wanted = (self.request.query_params.get(parameter), usual, *choices)
+        return next((each for each in wanted if each in choices), None)
+
     def can(self, action: str) -> bool:
         """Only decides what is shown. The API decides what is allowed."""
         return self.caller.role in ROLES_THAT_MAY[action]

@@ -56,6 +56,12 @@ def _expected(run: Any, mapping: ItemMapping) -> tuple[Any, str | None]:
     return part, None
 
 
+def compared_part(experiment: Experiment, output: Any) -> Any:
+    """The part of an output that is set beside the expected answer; all of it where it lacks that part."""
+    part = ItemMapping(experiment.mapping).compared(output)
+    return output if part is MISSING else part
+
+
 async def list_answers(db: Session, experiment: Experiment, paging: Paging) -> Page[ProposedAnswer]:
     found = await _answers(db, experiment, paging.cursor or 0, paging.limit + 1)
     shown = [ProposedAnswer(**each._asdict(), input=each.item.input) for each in found[: paging.limit]]

@@ -11,14 +11,13 @@ export class Problem extends Error {
 
 /** `body` is a JSON value or a file. Resolves to the reply, or throws a `Problem`. */
 export async function api(method, path, body) {
-  const url = new URL(`/api/v1${path}`, location.origin);
-  url.searchParams.set("environment", document.documentElement.dataset.environment);
-  const request = { method, body, headers: { "X-Requested-With": "shipworthy" } };
+  const environment = encodeURIComponent(document.documentElement.dataset.environment);
+  const request = { method, body, headers: { "X-Requested-With": "shipworthy", "Shipworthy-Environment": environment } };
   if (body !== undefined && !(body instanceof Blob)) {
     request.body = JSON.stringify(body);
     request.headers["Content-Type"] = "application/json";
   }
-  const response = await fetch(url, request).catch(() => {
+  const response = await fetch(`/api/v1${path}`, request).catch(() => {
     throw new Problem("The server cannot be reached. What you typed is still here; try again.");
   });
   const text = await response.text();

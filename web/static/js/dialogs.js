@@ -1,7 +1,7 @@
 // Dialogs, and the drawer, whose address can be shared.
 import { announce, fetchPage, on } from "./dom.js";
 
-function show(dialog) {
+export function show(dialog) {
   dialog.returnValue = "";
   dialog.showModal();
   dialog.querySelector("form :is(input:not([type=hidden]), select, textarea):not(.drawer *)")?.focus();

@@ -15,6 +15,14 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  use.setAttribute("href", `/static/icons.svg#${name}`);
+  svg.setAttribute("class", "icon");
+  svg.append(use);
+  return svg;
+}
+
 export async function fetchPage(url) {
   const response = await fetch(url);
   if (!response.ok || response.redirected) throw new Error(`${url} answered ${response.status}`);

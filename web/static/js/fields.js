@@ -18,12 +18,16 @@ function controlsOf(form) {
   return controls.filter((control) => !control.matches(":disabled") && !control.closest("[hidden]"));
 }
 
-/** A name is a dotted path, or a JSON list when a key may hold a dot. `#` is the number of the control's row. */
+/** A name is a dotted path, or a JSON list when a key may hold a dot. `#` is its row's number, `*` its row's `_key`. */
 function pathOf(control) {
   if (control.name.startsWith("[")) return JSON.parse(control.name);
   const row = control.closest("[data-row]");
   const index = row && [...row.parentElement.querySelectorAll(":scope > [data-row]")].indexOf(row);
-  return control.name.split(".").map((key) => (key === "#" ? index : /^\d+$/.test(key) ? Number(key) : key));
+  return control.name.split(".").map((key) => {
+    if (key === "*") return row.querySelector("[name=_key]").value;
+    if (key === "#") return index;
+    return /^\d+$/.test(key) ? Number(key) : key;
+  });
 }
 
 function valueOf(control, earlier) {
@@ -34,7 +38,7 @@ function valueOf(control, earlier) {
   return control.type === "checkbox" ? [...(earlier ?? []), ...(control.checked ? [value] : [])] : value;
 }
 
-function put(body, path, value) {
+export function put(body, path, value) {
   let parent = body;
   for (const [index, key] of path.slice(0, -1).entries()) {
     parent = parent[key] ??= typeof path[index + 1] === "number" ? [] : Object.create(null);
@@ -107,6 +111,8 @@ export function showWhatApplies() {
     const control = part.closest("[data-row]")?.querySelector(selector) ?? part.closest("form").querySelector(selector);
     part.hidden = !values.split(" ").includes(control.type === "checkbox" ? String(control.checked) : control.value);
   }
+  // A browser would refuse to send a form whose required field is hidden, and could not say why.
+  for (const control of document.querySelectorAll("[data-when] [required]")) control.disabled = !!control.closest("[hidden]");
 }
 
 export function addRow(list) {
@@ -121,6 +127,7 @@ on("click", "[data-remove-row]", (button) => {
   const list = button.closest("[data-rows]");
   button.closest("[data-row]").remove();
   list.querySelector(":scope > [data-add-row]").focus();
+  list.dispatchEvent(new Event("input", { bubbles: true }));
   announce(list);
 });
 document.addEventListener("change", showWhatApplies);

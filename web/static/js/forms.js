@@ -11,6 +11,10 @@ export function markUnsaved(form) {
   unsaved.add(form);
 }
 
+export function markSaved(form) {
+  unsaved.delete(form);
+}
+
 export function hasUnsaved(parent) {
   return [...unsaved].some((form) => parent.contains(form) && form.checkVisibility());
 }
@@ -30,7 +34,7 @@ function requestOf(source) {
 }
 
 async function finish(source, reply) {
-  unsaved.delete(source);
+  markSaved(source);
   if (!source.dispatchEvent(new CustomEvent("api:done", { detail: reply, bubbles: true, cancelable: true }))) return;
   const { then, done, reveal: secret } = source.dataset;
   if (secret) await reveal(reply[secret]);
@@ -77,7 +81,9 @@ on("change", "form[data-on-change]", (form) => form.requestSubmit());
 // An empty filter is left out of the address.
 on("submit", "form.filters:not([data-api])", (form, event) => {
   event.preventDefault();
-  location.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""));
+  const target = new URL(form.action);
+  target.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""));
+  location.assign(target);
 });
 
 addEventListener("beforeunload", (event) => hasUnsaved(document) && event.preventDefault());

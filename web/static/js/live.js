@@ -38,3 +38,11 @@ async function tick() {
 }
 
 setTimeout(tick, 700);
+
+// A part that is slow to work out is fetched after the page is drawn.
+for (const placeholder of document.querySelectorAll("[data-include]")) {
+  fetchPage(placeholder.dataset.include).then(
+    (page) => placeholder.replaceWith(...page.body.children),
+    () => placeholder.replaceChildren("This could not be loaded. Reload the page to try again."),
+  );
+}

@@ -1,0 +1,196 @@
+"""From pasted cases to a promoted version, and the other things that people do in the pages."""
+
+import asyncio
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.api import numbered
+from tests.support.stand_ins import echo, verdicts
+from tests.web import scenery
+
+PASTE = """(cell, text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text/plain", text);
+  cell.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+}"""
+
+
+def shouts_if_told(call):
+    return {"output": call["input"].upper() if "capitals" in call["context"]["config"]["prompts"]["system"] else "no"}
+
+
+def add_rows(tab, total):
+    expect(tab.page.locator("[data-notes]")).to_contain_text(f"Rows found: {total}.")
+    expect(tab.page.locator("[aria-busy]")).to_have_count(0)
+    tab.check("matching")
+    tab.press("Add the rows")
+
+
+def test_paste_run_override_compare_candidate_promote(tab, api, serve):
+    page = tab.go("/agents")
+    tab.press("New agent")
+    tab.field("Name").fill("shouter")
+    tab.submit("Create the agent")
+    tab.press("Add the first version")
+    tab.field("URL").fill(serve(shouts_if_told).url)
+    tab.field("Config").fill('{"prompts": {"system": "Repeat it."}}')
+    tab.check("new-version")
+    tab.submit("Add the version")
+
+    tab.submit("Set up an eval")
+    tab.check("setup-empty")
+    tab.field("Input of case 1").evaluate(PASTE, "".join(f"word {n}\tWORD {n}\n" for n in range(20)))
+    add_rows(tab, 20)
+    tab.press("Add a check")
+    tab.field("Check").last.select_option("matches")
+    tab.field("Regular expression").fill("(")
+    tab.field("Name of the eval").fill("loud")
+    tab.press("Create and run")
+    expect(tab.field("Regular expression")).to_have_attribute("aria-invalid", "true")
+    assert [api.every(path) for path in ("/datasets", "/evaluators", "/evals", "/experiments")] == [[]] * 4
+    tab.check("setup-full")
+    tab.field("Regular expression").fill(".+")
+    tab.submit("Create and run")
+    expect(page.get_by_label("Verdict")).to_contain_text("0 of 20 items passed")
+    tab.check("first")
+
+    tab.submit("loud")
+    tab.press("New experiment")
+    expect(page.locator("[data-estimate]")).to_contain_text("20")
+    page.get_by_text("More options").click()
+    tab.field("Prompt: system").fill("Repeat it in capitals.")
+    tab.check("new-experiment")
+    tab.submit("Start the experiment")
+    expect(page.get_by_label("Verdict")).to_contain_text("Better than v1")
+    tab.submit("Side by side")
+    expect(page.locator(".pair .badge", has_text="Fixed")).to_have_count(20)
+
+    tab.submit("Make a candidate")
+    assert api.get("/agents/shouter")["live"] == 1
+    tab.press("Promote")
+    tab.submit("Promote")
+    assert api.get("/agents/shouter")["live"] == 2
+    assert api.get("/agents/shouter/versions/2")["config"]["prompts"] == {"system": "Repeat it in capitals."}
+
+
+def test_cases_come_from_typing_files_runs_and_documents_and_are_filled(tab, api, serve):
+    api.add_agent(serve(lambda call: {"output": {"said": json.dumps(call["input"])}}).url)
+    api.add_model(serve(lambda _: verdicts(**{"Is kind": True})).url)
+    api.get(f"/runs/{api.post('/agents/agent/runs', input={'question': 'from a run'})['id']}", wait=60)
+    page = tab.go("/agents/agent/eval/new")
+
+    sheet = b"Frage;Antwort;Wer\nHallo;Hi;me\n"
+    page.locator("#cases-file").set_input_files({"name": "cases.csv", "mimeType": "text/csv", "buffer": sheet})
+    for column, target in [("Antwort", "expected.Antwort"), ("Wer", "ignore")]:
+        expect(page.locator("[aria-busy]")).to_have_count(0)
+        tab.field(column).select_option(target)
+    add_rows(tab, 1)
+    line = b'{"input": {"id": 1234567890123456789}}'
+    page.locator("#cases-file").set_input_files({"name": "more.jsonl", "mimeType": "text/plain", "buffer": line})
+    add_rows(tab, 1)
+    tab.press("Recent runs")
+    tab.field("Pick").check()
+    tab.press("Add the runs")
+    page.locator("#documents").set_input_files({"name": "card.txt", "mimeType": "text/plain", "buffer": b"a card"})
+    tab.press("Add a case")
+    tab.field("Input question of case 5").fill("007")
+    assert api.every("/files") == []
+    tab.press("Fill empty answers")
+    tab.press("Fill the answers")
+    expect(tab.field("Right answer said of case 5")).to_have_value('{"question": "007"}')
+    tab.field("Check").select_option("judge")
+    tab.field("Passes when").fill("Is kind")
+    tab.field("Name of the eval").fill("mixed")
+    tab.submit("Create and run")
+
+    expect(page.get_by_label("Verdict")).to_contain_text("5 of 5 items passed")
+    inputs = [{"frage": "Hallo"}, {"id": 1234567890123456789}, {"question": "from a run"}]
+    inputs += [{"file_id": api.every("/files")[0]["id"]}, {"question": "007"}]
+    stored = api.every("/datasets/mixed/items")
+    assert [item["input"] for item in stored] == inputs
+    assert [item["expected"] for item in stored] == [{"Antwort": "Hi"}, *({"said": json.dumps(each)} for each in inputs[1:])]
+
+
+def test_a_prompt_is_tried_against_a_fresh_baseline_then_saved_and_published(tab, api, serve):
+    items = [{"input": word, "expected": word.upper()} for word in "abcdefghij"]
+    api.add_eval(serve(shouts_if_told).url, items, version={"config": {"prompts": {"system": "Hi."}, "params": {"old": 1}}})
+
+    page = tab.go("/agents/agent/prompts")
+    tab.field("Prompt: system").fill("Use capitals.")
+    tab.submit("Run and compare")
+    expect(page.get_by_label("Verdict")).to_contain_text("It fixes 10 and breaks 0")
+    tab.submit("Save to the draft")
+
+    tab.press("Remove this row", page.locator("[data-group=params]"))
+    tab.press("Add a param")
+    tab.field("Key").last.fill("top.k")
+    tab.field("Param").fill("3")
+    tab.press("Publish")
+    expect(page.locator("#publish")).to_contain_text("Save the draft first")
+    tab.submit("Save the draft")
+    tab.submit("Publish")
+    config = api.get("/agents/agent/versions/2")["config"]
+    assert config == {"models": {}, "prompts": {"system": "Use capitals."}, "params": {"top.k": 3}}
+
+
+def test_an_eval_is_put_together_from_parts_made_in_the_pages(tab, api, serve):
+    api.add_agent(serve(echo).url, capabilities=[{"name": "answer", "input_schema": scenery.INPUT_SCHEMA}])
+    page = tab.go("/models")
+    tab.press("Add a model")
+    tab.field("Name").fill("judge")
+    tab.field("Provider and model").fill("openai/stand-in")
+    tab.check("new-model")
+    tab.submit("Add the model")
+    tab.go("/evaluators")
+    tab.press("New evaluator")
+    tab.field("Name").fill("rules")
+    tab.field("Score name").fill("brief")
+    tab.field("Rule").select_option("max_words")
+    tab.field("Words").fill("3")
+    tab.check("new-evaluator")
+    tab.submit("Create the evaluator")
+    tab.go("/datasets")
+    tab.press("New dataset")
+    tab.field("Name").fill("my cases")
+    tab.submit("Create the dataset")
+    tab.press("Import a file")
+    tab.field("File").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"message,answer\nhi,ho\n"})
+    tab.submit("Import")
+    tab.press("Add an item")
+    tab.field("Input").fill("no message")
+    tab.submit("Add to the draft")
+    tab.submit("Publish as v1")
+    tab.go("/evals")
+    tab.press("From existing parts")
+    tab.field("Name").fill("whole")
+    tab.field("rules").check()
+    tab.submit("Create the eval")
+
+    tab.submit("Settings and fit")
+    expect(page.get_by_text("1 of 2 to fix")).to_be_visible()
+    tab.check("misfit")
+    assert api.get("/evaluators/rules")["config"] == {"checks": [{"name": "brief", "op": "max_words", "value": 3}]}
+    assert (api.get("/evals/whole")["evaluators"], api.get("/models/judge")["model"]) == (["rules"], "openai/stand-in")
+
+
+def test_a_running_experiment_is_followed_cancelled_and_retried(tab, api, serve):
+    async def stalls(call):
+        await asyncio.sleep(60 if call["input"] >= 2 else 0)
+        return echo(call)
+
+    agent = serve(stalls)
+    api.add_eval(agent.url, numbered(4))
+    page = tab.go(f"/experiments/{api.start()}")
+    expect(page.get_by_label("Progress")).to_contain_text("2 of 4 runs finished")
+    tab.check("running")
+    tab.press("Cancel")
+    tab.submit("Cancel")
+    tab.check("cancelled")
+
+    agent.behave = echo
+    tab.submit("Retry what is missing")
+    expect(page.get_by_label("Verdict")).to_contain_text("4 of 4 items passed")
+    with page.expect_download() as download:
+        tab.press("Export CSV")
+    assert len(download.value.path().read_text().splitlines()) == 5

@@ -1,0 +1,98 @@
+"""Experiments: the list, one experiment, and two side by side."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from fastapi.responses import RedirectResponse
+
+from models.shapes.base import Paging
+from models.shapes.comparisons import Change, Result
+from models.shapes.experiments import Outcome
+from models.tables.experiments import Experiment
+from services.caller import Caller
+from services.experiments import comparing, labelling, reading, searching, slices
+from services.experiments.searching import Search
+from web import lookups
+from web.visits import QueryId, Visit, page_router
+
+router = page_router("/experiments")
+With = Annotated[str | None, Query(alias="with")]
+
+
+@router.get("")
+async def experiments_page(visit: Visit) -> Response:
+    experiments = await reading.list_experiments(visit.caller, visit.paging, kind="eval")
+    return visit.render("experiments/list.html", experiments=experiments)
+
+
+async def _item(caller: Caller, experiment: Experiment, item: int | None, baseline: str | None) -> dict[str, Any] | None:
+    """What the drawer shows: an item's runs, the part of each output that is compared, and the baseline's runs."""
+    if item is None:
+        return None
+    runs = (await searching.find_runs(caller, experiment, Paging(), Search(item_id=item))).items
+    if not runs:
+        return None
+    pairs = baseline and await searching.side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
+    answers = [labelling.compared_part(experiment, run.output) for run in runs]
+    return {"runs": runs, "answers": answers, "pair": pairs.items[0] if pairs else None}
+
+
+async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
+    view = await reading.view(caller.db, experiment)
+    recent = await reading.list_experiments(caller, Paging(15), of_eval=view.eval)
+    return {"experiment": view, "others": [each for each in recent.items if each.id != view.id]}
+
+
+@router.get("/{experiment_id}")
+async def experiment_page(
+    visit: Visit,
+    experiment_id: str,
+    other: With = None,
+    outcome: Outcome | None = None,
+    score: str | None = None,
+    result: Result | None = None,
+    change: Change | None = None,
+    flaky: bool = False,
+    by: str | None = None,
+    item: QueryId = None,
+) -> Response:
+    caller = visit.caller
+    found = await reading.find_experiment(caller, experiment_id)
+    if found.kind == "tests":
+        agent = (await reading.view(caller.db, found)).agent
+        return RedirectResponse(visit.url("agents", agent, "test-runs", found.id), 303)
+    found = await reading.find_of_kind(caller, experiment_id, "eval")
+    comparison = await lookups.comparison_of(caller, found, other)
+    baseline = comparison.baseline.id if comparison else None
+    search = Search(outcome, None, score, result, change, baseline, flaky)
+    return visit.render(
+        "experiments/experiment.html",
+        **await _header(caller, found),
+        comparison=comparison,
+        runs=await searching.find_runs(caller, found, visit.paging, search),
+        slices=await slices.slices_of(caller.db, found, by) if by else None,
+        opened=await _item(caller, found, item, baseline),
+        datasets=await lookups.dataset_names(caller),
+    )
+
+
+@router.get("/{experiment_id}/compare")
+async def side_by_side_page(
+    visit: Visit,
+    experiment_id: str,
+    other: With = None,
+    score: str | None = None,
+    change: Change | None = None,
+    item: QueryId = None,
+) -> Response:
+    caller = visit.caller
+    found = await reading.find_of_kind(caller, experiment_id, "eval")
+    comparison = await comparing.compare(caller, found, other)
+    search = Search(score=score, change=change, baseline_id=comparison.baseline.id)
+    return visit.render(
+        "experiments/compare.html",
+        **await _header(caller, found),
+        comparison=comparison,
+        pairs=await searching.side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
+        opened=await _item(caller, found, item, comparison.baseline.id),
+    )
