@@ -1,6 +1,7 @@
 """What several pages read from the services in the same way."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from models.shapes.agents import AgentView, VersionView
 from models.shapes.base import Paging
@@ -8,10 +9,9 @@ from models.shapes.comparisons import Comparison
 from models.shapes.evals import EvaluatorView, EvalView
 from models.shapes.experiments import ExperimentView
 from models.tables.agents import Agent
-from models.tables.datasets import Dataset
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
-from services import registry, versions
+from services import versions
 from services.caller import Caller, page_of
 from services.errors import NotFound
 from services.experiments import comparing, reading
@@ -28,8 +28,8 @@ async def standings(caller: Caller, found: list[EvalView]) -> list[EvalStanding]
     return [EvalStanding(each, await latest_experiment(caller, of_eval=each.name)) for each in found]
 
 
-async def latest_experiment(caller: Caller, *, of_eval: str | None = None, agent: str | None = None) -> ExperimentView | None:
-    page = await reading.list_experiments(caller, Paging(1), of_eval=of_eval, agent=agent, kind="eval")
+async def latest_experiment(caller: Caller, **where: Any) -> ExperimentView | None:
+    page = await reading.list_experiments(caller, Paging(1), kind="eval", **where)
     return next(iter(page.items), None)
 
 
@@ -45,14 +45,6 @@ async def comparison_of(caller: Caller, experiment: Experiment, other: str | Non
 
 async def runnable_versions(caller: Caller, agent: Agent) -> list[VersionView]:
     return [versions.view(agent, version) for version in await versions.runnable_versions(caller.db, agent)]
-
-
-async def model_names(caller: Caller) -> list[str]:
-    return list(await registry.models_of(caller.db, caller.environment_id))
-
-
-async def dataset_names(caller: Caller) -> list[str]:
-    return (await page_of(caller, Dataset, EVERYTHING, lambda dataset: dataset.name)).items
 
 
 async def all_agents(caller: Caller) -> list[AgentView]:

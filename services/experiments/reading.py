@@ -119,6 +119,7 @@ async def list_experiments(
     agent: str | None = None,
     kind: str | None = None,
     schedule_id: int | None = None,
+    fingerprint: str | None = None,
 ) -> Page[ExperimentView]:
     """Newest first. Fills and trials are left out unless they are asked for."""
     query = own_experiments(caller)
@@ -129,5 +130,7 @@ async def list_experiments(
     query = query.where(col(Experiment.kind).not_in(("fill", "trial")) if kind is None else Experiment.kind == kind)
     if schedule_id is not None:
         query = query.where(Experiment.schedule_id == schedule_id)
+    if fingerprint is not None:
+        query = query.where(Experiment.fingerprint == fingerprint)
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
     return Page(items=[await view(caller.db, experiment) for experiment in rows], next=cursor)

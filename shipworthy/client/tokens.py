@@ -18,6 +18,11 @@ class IssuedToken(Token):
     token: str
 
 
+class SignInLink(TypedDict):
+    url: str
+    expires_at: str
+
+
 class Tokens(Resource):
     def create(self, name: str, role: str) -> IssuedToken:
         """Only this reply holds the `token` itself."""
@@ -25,6 +30,10 @@ class Tokens(Resource):
 
     def revoke(self, token_id: int) -> Token:
         return self._call(Token, "DELETE", path("tokens", token_id))
+
+    def sign_in_link(self, page: str = "") -> SignInLink:
+        """A link that signs a browser in as this client's admin token, once, and leads to `page`."""
+        return self._call(SignInLink, "POST", "/sign-in-links", {"page": page})
 
     def list(self) -> Iterator[Token]:
         return self._http.pages("/tokens")

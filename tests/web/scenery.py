@@ -37,7 +37,11 @@ def triage(call):
     skill = 0.72 + 0.2 * (config["prompts"]["system"] != PROMPT) + 0.05 * (config["models"]["main"] == "large")
     queue = topic if random.Random(f"{message}{skill}").random() < skill else "general"
     usage = [{"model": config["models"]["main"], "input_tokens": 380 + len(message), "output_tokens": 42}]
-    return {"output": {"queue": queue, "reply": f"Thanks for writing. Our {queue} team will reply today."}, "usage": usage, "read": ["prompts.system"]}
+    return {
+        "output": {"queue": queue, "reply": f"Thanks for writing. Our {queue} team will reply today."},
+        "usage": usage,
+        "read": ["prompts.system"],
+    }
 
 
 def furnish(api, serve, count=120):

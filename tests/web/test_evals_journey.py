@@ -109,12 +109,17 @@ def test_cases_come_from_typing_files_runs_and_documents_and_are_filled(tab, api
     inputs += [{"file_id": api.every("/files")[0]["id"]}, {"question": "007"}]
     stored = api.every("/datasets/mixed/items")
     assert [item["input"] for item in stored] == inputs
-    assert [item["expected"] for item in stored] == [{"Antwort": "Hi"}, *({"said": json.dumps(each)} for each in inputs[1:])]
+    assert [item["expected"] for item in stored] == [
+        {"Antwort": "Hi"},
+        *({"said": json.dumps(each)} for each in inputs[1:]),
+    ]
 
 
 def test_a_prompt_is_tried_against_a_fresh_baseline_then_saved_and_published(tab, api, serve):
     items = [{"input": word, "expected": word.upper()} for word in "abcdefghij"]
-    api.add_eval(serve(shouts_if_told).url, items, version={"config": {"prompts": {"system": "Hi."}, "params": {"old": 1}}})
+    api.add_eval(
+        serve(shouts_if_told).url, items, version={"config": {"prompts": {"system": "Hi."}, "params": {"old": 1}}}
+    )
 
     page = tab.go("/agents/agent/prompts")
     tab.field("Prompt: system").fill("Use capitals.")

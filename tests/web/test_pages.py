@@ -38,6 +38,7 @@ def test_full_pages_are_accessible_and_a_viewer_gets_no_controls(tab, new_tab, a
     for path in ("/settings/people", "/settings/tokens", "/agents/support/eval/new"):
         viewer.go(path, 403)
     assert viewer.page.goto(f"{viewer.url}/e/default/agents").status == 403
+    expect(tab.go("/agents/support/deploy").get_by_role("row", name="Candidate")).to_contain_text("113/120")
     tab.page.emulate_media(color_scheme="dark")
     expect(tab.go(f"/experiments/{experiment['id']}").get_by_label("Verdict")).to_contain_text("Better than v1")
 
@@ -50,7 +51,11 @@ def test_markup_and_odd_characters_show_as_text(tab, api, serve):
     shown = api.run(override={"prompts": {MARKUP: f"{MARKUP}\ud800"}, "models": {MARKUP: f"{MARKUP}2"}})["id"]
 
     paths = ["/agents/agent", "/agents/agent/deploy?version=1", "/evals/answers", "/matrix", "/datasets/cases"]
-    paths += [f"/agents/agent/prompts?experiment={shown}", f"/experiments/{shown}/compare", f"/experiments/{shown}?item=1"]
+    paths += [
+        f"/agents/agent/prompts?experiment={shown}",
+        f"/experiments/{shown}/compare",
+        f"/experiments/{shown}?item=1",
+    ]
     for path in paths:
         tab.page.goto(tab.base + path)
         expect(tab.page.locator("main")).to_contain_text(MARKUP)

@@ -5,10 +5,11 @@ from fastapi import Response
 from models.shapes.agents import AgentView
 from models.shapes.base import Paging
 from models.tables.agents import Agent
+from models.tables.registry import Model
 from services import drafts, evals, releases, versions
 from services.caller import page_of
 from services.experiments import matrix, reading
-from web import lookups
+from web import choices, lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
 
 router = page_router("/agents")
@@ -32,7 +33,7 @@ async def overview_tab(visit: Visit, name: str) -> Response:
         draft=await drafts.view(caller, agent) if agent.live else None,
         standings=await lookups.standings(caller, (await evals.list_evals(caller, visit.paging, name)).items),
         experiments=await reading.list_experiments(caller, Paging(6), agent=name, kind="eval"),
-        models=await lookups.model_names(caller),
+        models=await choices.names(visit, Model),
     )
 
 
@@ -40,7 +41,7 @@ async def overview_tab(visit: Visit, name: str) -> Response:
 async def setup_tab(visit: Visit, name: str) -> Response:
     agent = await visit.caller.find(Agent, name)
     draft = await drafts.view(visit.caller, agent) if agent.live else None
-    return visit.render("agents/setup.html", agent=agent, draft=draft, models=await lookups.model_names(visit.caller))
+    return visit.render("agents/setup.html", agent=agent, draft=draft, models=await choices.names(visit, Model))
 
 
 @router.get("/{name}/eval")
@@ -61,12 +62,14 @@ async def eval_tab(visit: Visit, name: str) -> Response:
 async def deploy_tab(visit: Visit, name: str, version: QueryId = None) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
+    runnable = await lookups.runnable_versions(caller, agent)
     return visit.render(
         "agents/deploy.html",
         agent=agent,
-        versions=await lookups.runnable_versions(caller, agent),
+        versions=runnable,
         opened=versions.view(agent, await versions.find_version(caller.db, agent, version)) if version else None,
         deployments=await releases.list_deployments(caller, name, visit.paging),
-        experiments=(await reading.list_experiments(caller, Paging(30), agent=name, kind="eval")).items,
-        models=await lookups.model_names(caller),
+        # By fingerprint, so that a candidate shows the experiment whose override it was made from.
+        tested=[await lookups.latest_experiment(caller, agent=name, fingerprint=each.fingerprint) for each in runnable],
+        models=await choices.names(visit, Model),
     )

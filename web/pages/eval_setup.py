@@ -5,8 +5,10 @@ from typing import Any
 from fastapi import Response
 
 from models.tables.agents import Agent
+from models.tables.datasets import Dataset
+from models.tables.registry import Model
 from services.errors import Conflict
-from web import lookups
+from web import choices, lookups
 from web.visits import Visit, page_router
 
 router = page_router("/agents/{name}/eval/new")
@@ -42,11 +44,13 @@ async def eval_setup_page(visit: Visit, name: str) -> Response:
     return visit.render(
         "evals/new.html",
         agent=agent,
-        versions=[each for each in versions if capability["name"] in [offered["name"] for offered in each.capabilities]],
+        versions=[
+            each for each in versions if capability["name"] in [offered["name"] for offered in each.capabilities]
+        ],
         capabilities=list(capabilities),
         capability=capability["name"],
         columns=_columns("input", capability["input_schema"]) + _columns("expected", capability["output_schema"]),
         file_field=_file_field(capability["input_schema"]),
-        datasets=await lookups.dataset_names(visit.caller),
-        models=await lookups.model_names(visit.caller),
+        datasets=await choices.names(visit, Dataset),
+        models=await choices.names(visit, Model),
     )

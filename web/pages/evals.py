@@ -5,11 +5,13 @@ from fastapi import Response
 from models.shapes.base import Paging
 from models.shapes.experiments import ExperimentView
 from models.tables.agents import Agent
+from models.tables.datasets import Dataset
 from models.tables.evals import Eval
+from models.tables.registry import Model
 from services import datasets, evals, fit, schedules
 from services.errors import Invalid
 from services.experiments import matrix, reading
-from web import lookups
+from web import choices, lookups
 from web.visits import EVERYTHING, Visit, page_router
 
 router = page_router()
@@ -25,7 +27,7 @@ async def evals_page(visit: Visit) -> Response:
         page=page,
         standings=await lookups.standings(caller, page.items),
         agents=[agent.name for agent in await lookups.all_agents(caller) if agent.live],
-        datasets=await lookups.dataset_names(caller),
+        datasets=await choices.names(visit, Dataset),
         evaluators=await lookups.all_evaluators(caller),
     )
 
@@ -45,7 +47,7 @@ async def _eval_tab(visit: Visit, name: str, template: str, **values: object) ->
     caller = visit.caller
     found = await evals.view(caller.db, await caller.find(Eval, name))
     versions = await lookups.runnable_versions(caller, await caller.find(Agent, found.agent))
-    return visit.render(template, eval=found, versions=versions, models=await lookups.model_names(caller), **values)
+    return visit.render(template, eval=found, versions=versions, models=await choices.names(visit, Model), **values)
 
 
 @router.get("/evals/{name}")

@@ -8,11 +8,12 @@ from fastapi.responses import RedirectResponse
 from models.shapes.base import Paging
 from models.shapes.comparisons import Change, Result
 from models.shapes.experiments import Outcome
+from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.caller import Caller
 from services.experiments import comparing, labelling, reading, searching, slices
 from services.experiments.searching import Search
-from web import lookups
+from web import choices, lookups
 from web.visits import QueryId, Visit, page_router
 
 router = page_router("/experiments")
@@ -25,7 +26,9 @@ async def experiments_page(visit: Visit) -> Response:
     return visit.render("experiments/list.html", experiments=experiments)
 
 
-async def _item(caller: Caller, experiment: Experiment, item: int | None, baseline: str | None) -> dict[str, Any] | None:
+async def _item(
+    caller: Caller, experiment: Experiment, item: int | None, baseline: str | None
+) -> dict[str, Any] | None:
     """What the drawer shows: an item's runs, the part of each output that is compared, and the baseline's runs."""
     if item is None:
         return None
@@ -72,7 +75,7 @@ async def experiment_page(
         runs=await searching.find_runs(caller, found, visit.paging, search),
         slices=await slices.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
-        datasets=await lookups.dataset_names(caller),
+        datasets=await choices.names(visit, Dataset),
     )
 
 

@@ -1,12 +1,18 @@
 """`shipworthy init` and `shipworthy demo`."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shipworthy.cli.app import app, interrupt_on_sigterm
+from shipworthy.cli.commands.opening import show_pages
 from shipworthy.errors import ShipworthyError
+
+if TYPE_CHECKING:
+    from shipworthy.client import Client
 
 _PACKAGE = Path(__file__).parent.parent.parent
 
@@ -35,3 +41,13 @@ def demo() -> None:
     with opened(load(_PACKAGE / "demo" / "shipworthy.yaml")) as session:
         if not tell(session):
             raise typer.Exit(3)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            _offer_pages(session.client)
+
+
+def _offer_pages(connection: "Client") -> None:
+    """A server that the demo started stops with the demo, so this waits while the pages are in use."""
+    with suppress(typer.Abort, KeyboardInterrupt, EOFError):
+        if typer.confirm("\nSee these results in the browser?", default=True):
+            show_pages(connection, f"experiments/{next(connection.experiments.list())['id']}")
+            input("Press Enter when you are done. To come back: shipworthy serve, then shipworthy open. ")
