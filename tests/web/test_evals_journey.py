@@ -6,6 +6,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.api import numbered
+from tests.support.server import eventually
 from tests.support.stand_ins import echo, verdicts
 from tests.web import scenery
 
@@ -76,9 +77,11 @@ def test_paste_run_override_compare_candidate_promote(tab, api, serve):
 
 def test_cases_come_from_typing_files_runs_and_documents_and_are_filled(tab, api, serve):
     api.add_agent(serve(lambda call: {"output": {"said": json.dumps(call["input"])}}).url)
-    api.add_model(serve(lambda _: verdicts(**{"Is kind": True})).url)
+    api.add_model(serve(lambda _: verdicts(criterion_1=True)).url)
     api.get(f"/runs/{api.post('/agents/agent/runs', input={'question': 'from a run'})['id']}", wait=60)
+    api.post("/datasets", name="shared")
     page = tab.go("/agents/agent/eval/new")
+    tab.field("Use test cases you already have").select_option("shared")
 
     sheet = b"Frage;Antwort;Wer\nHallo;Hi;me\n"
     page.locator("#cases-file").set_input_files({"name": "cases.csv", "mimeType": "text/csv", "buffer": sheet})
@@ -107,7 +110,7 @@ def test_cases_come_from_typing_files_runs_and_documents_and_are_filled(tab, api
     expect(page.get_by_label("Verdict")).to_contain_text("5 of 5 items passed")
     inputs = [{"frage": "Hallo"}, {"id": 1234567890123456789}, {"question": "from a run"}]
     inputs += [{"file_id": api.every("/files")[0]["id"]}, {"question": "007"}]
-    stored = api.every("/datasets/mixed/items")
+    stored = api.every("/datasets/shared/items")
     assert [item["input"] for item in stored] == inputs
     assert [item["expected"] for item in stored] == [
         {"Antwort": "Hi"},
@@ -199,3 +202,32 @@ def test_a_running_experiment_is_followed_cancelled_and_retried(tab, api, serve)
     with page.expect_download() as download:
         tab.press("Export CSV")
     assert len(download.value.path().read_text().splitlines()) == 5
+
+    page.get_by_label("More actions").click()
+    tab.press("Save outputs as expected")
+    tab.field("In a new dataset").check()
+    tab.field("Name of the new dataset").fill("labelled")
+    tab.submit("Save to the draft")
+    assert [item["expected"] for item in api.every("/datasets/labelled/items")] == [0, 1, 2, 3]
+
+
+def test_a_collected_run_is_edited_and_accepted(tab, api, serve):
+    def asks_first(call):
+        return {"output": "sent"} if call["context"]["holds"] else {"hold": {"key": "send", "question": "Send it?"}}
+
+    api.add_agent(serve(asks_first).url)
+    api.post("/datasets", name="cases")
+    tab.go("/datasets/cases/settings")
+    tab.submit("Save the rule")
+    run = api.post("/agents/agent/runs", input="a letter")
+    hold = eventually(lambda: api.every("/holds"))[0]
+    api.post(f"/holds/{hold['id']}/decide", decision="approve")
+    api.get(f"/runs/{run['id']}", wait=60)
+    eventually(lambda: api.every("/datasets/cases/candidates"))
+
+    tab.go("/datasets/cases/candidates")
+    tab.press("a letter")
+    tab.field("Expected answer").fill("posted")
+    tab.check("candidate")
+    tab.submit("Accept")
+    assert [(item["input"], item["expected"]) for item in api.every("/datasets/cases/items")] == [("a letter", "posted")]

@@ -75,6 +75,8 @@ def test_a_long_id_and_look_alike_text_survive_an_edit(tab, api):
     tab.field("Metadata").fill("{oops")
     tab.press("Save")
     expect(tab.page.locator(".field:has([name=metadata]) .problem")).to_contain_text("not valid JSON")
+    tab.page.keyboard.press("Escape")
+    tab.press("Go back", tab.page.locator("#confirm"))
     tab.field("Metadata").fill('{"price": 2.0}')
     tab.submit("Save")
 

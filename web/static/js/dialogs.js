@@ -1,5 +1,6 @@
 // Dialogs, and the drawer, whose address can be shared.
 import { announce, fetchPage, on } from "./dom.js";
+import { isEdited } from "./fields.js";
 
 export function show(dialog) {
   dialog.returnValue = "";
@@ -28,6 +29,11 @@ export function reveal(secret) {
 async function showDrawer() {
   const drawer = document.getElementById("open-drawer");
   if (!drawer) return;
+  drawer.oncancel = (event) => {
+    if (event.target !== drawer) return;
+    event.preventDefault();
+    close(drawer);
+  };
   await show(drawer);
   if (drawer.isConnected) history.replaceState(null, "", drawer.dataset.back);
 }
@@ -43,14 +49,20 @@ async function loadDrawer(url) {
   }
 }
 
+/** A dialog keeps what was typed, but the next drawer takes this one's place. */
+async function close(dialog) {
+  const isAtRisk = dialog.matches(".drawer") && [...dialog.querySelectorAll("input, select, textarea")].some(isEdited);
+  if (!isAtRisk || (await ask("Close without saving your changes?", "Close"))) dialog.close();
+}
+
 on("click", "[data-opens]", (button) => show(document.getElementById(button.dataset.opens)));
-on("click", "[data-closes]", (button) => button.closest("dialog").close());
+on("click", "[data-closes]", (button) => close(button.closest("dialog")));
 on("click", "a[data-drawer]", (link, event) => {
   if (event.metaKey || event.ctrlKey || event.shiftKey) return;
   event.preventDefault();
   loadDrawer(link.href);
 });
 on("mousedown", ".drawer", (drawer, event) => {
-  if (event.target === drawer && event.clientX < drawer.getBoundingClientRect().left) drawer.close();
+  if (event.target === drawer && event.clientX < drawer.getBoundingClientRect().left) close(drawer);
 });
 showDrawer();

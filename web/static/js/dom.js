@@ -15,6 +15,11 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** An element's `dataset`. On a form, a field of that name would hide it. */
+export function dataOf(source) {
+  return Reflect.get(HTMLElement.prototype, "dataset", source);
+}
+
 export function icon(name) {
   const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
   use.setAttribute("href", `/static/icons.svg#${name}`);

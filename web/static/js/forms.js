@@ -1,7 +1,7 @@
 // Sends forms and buttons that have `data-api="METHOD /path"`. web/README.md lists the attributes.
 import { api } from "./api.js";
 import { ask, reveal, tell } from "./dialogs.js";
-import { on, toast } from "./dom.js";
+import { dataOf, on, toast } from "./dom.js";
 import { clearProblems, readFields, showProblem } from "./fields.js";
 import { parse } from "./json.js";
 
@@ -25,9 +25,9 @@ function fill(template, values) {
 }
 
 function requestOf(source) {
-  const [method, template] = source.dataset.api.split(" ");
+  const [method, template] = dataOf(source).api.split(" ");
   const path = fill(template, (name) => source.elements[name].value);
-  const fixed = source.dataset.body ? parse(source.dataset.body) : undefined;
+  const fixed = dataOf(source).body ? parse(dataOf(source).body) : undefined;
   const file = source.querySelector("input[type=file][data-is-body]")?.files[0];
   if (file) return { method, path: `${path}?filename=${encodeURIComponent(file.name)}`, body: file };
   return { method, path, body: source.matches("form") ? readFields(source, fixed) : fixed };
@@ -36,7 +36,7 @@ function requestOf(source) {
 async function finish(source, reply) {
   markSaved(source);
   if (!source.dispatchEvent(new CustomEvent("api:done", { detail: reply, bubbles: true, cancelable: true }))) return;
-  const { then, done, reveal: secret } = source.dataset;
+  const { then, done, reveal: secret } = dataOf(source);
   if (secret) await reveal(reply[secret]);
   if (done) sessionStorage.setItem("toast", done.replace(/\{(\w+)\}/g, (_, name) => reply[name]));
   if (then) location.assign(fill(then, (name) => reply[name]));
@@ -59,7 +59,7 @@ export async function attempt(source, work) {
 }
 
 async function send(source, label) {
-  if (source.dataset.confirm && !(await ask(source.dataset.confirm, label))) return;
+  if (dataOf(source).confirm && !(await ask(dataOf(source).confirm, label))) return;
   await attempt(source, async () => {
     const request = requestOf(source);
     let failure;
@@ -81,7 +81,7 @@ on("change", "form[data-on-change]", (form) => form.requestSubmit());
 // An empty filter is left out of the address.
 on("submit", "form.filters:not([data-api])", (form, event) => {
   event.preventDefault();
-  const target = new URL(form.action);
+  const target = new URL(form.getAttribute("action") ?? "", location.href);
   target.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""));
   location.assign(target);
 });

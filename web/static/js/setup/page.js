@@ -1,6 +1,6 @@
 // Set up an eval. Everything stays in the browser until Create and run.
 import { api, Problem } from "../api.js";
-import { element, on, toast } from "../dom.js";
+import { dataOf, element, on, toast } from "../dom.js";
 import { readFields } from "../fields.js";
 import { attempt, markSaved, markUnsaved } from "../forms.js";
 import { isObject } from "../json.js";
@@ -9,9 +9,9 @@ import { Grid, preview } from "./grid.js";
 import { matchColumns } from "./matching.js";
 
 const form = document.getElementById("setup");
-const { agent, capability } = form.dataset;
+const { agent, capability } = dataOf(form);
 const agentPath = `/agents/${encodeURIComponent(agent)}`;
-const cases = new Cases(JSON.parse(form.dataset.columns));
+const cases = new Cases(JSON.parse(dataOf(form).columns));
 const grid = new Grid(document.getElementById("grid"), cases, {
   onPaste: (text, column) => matchColumns(new Blob([text]), cases, addItems, column),
   onChange: countCases,
@@ -75,7 +75,7 @@ onSubmit("#setup", async () => {
   grid.draw();
   const experiment = await api("POST", `${agentPath}/evals`, { ...body, items: await itemsOf(cases.filled()) });
   markSaved(form);
-  location.assign(`${form.dataset.experiments}/${experiment.id}`);
+  location.assign(`${dataOf(form).experiments}/${experiment.id}`);
 });
 
 onSubmit("#paste form", (pasted) => {
