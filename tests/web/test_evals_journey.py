@@ -230,4 +230,6 @@ def test_a_collected_run_is_edited_and_accepted(tab, api, serve):
     tab.field("Expected answer").fill("posted")
     tab.check("candidate")
     tab.submit("Accept")
-    assert [(item["input"], item["expected"]) for item in api.every("/datasets/cases/items")] == [("a letter", "posted")]
+    assert [(item["input"], item["expected"]) for item in api.every("/datasets/cases/items")] == [
+        ("a letter", "posted")
+    ]

@@ -12,7 +12,11 @@ export class Problem extends Error {
 /** `body` is a JSON value or a file. Resolves to the reply, or throws a `Problem`. */
 export async function api(method, path, body) {
   const environment = encodeURIComponent(document.documentElement.dataset.environment);
-  const request = { method, body, headers: { "X-Requested-With": "shipworthy", "Shipworthy-Environment": environment } };
+  const request = {
+    method,
+    body,
+    headers: { "X-Requested-With": "shipworthy", "Shipworthy-Environment": environment },
+  };
   if (body !== undefined && !(body instanceof Blob)) {
     request.body = JSON.stringify(body);
     request.headers["Content-Type"] = "application/json";

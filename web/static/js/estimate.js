@@ -14,4 +14,5 @@ async function estimate() {
 }
 
 // The event reaches the dialog before the fields of another version are shown, so it waits a turn.
-for (const type of ["change", "page:changed"]) line?.closest("dialog").addEventListener(type, () => setTimeout(estimate));
+for (const type of ["change", "page:changed"])
+  line?.closest("dialog").addEventListener(type, () => setTimeout(estimate));

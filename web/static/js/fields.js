@@ -9,7 +9,11 @@ const READERS = {
   json: parse,
   loose: parseLoosely,
   pairs: parsePairs,
-  list: (text) => text.split(/[,\n]/).map((part) => part.trim()).filter(Boolean),
+  list: (text) =>
+    text
+      .split(/[,\n]/)
+      .map((part) => part.trim())
+      .filter(Boolean),
 };
 const WHEN_EMPTY = { null: null, text: "" };
 
@@ -53,7 +57,10 @@ export function readFields(form, body = {}) {
     if (control.name.startsWith("_") || control.type === "file" || isUntouched) continue;
     const path = pathOf(control);
     try {
-      const value = valueOf(control, path.reduce((parent, key) => parent?.[key], body));
+      const value = valueOf(
+        control,
+        path.reduce((parent, key) => parent?.[key], body),
+      );
       if (value !== undefined) put(body, path, value);
     } catch (error) {
       const message = error instanceof SyntaxError ? `This is not valid JSON: ${error.message}` : error.message;
@@ -64,7 +71,14 @@ export function readFields(form, body = {}) {
 }
 
 export function isEdited(control) {
-  if (control.options) return control.selectedIndex !== Math.max(0, [...control.options].findIndex((o) => o.defaultSelected));
+  if (control.options)
+    return (
+      control.selectedIndex !==
+      Math.max(
+        0,
+        [...control.options].findIndex((o) => o.defaultSelected),
+      )
+    );
   if (["checkbox", "radio"].includes(control.type)) return control.checked !== control.defaultChecked;
   return control.value !== control.defaultValue.replace(/\r\n?/g, "\n");
 }
@@ -112,7 +126,8 @@ export function showWhatApplies() {
     part.hidden = !values.split(" ").includes(control.type === "checkbox" ? String(control.checked) : control.value);
   }
   // A browser would refuse to send a form whose required field is hidden, and could not say why.
-  for (const control of document.querySelectorAll("[data-when] [required]")) control.disabled = !!control.closest("[hidden]");
+  for (const control of document.querySelectorAll("[data-when] [required]"))
+    control.disabled = !!control.closest("[hidden]");
 }
 
 export function addRow(list) {
@@ -122,7 +137,9 @@ export function addRow(list) {
   return template.previousElementSibling;
 }
 
-on("click", "[data-add-row]", (button) => addRow(button.parentElement).querySelector("input, select, textarea").focus());
+on("click", "[data-add-row]", (button) =>
+  addRow(button.parentElement).querySelector("input, select, textarea").focus(),
+);
 on("click", "[data-remove-row]", (button) => {
   const list = button.closest("[data-rows]");
   button.closest("[data-row]").remove();

@@ -38,7 +38,11 @@ async function finish(source, reply) {
   if (!source.dispatchEvent(new CustomEvent("api:done", { detail: reply, bubbles: true, cancelable: true }))) return;
   const { then, done, reveal: secret } = dataOf(source);
   if (secret) await reveal(reply[secret]);
-  if (done) sessionStorage.setItem("toast", done.replace(/\{(\w+)\}/g, (_, name) => reply[name]));
+  if (done)
+    sessionStorage.setItem(
+      "toast",
+      done.replace(/\{(\w+)\}/g, (_, name) => reply[name]),
+    );
   if (then) location.assign(fill(then, (name) => reply[name]));
   else location.reload();
 }

@@ -22,11 +22,14 @@ export function parseLoosely(text) {
 /** An object, from JSON or from lines of `name: value`. */
 export function parsePairs(text) {
   if (text.trimStart().startsWith("{")) return parse(text);
-  const pairs = text.split("\n").filter((line) => line.trim()).map((line) => {
-    const [, name, value] = line.match(/^\s*([^:=]+?)\s*[:=](.*)$/s) ?? [];
-    if (!name) throw new Error("Write a name, a colon and a value on each line, as in order_id: 42.");
-    return [name, parseLoosely(value.trim())];
-  });
+  const pairs = text
+    .split("\n")
+    .filter((line) => line.trim())
+    .map((line) => {
+      const [, name, value] = line.match(/^\s*([^:=]+?)\s*[:=](.*)$/s) ?? [];
+      if (!name) throw new Error("Write a name, a colon and a value on each line, as in order_id: 42.");
+      return [name, parseLoosely(value.trim())];
+    });
   return Object.fromEntries(pairs);
 }
 

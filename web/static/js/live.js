@@ -5,7 +5,11 @@ import { hasUnsaved } from "./forms.js";
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && part.contains(selection.anchorNode);
-  return isSelected || hasUnsaved(part) || part.querySelector("dialog[open], .menu[open], :is(input, select, textarea):focus");
+  return (
+    isSelected ||
+    hasUnsaved(part) ||
+    part.querySelector("dialog[open], .menu[open], :is(input, select, textarea):focus")
+  );
 }
 
 function swap(part, fresh) {

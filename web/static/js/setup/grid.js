@@ -26,7 +26,11 @@ export class Grid {
 
   heading(column) {
     const side = SIDES[column.side];
-    const name = element("input", { value: column.path.join("."), placeholder: "(name a field)", ariaLabel: `Field of the ${side}` });
+    const name = element("input", {
+      value: column.path.join("."),
+      placeholder: "(name a field)",
+      ariaLabel: `Field of the ${side}`,
+    });
     name.onchange = () => (column.path = name.value.trim() ? name.value.trim().split(".") : []);
     const type = element("select", { ariaLabel: `Type of this ${side}` }, new Option("Text"), new Option("JSON"));
     type.value = column.isJson ? "JSON" : "Text";

@@ -38,7 +38,9 @@ function describe(target) {
 
 function chooser(name, target, cases) {
   const targets = [target, ...cases.columns.map(targetOf), "input", `input.${name}`, "expected", `expected.${name}`];
-  const options = [...new Set([...targets, `metadata.${name}`, "ignore"])].map((each) => new Option(describe(each), each));
+  const options = [...new Set([...targets, `metadata.${name}`, "ignore"])].map(
+    (each) => new Option(describe(each), each),
+  );
   const select = element("select", {}, ...options);
   select.dataset.column = name;
   return element("label", {}, element("span", { className: "label" }, name), select);
@@ -76,9 +78,16 @@ export async function matchColumns(file, cases, take, first = cases.columns[0]) 
     attempt(form, () => {
       if (!report) throw new Error("These rows cannot be read as they are matched now.");
       if (report.total > report.rows.length) {
-        throw new Error("This is more than the grid holds. Import the file into a dataset, then pick that dataset here.");
+        throw new Error(
+          "This is more than the grid holds. Import the file into a dataset, then pick that dataset here.",
+        );
       }
-      const items = report.rows.map(({ input, expected, metadata, extras }) => ({ input, expected, metadata, ...extras }));
+      const items = report.rows.map(({ input, expected, metadata, extras }) => ({
+        input,
+        expected,
+        metadata,
+        ...extras,
+      }));
       take(items, { isSheet: isSheet(report) });
       dialog.close();
     });

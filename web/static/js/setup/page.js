@@ -122,7 +122,10 @@ on("click", "[data-opens=recent]", () => {
     const found = await api("GET", `/runs?${new URLSearchParams({ agent, capability, status: "completed" })}`);
     recentRuns = found.items.filter((run) => run.session === null);
     const box = (run) => element("input", { type: "checkbox", value: run.id, ariaLabel: `Pick ${run.id}` });
-    const table = preview(["Pick", "Input", "Output"], recentRuns.map((run) => [box(run), run.input, run.output]));
+    const table = preview(
+      ["Pick", "Input", "Output"],
+      recentRuns.map((run) => [box(run), run.input, run.output]),
+    );
     const none = element("p", { className: "padded muted" }, "This capability has no completed production runs yet.");
     picking.querySelector("[data-runs]").replaceChildren(recentRuns.length ? table : none);
   });
