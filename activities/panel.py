@@ -4,11 +4,12 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from activities.code_evaluators import CodeEvaluator
+from activities.contracts import run_id
 from activities.patience import Pause
 from activities.setup import Setup
 from scoring import checks
-from scoring.evaluators import build_evaluator
-from scoring.judge import Judge
+from scoring.evaluators import Assertion, Code, Judge, Reference, build_evaluator
 from scoring.scores import Case, Score
 from services import versions
 from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario, judged_case
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from activities.llm import ModelClient
 
 NO_TEMPERATURE = " (The judge model refuses temperature 0, so it was called without it.)"
+Called = Judge | CodeEvaluator
 
 
 class Panel(ABC):
@@ -33,8 +35,8 @@ class Panel(ABC):
         """Add the scores that need no call. A user's pattern can take a while, so keep this off the event loop."""
 
     @abstractmethod
-    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
-        """The model calls that the run still needs, each with the evaluator that its scores belong to."""
+    def _due(self, run: Answered) -> list[tuple[str, Called]]:
+        """The calls that the run still needs, each with the evaluator that its scores belong to."""
 
     @abstractmethod
     def _case(self, run: Answered) -> Case: ...
@@ -49,7 +51,7 @@ class Panel(ABC):
     async def make_calls(self, run: Answered) -> Usage:
         usage: Usage = []
         case, due = self._case(run), self._due(run)
-        graded = await asyncio.gather(*(self._grade(judge, case, usage) for _, judge in due))
+        graded = await asyncio.gather(*(self._call(each, run, case, usage) for _, each in due))
         for (name, _), scores in zip(due, graded, strict=True):
             run.scores.setdefault(name, []).extend(scores)
         return usage
@@ -58,6 +60,11 @@ class Panel(ABC):
         scores = {name: run.scores.get(name, []) for name in self._order}
         cost = self._setup.prices.cost(usage) if usage else 0
         return verdict_row(run.seq, scores, self._setup.experiment.clashes, usage, cost)
+
+    async def _call(self, evaluator: Called, run: Answered, case: Case, usage: Usage) -> list[Score]:
+        if isinstance(evaluator, Judge):
+            return await self._grade(evaluator, case, usage)
+        return await evaluator.score(case, run.item.metadata, run_id(self._setup.experiment.id, run.seq))
 
     async def _grade(self, judge: Judge, case: Case, usage: Usage) -> list[Score]:
         from activities.llm import ModelClient, ModelFailure
@@ -87,8 +94,12 @@ class _Evaluators(Panel):
         super().__init__(setup, pause)
         experiment = setup.experiment
         evaluators = {each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators}
-        self._rules = {name: each for name, each in evaluators.items() if not isinstance(each, Judge)}
-        self._judges = {name: each for name, each in evaluators.items() if isinstance(each, Judge)}
+        self._rules = {name: each for name, each in evaluators.items() if isinstance(each, Assertion | Reference)}
+        self._called: dict[str, Called] = {
+            name: CodeEvaluator(experiment.environment_id, name, each, pause) if isinstance(each, Code) else each
+            for name, each in evaluators.items()
+            if isinstance(each, Judge | Code)
+        }
         capability = versions.capability_of(setup.version, experiment.capability)
         self._output_schema = versions.compiled(capability["output_schema"])
 
@@ -98,8 +109,8 @@ class _Evaluators(Panel):
             if name not in run.scores:
                 run.scores[name] = rule.score(case)
 
-    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
-        return [(name, judge) for name, judge in self._judges.items() if name not in run.scores]
+    def _due(self, run: Answered) -> list[tuple[str, Called]]:
+        return [(name, each) for name, each in self._called.items() if name not in run.scores]
 
     def _case(self, run: Answered) -> Case:
         item, mapping = run.item, self._setup.mapping
@@ -119,7 +130,7 @@ class _Checks(Panel):
         )
         run.scores[RULES] = checks.apply_checks(Scenario.of(run.item).checks, evidence)
 
-    def _due(self, run: Answered) -> list[tuple[str, Judge]]:
+    def _due(self, run: Answered) -> list[tuple[str, Called]]:
         judges = [] if CRITERIA in run.scores else checks.judges_for(Scenario.of(run.item).checks)
         return [(CRITERIA, judge) for judge in judges]
 

@@ -3,15 +3,16 @@
 from typing import Any
 
 from scoring.assertion import Assertion
+from scoring.code import Code
 from scoring.config import read_choice
 from scoring.judge import Judge
 from scoring.reference import Reference
 
-__all__ = ["KINDS", "Assertion", "Evaluator", "Judge", "Reference", "build_evaluator"]
+__all__ = ["KINDS", "Assertion", "Code", "Evaluator", "Judge", "Reference", "build_evaluator"]
 
-Evaluator = Assertion | Reference | Judge
+Evaluator = Assertion | Reference | Judge | Code
 
-KINDS: dict[str, type[Evaluator]] = {"assertion": Assertion, "reference": Reference, "ai_judge": Judge}
+KINDS: dict[str, type[Evaluator]] = {"assertion": Assertion, "reference": Reference, "ai_judge": Judge, "code": Code}
 
 
 def build_evaluator(kind: str, config: Any) -> Evaluator:

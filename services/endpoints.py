@@ -1,13 +1,16 @@
-"""Where a version's code can be reached."""
+"""Where a version's code, or an evaluator's, can be reached."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from sqlalchemy import ColumnElement
 from sqlmodel import col, delete, or_, select
 
 from models.shapes.agents import NewEndpoint
 from models.tables.agents import Agent, AgentVersion, Endpoint
 from models.tables.base import now
+from models.tables.evals import Evaluator
+from scoring.code import Code
 from services.caller import Caller, save
 from services.database import Session
 from services.secrets import seal, unseal
@@ -23,8 +26,24 @@ def _image_code(image: str) -> str:
     return f"image {image}"
 
 
+def _url_code(url: str) -> str:
+    return f"url {url}"
+
+
 def _code_of(version: AgentVersion) -> str:
-    return _image_code(version.image) if version.image else f"url {version.target['url']}"
+    return _image_code(version.image) if version.image else _url_code(version.target["url"])
+
+
+def _owner_column(owner: Agent | Evaluator) -> str:
+    return "agent_id" if isinstance(owner, Agent) else "evaluator_id"
+
+
+def _owned_by(owner: Agent | Evaluator) -> ColumnElement[bool]:
+    return col(getattr(Endpoint, _owner_column(owner))) == owner.id
+
+
+def _alive() -> ColumnElement[bool]:
+    return or_(col(Endpoint.expires_at).is_(None), col(Endpoint.expires_at) > now())
 
 
 async def set_address(db: Session, version: AgentVersion, url: str, headers: dict[str, str]) -> None:
@@ -40,30 +59,43 @@ async def own_address(db: Session, version: AgentVersion) -> Address | None:
     return Address(endpoint.url, unseal(endpoint.sealed_headers)) if endpoint else None
 
 
-async def announce(caller: Caller, agent: Agent, request: NewEndpoint) -> Endpoint:
+async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoint) -> Endpoint:
     """Add or renew an address that lasts only while its host keeps saying so."""
     code = _image_code(request.image)
-    of_agent = col(Endpoint.agent_id) == agent.id
-    same = select(Endpoint).where(of_agent, Endpoint.code == code, Endpoint.url == request.url)
+    same = select(Endpoint).where(_owned_by(owner), Endpoint.code == code, Endpoint.url == request.url)
     endpoint = (await caller.db.exec(same.where(col(Endpoint.version_id).is_(None)))).first()
-    endpoint = endpoint or Endpoint(agent_id=agent.id, code=code, url=request.url)
+    endpoint = endpoint or Endpoint(code=code, url=request.url)
+    setattr(endpoint, _owner_column(owner), owner.id)
     endpoint.sealed_headers, endpoint.expires_at = seal(request.headers), now() + timedelta(seconds=request.ttl)
     await save(caller.db, endpoint)
-    await caller.db.exec(delete(Endpoint).where(of_agent, col(Endpoint.expires_at) < now()))
+    await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.expires_at) < now()))
     return endpoint
 
 
-async def withdraw(caller: Caller, agent: Agent, endpoint_id: int) -> None:
-    await caller.db.exec(delete(Endpoint).where(col(Endpoint.agent_id) == agent.id, col(Endpoint.id) == endpoint_id))
+async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -> None:
+    await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.id) == endpoint_id))
 
 
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, the version's own, then the newest."""
-    alive = or_(col(Endpoint.expires_at).is_(None), col(Endpoint.expires_at) > now())
-    query = select(Endpoint).where(Endpoint.agent_id == version.agent_id, Endpoint.code == _code_of(version), alive)
+    query = select(Endpoint).where(Endpoint.agent_id == version.agent_id, Endpoint.code == _code_of(version), _alive())
     found = sorted(
         await db.exec(query),
         key=lambda endpoint: (endpoint.id == preferred, endpoint.version_id == version.id, endpoint.updated_at),
         reverse=True,
     )
+    return [Address(endpoint.url, unseal(endpoint.sealed_headers)) for endpoint in found]
+
+
+async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, headers: dict[str, str]) -> None:
+    """Headers are kept by URL, so an experiment that pinned an older URL never sends it a newer one's."""
+    await db.exec(delete(Endpoint).where(_owned_by(evaluator), col(Endpoint.code) == _url_code(url)))
+    await save(db, Endpoint(evaluator_id=evaluator.id, code=_url_code(url), url=url, sealed_headers=seal(headers)))
+
+
+async def evaluator_addresses(db: Session, environment_id: int, name: str, pinned: Code) -> list[Address]:
+    """Its URL or, without one, every place that hosts its image, the newest first."""
+    code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
+    query = select(Endpoint).join(Evaluator).where(Evaluator.environment_id == environment_id, Evaluator.name == name)
+    found = await db.exec(query.where(Endpoint.code == code, _alive()).order_by(col(Endpoint.id).desc()))
     return [Address(endpoint.url, unseal(endpoint.sealed_headers)) for endpoint in found]

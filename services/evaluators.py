@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from models.shapes.evals import NewEvaluator
+from pydantic import ValidationError
+
+from models.shapes.evals import CodeAddress, NewEvaluator
 from models.tables.evals import Evaluator
 from models.tables.registry import Model
 from scoring.evaluators import build_evaluator
 from scoring.judge import Judge
 from scoring.values import json_equal
+from services import endpoints
 from services.caller import Caller
-from services.errors import Invalid, checking
+from services.errors import Forbidden, Invalid, checking
 
 
 async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> None:
@@ -21,17 +24,43 @@ async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> Non
 
 
 async def create_evaluator(caller: Caller, request: NewEvaluator, origin: str | None = None) -> Evaluator:
-    await check_config(caller, request.kind, request.config)
-    return await caller.create(Evaluator, request.name, kind=request.kind, config=request.config, origin=origin)
+    config, address = _take_address(caller, request.kind, request.config, None)
+    await check_config(caller, request.kind, config)
+    evaluator = await caller.create(Evaluator, request.name, kind=request.kind, config=config, origin=origin)
+    await _store_address(caller, evaluator, address)
+    return evaluator
 
 
 async def change_evaluator(caller: Caller, name: str, config: dict[str, Any], kind: str | None = None) -> Evaluator:
     evaluator = await caller.find(Evaluator, name, locked=True)
     kind = kind or evaluator.kind
+    config, address = _take_address(caller, kind, config, evaluator.config.get("url"))
     await check_config(caller, kind, config)
     if kind != evaluator.kind or not json_equal(config, evaluator.config):
         evaluator.kind, evaluator.config, evaluator.version = kind, config, evaluator.version + 1
+    await _store_address(caller, evaluator, address)
     return evaluator
+
+
+def _take_address(
+    caller: Caller, kind: str, config: dict[str, Any], url_before: str | None
+) -> tuple[dict[str, Any], CodeAddress | None]:
+    """The config without its headers, which are secret; and a `code` evaluator's address, if that is new."""
+    if kind != "code" or ("headers" not in config and config.get("url") in (None, url_before)):
+        return config, None
+    if caller.role != "admin":
+        raise Forbidden("Only an admin may set an evaluator's URL or headers.")
+    try:
+        address = CodeAddress.model_validate({key: config[key] for key in CodeAddress.model_fields if key in config})
+    except ValidationError as invalid:
+        first = invalid.errors(include_input=False)[0]
+        raise Invalid(f"{first['msg'].removeprefix('Value error, ')}.", f"config.{first['loc'][0]}") from None
+    return {key: value for key, value in config.items() if key != "headers"}, address
+
+
+async def _store_address(caller: Caller, evaluator: Evaluator, address: CodeAddress | None) -> None:
+    if address is not None:
+        await endpoints.set_evaluator_address(caller.db, evaluator, address.url, address.headers)
 
 
 async def pin_evaluators(caller: Caller, names: Sequence[str]) -> list[dict[str, Any]]:

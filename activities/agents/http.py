@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from abc import ABC, abstractmethod
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from models.tables.agents import Agent, AgentVersion
 from scoring.errors import Malformed
 from scoring.templates import Template
 from services import endpoints
-from services.database import patiently
+from services.database import Session, patiently
 from services.endpoints import Address
 from services.experiments.results import Answer
 from services.secrets import without_secrets
@@ -45,46 +46,39 @@ async def read_body(response: aiohttp.ClientResponse) -> bytes | None:
     return b"".join(parts)
 
 
-class HttpAgent:
-    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> None:
-        target = version.target
-        self._version = version
-        self._endpoint_id = endpoint_id
-        self._template = None if target["template"] is None else Template(target["template"], TEMPLATE_ROOTS)
-        self._output_path = _output_path(target)
-        connect = min(CONNECT_SECONDS, target["timeout"] / 2)
-        self._timeout = aiohttp.ClientTimeout(
-            total=target["timeout"], sock_connect=connect, ceil_threshold=float("inf")
-        )
-        self._patience = Patience(target["patience"], pause, f"agent {agent.id}", agent.requests_per_minute)
+class HttpCode(ABC):
+    """Users' code, an agent's or an evaluator's, wherever it can be reached."""
+
+    noun: str
+
+    def __init__(self, seconds: float, patience: Patience) -> None:
+        connect = min(CONNECT_SECONDS, seconds / 2)
+        self._timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=connect, ceil_threshold=float("inf"))
+        self._patience = patience
         self._addresses: list[Address] = []
 
-    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
-        """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
-        try:
-            body = jsontext.dumps(self._body(request)).encode()
-        except Malformed as problem:
-            return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
+    @abstractmethod
+    async def _find(self, db: Session) -> list[Address]: ...
+
+    @abstractmethod
+    def _read(self, reply: bytes) -> Answer: ...
+
+    async def send(self, body: bytes, idempotency_key: str | None = None) -> Answer:
         try:
             return await self._patience.call(lambda: self._send(body, idempotency_key))
         except TryLater as refusal:
             return failed("unreachable", f"Gave up waiting: {refusal.reason}")
 
-    def _body(self, request: dict[str, Any]) -> Any:
-        if self._template is not None:
-            return self._template.fill(request)
-        return request if self._output_path is None else request["input"]
-
     async def _send(self, body: bytes, key: str | None) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         if not self._addresses:
-            self._addresses = await patiently(lambda db: endpoints.addresses_of(db, self._version, self._endpoint_id))
-        reason = "nothing hosts this version's image now."
+            self._addresses = await patiently(self._find)
+        reason = f"nothing hosts this version of the {self.noun} now."
         for address in list(self._addresses):
             try:
                 return await self._timed(address, body, key or secrets.token_hex(16))
             except NOT_CONNECTED as problem:
-                reason = f"the agent cannot be reached ({problem})."
+                reason = f"the {self.noun} cannot be reached ({problem})."
                 self._addresses = [other for other in self._addresses if other != address]
         raise TryLater(reason, busy=False)
 
@@ -95,7 +89,7 @@ class HttpAgent:
         except NOT_CONNECTED:
             raise
         except TimeoutError:
-            answer = failed("timeout", f"The agent did not answer within {self._timeout.total:g} seconds.")
+            answer = failed("timeout", f"The {self.noun} did not answer within {self._timeout.total:g} seconds.")
         except (aiohttp.ClientError, ValueError) as problem:
             # Not the exception's own text, which can quote our request's headers.
             answer = failed("connection", f"The call broke off ({type(problem).__name__}).")
@@ -108,18 +102,50 @@ class HttpAgent:
         async with sent as response:
             if response.status in BUSY:
                 retry_after = response.headers.get("Retry-After")
-                raise TryLater(f"the agent answered {response.status}.", busy=True, retry_after=retry_after)
+                raise TryLater(f"the {self.noun} answered {response.status}.", busy=True, retry_after=retry_after)
             reply = await read_body(response)
         if reply is None:
             return failed("reply_too_large", f"The reply is larger than {MAX_REPLY_BYTES // 2**20} MB.")
         if 200 <= response.status < 300:
-            answer = read_reply(reply, self._version.image, self._output_path)
+            answer = self._read(reply)
         else:
-            answer = failed("http_error", f"The agent answered {response.status}: {excerpt(reply)}")
+            answer = failed("http_error", f"The {self.noun} answered {response.status}: {excerpt(reply)}")
             answer.usage = usage_in(reply)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         return answer
+
+
+class HttpAgent(HttpCode):
+    noun = "agent"
+
+    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> None:
+        target = version.target
+        patience = Patience(target["patience"], pause, f"agent {agent.id}", agent.requests_per_minute)
+        super().__init__(target["timeout"], patience)
+        self._version = version
+        self._endpoint_id = endpoint_id
+        self._template = None if target["template"] is None else Template(target["template"], TEMPLATE_ROOTS)
+        self._output_path = _output_path(target)
+
+    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
+        """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
+        try:
+            body = jsontext.dumps(self._body(request)).encode()
+        except Malformed as problem:
+            return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
+        return await self.send(body, idempotency_key)
+
+    def _body(self, request: dict[str, Any]) -> Any:
+        if self._template is not None:
+            return self._template.fill(request)
+        return request if self._output_path is None else request["input"]
+
+    async def _find(self, db: Session) -> list[Address]:
+        return await endpoints.addresses_of(db, self._version, self._endpoint_id)
+
+    def _read(self, reply: bytes) -> Answer:
+        return read_reply(reply, self._version.image, self._output_path)
 
 
 def _output_path(target: dict[str, Any]) -> list[str] | None:

@@ -1,12 +1,13 @@
 """Evaluators and evals."""
 
-from api.auth import Member, Reader
+from api.auth import Admin, Member, Reader
 from api.exact import make_router
-from api.params import Paged, QueryId
+from api.params import Paged, PathId, QueryId
+from models.shapes.agents import EndpointView, NewEndpoint
 from models.shapes.base import Page
 from models.shapes.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView, Fit, NewEval, NewEvaluator
 from models.tables.evals import Eval, Evaluator
-from services import evals, evaluators, fit
+from services import endpoints, evals, evaluators, fit
 from services.caller import page_of
 
 router = make_router("Evals")
@@ -31,6 +32,18 @@ async def get_evaluator(caller: Reader, evaluator: str) -> EvaluatorView:
 async def change_evaluator(caller: Member, evaluator: str, body: EvaluatorChange) -> EvaluatorView:
     """A new config raises the version. Experiments that have started keep the old one."""
     return EvaluatorView.model_validate(await evaluators.change_evaluator(caller, evaluator, body.config))
+
+
+@router.put("/evaluators/{evaluator}/endpoints")
+async def announce_evaluator(caller: Admin, evaluator: str, body: NewEndpoint) -> EndpointView:
+    """For a `code` evaluator that has an image and no URL."""
+    found = await caller.find(Evaluator, evaluator, locked=True)
+    return EndpointView.model_validate(await endpoints.announce(caller, found, body))
+
+
+@router.delete("/evaluators/{evaluator}/endpoints/{endpoint}", status_code=204)
+async def withdraw_evaluator(caller: Admin, evaluator: str, endpoint: PathId) -> None:
+    await endpoints.withdraw(caller, await caller.find(Evaluator, evaluator), endpoint)
 
 
 @router.post("/evals", status_code=201)

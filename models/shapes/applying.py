@@ -41,6 +41,7 @@ class EvalFile(Request):
 class AppliedEval(Reply):
     name: str = Field(description="The stored name: the file's own, unless something else has that.")
     dataset: str
+    evaluators: list[str] = Field(description="Their stored names, in the file's order.")
     origin: str | None = Field(description="Start the experiment with this, to run only the file's items.")
     notes: list[str] = Field(description="What the reader of the dataset file wants the user to know.")
 

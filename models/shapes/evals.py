@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from models.shapes.base import Json, Label, Name, Reply, Request
+from models.shapes.base import Headers, Json, Label, Name, Reply, Request, Url
 
-EvaluatorKind = Literal["assertion", "reference", "ai_judge"]
+EvaluatorKind = Literal["assertion", "reference", "ai_judge", "code"]
 Repeats = Annotated[int, Field(ge=1, le=10)]
 EvaluatorNames = Annotated[list[Name], Field(max_length=20)]
 
@@ -19,6 +19,13 @@ class EvaluatorChange(Request):
 class NewEvaluator(EvaluatorChange):
     name: Name
     kind: EvaluatorKind
+
+
+class CodeAddress(Request):
+    """The keys of a `code` evaluator's config that only an admin may set."""
+
+    url: Url
+    headers: Headers = {}
 
 
 class EvaluatorView(Reply):

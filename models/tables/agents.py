@@ -44,7 +44,9 @@ class Endpoint(Record, table=True):
 
     __tablename__ = "endpoints"
 
-    agent_id: int = reference("agents", index=True)
+    # Whose code it runs: an agent's, or a `code` evaluator's.
+    agent_id: int | None = reference("agents", index=True, default=None)
+    evaluator_id: int | None = reference("evaluators", index=True, default=None)
     # The image, or the URL of a version that has none.
     code: str
     # The version that was registered with this address, which tries it first.

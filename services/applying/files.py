@@ -67,7 +67,9 @@ class _Applying:
         else:
             row = await evals.change_eval(self.caller, name, EvalChange(**settings))
             row.agent_id, row.dataset_id, row.capability = self.agent.id, dataset.id, capability
-        return AppliedEval(name=name, dataset=dataset.name, origin=self.origin if wanted.file else None, notes=notes)
+        return AppliedEval(
+            name=name, dataset=dataset.name, evaluators=names, origin=self.origin if wanted.file else None, notes=notes
+        )
 
     def _capability(self, wanted: str | None) -> str:
         offered = [capability["name"] for capability in self.version.capabilities]

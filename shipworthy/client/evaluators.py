@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
+from shipworthy.client.agents import Endpoint
 from shipworthy.client.transport import Resource, path
 
 
@@ -23,6 +24,14 @@ class Evaluators(Resource):
 
     def change(self, name: str, config: dict[str, Any]) -> Evaluator:
         return self._call(Evaluator, "PATCH", path("evaluators", name), {"config": config})
+
+    def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
+        """Say where a `code` evaluator's image answers for the next `ttl` seconds."""
+        body = {"image": image, "url": url, "headers": headers, "ttl": ttl}
+        return self._call(Endpoint, "PUT", path("evaluators", name, "endpoints"), body)
+
+    def withdraw(self, name: str, endpoint: int) -> None:
+        self._http.request("DELETE", path("evaluators", name, "endpoints", endpoint))
 
     def list(self) -> Iterator[Evaluator]:
         return self._http.pages("/evaluators")

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document, environment_of
 from shipworthy.evalfile.shape import EvalPart, FileShape
 
@@ -53,16 +54,20 @@ class EvalFile:
             raise self.document.error(place, f"cannot read {value['file']}: {cause}.") from None
 
 
+def misfit(document: Document, invalid: ValidationError, *within: str | int) -> ShipworthyError:
+    # A misspelt key also shows as a missing one, and is the better clue.
+    first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    message = _PLAINER.get(first["type"], first["msg"].removeprefix("Value error, "))
+    return document.error(".".join(map(str, (*within, *first["loc"]))), f"{message}.")
+
+
 def load(path: Path) -> EvalFile:
     document = Document(path)
     environment = environment_of(document)
     try:
         shape = FileShape.model_validate(document.values(environment))
     except ValidationError as invalid:
-        # A misspelt key also shows as a missing one, and is the better clue.
-        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        message = _PLAINER.get(first["type"], first["msg"].removeprefix("Value error, "))
-        raise document.error(".".join(map(str, first["loc"])), f"{message}.") from None
+        raise misfit(document, invalid) from None
     file = EvalFile(document, shape, environment)
     prompts = shape.agent.config.prompts
     prompts.update({name: file.text(value, f"agent.config.prompts.{name}") for name, value in prompts.items()})

@@ -1,8 +1,10 @@
 """What an eval file may say. The server checks what only it can know, such as an evaluator's config."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Function = Annotated[str, Field(pattern=r"^.+:[\w.]+$")]
 
 
 class Part(BaseModel):
@@ -17,7 +19,7 @@ class Config(Part):
 
 class AgentPart(Part):
     name: str
-    python: Annotated[str, Field(pattern=r"^.+:[\w.]+$")] | None = Field(default=None, examples=["agent.py:agent"])
+    python: Function | None = Field(default=None, examples=["agent.py:agent"])
     command: str | list[str] | None = None
     url: str | None = None
     prompt: Any = None
@@ -39,6 +41,14 @@ class AgentPart(Part):
         if self.image and (self.python or self.command):
             raise ValueError("leave out `image`: that of a hosted agent is the hash of its folder")
         return self
+
+
+class PythonEvaluator(Part):
+    name: str
+    kind: Literal["code"] = "code"
+    python: Function = Field(examples=["checks.py:polite"])
+    files: list[str] = Field(default=[], description="Data that it reads. An edit to these also raises its version.")
+    config: dict[str, Any] = {}
 
 
 class Require(Part):

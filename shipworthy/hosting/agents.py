@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from shipworthy.client import Client
+from shipworthy.client.agents import Agents
+from shipworthy.client.evaluators import Evaluators
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.home import home_folder
@@ -23,13 +24,18 @@ def log_of(file: EvalFile) -> Path:
     return log
 
 
-def start_python(reference: str, place: Place, without: Iterable[Path] = ()) -> AgentProcess:
+def code_of(reference: str, place: Place) -> tuple[Path, list[Path]]:
+    """The folder that holds a function's code, and its file if the reference names one."""
     source = reference.rpartition(":")[0]
     entry = [(place.folder / source).resolve()] if source.endswith(".py") else []
     if entry and not entry[0].is_file():
         raise ShipworthyError(f"Cannot load {reference}: there is no file {source} in {place.folder}.")
     inside = not entry or entry[0].is_relative_to(place.folder.resolve())
-    folder = place.folder if inside else entry[0].parent
+    return place.folder if inside else entry[0].parent, entry
+
+
+def start_python(reference: str, place: Place, without: Iterable[Path] = ()) -> AgentProcess:
+    folder, entry = code_of(reference, place)
     image = _started_as(image_of(folder, without=without, always=entry), reference)
     return PythonProcess(reference, place, image, folder)
 
@@ -61,13 +67,13 @@ def hosted(file: EvalFile, place: Place, reports: Iterable[Path] = ()) -> Iterat
 
 
 @contextmanager
-def announced(client: Client, agent: str, process: AgentProcess, url: str | None = None) -> Iterator[int]:
+def announced(owners: Agents | Evaluators, name: str, process: AgentProcess, url: str | None = None) -> Iterator[int]:
     """The id of an endpoint that is renewed for as long as the block lasts."""
     done = threading.Event()
 
     def announce() -> int:
         headers = {SECRET_HEADER: process.secret}
-        return client.agents.announce(agent, process.image, url or process.url, headers, TTL_SECONDS)["id"]
+        return owners.announce(name, process.image, url or process.url, headers, TTL_SECONDS)["id"]
 
     def renew() -> None:
         while not done.wait(TTL_SECONDS / 6) and process.process.poll() is None:
@@ -81,4 +87,4 @@ def announced(client: Client, agent: str, process: AgentProcess, url: str | None
     finally:
         done.set()
         with suppress(ApiError):
-            client.agents.withdraw(agent, endpoint)
+            owners.withdraw(name, endpoint)

@@ -86,7 +86,10 @@ class AgentProcess:
 
 
 class PythonProcess(AgentProcess):
-    def __init__(self, reference: str, place: Place, image: str, code_folder: Path) -> None:
+    def __init__(
+        self, reference: str, place: Place, image: str, code_folder: Path, more: dict[str, Any] | None = None
+    ) -> None:
+        """`more` are further settings for the host."""
         super().__init__(place, image)
         self._reference = reference
         self._channel, theirs = socket.socketpair()
@@ -103,6 +106,7 @@ class PythonProcess(AgentProcess):
             "folders": [str(code_folder.resolve())],
             "cache_tag": sys.implementation.cache_tag,
             "libraries": [str(Path(pydantic.origin).parent.parent)] if pydantic and pydantic.origin else [],
+            **(more or {}),
         }
         self._channel.sendall(json.dumps(settings).encode() + b"\n")
 

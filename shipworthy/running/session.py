@@ -17,6 +17,7 @@ from shipworthy.evalfile.applying import apply
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.evalfile.shape import Require
 from shipworthy.hosting.agents import announced, hosted, log_of
+from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.running.results import Result
 from shipworthy.running.server import connected
@@ -141,10 +142,11 @@ def opened(
 ) -> Iterator[Session]:
     """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
     with ExitStack() as stack:
-        process = stack.enter_context(
-            hosted(file, place or Place(file.folder, file.environment, log_of(file)), reports)
-        )
+        place = place or Place(file.folder, file.environment, log_of(file))
+        process = stack.enter_context(hosted(file, place, reports))
+        evaluators = HostedEvaluators(file, place, stack)
         client = stack.enter_context(connected())
-        applied = apply(client, file, process.ready() | {"image": process.image} if process else {})
-        endpoint = stack.enter_context(announced(client, applied["agent"], process, url)) if process else None
+        applied = apply(client, evaluators.ready(), process.ready() | {"image": process.image} if process else {})
+        evaluators.announce(client, applied, stack)
+        endpoint = stack.enter_context(announced(client.agents, applied["agent"], process, url)) if process else None
         yield Session(client, file, applied, process, endpoint)

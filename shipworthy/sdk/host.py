@@ -1,4 +1,4 @@
-"""The process that hosts a Python agent.
+"""The process that hosts a Python agent, or a Python evaluator.
 
 Its parent sends one line of settings over a socket and gets one line back: the agent's description, or why it did not
 load. When the socket closes, however the parent ended, the host ends too.
@@ -17,15 +17,18 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.agent import as_agent
+from shipworthy.sdk.calls import answer
+from shipworthy.sdk.evaluator import HostedEvaluator
 from shipworthy.sdk.hints import jsonable
 from shipworthy.sdk.loading import ignore_bytecode_in, load
-from shipworthy.sdk.server import AgentServer
+from shipworthy.sdk.server import AgentServer, Respond
 from shipworthy.sdk.threads import carry_context_into_threads
 
 _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection")
@@ -43,9 +46,9 @@ def main(descriptor: int) -> None:
     asyncio.set_event_loop(loop)
     _prepare(settings)
     try:
-        agent = as_agent(load(settings["reference"]))
-        server = AgentServer((settings["host"], settings["port"]), agent, settings["image"], settings["secret"], loop)
-        reply = json.dumps({"port": server.server_address[1], "declared": agent.describe()}, default=jsonable)
+        respond, declared = _hosted(load(settings["reference"]), settings)
+        server = AgentServer((settings["host"], settings["port"]), respond, settings["secret"], loop)
+        reply = json.dumps({"port": server.server_address[1], "declared": declared}, default=jsonable)
     except BaseException as error:
         traceback.print_exc()
         parent.sendall(json.dumps({"error": _explain(error)}).encode() + b"\n")
@@ -53,6 +56,14 @@ def main(descriptor: int) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     parent.sendall(reply.encode() + b"\n")
     loop.run_forever()
+
+
+def _hosted(found: Any, settings: dict[str, Any]) -> tuple[Respond, dict[str, Any]]:
+    if "evaluator" in settings:
+        evaluator = HostedEvaluator(found, settings)
+        return evaluator.answer, evaluator.describe()
+    agent = as_agent(found)
+    return partial(answer, agent, settings["image"]), agent.describe()
 
 
 def _prepare(settings: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Serves an agent over HTTP: a thread for each connection, and one event loop for async capabilities."""
+"""Serves an agent or an evaluator over HTTP: a thread for each connection, and one event loop for async code."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ import json
 import socket
 import socketserver
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from shipworthy.sdk.agent import Agent
-from shipworthy.sdk.calls import answer, refusal
+from shipworthy.sdk.calls import Wait, refusal
 
 SECRET_HEADER = "X-Shipworthy-Secret"
+# From a request to the status and body of its reply.
+Respond = Callable[[dict[str, Any], Wait], tuple[int, bytes]]
 
 
 class AgentServer(socketserver.ThreadingTCPServer):
@@ -27,12 +28,11 @@ class AgentServer(socketserver.ThreadingTCPServer):
     request_queue_size = 4096
 
     def __init__(
-        self, address: tuple[str, int], agent: Agent, image: str, secret: str, loop: asyncio.AbstractEventLoop
+        self, address: tuple[str, int], respond: Respond, secret: str, loop: asyncio.AbstractEventLoop
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, _Handler)
-        self.agent = agent
-        self.image = image
+        self.respond = respond
         self.secret = secret.encode()
         self.loop = loop
 
@@ -66,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(request, dict):
             self.close_connection = True
             return refusal(400, "The body must be a JSON object, sent with a Content-Length.")
-        return answer(self.server.agent, self.server.image, request, self._wait)
+        return self.server.respond(request, self._wait)
 
     def _wait(self, work: Awaitable[Any]) -> Any:
         done: Future[tuple[Any, BaseException | None]] = asyncio.run_coroutine_threadsafe(

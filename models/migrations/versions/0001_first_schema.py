@@ -615,7 +615,8 @@ def upgrade() -> None:
         "endpoints",
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=True),
+        sa.Column("evaluator_id", sa.BigInteger(), nullable=True),
         sa.Column("code", sa.String(), nullable=False),
         sa.Column("version_id", sa.BigInteger(), nullable=True),
         sa.Column("url", sa.String(), nullable=False),
@@ -623,11 +624,13 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_endpoints_agent_id")),
+        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name=op.f("fk_endpoints_evaluator_id")),
         sa.ForeignKeyConstraint(["version_id"], ["agent_versions.id"], name=op.f("fk_endpoints_version_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_endpoints")),
         sa.UniqueConstraint("version_id", name=op.f("uq_endpoints_version_id")),
     )
     op.create_index(op.f("ix_endpoints_agent_id"), "endpoints", ["agent_id"], unique=False)
+    op.create_index(op.f("ix_endpoints_evaluator_id"), "endpoints", ["evaluator_id"], unique=False)
     op.create_table(
         "experiments",
         sa.Column("id", sa.String(), nullable=False),

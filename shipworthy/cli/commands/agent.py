@@ -69,7 +69,7 @@ def _serve_reference(reference: str, name: str, host: str, port: int, url: str |
     try:
         content = {"name": name, "target": {"kind": "http"}, "image": process.image, **process.ready()}
         applied = server.http.request("POST", "/apply", {"origin": "agent serve", "agent": content}, safe=True)
-        with announced(server, name, process, url):
+        with announced(server.agents, name, process, url):
             _report(name, applied["version"]["version"], process.url)
             process.process.wait()
             raise process.ended()

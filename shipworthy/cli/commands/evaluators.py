@@ -19,7 +19,7 @@ def list_evaluators(as_json: AsJson = False) -> None:
 
 @evaluators.command()
 def create(name: str, kind: str, config: Config, as_json: AsJson = False) -> None:
-    """Create an evaluator: an assertion, a reference or an ai_judge."""
+    """Create an evaluator: an assertion, a reference, an ai_judge or code."""
     show(client().evaluators.create(name, kind, json_option(config)), as_json)
 
 

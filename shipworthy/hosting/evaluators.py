@@ -1,0 +1,64 @@
+"""Hosting the Python evaluators that an eval file names, each in a process of its own."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from shipworthy.client import Client
+from shipworthy.errors import ShipworthyError
+from shipworthy.evalfile.loading import EvalFile, misfit
+from shipworthy.evalfile.shape import PythonEvaluator
+from shipworthy.hosting.agents import announced, code_of
+from shipworthy.hosting.processes import Place, PythonProcess
+
+
+class HostedEvaluators:
+    def __init__(self, file: EvalFile, place: Place, stack: ExitStack) -> None:
+        """Starts them without waiting. `stack` stops them."""
+        self._file = file
+        # By the places of the eval and of the evaluator in the file.
+        self._hosted: dict[tuple[int, int], tuple[PythonEvaluator, PythonProcess]] = {}
+        processes: dict[tuple[str, ...], PythonProcess] = {}
+        for at, evaluator in self._wanted():
+            key = (evaluator.python, *evaluator.files)
+            if key not in processes:
+                with self._blaming(at):
+                    folder, _ = code_of(evaluator.python, place)
+                more = {"evaluator": {"files": evaluator.files}}
+                processes[key] = PythonProcess(evaluator.python, replace(place, port=0), "", folder, more)
+                stack.callback(processes[key].stop)
+            self._hosted[at] = evaluator, processes[key]
+
+    def _wanted(self) -> Iterator[tuple[tuple[int, int], PythonEvaluator]]:
+        for index, part in enumerate(self._file.shape.evals):
+            for number, given in enumerate(part.evaluators):
+                if isinstance(given, dict) and "python" in given:
+                    try:
+                        yield (index, number), PythonEvaluator.model_validate(given)
+                    except ValidationError as invalid:
+                        raise misfit(self._file.document, invalid, "evals", index, "evaluators", number) from None
+
+    @contextmanager
+    def _blaming(self, at: tuple[int, int]) -> Iterator[None]:
+        try:
+            yield
+        except ShipworthyError as error:
+            raise self._file.document.error(f"evals.{at[0]}.evaluators.{at[1]}.python", str(error)) from None
+
+    def ready(self) -> EvalFile:
+        """The file with each as the server takes it: known by the hash of its code, and not by where it listens."""
+        shape = self._file.shape.model_copy(deep=True)
+        for at, (evaluator, process) in self._hosted.items():
+            with self._blaming(at):
+                process.image = process.image or process.ready()["image"]
+            config = evaluator.config | {"image": process.image}
+            shape.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
+        return replace(self._file, shape=shape)
+
+    def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack) -> None:
+        names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
+        for name, process in names.items():
+            stack.enter_context(announced(client.evaluators, name, process))

@@ -1,0 +1,109 @@
+"""A Python function as a `code` evaluator. This runs in the host, on the project's interpreter."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from modulefinder import ModuleFinder
+from pathlib import Path
+from typing import Any
+
+from shipworthy.errors import ShipworthyError
+from shipworthy.sdk.calls import Wait, log
+from shipworthy.sdk.hints import jsonable
+
+GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
+_SDK = Path(__file__).resolve().parents[1]
+
+
+class HostedEvaluator:
+    def __init__(self, function: Any, settings: dict[str, Any]) -> None:
+        if not callable(function):
+            raise ShipworthyError("an evaluator is a function; name one after the colon.")
+        self._function = function
+        self._wanted = _parameters(function)
+        folders = [Path(folder) for folder in settings["folders"]]
+        self._image = _hash(settings["reference"], _modules_in(folders) | _matching(settings["evaluator"]["files"]))
+
+    def describe(self) -> dict[str, Any]:
+        return {"image": self._image}
+
+    def answer(self, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
+        try:
+            result = self._function(**{name: request.get(name) for name in self._wanted})
+            result = wait(result) if inspect.isawaitable(result) else result
+            return 200, json.dumps({**_as_reply(result), "image": self._image}, default=jsonable).encode()
+        except BaseException as error:
+            if not isinstance(error, asyncio.CancelledError):
+                log.exception("Scoring %s failed", request.get("run_id"))
+            return 500, json.dumps({"error": f"{type(error).__name__}: {error}"}).encode()
+
+
+def _parameters(function: Callable[..., Any]) -> Iterable[str]:
+    parameters = inspect.signature(function).parameters
+    for name, each in parameters.items():
+        if (
+            name not in GIVEN
+            and each.default is each.empty
+            and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        ):
+            raise ShipworthyError(f"its parameter {name!r} is not one of {', '.join(GIVEN)}; rename it.")
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return [name for name in GIVEN if takes_all or name in parameters]
+
+
+def _as_reply(result: Any) -> dict[str, Any]:
+    """The server decides whether it is well formed."""
+    # Through JSON first, so that a dataclass, a pydantic model or numpy's bool is plain.
+    result = json.loads(json.dumps(result, default=jsonable))
+    if result is None:
+        raise TypeError("the function returned None; return True, False, or a dict of scores")
+    if not isinstance(result, Mapping):
+        return {"passed": result}
+    return dict(result) if "passed" in result or list(result) == ["scores"] else {"scores": result}
+
+
+def _modules_in(folders: list[Path]) -> set[Path]:
+    """The project's modules that the function's own imports, at its top or inside a function.
+
+    Not the whole folder, as for an agent: an edit to the agent must not look like a change of yardstick.
+    """
+
+    def is_own(file: str | None) -> bool:
+        path = Path(file).resolve() if file else _SDK
+        return (
+            any(map(path.is_relative_to, folders))
+            and "site-packages" not in path.parts
+            and not path.is_relative_to(_SDK)
+        )
+
+    loaded = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    files = {name: file for name, file in loaded.items() if is_own(file)}
+    finder = ModuleFinder([entry for entry in sys.path if is_own(entry)])
+    for name in files:
+        # It cannot follow every import, such as one of a folder without __init__.py.
+        with suppress(ImportError, SyntaxError, AttributeError):
+            finder.import_hook(name)
+    found = [vars(module)["__file__"] for module in finder.modules.values()]
+    return {Path(file).resolve() for file in [*files.values(), *found] if file and is_own(file)}
+
+
+def _matching(patterns: list[str]) -> set[Path]:
+    found: set[Path] = set()
+    for pattern in patterns:
+        paths = {path.resolve() for path in Path.cwd().glob(os.path.relpath(pattern)) if path.is_file()}
+        if not paths:
+            raise ShipworthyError(f"no file matches {pattern!r}, which is among its `files`.")
+        found |= paths
+    return found
+
+
+def _hash(reference: str, files: set[Path]) -> str:
+    listing = sorted((os.path.relpath(path), hashlib.sha256(path.read_bytes()).hexdigest()) for path in files)
+    return "sha256:" + hashlib.sha256(json.dumps([reference, listing]).encode()).hexdigest()
