@@ -46,6 +46,7 @@ class _Item:
         self.marks = read_rollup(rollup)
         self.finished = len(self.marks) >= repeats
         self.score_names = {name for run in self.marks for name in run.scores}
+        self.unreached = any(run.unreached for run in self.marks)
         self.answered = any(run.outcome not in ("error", "asked") for run in self.marks)
 
     def rate(self, score: str | None) -> float | str:
@@ -85,6 +86,9 @@ class _Rates(NamedTuple):
 
 def _pair(new: _Item, base: _Item, score: str | None) -> _Rates | str:
     new_rate, base_rate = new.rate(score), base.rate(score)
+    # Being out of reach counts against the one under test, but the baseline's outage makes nothing better.
+    if base.unreached and base.finished and not new.unreached:
+        base_rate = "platform"
     if isinstance(new_rate, str) or isinstance(base_rate, str):
         return next(cause for cause in CAUSES if cause in (new_rate, base_rate))
     return _Rates(new_rate, base_rate)

@@ -22,6 +22,8 @@ class Mark(NamedTuple):
     outcome: str
     fault: str | None
     scores: Mapping[str, bool | None]
+    # The agent was away, so the call never ran.
+    unreached: bool = False
 
     @property
     def agent_gave_no_answer(self) -> bool:
@@ -41,7 +43,10 @@ class ScoreTotals:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """`items_passed_rate` is over all items, `run_pass_rate` over finished runs, `pass_k` over finished items."""
+    """`items_passed_rate` is over all items, `run_pass_rate` over finished runs, `pass_k` over finished items.
+
+    The last two describe the agent, so they leave out what Shipworthy cut short or spoiled.
+    """
 
     finished: int
     items_finished: int
@@ -51,18 +56,19 @@ class Totals:
     run_pass_rate: float | None
     run_pass_interval: Interval | None
     flaky: int
+    unreached: int
     outcomes: dict[str, int]
     faults: dict[str, int]
     scores: dict[str, ScoreTotals]
     pass_k: dict[str, float]
 
 
-def mark(outcome: str, fault: str | None, scores: Mapping[str, bool | None]) -> str:
-    return _compact_json([outcome, fault, dict(scores)])
+def mark(outcome: str, fault: str | None, scores: Mapping[str, bool | None], unreached: bool = False) -> str:
+    return _compact_json([outcome, fault, dict(scores), *([True] if unreached else [])])
 
 
 def read_rollup(text: str) -> tuple[Mark, ...]:
-    return tuple(map(Mark._make, json.loads(text))) if text else ()
+    return tuple(Mark(*run) for run in json.loads(text)) if text else ()
 
 
 def is_flaky(marks: Iterable[Mark]) -> bool:
@@ -79,7 +85,7 @@ def tally(groups: Iterable[tuple[str, int]], *, items: int, repeats: int, score_
     outcomes, faults = dict.fromkeys(OUTCOMES, 0), dict.fromkeys(FAULTS, 0)
     scores = _ScoreCounts(score_names)
     items_by_passes: Counter[int] = Counter()
-    items_begun = flaky = 0
+    items_tried = items_finished = flaky = unreached = 0
     for rollup, count in groups:
         marks = read_rollup(rollup)
         for run in marks:
@@ -87,24 +93,27 @@ def tally(groups: Iterable[tuple[str, int]], *, items: int, repeats: int, score_
             if run.fault:
                 faults[run.fault] += count
         scores.add(marks, count)
-        items_begun += count if marks else 0
+        tried = sum(run.fault != "platform" for run in marks)
+        items_tried += count if tried else 0
+        items_finished += count if len(marks) >= repeats else 0
+        unreached += count * sum(run.unreached for run in marks)
         flaky += count if is_flaky(marks) else 0
-        if len(marks) >= repeats:
+        if tried >= repeats:
             items_by_passes[sum(run.outcome == "passed" for run in marks)] += count
 
-    finished, items_finished = sum(outcomes.values()), items_by_passes.total()
-    items_passed = items_by_passes[repeats]
+    finished, items_passed = sum(outcomes.values()), items_by_passes[repeats]
     return Totals(
         finished,
         items_finished,
         items_passed,
         *_rate(items_passed, items, items),
-        *_rate(outcomes["passed"], finished, items_begun),
+        *_rate(outcomes["passed"], finished - faults["platform"], items_tried),
         flaky=flaky,
+        unreached=unreached,
         outcomes=outcomes,
         faults=faults,
         scores=scores.totals(finished),
-        pass_k={str(k): pass_k(items_by_passes, repeats, k) for k in range(1, repeats + 1) if items_finished},
+        pass_k={str(k): pass_k(items_by_passes, repeats, k) for k in range(1, repeats + 1) if items_by_passes},
     )
 
 

@@ -70,6 +70,7 @@ class Summary(Reply):
     run_pass_rate: float | None
     run_pass_interval: Interval | None
     flaky: int
+    unreached: int = Field(default=0, description="Runs for which the agent could not be reached.")
     outcomes: dict[str, int]
     faults: dict[str, int]
     scores: dict[str, ScoreSummary]

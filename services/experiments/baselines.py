@@ -13,6 +13,8 @@ from services.errors import Invalid, NotFound
 from services.experiments import yardsticks
 
 _LINE = func.coalesce(Experiment.root_number, Experiment.number)
+# How far back to look for a baseline that no outage spoiled.
+_LOOK_BACK = 20
 _WHOLE = (col(Experiment.status) == "completed", ~col(Experiment.partial))
 
 
@@ -34,21 +36,33 @@ def _peers(experiment: Experiment) -> SelectOfScalar[Any]:
     return peers.where(Experiment.eval_id == experiment.eval_id, Experiment.dataset_id == experiment.dataset_id)
 
 
+def _place(experiment: Experiment) -> int:
+    """One that is not saved yet comes after all."""
+    return experiment.line or 2**62
+
+
 async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
     peers = _peers(experiment)
-    # One that is not saved yet comes after all.
-    own = experiment.line or 2**62
-    earlier = peers.where(own > _LINE).order_by(_LINE.desc())
+    earlier = peers.where(_place(experiment) > _LINE).order_by(_LINE.desc())
     choices = [_on_live(earlier, experiment)]
     if experiment.schedule_id is not None:
         choices.insert(0, earlier.where(Experiment.schedule_id == experiment.schedule_id))
     if not await _is_plain_live(db, experiment):
         # A change that was tried before the live version was takes the first baseline that there is.
         choices.append(_on_live(peers, experiment).order_by(_LINE))
+    found: list[Any] = []
     for query in choices:
-        if (line := (await db.exec(query.limit(1))).first()) is not None:
-            return int(line)
-    return None
+        rows = (await db.execute(query.add_columns(col(Experiment.summary)).limit(_LOOK_BACK))).all()
+        if sound := [line for line, summary in rows if _is_sound(summary)]:
+            return int(sound[0])
+        found += [line for line, _ in rows]
+    return int(found[0]) if found else None
+
+
+def _is_sound(summary: dict[str, Any]) -> bool:
+    """Not while the agent was away or the judge was broken throughout: against that, no regression would show."""
+    spoiled = summary["faults"]["judge"] + summary["faults"]["platform"]
+    return not summary["unreached"] and spoiled < summary["runs"]
 
 
 def _on_live(query: SelectOfScalar[Any], experiment: Experiment) -> SelectOfScalar[Any]:
@@ -66,7 +80,7 @@ async def _stand_in(db: Session, experiment: Experiment) -> Experiment | None:
     live = select(AgentVersion.fingerprint).where(
         AgentVersion.agent_id == experiment.agent_id, AgentVersion.number == experiment.live_version
     )
-    query = _peers(experiment).where(Experiment.fingerprint == live.scalar_subquery(), experiment.line > _LINE)
+    query = _peers(experiment).where(Experiment.fingerprint == live.scalar_subquery(), _place(experiment) > _LINE)
     return await _best_of(db, experiment, (await db.exec(query.order_by(_LINE.desc()).limit(1))).first())
 
 
@@ -88,7 +102,7 @@ async def baseline_of(db: Session, experiment: Experiment) -> Experiment:
 
 async def to_settle_against(db: Session, experiment: Experiment) -> str:
     """The baseline of an experiment that is to stop early. It is fixed before the first run."""
-    baseline = await default_baseline(db, experiment)
+    baseline = await default_baseline(db, experiment) or await _stand_in(db, experiment)
     if baseline is None:
         raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
     if changed := yardsticks.differing(experiment.scoring, baseline.scoring):

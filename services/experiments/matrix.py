@@ -20,7 +20,9 @@ async def matrix_of(caller: Caller, name: str) -> Matrix:
     shown = (await caller.db.exec(query.limit(COLUMNS))).all()[::-1]
     columns = [await _column(caller.db, experiment, shown[0]) for experiment in shown]
     for column in columns[1:]:
-        _set_against(column.items_passed, columns[0].items_passed)
+        # Items that never ran have not passed, which says nothing of the agent.
+        if all(each.status == "completed" and not each.partial for each in (column, columns[0])):
+            _set_against(column.items_passed, columns[0].items_passed)
         for score, cell in column.scores.items():
             _set_against(cell, columns[0].scores.get(score))
     scores = list(dict.fromkeys(score for column in reversed(columns) for score in column.scores))

@@ -69,7 +69,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> di
         "attempt": attempt,
         "state": "done" if outcome else "answered",
         "outcome": outcome,
-        "mark": outcome and mark(outcome, fault, {}),
+        "mark": outcome and mark(outcome, fault, {}, failure is not None and failure.code == "unreachable"),
         "fault": fault,
         "error_code": failure and failure.code,
         "error": failure and jsontext.dumps(failure.message),

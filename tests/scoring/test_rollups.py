@@ -27,7 +27,7 @@ def test_totals_show_their_denominators():
     totals = tally(groups, items=20, repeats=2, score_names=["right", "never"])
     assert (totals.finished, totals.items_finished, totals.items_passed, totals.flaky) == (19, 9, 4, 2)
     assert (totals.items_passed_rate, totals.items_passed_interval) == (0.2, wilson(0.2, 20))
-    assert (totals.run_pass_rate, totals.run_pass_interval) == (13 / 19, wilson(13 / 19, 10))
+    assert (totals.run_pass_rate, totals.run_pass_interval) == (13 / 18, wilson(13 / 18, 10))
     assert totals.outcomes == {"passed": 13, "failed": 2, "incomplete": 1, "asked": 1, "error": 2, "no_scores": 0}
     assert totals.faults == {"agent": 1, "judge": 1, "platform": 1}
     assert totals.scores == {
@@ -35,7 +35,14 @@ def test_totals_show_their_denominators():
         "never": ScoreTotals(0, 0, 19, None, None),
         "tone": ScoreTotals(0, 0, 19, None, None),
     }
-    assert totals.pass_k == {"1": 12 / 18, "2": 4 / 9}
+    assert totals.pass_k == {"1": 11 / 16, "2": 4 / 8}
+
+
+def test_runs_that_were_cut_short_do_not_lower_the_agents_chances():
+    totals = tally(
+        [(rollup(PASS), 3), (rollup(FAIL), 1), (rollup(CANCELLED), 96)], items=100, repeats=1, score_names=[]
+    )
+    assert (totals.pass_k, totals.run_pass_rate, totals.items_passed_rate) == ({"1": 0.75}, 0.75, 0.03)
 
 
 def test_nothing_finished_yet():
