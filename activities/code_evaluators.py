@@ -6,6 +6,7 @@ from activities.agents.http import HttpCode
 from activities.agents.replies import read_reply
 from activities.patience import Patience, Pause
 from models import jsontext
+from models.tables.experiments import Experiment
 from scoring.code import Code
 from scoring.scores import Case, Score
 from services import endpoints
@@ -18,9 +19,9 @@ from services.secrets import without_secrets
 class CodeEvaluator(HttpCode):
     noun = "evaluator"
 
-    def __init__(self, environment_id: int, name: str, code: Code, pause: Pause) -> None:
+    def __init__(self, experiment: Experiment, name: str, code: Code, pause: Pause) -> None:
         super().__init__(code.timeout, Patience(code.patience, pause, f"evaluator {name}", None))
-        self._environment_id = environment_id
+        self._experiment = experiment
         self._name = name
         self._code = code
         # An eval file's evaluator is stored as NAME@... where NAME is taken. Its score keeps the name in the file.
@@ -45,7 +46,8 @@ class CodeEvaluator(HttpCode):
         return self._code.broken(cause, self._score_name)
 
     async def _find(self, db: Session) -> list[Address]:
-        return await endpoints.evaluator_addresses(db, self._environment_id, self._name, self._code)
+        environment_id, started_by = self._experiment.environment_id, self._experiment.started_by
+        return await endpoints.evaluator_addresses(db, environment_id, self._name, self._code, started_by)
 
     def _read(self, reply: bytes) -> Answer:
         return read_reply(reply, None, [])

@@ -96,7 +96,7 @@ class _Evaluators(Panel):
         evaluators = {each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators}
         self._rules = {name: each for name, each in evaluators.items() if isinstance(each, Assertion | Reference)}
         self._called: dict[str, Called] = {
-            name: CodeEvaluator(experiment.environment_id, name, each, pause) if isinstance(each, Code) else each
+            name: CodeEvaluator(experiment, name, each, pause) if isinstance(each, Code) else each
             for name, each in evaluators.items()
             if isinstance(each, Judge | Code)
         }

@@ -41,7 +41,7 @@ class Patience:
     """Shared by all calls to one agent or model, so that an outage is waited out once and not once for each run."""
 
     def __init__(self, seconds: float, pause: Pause, limit_key: str, per_minute: int | None) -> None:
-        self._seconds = seconds
+        self.seconds = seconds
         self._pause = pause
         self._limit = (limit_key, per_minute) if per_minute else None
         self._queue = asyncio.Lock()
@@ -59,7 +59,7 @@ class Patience:
             except TryLater as refusal:
                 # Jitter keeps calls that were refused together from coming back together.
                 delay = refusal.retry_after + backoff * random.uniform(0.5, 1)
-                if waited + delay > max(LONGEST_WAIT, self._seconds) or self._outage(refusal) >= self._seconds:
+                if waited + delay > max(LONGEST_WAIT, self.seconds) or self._outage(refusal) >= self.seconds:
                     raise
                 await self._pause(f"Waiting to try again: {refusal.reason}", delay)
             waited, backoff = waited + delay, min(backoff * 2, LONGEST_BACKOFF)

@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from api import monitoring, problems, reference
+from api.exact import MAX_BODY_BYTES
 from api.routers import traces
 from models.discovery import modules_in
 from runtime import logs
@@ -48,5 +49,8 @@ def create_app() -> FastAPI:
 def main(fd: int) -> None:
     """Serve on a socket that the supervisor has bound."""
     logs.configure()
-    config = uvicorn.Config(create_app(), log_config=None, access_log=False, timeout_graceful_shutdown=5)
+    largest = 2 * MAX_BODY_BYTES  # A relay sends bodies in base64.
+    config = uvicorn.Config(
+        create_app(), log_config=None, access_log=False, timeout_graceful_shutdown=5, ws_max_size=largest
+    )
     uvicorn.Server(config).run([socket.socket(fileno=fd)])

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
 
 
-async def _connect() -> psycopg.AsyncConnection[Any]:
+async def connect() -> psycopg.AsyncConnection[Any]:
     # A prepared statement keeps the plan it got while a table was small, long after the table has grown.
     url = settings().database_url.get_secret_value()
     return await psycopg.AsyncConnection.connect(url, prepare_threshold=None, connect_timeout=5)
@@ -31,7 +31,7 @@ async def _connect() -> psycopg.AsyncConnection[Any]:
 @cache
 def engine() -> AsyncEngine:
     return create_async_engine(
-        "postgresql+psycopg://", async_creator=_connect, pool_size=10, max_overflow=10, hide_parameters=True
+        "postgresql+psycopg://", async_creator=connect, pool_size=10, max_overflow=10, hide_parameters=True
     )
 
 

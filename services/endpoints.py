@@ -5,11 +5,14 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement
 from sqlmodel import col, delete, or_, select
+from sqlmodel.sql.expression import Select
 
 from models.shapes.agents import NewEndpoint
+from models.tables.access import Token
 from models.tables.agents import Agent, AgentVersion, Endpoint
 from models.tables.base import now
 from models.tables.evals import Evaluator
+from models.tables.relays import Relay
 from scoring.code import Code
 from services.caller import Caller, save
 from services.database import Session
@@ -20,6 +23,9 @@ from services.secrets import seal, unseal
 class Address:
     url: str
     headers: dict[str, str] = field(repr=False)
+    # Of a relay: the endpoint to post calls to, and where its agent finds the gateway.
+    relay: int | None = None
+    gateway_url: str = ""
 
 
 def _image_code(image: str) -> str:
@@ -78,13 +84,25 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
 
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, the version's own, then the newest."""
-    query = select(Endpoint).where(Endpoint.agent_id == version.agent_id, Endpoint.code == _code_of(version), _alive())
+    query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
     found = sorted(
         await db.exec(query),
-        key=lambda endpoint: (endpoint.id == preferred, endpoint.version_id == version.id, endpoint.updated_at),
+        key=lambda row: (row[0].id == preferred, row[0].version_id == version.id, row[0].updated_at),
         reverse=True,
     )
-    return [Address(endpoint.url, unseal(endpoint.sealed_headers)) for endpoint in found]
+    return [_address(endpoint, relay) for endpoint, relay in found]
+
+
+def _offered(code: str, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
+    """An image is only its host's word, so a relay that is not shared answers nobody who did not ask for it."""
+    allowed = or_(col(Relay.endpoint_id).is_(None), col(Relay.shared), asked_for)
+    return select(Endpoint, Relay).outerjoin(Relay).where(Endpoint.code == code, _alive(), allowed)
+
+
+def _address(endpoint: Endpoint, relay: Relay | None) -> Address:
+    if relay is None:
+        return Address(endpoint.url, unseal(endpoint.sealed_headers))
+    return Address(endpoint.url, {}, endpoint.id, relay.gateway_url)
 
 
 async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, headers: dict[str, str]) -> None:
@@ -93,9 +111,13 @@ async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, hea
     await save(db, Endpoint(evaluator_id=evaluator.id, code=_url_code(url), url=url, sealed_headers=seal(headers)))
 
 
-async def evaluator_addresses(db: Session, environment_id: int, name: str, pinned: Code) -> list[Address]:
-    """Its URL or, without one, every place that hosts its image, the newest first."""
+async def evaluator_addresses(
+    db: Session, environment_id: int, name: str, pinned: Code, started_by: str
+) -> list[Address]:
+    """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
-    query = select(Endpoint).join(Evaluator).where(Evaluator.environment_id == environment_id, Evaluator.name == name)
-    found = await db.exec(query.where(Endpoint.code == code, _alive()).order_by(col(Endpoint.id).desc()))
-    return [Address(endpoint.url, unseal(endpoint.sealed_headers)) for endpoint in found]
+    own = col(Relay.token_id).in_(select(Token.id).where(Token.name == started_by))
+    query = (
+        _offered(code, own).join(Evaluator).where(Evaluator.environment_id == environment_id, Evaluator.name == name)
+    )
+    return [_address(endpoint, relay) for endpoint, relay in await db.exec(query.order_by(col(Endpoint.id).desc()))]

@@ -15,10 +15,10 @@ from services.errors import Conflict, NotFound
 
 
 async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionView:
-    """An agent's first version is live; later ones are candidates."""
+    """An agent's first version is live, if an admin adds it; the others are candidates."""
     agent = await caller.find(Agent, name, locked=True)
     version = await versions.register(caller, agent, spec)
-    if agent.live is None:
+    if agent.live is None and caller.role == "admin":
         # One that the publish requirement refuses stays a candidate, so that it can be tested.
         with suppress(Conflict):
             await go_live(caller, agent, version, "first")

@@ -1,13 +1,16 @@
 """An agent in the user's own process, reached over HTTP."""
 
+import base64
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import aiohttp
 
+from activities.agents.relayed import call_relay
 from activities.agents.replies import excerpt, failed, read_reply, usage_in
 from activities.patience import Patience, Pause, TryLater
 from models import jsontext
@@ -25,7 +28,15 @@ from services.versions import TEMPLATE_ROOTS
 MAX_REPLY_BYTES = 10 * 2**20
 CONNECT_SECONDS = 10
 BUSY = (429, 503)
-NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+# The body as it reads for a relay's agent, given where that finds the gateway.
+ForRelay = Callable[[str], bytes]
+
+
+class RelayAway(Exception):
+    """The call did not get to the code behind the relay."""
+
+
+NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, RelayAway)
 
 
 @cache
@@ -54,6 +65,7 @@ class HttpCode(ABC):
     def __init__(self, seconds: float, patience: Patience) -> None:
         connect = min(CONNECT_SECONDS, seconds / 2)
         self._timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=connect, ceil_threshold=float("inf"))
+        self._seconds = seconds
         self._patience = patience
         self._addresses: list[Address] = []
 
@@ -63,24 +75,53 @@ class HttpCode(ABC):
     @abstractmethod
     def _read(self, reply: bytes) -> Answer: ...
 
-    async def send(self, body: bytes, idempotency_key: str | None = None) -> Answer:
+    async def send(self, body: bytes, idempotency_key: str | None = None, for_relay: ForRelay | None = None) -> Answer:
         try:
-            return await self._patience.call(lambda: self._send(body, idempotency_key))
+            return await self._patience.call(lambda: self._send(body, idempotency_key, for_relay))
         except TryLater as refusal:
             return failed("unreachable", f"Gave up waiting: {refusal.reason}")
 
-    async def _send(self, body: bytes, key: str | None) -> Answer:
+    async def _send(self, body: bytes, key: str | None, for_relay: ForRelay | None) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         if not self._addresses:
             self._addresses = await patiently(self._find)
         reason = f"nothing hosts this version of the {self.noun} now."
+        key = key or secrets.token_hex(16)
         for address in list(self._addresses):
             try:
-                return await self._timed(address, body, key or secrets.token_hex(16))
+                if address.relay is None:
+                    return await self._timed(address, body, key)
+                relayed = for_relay(address.gateway_url) if for_relay else body
+                return await self._relayed(address, address.relay, relayed, key)
             except NOT_CONNECTED as problem:
                 reason = f"the {self.noun} cannot be reached ({problem})."
                 self._addresses = [other for other in self._addresses if other != address]
         raise TryLater(reason, busy=False)
+
+    async def _relayed(self, address: Address, endpoint_id: int, body: bytes, key: str) -> Answer:
+        reply = await call_relay(endpoint_id, body, key, self._seconds, self._patience.seconds)
+        match reply.outcome:
+            case "refused":
+                raise RelayAway("its relay is not connected, or finds nothing listening")
+            case "lost":
+                return failed("relay_lost", f"The {self.noun}'s relay lost its connection during the call.", "platform")
+            case "timeout":
+                answer = self._timed_out()
+            case "broke":
+                answer = failed("connection", f"The call broke off between the relay and the {self.noun}.")
+            case "answered":
+                self._refuse_if_busy(reply.status, reply.retry_after)
+                content = base64.b64decode(reply.body)
+                answer = self._answer(address, reply.status, content if len(content) <= MAX_REPLY_BYTES else None)
+        answer.duration = reply.seconds
+        return answer
+
+    def _timed_out(self) -> Answer:
+        return failed("timeout", f"The {self.noun} did not answer within {self._seconds:g} seconds.")
+
+    def _refuse_if_busy(self, status: int, retry_after: str | None) -> None:
+        if status in BUSY:
+            raise TryLater(f"the {self.noun} answered {status}.", busy=True, retry_after=retry_after)
 
     async def _timed(self, address: Address, body: bytes, key: str) -> Answer:
         began = time.perf_counter()
@@ -89,7 +130,7 @@ class HttpCode(ABC):
         except NOT_CONNECTED:
             raise
         except TimeoutError:
-            answer = failed("timeout", f"The {self.noun} did not answer within {self._timeout.total:g} seconds.")
+            answer = self._timed_out()
         except (aiohttp.ClientError, ValueError) as problem:
             # Not the exception's own text, which can quote our request's headers.
             answer = failed("connection", f"The call broke off ({type(problem).__name__}).")
@@ -100,16 +141,16 @@ class HttpCode(ABC):
         headers = {"Content-Type": "application/json", **marking_headers(), **address.headers, "Idempotency-Key": key}
         sent = session().post(address.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False)
         async with sent as response:
-            if response.status in BUSY:
-                retry_after = response.headers.get("Retry-After")
-                raise TryLater(f"the {self.noun} answered {response.status}.", busy=True, retry_after=retry_after)
-            reply = await read_body(response)
+            self._refuse_if_busy(response.status, response.headers.get("Retry-After"))
+            return self._answer(address, response.status, await read_body(response))
+
+    def _answer(self, address: Address, status: int, reply: bytes | None) -> Answer:
         if reply is None:
             return failed("reply_too_large", f"The reply is larger than {MAX_REPLY_BYTES // 2**20} MB.")
-        if 200 <= response.status < 300:
+        if 200 <= status < 300:
             answer = self._read(reply)
         else:
-            answer = failed("http_error", f"The {self.noun} answered {response.status}: {excerpt(reply)}")
+            answer = failed("http_error", f"The {self.noun} answered {status}: {excerpt(reply)}")
             answer.usage = usage_in(reply)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
@@ -134,7 +175,11 @@ class HttpAgent(HttpCode):
             body = jsontext.dumps(self._body(request)).encode()
         except Malformed as problem:
             return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
-        return await self.send(body, idempotency_key)
+        return await self.send(body, idempotency_key, lambda url: self._with_gateway(request, url))
+
+    def _with_gateway(self, request: dict[str, Any], url: str) -> bytes:
+        context = request["context"] | {"gateway": request["context"]["gateway"] | {"url": url}}
+        return jsontext.dumps(self._body(request | {"context": context})).encode()
 
     def _body(self, request: dict[str, Any]) -> Any:
         if self._template is not None:

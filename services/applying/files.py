@@ -17,6 +17,7 @@ from scoring.values import digest
 from services import agents, evals, evaluators, registry, releases
 from services.agent_tests import editing
 from services.applying.cases import apply_cases
+from services.applying.members import check_role
 from services.applying.naming import claim, within
 from services.caller import Caller
 from services.database import lock
@@ -24,6 +25,7 @@ from services.errors import Invalid
 
 
 async def apply_file(caller: Caller, file: EvalFile) -> Applied:
+    check_role(caller, file)
     await lock(caller.db, f"apply {caller.environment_id}")
     for index, model in enumerate(file.models):
         with within(f"models.{index}"):

@@ -31,7 +31,7 @@ class Transport:
         self._address = urlsplit(self.url)
         if self._address.scheme not in ("http", "https") or not self._address.hostname:
             raise ApiError(f"The server's address must start with http:// or https://, and {url!r} does not.")
-        self._token = token.strip()
+        self.authorization = {"Authorization": f"Bearer {token.strip()}"}
         self._timeout = timeout
 
     def request(
@@ -96,9 +96,7 @@ class Transport:
         target = f"{self._address.path}/api/v1{route}{'?' if given else ''}{given}"
         try:
             with closing(kind(self._address.netloc, timeout=self._timeout + query.get("wait", 0))) as connection:
-                connection.request(
-                    method, target, content, {"Authorization": f"Bearer {self._token}", **(headers or {})}
-                )
+                connection.request(method, target, content, self.authorization | (headers or {}))
                 response = connection.getresponse()
                 if response.status >= 300:
                     raise _refusal(response)

@@ -39,7 +39,9 @@ def _agent(file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
     if agent.capabilities is not None:
         content["capabilities"] = [{"name": each} if isinstance(each, str) else each for each in agent.capabilities]
     config = merge_config(declared.get("config", {}), agent.config.model_dump())
-    return content | {"target": _target(file), "config": config}
+    # A hosted or relayed agent's address and keys stay on this machine.
+    target = {key: value for key, value in _target(file).items() if not (declared and key in ("url", "headers"))}
+    return content | {"target": target, "config": config}
 
 
 def _target(file: EvalFile) -> dict[str, Any]:

@@ -45,18 +45,25 @@ def _started_as(image: str, entry: str | list[str]) -> str:
     return "sha256:" + hashlib.sha256(f"{image} {entry}".encode()).hexdigest()
 
 
+def _not_code(file: EvalFile, reports: Iterable[Path]) -> list[Path]:
+    env_file = file.shape.agent.env_file
+    data = [path for part in file.shape.evals if (path := file.dataset_file(part))]
+    return [file.document.path, *data, *reports, *([file.folder / env_file] if env_file else [])]
+
+
+def folder_image(file: EvalFile, entry: str | list[str], reports: Iterable[Path]) -> str:
+    return _started_as(image_of(file.folder, without=_not_code(file, reports)), entry)
+
+
 @contextmanager
 def hosted(file: EvalFile, place: Place, reports: Iterable[Path] = ()) -> Iterator[AgentProcess | None]:
     """Starts the agent without waiting for it. None if the file's agent is not ours to run."""
     agent = file.shape.agent
-    data = [path for part in file.shape.evals if (path := file.dataset_file(part))]
-    without = [file.document.path, *data, *reports, *([file.folder / agent.env_file] if agent.env_file else [])]
     process: AgentProcess
     if agent.python:
-        process = start_python(agent.python, place, without)
+        process = start_python(agent.python, place, _not_code(file, reports))
     elif agent.command:
-        image = _started_as(image_of(file.folder, without=without), agent.command)
-        process = CommandProcess(agent.command, place, image)
+        process = CommandProcess(agent.command, place, folder_image(file, agent.command, reports))
     else:
         yield None
         return

@@ -11,7 +11,8 @@ from shipworthy.client import Client
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.loading import EvalFile, misfit
 from shipworthy.evalfile.shape import PythonEvaluator
-from shipworthy.hosting.agents import announced, code_of
+from shipworthy.hosting.agents import code_of
+from shipworthy.hosting.offers import Offer
 from shipworthy.hosting.processes import Place, PythonProcess
 
 
@@ -58,7 +59,7 @@ class HostedEvaluators:
             shape.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
         return replace(self._file, shape=shape)
 
-    def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack) -> None:
+    def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack, *, to_all: bool) -> None:
         names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
         for name, process in names.items():
-            stack.enter_context(announced(client.evaluators, name, process))
+            stack.enter_context(Offer(client, process).made(name, to_all=to_all, kind="evaluator"))

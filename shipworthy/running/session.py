@@ -16,8 +16,9 @@ from shipworthy.errors import ApiError
 from shipworthy.evalfile.applying import apply
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.evalfile.shape import Require
-from shipworthy.hosting.agents import announced, hosted, log_of
+from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.evaluators import HostedEvaluators
+from shipworthy.hosting.offers import Offer
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.running.results import Result
 from shipworthy.running.server import connected
@@ -32,6 +33,7 @@ class Session:
     applied: dict[str, Any]
     process: AgentProcess | None
     endpoint: int | None
+    offer: Offer
 
     def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
         """One eval after another, so that each has the agent to itself. They share `max_cost`."""
@@ -138,7 +140,12 @@ def _cost(experiment: Experiment, unknown: float) -> float:
 
 @contextmanager
 def opened(
-    file: EvalFile, *, reports: Iterable[Path] = (), place: Place | None = None, url: str | None = None
+    file: EvalFile,
+    *,
+    reports: Iterable[Path] = (),
+    place: Place | None = None,
+    url: str | None = None,
+    to_all: bool = False,
 ) -> Iterator[Session]:
     """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
     with ExitStack() as stack:
@@ -146,7 +153,8 @@ def opened(
         process = stack.enter_context(hosted(file, place, reports))
         evaluators = HostedEvaluators(file, place, stack)
         client = stack.enter_context(connected())
-        applied = apply(client, evaluators.ready(), process.ready() | {"image": process.image} if process else {})
-        evaluators.announce(client, applied, stack)
-        endpoint = stack.enter_context(announced(client.agents, applied["agent"], process, url)) if process else None
-        yield Session(client, file, applied, process, endpoint)
+        offer = Offer(client, process, file, reports, url)
+        applied = apply(client, evaluators.ready(), offer.declared)
+        evaluators.announce(client, applied, stack, to_all=to_all)
+        endpoint = stack.enter_context(offer.made(applied["agent"], to_all=to_all))
+        yield Session(client, file, applied, process, endpoint, offer)

@@ -196,6 +196,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_rate_limits")),
     )
     op.create_table(
+        "relay_calls",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("endpoint_id", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("sealed_request", sa.String(), nullable=False),
+        sa.Column("sealed_reply", sa.String(), nullable=True),
+        sa.Column("grace", sa.Float(), nullable=False),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_relay_calls")),
+    )
+    op.create_index(op.f("ix_relay_calls_endpoint_id"), "relay_calls", ["endpoint_id"], unique=False)
+    op.create_table(
         "runs",
         sa.Column("experiment_id", sa.String(), nullable=False),
         sa.Column("seq", sa.Integer(), nullable=False),
@@ -791,3 +803,27 @@ def upgrade() -> None:
         ),
     )
     op.create_index(op.f("ix_marks_experiment_id"), "marks", ["experiment_id"], unique=False)
+    op.create_table(
+        "relay_receipts",
+        sa.Column("endpoint_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("sealed_answer", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["endpoint_id"], ["endpoints.id"], name=op.f("fk_relay_receipts_endpoint_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("endpoint_id", "id", name=op.f("pk_relay_receipts")),
+    )
+    op.create_table(
+        "relays",
+        sa.Column("endpoint_id", sa.BigInteger(), nullable=False),
+        sa.Column("token_id", sa.BigInteger(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("gateway_url", sa.String(), nullable=False),
+        sa.Column("connection", sa.String(), nullable=False),
+        sa.Column("connected_until", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_id"], ["endpoints.id"], name=op.f("fk_relays_endpoint_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name=op.f("fk_relays_token_id")),
+        sa.PrimaryKeyConstraint("endpoint_id", name=op.f("pk_relays")),
+    )

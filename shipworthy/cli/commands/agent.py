@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
     from shipworthy.evalfile.loading import EvalFile
+    from shipworthy.hosting.offers import Offer
 
 agent = described("agent", "Host your agent.")
 
@@ -49,33 +50,31 @@ def keep_hosted(
     from shipworthy.hosting.processes import Place
     from shipworthy.running.session import opened
 
-    with opened(file, place=Place(file.folder, file.environment, None, host, port), url=url) as session:
-        process = session.process
-        if not (process or until):
-            raise ShipworthyError("Only a `python:` or `command:` agent can be hosted.")
-        _report(session.applied["agent"], session.applied["version"]["version"], process.url if process else None)
-        while until is None or until.poll() is None:
-            if process and process.process.poll() is not None:
-                raise process.ended()
-            time.sleep(0.2)
+    with opened(file, place=Place(file.folder, file.environment, None, host, port), url=url, to_all=True) as session:
+        if session.endpoint is None and until is None:
+            raise ShipworthyError("There is nothing to host: the server calls this file's agent by itself.")
+        _stay(session.offer, session.applied, until)
 
 
 def _serve_reference(reference: str, name: str, host: str, port: int, url: str | None) -> None:
-    from shipworthy.hosting.agents import announced, start_python
+    from shipworthy.hosting.agents import start_python
+    from shipworthy.hosting.offers import Offer
     from shipworthy.hosting.processes import Place
 
     server = client()
     process = start_python(reference, Place(Path.cwd(), dict(os.environ), None, host, port))
     try:
-        content = {"name": name, "target": {"kind": "http"}, "image": process.image, **process.ready()}
+        offer = Offer(server, process, url=url)
+        content = {"name": name, "target": {"kind": "http"}, **offer.declared}
         applied = server.http.request("POST", "/apply", {"origin": "agent serve", "agent": content}, safe=True)
-        with announced(server.agents, name, process, url):
-            _report(name, applied["version"]["version"], process.url)
-            process.process.wait()
-            raise process.ended()
+        with offer.made(name, to_all=True):
+            _stay(offer, applied)
     finally:
         process.stop()
 
 
-def _report(name: str, version: int, url: str | None) -> None:
-    print(f"{name} v{version} is " + (f"hosted at {url}" if url else "registered"), flush=True)
+def _stay(offer: "Offer", applied: dict[str, Any], until: subprocess.Popen[bytes] | None = None) -> None:
+    print(f"{applied['agent']} v{applied['version']['version']} is {offer.describe()}", flush=True)
+    while until is None or until.poll() is None:
+        offer.check()
+        time.sleep(0.2)

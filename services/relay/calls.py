@@ -1,0 +1,89 @@
+"""The mailbox between workers and connections. Each step is safe to repeat."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from models.shapes.relays import CallReply
+from services.database import Session, sql
+from services.relay import signals
+from services.secrets import seal, unseal
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    endpoint_id: int
+    request: dict[str, Any] = field(repr=False)
+    grace: float
+    # How long it may take in all, however often its host comes and goes.
+    seconds: float
+
+
+async def post(db: Session, calls: Sequence[Call]) -> None:
+    query = """
+        INSERT INTO relay_calls (id, endpoint_id, state, sealed_request, grace, deadline)
+        VALUES (:id, :endpoint, 'queued', :request, :grace, now() + make_interval(secs => :seconds))
+        ON CONFLICT DO NOTHING
+    """
+    for call in calls:
+        values = {"request": seal(call.request), "grace": call.grace, "seconds": call.seconds}
+        await sql(db, query, id=call.id, endpoint=call.endpoint_id, **values)
+    for endpoint_id in {call.endpoint_id for call in calls}:
+        await signals.send(db, signals.calls_for(endpoint_id))
+
+
+async def discard(db: Session, ids: Collection[str]) -> None:
+    """A host that is still working on one of them is told to stop."""
+    if ids:
+        await sql(db, "DELETE FROM relay_calls WHERE id = ANY(:ids)", ids=list(ids))
+
+
+async def ended(db: Session, ids: Collection[str]) -> dict[str, CallReply]:
+    """What has become of these calls. One whose host is away counts as refused only if it was never sent."""
+    give_up = """
+        UPDATE relay_calls call SET state = CASE state WHEN 'queued' THEN 'withdrawn' ELSE 'lost' END
+        WHERE id = ANY(:ids) AND state IN ('queued', 'sent') AND (deadline < now() OR NOT EXISTS (
+            SELECT FROM relays WHERE endpoint_id = call.endpoint_id
+            AND connected_until + make_interval(secs => CASE call.state WHEN 'sent' THEN grace ELSE 0 END) > now()
+        ))
+    """
+    await sql(db, give_up, ids=list(ids))
+    rows = await sql(db, "SELECT id, state, sealed_reply FROM relay_calls WHERE id = ANY(:ids)", ids=list(ids))
+    found = {row.id: row for row in rows}
+    replies = {}
+    for call_id in ids:
+        state = found[call_id].state if call_id in found else "lost"
+        if state == "answered":
+            replies[call_id] = CallReply.model_construct(**unseal(found[call_id].sealed_reply))
+        elif state in ("withdrawn", "lost"):
+            replies[call_id] = CallReply(type="reply", id=call_id, outcome="lost" if state == "lost" else "refused")
+    return replies
+
+
+async def open_ids(db: Session, endpoint_id: int) -> set[str]:
+    query = """
+        SELECT id FROM relay_calls WHERE endpoint_id = :endpoint AND state IN ('queued', 'sent') AND deadline > now()
+    """
+    return set((await sql(db, query, endpoint=endpoint_id)).scalars())
+
+
+async def take(db: Session, ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The requests to send. This must commit first, so that no worker takes one of them for undelivered."""
+    query = """
+        UPDATE relay_calls SET state = 'sent' WHERE id = ANY(:ids) AND state IN ('queued', 'sent')
+        RETURNING id, sealed_request
+    """
+    return {row.id: unseal(row.sealed_request) for row in await sql(db, query, ids=list(ids))} if ids else {}
+
+
+async def answer(db: Session, endpoint_id: int, replies: Sequence[CallReply]) -> None:
+    query = """
+        UPDATE relay_calls SET state = 'answered', sealed_reply = reply
+        FROM unnest(CAST(:ids AS text[]), CAST(:replies AS text[])) AS given (call_id, reply)
+        WHERE id = call_id AND endpoint_id = :endpoint AND state = 'sent'
+    """
+    if replies:
+        sealed = [seal(reply.model_dump()) for reply in replies]
+        await sql(db, query, endpoint=endpoint_id, ids=[reply.id for reply in replies], replies=sealed)
+        await signals.send(db, signals.REPLIES)

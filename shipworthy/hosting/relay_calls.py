@@ -1,0 +1,88 @@
+"""One relayed call: made once, with its reply kept until the server says that it has it."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+
+Send = Callable[[dict[str, Any]], None]
+
+# The server takes no more; one byte past it is enough for it to say so.
+MAX_REPLY_BYTES = 10 * 2**20
+SHORTEST_SECRET = 4
+
+
+@dataclass(frozen=True)
+class LocalAgent:
+    """The only address that a relay calls. It and its headers never leave this machine."""
+
+    url: str
+    headers: dict[str, str] = field(repr=False)
+
+
+class RelayedCall:
+    def __init__(self, message: dict[str, Any], agent: LocalAgent, session: aiohttp.ClientSession, send: Send) -> None:
+        self.body = base64.b64decode(message["body"])
+        # Its gateway requests that a dropped connection holds up, or has left without an answer.
+        self.stalled: set[str] = set()
+        self.stalled_seconds = 0.0
+        self._message = message
+        self._agent = agent
+        self._session = session
+        self._send = send
+        self._reply: dict[str, Any] | None = None
+        self._task = asyncio.create_task(self._make())
+
+    def cancel(self) -> None:
+        """The agent sees us hang up, as it would see the server do."""
+        self._task.cancel()
+
+    def send_reply(self) -> None:
+        if self._reply:
+            self._send(self._reply)
+
+    async def _make(self) -> None:
+        began = time.perf_counter()
+        try:
+            async with asyncio.timeout(self._message["timeout"]):
+                reply = await self._post()
+        except aiohttp.ClientConnectorError:
+            reply = {"outcome": "refused"}
+        except TimeoutError:
+            reply = {"outcome": "timeout"}
+        except (aiohttp.ClientError, ValueError):
+            reply = {"outcome": "broke"}
+        if self.stalled or (self.stalled_seconds and not 200 <= reply.get("status", 0) < 300):
+            # The agent went without its gateway, so what it made of that says nothing about it.
+            reply = {"outcome": "lost"}
+        seconds = max(0, time.perf_counter() - began - self.stalled_seconds)
+        self._reply = {"type": "reply", "id": self._message["id"], "seconds": seconds, **reply}
+        self.send_reply()
+
+    async def _post(self) -> dict[str, Any]:
+        headers = {"Content-Type": "application/json", **self._agent.headers, "Idempotency-Key": self._message["key"]}
+        unlimited = aiohttp.ClientTimeout()
+        async with self._session.post(
+            self._agent.url, data=self.body, headers=headers, allow_redirects=False, timeout=unlimited
+        ) as response:
+            try:
+                body = await response.content.readexactly(MAX_REPLY_BYTES + 1)
+            except asyncio.IncompleteReadError as shorter:
+                body = shorter.partial
+        return {
+            "outcome": "answered",
+            "status": response.status,
+            "retry_after": response.headers.get("Retry-After", "").encode("ascii", "ignore").decode(),
+            "body": base64.b64encode(body if response.status < 300 else self._without_keys(body)).decode(),
+        }
+
+    def _without_keys(self, body: bytes) -> bytes:
+        """The server hides the keys that it sends from an error's text, but it does not know these."""
+        for value in self._agent.headers.values():
+            if (words := value.split()) and len(words[-1]) >= SHORTEST_SECRET:
+                body = body.replace(words[-1].encode(), b"[hidden]")
+        return body
