@@ -3,6 +3,7 @@
 import os
 
 from shipworthy.client.agents import Agents
+from shipworthy.client.agreement import Agreement
 from shipworthy.client.collecting import Collecting
 from shipworthy.client.comparisons import Comparisons
 from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
@@ -36,6 +37,7 @@ class Client:
             raise ApiError(f"Set SHIPWORTHY_TOKEN to a token of the server at {url}.")
         self.http = Transport(url, token, timeout)
         self.agents = Agents(self.http)
+        self.agreement = Agreement(self.http)
         self.collecting = Collecting(self.http)
         self.comparisons = Comparisons(self.http)
         self.builder = Builder(self.http)

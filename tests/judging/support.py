@@ -41,3 +41,16 @@ def mark_all(api, experiment, should_pass):
 def try_config(api, **request):
     started = api.post("/agreement/trials", evaluator="tone", **request)
     return api.get(f"/agreement/trials/{started['id']}", wait=120)
+
+
+def run_judged_test(api, serve):
+    """A held-out test with one judged check, and its test run."""
+
+    def approve(call):
+        return verdicts(**dict.fromkeys(call["response_format"]["json_schema"]["schema"]["required"], True))
+
+    api.add_model(serve(approve).url)
+    api.add_agent(serve(lambda _: {"output": "Hello."}).url)
+    check = {"op": "ai_judge", "model": "judge", "rubric": "A rubric to forget."}
+    test = api.post("/agents/agent/tests", name="greets", type="simulated", says=["Hi"], checks=[check], held_out=True)
+    return test, api.wait(api.post("/agents/agent/test-runs")["id"])

@@ -3,7 +3,15 @@
 import pytest
 from aiohttp import web
 
-from tests.judging.support import config, judged_eval, lenient_unless_strict, mark_all, material, try_config
+from tests.judging.support import (
+    config,
+    judged_eval,
+    lenient_unless_strict,
+    mark_all,
+    material,
+    run_judged_test,
+    try_config,
+)
 from tests.support.api import EXACT
 from tests.support.data import json_lines
 from tests.support.stand_ins import chat_reply, verdicts
@@ -138,19 +146,14 @@ def test_a_case_that_a_trial_could_not_judge_counts_for_neither_side(api, serve)
 
 
 def test_marks_on_a_test_are_sealed_from_a_builder_and_erased_with_it(server, api, serve):
-    def approve(call):
-        return verdicts(**dict.fromkeys(call["response_format"]["json_schema"]["schema"]["required"], True))
-
-    api.add_model(serve(approve).url)
-    api.add_agent(serve(lambda _: {"output": "Hello."}).url)
-    check = {"op": "ai_judge", "model": "judge", "rubric": "A rubric to forget."}
-    test = api.post("/agents/agent/tests", name="greets", type="simulated", says=["Hi"], checks=[check], held_out=True)
-    api.wait(api.post("/agents/agent/test-runs")["id"])
+    test, _ = run_judged_test(api, serve)
     [score] = api.get("/agreement/sample", agent="agent")["items"]
     mark = {"run": score["run"], "score": score["score"], "right": False}
     api.put("/marks", **mark)
 
-    assert [(each["rubric"], each["false_passes"]) for each in figures(api, agent="agent")] == [(check["rubric"], 1)]
+    assert [(each["rubric"], each["false_passes"]) for each in figures(api, agent="agent")] == [
+        ("A rubric to forget.", 1)
+    ]
     builder = api.as_role("builder")
     for path in ("/marks", "/agreement", "/agreement/sample"):
         builder.refused(403, "GET", f"{path}?agent=agent")

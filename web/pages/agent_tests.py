@@ -14,6 +14,7 @@ from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from services import drafts
 from services.agent_tests import reports, requirement, store, views
+from services.agreement import marking
 from services.builder import proposals
 from services.caller import Caller
 from services.experiments import runs
@@ -107,6 +108,7 @@ async def report_page(
     report = await reports.report(caller, agent, experiment, other)
     opened = next((tested for tested in report.tests if tested.test_id == test), None)
     fixes = [each for each in await _open_proposals(caller, agent) if run_id in (each.source_id, each.experiment_id)]
+    run = opened and await _run_of(caller, experiment, opened.test_id, repeat)
     return visit.render(
         "tests/report.html",
         agent=agent,
@@ -114,6 +116,7 @@ async def report_page(
         results=_worst_first(report.tests, visit.paging),
         earlier=(await reports.list_test_runs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
         opened=opened,
-        run=opened and await _run_of(caller, experiment, opened.test_id, repeat),
+        run=run,
+        judged=await marking.scores_of_runs(caller, [run.id]) if run and caller.role != "builder" else [],
         **await _with_builder(visit, agent, fixes),
     )

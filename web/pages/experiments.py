@@ -10,6 +10,7 @@ from models.shapes.comparisons import Change, Result
 from models.shapes.experiments import Outcome
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
+from services.agreement import marking
 from services.caller import Caller
 from services.experiments import comparing, labelling, reading, searching, slices
 from services.experiments.searching import Search
@@ -37,7 +38,8 @@ async def _item(
         return None
     pairs = baseline and await searching.side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
     answers = [labelling.compared_part(experiment, run.output) for run in runs]
-    return {"runs": runs, "answers": answers, "pair": pairs.items[0] if pairs else None}
+    judged = await marking.scores_of_runs(caller, [run.id for run in runs])
+    return {"runs": runs, "answers": answers, "judged": judged, "pair": pairs.items[0] if pairs else None}
 
 
 async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
