@@ -79,6 +79,8 @@ _RULES = """
 /files/{file}/content                               GET=viewer
 /evaluators                                         GET=viewer POST=member
 /evaluators/{evaluator}                             GET=viewer PATCH=member
+/evaluators/{evaluator}/endpoints                   PUT=admin
+/evaluators/{evaluator}/endpoints/{endpoint}        DELETE=admin
 /evals                                              GET=viewer POST=member
 /evals/{name}                                       GET=viewer PATCH=member
 /evals/{name}/fit                                   GET=viewer
