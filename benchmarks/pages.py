@@ -1,4 +1,4 @@
-"""How long each page takes to serve, with two 100,000-run experiments stored.
+"""How long each page takes, with two 100,000-run experiments, as many production runs and 200 tests stored.
 
 python -m benchmarks.pages [ITEMS]
 """
@@ -9,6 +9,7 @@ from statistics import median
 import httpx
 import psutil
 
+from benchmarks import traffic
 from benchmarks.workloads import Workload, rig, run, set_up, timed
 from tests.support.api import Api
 
@@ -59,9 +60,10 @@ def main(items: int = 100_000) -> None:
         api = set_up(server, agent, workload)
         run(api, workload)
         experiment = run(api, workload)[1]["id"]
+        pages = [*paths(experiment, items), *traffic.fill(api, agent, items)]
         browser, process = signed_in(api), psutil.Process(server.info()["children"]["api"])
         print("first ms usual ms   CPU ms  page")
-        slowest = max(measure(browser, process, path) for path in paths(experiment, items))
+        slowest = max(measure(browser, process, path) for path in pages)
         measure(browser, process, FIT)
     print(f"The slowest page usually takes {slowest:.0f} ms; the target is {TARGET_MS} ms.")
     sys.exit(slowest >= TARGET_MS)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from sqlmodel import col, select
@@ -26,9 +27,15 @@ from services.experiments import reading, sealing
 RESULTS = ("failed", "unfinished", "passed", "unscored")
 
 
+@lru_cache(maxsize=20_000)
+def _result(rollup: str, repeats: int) -> str:
+    """Most tests do the same run after run, and a list counts every test of every run."""
+    return result_of(read_rollup(rollup), repeats)
+
+
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     rollups = await sealing.readable_rollups(caller, experiment)
-    counts: Counter[str] = Counter(result_of(read_rollup(rollup), experiment.repeats) for rollup in rollups)
+    counts = Counter(_result(rollup, experiment.repeats) for rollup in rollups)
     return TestRunView(
         **dict(await reading.view(caller.db, experiment)),
         result=next(result for result in RESULTS if counts[result]),

@@ -104,7 +104,9 @@ def test_checks_show_how_they_did_and_are_added_edited_and_removed(tab, api, ser
     tab.press("Remove")
     tab.submit("Remove")
     expect(page.locator(".row-link")).to_have_text(["Left alone"])
-    expect(tab.go(f"{RUNS}/{api.every(RUNS)[0]['id']}?test=1").locator("main")).not_to_contain_text("lamp")
+    erased = tab.go(f"{RUNS}/{api.every(RUNS)[0]['id']}?test=1").locator("main")
+    expect(erased).to_contain_text("The test was removed, and its transcripts with it.")
+    expect(erased).not_to_contain_text("lamp")
 
 
 def test_a_report_shows_divergences_and_what_changed_since_any_run(tab, api, serve):
