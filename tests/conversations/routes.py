@@ -72,7 +72,8 @@ _RULES = """
 /datasets/{dataset}/candidates                      GET=viewer
 /datasets/{dataset}/candidates/{candidate}/accept   POST=member
 /datasets/{dataset}/candidates/{candidate}/reject   POST=member
-/apply                                              POST=admin
+/apply                                              POST=member
+/relay                                              GET=viewer
 /imports/preview                                    POST=member
 /files                                              GET=viewer POST=member
 /files/{file}                                       GET=viewer DELETE=admin
@@ -81,6 +82,7 @@ _RULES = """
 /evaluators/{evaluator}                             GET=viewer PATCH=member
 /evaluators/{evaluator}/endpoints                   PUT=admin
 /evaluators/{evaluator}/endpoints/{endpoint}        DELETE=admin
+/agents/{agent}/evals                               POST=member
 /evals                                              GET=viewer POST=member
 /evals/{name}                                       GET=viewer PATCH=member
 /evals/{name}/fit                                   GET=viewer
