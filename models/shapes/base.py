@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
+import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Json = Any
@@ -33,7 +34,8 @@ class Paging:
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
-    compiled = re.compile(pattern)
+    # Unlike re's, this \w takes in the marks that Hindi, Thai and decomposed accents are written with.
+    compiled = regex.compile(pattern)
 
     def check(text: str) -> str:
         if not compiled.fullmatch(text):

@@ -27,7 +27,7 @@ def path(*parts: str | int) -> str:
 
 class Transport:
     def __init__(self, url: str, token: str, timeout: float = 300) -> None:
-        self.url = url.rstrip("/")
+        self.url = url.strip().rstrip("/").removesuffix("/api/v1")
         self._address = urlsplit(self.url)
         if self._address.scheme not in ("http", "https") or not self._address.hostname:
             raise ApiError(f"The server's address must start with http:// or https://, and {url!r} does not.")
@@ -99,18 +99,18 @@ class Transport:
                 connection.request(method, target, content, self.authorization | (headers or {}))
                 response = connection.getresponse()
                 if response.status >= 300:
-                    raise _refusal(response)
+                    raise _refusal(response, self.url)
                 yield response
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             raise ApiError(f"No answer from Shipworthy at {self.url}: {error}.") from None
 
 
-def _refusal(response: http.client.HTTPResponse) -> ApiError:
+def _refusal(response: http.client.HTTPResponse, url: str) -> ApiError:
     try:
         problem = json.loads(response.read())
         return ApiError(str(problem["detail"]), response.status, problem)
     except (ValueError, KeyError, TypeError):
-        return ApiError(f"The server answered {response.status} {response.reason}.", response.status)
+        return ApiError(f"The server at {url} answered {response.status} {response.reason}.", response.status)
 
 
 class Resource:

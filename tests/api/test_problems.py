@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from shipworthy import Client
 from tests.support.api import EXACT
 
 JSON = {"Content-Type": "application/json"}
@@ -68,6 +69,17 @@ def test_an_invalid_field_is_named(api, path, body, field):
 )
 def test_a_body_that_is_not_json_says_why(api, text, cause):
     assert cause in api.refused(422, "POST", "/datasets", content=text, headers=JSON)["detail"]
+
+
+@pytest.mark.parametrize("name", ["हिंदी", "ผู้ช่วย", "cafe\u0301"])
+def test_a_name_may_be_in_any_script(api, name):
+    api.post("/datasets", name=name)
+
+    assert api.get(f"/datasets/{name}")["name"] == name
+
+
+def test_the_client_takes_the_address_of_the_api_too(api):
+    assert list(Client(f"{api.url}/api/v1/", api.token).datasets.list()) == []
 
 
 def test_other_refusals(api):
