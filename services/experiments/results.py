@@ -14,7 +14,10 @@ Usage = list[dict[str, Any]]
 STOP_REASONS = {
     "cancelled": "The experiment was cancelled.",
     "max_cost": "The experiment reached its max_cost.",
-    "cost_unknown": "A call's cost is unknown, so max_cost cannot be kept: report usage, and give its model prices.",
+    "cost_unknown": (
+        "A call's cost is unknown, so max_cost cannot be kept: "
+        "report usage, also when a call fails, and give its model prices."
+    ),
     "settled": "The comparison with the baseline was settled early.",
     "failed": "The experiment's workflow failed; the worker's log says why.",
 }
