@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 
 from activities.agents.relayed import call_relay
-from activities.agents.replies import excerpt, failed, read_reply, usage_in
+from activities.agents.replies import failed, read_failure, read_reply
 from activities.patience import Patience, Pause, TryLater
 from models import jsontext
 from models.tables.agents import Agent, AgentVersion
@@ -150,8 +150,7 @@ class HttpCode(ABC):
         if 200 <= status < 300:
             answer = self._read(reply)
         else:
-            answer = failed("http_error", f"The {self.noun} answered {status}: {excerpt(reply)}")
-            answer.usage = usage_in(reply)
+            answer = read_failure(reply, f"The {self.noun} answered {status}")
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         return answer

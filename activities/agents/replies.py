@@ -37,6 +37,11 @@ class _ContractReply(BaseModel):
         return [entry.model_dump(exclude_none=True) for entry in self.usage or ()]
 
 
+class _FailureReply(_ContractReply):
+    error: Any = None
+    host_stopped: bool = False
+
+
 def failed(code: str, message: str, fault: str = "agent") -> Answer:
     return Answer(failure=Failure(code, fault, message))
 
@@ -53,12 +58,16 @@ def read_reply(body: bytes, image: str | None, output_path: list[str] | None) ->
     return answer
 
 
-def usage_in(body: bytes) -> list[dict[str, Any]]:
-    """What an agent that failed says it had spent by then."""
+def read_failure(body: bytes, lead: str) -> Answer:
+    """A reply that is no success may still say why, what was spent by then, and which config was read."""
     try:
-        return _ContractReply.model_validate_json(body).spent()
+        reply = _FailureReply.model_validate_json(body)
     except ValidationError:
-        return []
+        reply = _FailureReply()
+    said = reply.error[:500] if isinstance(reply.error, str) and reply.error else excerpt(body)
+    answer = failed("host_stopped", said, "platform") if reply.host_stopped else failed("http_error", f"{lead}: {said}")
+    answer.usage, answer.read = reply.spent(), reply.read
+    return answer
 
 
 def excerpt(body: bytes) -> str:

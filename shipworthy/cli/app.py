@@ -64,6 +64,8 @@ def json_or_text(text: str) -> Any:
 
 
 def interrupt_on_sigterm() -> None:
-    """So that a cancelled CI job cleans up as Ctrl-C does."""
+    """So that a cancelled CI job, or a closed terminal, cleans up as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, it carries on.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

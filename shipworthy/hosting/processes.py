@@ -125,6 +125,10 @@ class PythonProcess(AgentProcess):
         return dict(reply["declared"])
 
     def stop(self) -> None:
+        with suppress(OSError):  # First let the host answer the calls in flight.
+            self._channel.settimeout(1)
+            self._channel.sendall(b"\n")
+            self._channel.recv(1)
         super().stop()
         self._channel.close()
 

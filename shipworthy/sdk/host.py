@@ -1,7 +1,8 @@
 """The process that hosts a Python agent, or a Python evaluator.
 
 Its parent sends one line of settings over a socket and gets one line back: the agent's description, or why it did not
-load. When the socket closes, however the parent ended, the host ends too.
+load. A further byte warns that the host is about to be stopped. When the socket closes, however the parent ended, the
+host ends too.
 """
 
 from __future__ import annotations
@@ -41,7 +42,8 @@ def main(descriptor: int) -> None:
     if not line:
         return
     settings = json.loads(line)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    servers: list[AgentServer] = []
+    threading.Thread(target=_end_with, args=(parent, servers), daemon=True).start()
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     _prepare(settings)
@@ -53,6 +55,7 @@ def main(descriptor: int) -> None:
         traceback.print_exc()
         parent.sendall(json.dumps({"error": _explain(error)}).encode() + b"\n")
         return
+    servers.append(server)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     parent.sendall(reply.encode() + b"\n")
     loop.run_forever()
@@ -91,8 +94,14 @@ class _Lender:
         return PathFinder.find_spec(name, self._folders) if name in _PYDANTIC else None
 
 
-def _end_with(parent: socket.socket) -> None:
+def _end_with(parent: socket.socket, servers: list[AgentServer]) -> None:
+    """`servers` is empty while the agent loads."""
     with suppress(OSError):
+        parent.recv(1)
+    for server in servers:
+        server.abandon_calls()
+    with suppress(OSError):
+        parent.sendall(b"\n")
         parent.recv(1)
     os.killpg(0, signal.SIGKILL)  # The host leads its own group, which holds whatever the agent started.
 

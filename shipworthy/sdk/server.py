@@ -8,6 +8,7 @@ import json
 import socket
 import socketserver
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,6 +19,7 @@ from typing import Any
 from shipworthy.sdk.calls import Wait, refusal
 
 SECRET_HEADER = "X-Shipworthy-Secret"
+_STOPPED = json.dumps({"error": "The command that hosted it was stopped.", "host_stopped": True}).encode()
 # From a request to the status and body of its reply.
 Respond = Callable[[dict[str, Any], Wait], tuple[int, bytes]]
 
@@ -35,10 +37,44 @@ class AgentServer(socketserver.ThreadingTCPServer):
         self.respond = respond
         self.secret = secret.encode()
         self.loop = loop
+        self._lock = threading.Lock()
+        self._unanswered: set[socket.socket] = set()
+        self._stopping = False
+
+    def take(self, connection: socket.socket) -> bool:
+        """Whether a call may start."""
+        with self._lock:
+            if not self._stopping:
+                self._unanswered.add(connection)
+            return not self._stopping
+
+    def release(self, connection: socket.socket) -> bool:
+        """Whether the call is still the handler's to answer."""
+        with self._lock:
+            self._unanswered.discard(connection)
+            return not self._stopping
+
+    def abandon_calls(self) -> None:
+        """Say why the calls in flight end. A connection that just broke would count against the agent."""
+        with self._lock:
+            self._stopping = True
+            connections, self._unanswered = self._unanswered, set()
+        for connection in connections:
+            with suppress(OSError):
+                connection.send(_response(500, _STOPPED, close=True), socket.MSG_DONTWAIT)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):  # A cancelled run hangs up.
             super().handle_error(request, client_address)
+
+
+def _response(status: int, body: bytes, *, close: bool) -> bytes:
+    head = (
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+        f"Connection: {'close' if close else 'keep-alive'}\r\n\r\n"
+    )
+    return head.encode() + body
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -47,15 +83,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        status, body = self._reply()
-        head = (
-            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
-            f"Connection: {'close' if self.close_connection else 'keep-alive'}\r\n\r\n"
-        )
-        self.wfile.write(head.encode() + body)
+        if reply := self._reply():
+            self.wfile.write(_response(*reply, close=self.close_connection))
 
-    def _reply(self) -> tuple[int, bytes]:
+    def _reply(self) -> tuple[int, bytes] | None:
         if not hmac.compare_digest(self.headers.get(SECRET_HEADER, "").encode(), self.server.secret):
             self.close_connection = True
             return refusal(401, f"Only the platform may call this agent: {SECRET_HEADER} is missing or wrong.")
@@ -66,7 +97,11 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(request, dict):
             self.close_connection = True
             return refusal(400, "The body must be a JSON object, sent with a Content-Length.")
-        return self.server.respond(request, self._wait)
+        if not self.server.take(self.connection):
+            self.close_connection = True
+            return refusal(503, "The host is stopping.")
+        reply = self.server.respond(request, self._wait)
+        return reply if self.server.release(self.connection) else None
 
     def _wait(self, work: Awaitable[Any]) -> Any:
         done: Future[tuple[Any, BaseException | None]] = asyncio.run_coroutine_threadsafe(

@@ -74,12 +74,31 @@ def test_prompt_and_env_files_reach_the_agent(project):
     assert project.run(code=1)["image"] != first["image"]
 
 
-def test_ctrl_c_cancels(project):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_cancels(project, how):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests themselves may run under nohup.
     process = project.write("import time\ndef agent(x): open('began', 'w'); time.sleep(600)").start("run", "--json")
+    signal.signal(signal.SIGHUP, inherited)
     eventually((project.folder / "began").exists)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(how)
     report = json.loads(process.communicate()[0])
     assert (process.returncode, report["evals"][0]["status"]) == (3, "cancelled")
+
+
+def test_killing_the_command_is_not_held_against_its_agent(project, api):
+    process = project.write("import time\ndef agent(x): open('began', 'w'); time.sleep(600)", [1]).start("run")
+    eventually((project.folder / "began").exists)
+    process.kill()
+    process.communicate()
+    [run] = api.runs(api.wait(api.every("/experiments")[0]["id"]))
+    assert (run["error"]["code"], run["error"]["fault"]) == ("host_stopped", "platform")
+
+
+def test_an_exception_is_the_runs_reason_and_what_was_read_before_it_counts(project):
+    agent = "def agent(x, context): raise ValueError(context.config.prompts['system'])"
+    project.write(agent, [1], agent_more="config: {prompts: {system: a}}")
+    result = project.run("--set", "prompts.system=ç", code=3)
+    assert (result["runs"][0]["error"]["message"], result["warnings"]) == ("The agent answered 500: ValueError: ç", [])
 
 
 def test_an_agent_that_dies_ends_the_run(project):

@@ -129,6 +129,14 @@ def test_a_failure_is_that_calls_alone(host, tmp_path):
     assert call(process, "asks", secret="wrong")[0] == 401
 
 
+def test_stopping_the_host_tells_the_calls_in_flight(host, tmp_path):
+    process = host()
+    with closing(send(process, "hangs")) as connection:
+        eventually((tmp_path / "started").exists)
+        process.stop()
+        assert json.load(connection.getresponse())["host_stopped"] is True
+
+
 def test_sync_functions_run_all_at_once(host):
     process = host()
     with ThreadPoolExecutor(300) as pool:
