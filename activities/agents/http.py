@@ -61,6 +61,8 @@ class HttpCode(ABC):
     """Users' code, an agent's or an evaluator's, wherever it can be reached."""
 
     noun: str
+    # The image that a reply must not contradict.
+    _image: str | None = None
 
     def __init__(self, seconds: float, patience: Patience) -> None:
         connect = min(CONNECT_SECONDS, seconds / 2)
@@ -150,7 +152,7 @@ class HttpCode(ABC):
         if 200 <= status < 300:
             answer = self._read(reply)
         else:
-            answer = read_failure(reply, f"The {self.noun} answered {status}")
+            answer = read_failure(reply, f"The {self.noun} answered {status}", self._image)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         return answer
@@ -167,6 +169,7 @@ class HttpAgent(HttpCode):
         self._endpoint_id = endpoint_id
         self._template = None if target["template"] is None else Template(target["template"], TEMPLATE_ROOTS)
         self._output_path = _output_path(target)
+        self._image = version.image if self._output_path is None else None
 
     async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
         """One call of the agent contract. Without `idempotency_key`, every request gets its own."""

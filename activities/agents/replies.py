@@ -58,12 +58,14 @@ def read_reply(body: bytes, image: str | None, output_path: list[str] | None) ->
     return answer
 
 
-def read_failure(body: bytes, lead: str) -> Answer:
+def read_failure(body: bytes, lead: str, image: str | None) -> Answer:
     """A reply that is no success may still say why, what was spent by then, and which config was read."""
     try:
         reply = _FailureReply.model_validate_json(body)
     except ValidationError:
         reply = _FailureReply()
+    if misfiled := _of_another_image(reply, image):
+        return misfiled
     said = reply.error[:500] if isinstance(reply.error, str) and reply.error else excerpt(body)
     answer = failed("host_stopped", said, "platform") if reply.host_stopped else failed("http_error", f"{lead}: {said}")
     answer.usage, answer.read = reply.spent(), reply.read
@@ -89,10 +91,14 @@ def _by_contract(reply: Any, image: str | None) -> Answer:
     except ValidationError as problem:
         first = problem.errors(include_input=False)[0]
         return failed("malformed_reply", f"In the reply, {'.'.join(map(str, first['loc']))}: {first['msg']}.")
-    usage = read.spent()
-    if image and read.image and read.image != image:
-        # Not counted against the version: its code never ran.
-        message = f"The endpoint runs image {show(read.image)}, but this version is image {show(image)}."
-        return Answer(failure=Failure("wrong_image", "platform", message), usage=usage)
     hold = dict(read.hold) if read.hold else None
-    return Answer(output=read.output, hold=hold, usage=usage, read=read.read, rounds=read.rounds)
+    answer = Answer(output=read.output, hold=hold, usage=read.spent(), read=read.read, rounds=read.rounds)
+    return _of_another_image(read, image) or answer
+
+
+def _of_another_image(reply: _ContractReply, image: str | None) -> Answer | None:
+    if not image or not reply.image or reply.image == image:
+        return None
+    # Not counted against the version: its code never ran.
+    message = f"The endpoint runs image {show(reply.image)}, but this version is image {show(image)}."
+    return Answer(failure=Failure("wrong_image", "platform", message), usage=reply.spent())

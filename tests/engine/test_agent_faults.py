@@ -143,8 +143,10 @@ def test_an_image_can_move_without_becoming_a_new_version(api, serve):
     assert (moved["version"], api.wait(started)["summary"]["items_passed"]) == (1, 2)
 
 
-def test_results_are_never_filed_under_another_image(api, serve):
-    api.add_eval(serve(lambda call: {**echo(call), "image": "new"}).url, numbered(1), version={"image": "old"})
+@pytest.mark.parametrize("status", [200, 500])
+def test_results_are_never_filed_under_another_image(api, serve, status):
+    reply = raw('{"output": 0, "image": "new"}', status)
+    api.add_eval(serve(lambda _: reply()).url, numbered(1), version={"image": "old"})
 
     [run] = api.runs(api.run())
 
