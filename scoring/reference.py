@@ -70,7 +70,7 @@ class Reference:
         keys = _shared_keys(expected, actual)
         if keys is None:
             same = _same(expected, actual, mode, tolerance)
-            return None if same else (path, _beside(expected, actual, mode, tolerance))
+            return None if same else (path, _beside(expected, actual, mode, tolerance) + _advice(expected, actual))
         for key in keys:
             if found := self._mismatch(f"{path}.{key}", expected[key], actual[key], mode, tolerance):
                 return found
@@ -153,3 +153,9 @@ def _number(value: Any) -> Decimal | None:
 def _beside(expected: Any, actual: Any, mode: str, tolerance: Decimal) -> str:
     margin = f" ± {tolerance}" if mode == "number" and tolerance else ""
     return f"expected {show(expected)}{margin}, got {show(actual)}"
+
+
+def _advice(expected: Any, actual: Any) -> str:
+    """A spreadsheet's cells are text, so a right answer can fail by its quotes alone."""
+    by_quotes = is_number(expected) != is_number(actual) and _same(expected, actual, "number", Decimal(0))
+    return " (one is text; the mode `number` takes them as equal)" if by_quotes else ""

@@ -127,6 +127,8 @@ def test_fields(config, expected, output, scores):
 def test_a_reference_reason_points_at_the_difference():
     score = build_evaluator("reference", {}).score
     assert score(case({"a": [1, 2]}, {"a": [1, 3]}))[0].reason == "a.1: expected 3, got 2"
+    assert score(case(4, "4"))[0].reason == 'expected "4", got 4 (one is text; the mode `number` takes them as equal)'
+    assert score(case(5, "4"))[0].reason == 'expected "4", got 5'
     assert score(Case("", 1, {"a": 1}, MISSING)) == [Score("output", False, "expected 1, got nothing")]
 
 
