@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint browser constraints
+.PHONY: demo test lint browser constraints schema
 
 demo: $(INSTALLED)
 	$(BIN)/shipworthy demo
@@ -31,6 +31,9 @@ browser:
 		command -v apt-get >/dev/null && $$root apt-get update -qq && \
 		$$root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium >/dev/null; \
 	} || echo "Could not install Chromium, which the browser tests need."
+
+schema: $(INSTALLED)
+	$(BIN)/python -m tests.ci.editor_schema
 
 # Keeps the pins that still fit; `make constraints UPGRADE=--upgrade` moves them all.
 constraints: $(INSTALLED)

@@ -46,8 +46,7 @@ class CodeEvaluator(HttpCode):
         return self._code.broken(cause, self._score_name)
 
     async def _find(self, db: Session) -> list[Address]:
-        environment_id, started_by = self._experiment.environment_id, self._experiment.started_by
-        return await endpoints.evaluator_addresses(db, environment_id, self._name, self._code, started_by)
+        return await endpoints.evaluator_addresses(db, self._experiment, self._name, self._code)
 
     def _read(self, reply: bytes) -> Answer:
         return read_reply(reply, None, [])

@@ -27,7 +27,6 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
     experiment = await db.get_one(Experiment, experiment_id)
     agent = await db.get_one(Agent, experiment.agent_id)
     version = await db.get_one(AgentVersion, experiment.version_id)
-    models = await registry.models_of(db, experiment.environment_id)
-    content = version.model_dump(include=versions.CONTENT) | {"config": experiment.config}
-    drifted = experiment.fingerprint != await versions.fingerprint(db, experiment.environment_id, content)
+    models = await registry.models_for(db, experiment)
+    drifted = experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
     return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping), drifted)

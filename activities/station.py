@@ -54,7 +54,13 @@ class Station:
 
     @cached_property
     def agent(self) -> CallableAgent:
-        return connect(self.setup.agent, self.setup.version, self._pause_unless_halted, self.experiment.endpoint_id)
+        return connect(
+            self.setup.agent,
+            self.setup.version,
+            self._pause_unless_halted,
+            self.experiment.endpoint_id,
+            self.setup.models,
+        )
 
     @cached_property
     def panel(self) -> Panel:

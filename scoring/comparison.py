@@ -187,3 +187,10 @@ def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repea
     # A score that only one side gives would be paired with nothing but the other side's errors.
     shared = [name for name in sorted(scores) if new_side.may_give(name) and base_side.may_give(name)]
     return Paired(overall.result(), {name: scores[name].result() for name in shared}, overall.left_out)
+
+
+def fell_short(rollup: str, repeats: int) -> bool:
+    """Whether the agent is known not to have passed every repeat of an item."""
+    item = _Item(rollup, repeats)
+    rate = item.rate(None)
+    return not isinstance(rate, str) and rate < 1 and not item.unreached

@@ -142,3 +142,13 @@ class _ScoreCounts:
         passed, failed = self._runs[name, True], self._runs[name, False]
         rate, interval = _rate(passed, passed + failed, self._items_scored[name])
         return ScoreTotals(passed, failed, finished - passed - failed, rate, interval)
+
+
+def settled(rollup: str, repeats: int, outcome: str) -> str:
+    """The rollup if every run that an error, a broken evaluator or a cancel left open had had this outcome."""
+    decided = [run for run in read_rollup(rollup) if run.outcome not in ("error", "incomplete")]
+    return rollup_of([*decided, *[Mark(outcome, None, {})] * (repeats - len(decided))])
+
+
+def rollup_of(marks: Iterable[Mark]) -> str:
+    return f"[{','.join(sorted(mark(*run) for run in marks))}]"

@@ -12,6 +12,7 @@ from models.tables.access import Token
 from models.tables.agents import Agent, AgentVersion, Endpoint
 from models.tables.base import now
 from models.tables.evals import Evaluator
+from models.tables.experiments import Experiment
 from models.tables.relays import Relay
 from scoring.code import Code
 from services.caller import Caller, save
@@ -65,6 +66,15 @@ async def own_address(db: Session, version: AgentVersion) -> Address | None:
     return Address(endpoint.url, unseal(endpoint.sealed_headers)) if endpoint else None
 
 
+async def lend_address(db: Session, agent: Agent, address: Address, version: AgentVersion | None = None) -> Endpoint:
+    """A branch's address, for a day: one more for a version's code or, without a version, an evaluator's."""
+    endpoint = Endpoint(
+        agent_id=agent.id, code=_code_of(version) if version else _url_code(address.url), url=address.url
+    )
+    endpoint.sealed_headers, endpoint.expires_at = seal(address.headers), now() + timedelta(days=1)
+    return await save(db, endpoint)
+
+
 async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoint) -> Endpoint:
     """Add or renew an address that lasts only while its host keeps saying so."""
     code = _image_code(request.image)
@@ -111,13 +121,21 @@ async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, hea
     await save(db, Endpoint(evaluator_id=evaluator.id, code=_url_code(url), url=url, sealed_headers=seal(headers)))
 
 
-async def evaluator_addresses(
-    db: Session, environment_id: int, name: str, pinned: Code, started_by: str
-) -> list[Address]:
+async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> list[Address]:
+    """Where those of these evaluators that have a URL are called now."""
+    query = select(Endpoint, Evaluator).join(Evaluator).where(Evaluator.environment_id == environment_id)
+    found = await db.exec(query.where(col(Evaluator.name).in_(names)))
+    return [_address(endpoint, None) for endpoint, of in found if endpoint.code == _url_code(of.config.get("url", ""))]
+
+
+async def evaluator_addresses(db: Session, experiment: Experiment, name: str, pinned: Code) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
-    own = col(Relay.token_id).in_(select(Token.id).where(Token.name == started_by))
-    query = (
-        _offered(code, own).join(Evaluator).where(Evaluator.environment_id == environment_id, Evaluator.name == name)
-    )
-    return [_address(endpoint, relay) for endpoint, relay in await db.exec(query.order_by(col(Endpoint.id).desc()))]
+    own = col(Relay.token_id).in_(select(Token.id).where(Token.name == experiment.started_by))
+    stored = select(Evaluator.id).where(Evaluator.environment_id == experiment.environment_id, Evaluator.name == name)
+    owners = [col(Endpoint.evaluator_id).in_(stored)]
+    # A branch keeps its evaluators' addresses with its agent.
+    on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment.branch else []
+    query = _offered(code, own).where(or_(*owners, *on_branch))
+    found = await db.exec(query.order_by(col(Endpoint.agent_id).is_(None), col(Endpoint.id).desc()))
+    return [_address(endpoint, relay) for endpoint, relay in found]

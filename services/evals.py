@@ -20,7 +20,7 @@ async def view(db: Session, row: Eval) -> EvalView:
     return EvalView(**row.model_dump(), agent=agent.name, dataset=dataset.name)
 
 
-async def _check(caller: Caller, change: EvalChange) -> None:
+async def check(caller: Caller, change: EvalChange) -> None:
     await evaluators.pin_evaluators(caller, change.evaluators)
     with checking("mapping"):
         ItemMapping(change.mapping)
@@ -39,7 +39,7 @@ async def create_eval(caller: Caller, request: NewEval, origin: str | None = Non
     agent = await caller.find(Agent, request.agent, field="agent")
     dataset = await caller.find(Dataset, request.dataset, field="dataset")
     capability = await choose_capability(caller.db, agent, request.capability)
-    await _check(caller, request)
+    await check(caller, request)
     settings = request.model_dump(include=set(EvalChange.model_fields))
     return await caller.create(
         Eval, request.name, agent_id=agent.id, dataset_id=dataset.id, capability=capability, origin=origin, **settings
@@ -48,7 +48,7 @@ async def create_eval(caller: Caller, request: NewEval, origin: str | None = Non
 
 async def change_eval(caller: Caller, name: str, change: EvalChange) -> Eval:
     row = await caller.find(Eval, name, locked=True)
-    await _check(caller, change)
+    await check(caller, change)
     row.sqlmodel_update(change.model_dump(exclude_unset=True))
     return row
 

@@ -81,6 +81,18 @@ async def items_by_id(db: Session, dataset: Dataset, ids: Collection[int]) -> di
     return {row.id: StoredItem._make(row) for row in await sql(db, query, dataset=dataset.id, ids=list(ids))}
 
 
+async def items_at(db: Session, dataset_id: int, revision: int, ids: Collection[int]) -> list[StoredItem]:
+    query = f"SELECT {_COLUMNS} FROM items WHERE {_AT_REVISION} AND id = ANY(CAST(:ids AS bigint[])) ORDER BY id"
+    return list(map(StoredItem._make, await sql(db, query, dataset=dataset_id, revision=revision, ids=list(ids))))
+
+
+async def add_aside(db: Session, dataset_id: int, number: int, rows: Sequence[StoredItem]) -> int:
+    """Make a revision that holds these rows alone, and return it. It lies below zero, outside the dataset's history."""
+    table = "items (dataset_id, added_in, removed_in, id, key, origin, input, expected, meta, extras)"
+    await copy_rows(db, table, [(dataset_id, -number, 1 - number, row.id, *row[2:]) for row in rows])
+    return -number
+
+
 async def find_item(db: Session, dataset: Dataset, item_id: int) -> StoredItem:
     found = await items_by_id(db, dataset, [item_id])
     if not found:

@@ -32,13 +32,13 @@ def check(spec: VersionSpec) -> None:
                 Schema(tool.parameters)
 
 
-async def store_headers(db: Session, agent_id: int, tools: Sequence[Tool]) -> None:
+async def store_headers(db: Session, agent_id: int, tools: Sequence[Tool], *, replace: bool = True) -> None:
     """A tool that is given without `headers` keeps those that it had at that URL."""
     for tool in tools:
         if tool.url and "headers" in tool.model_fields_set:
-            await db.merge(
-                ToolHeaders(agent_id=agent_id, tool=digest([tool.name, tool.url]), sealed=seal(tool.headers))
-            )
+            key = digest([tool.name, tool.url])
+            if replace or await db.get(ToolHeaders, (agent_id, key)) is None:
+                await db.merge(ToolHeaders(agent_id=agent_id, tool=key, sealed=seal(tool.headers)))
 
 
 async def tool_headers(db: Session, agent_id: int, tool: dict[str, Any]) -> dict[str, str]:

@@ -6,7 +6,9 @@ from typing import Any
 from sqlmodel import col, select
 
 from models.shapes.registry import ModelSettings, ModelView, NewModel
+from models.tables.experiments import Experiment
 from models.tables.registry import Model
+from models.tables.snapshots import Snapshot
 from services.caller import Caller
 from services.database import Session
 from services.errors import Invalid
@@ -44,3 +46,17 @@ async def models_of(db: Session, environment_id: int, names: Iterable[str] | Non
     if names is not None:
         query = query.where(col(Model.name).in_(list(names)))
     return {model.name: model for model in await db.exec(query)}
+
+
+async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
+    """The registry, with the models of the experiment's eval file as that file had them."""
+    models = await models_of(db, experiment.environment_id)
+    if experiment.snapshot_id is None:
+        return models
+    snapshot = await db.get_one(Snapshot, experiment.snapshot_id)
+    for own in (Model(**columns) for columns in snapshot.models):
+        shared = models.get(own.name)
+        # While the registry still means the same model, its key is the newer one.
+        if snapshot.branch or shared is None or (shared.model, shared.api_base) != (own.model, own.api_base):
+            models[own.name] = own
+    return models

@@ -8,6 +8,7 @@ from sqlmodel import select
 from models.shapes.agents import DEFAULT_CAPABILITY, Capability, Config, VersionSpec, VersionStatus, VersionView
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion
+from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from scoring.schemas import Schema
 from scoring.templates import Template
@@ -68,8 +69,18 @@ def compiled(schema: Any) -> Schema | None:
 
 async def fingerprint(db: Session, environment_id: int, content: dict[str, Any]) -> str:
     """Covers all that decides what the agent does, the models behind its model names included, as they are now."""
-    registered = await registry.models_of(db, environment_id, content["config"]["models"].values())
-    resolved = {name: [model.model, model.api_base] for name, model in registered.items()}
+    return _fingerprint(content, await registry.models_of(db, environment_id, content["config"]["models"].values()))
+
+
+async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVersion) -> str:
+    """That of the version with the experiment's config, and with the models that it would call now."""
+    content = version.model_dump(include=CONTENT) | {"config": experiment.config}
+    return _fingerprint(content, await registry.models_for(db, experiment))
+
+
+def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
+    named = content["config"]["models"].values()
+    resolved = {name: [model.model, model.api_base] for name, model in models.items() if name in named}
     target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
     return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
 

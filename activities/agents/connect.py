@@ -6,6 +6,7 @@ from activities.agents.http import HttpAgent
 from activities.agents.prompt import PromptAgent
 from activities.patience import Pause
 from models.tables.agents import Agent, AgentVersion
+from models.tables.registry import Model
 from services.experiments.results import Answer
 
 
@@ -14,7 +15,13 @@ class CallableAgent(Protocol):
         """`request` is the agent contract's body. The agent's faults come back in the answer, never as exceptions."""
 
 
-def connect(agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> CallableAgent:
+def connect(
+    agent: Agent,
+    version: AgentVersion,
+    pause: Pause,
+    endpoint_id: int | None = None,
+    models: dict[str, Model] | None = None,
+) -> CallableAgent:
     if version.target["kind"] == "prompt":
-        return PromptAgent(agent, version, pause)
+        return PromptAgent(agent, version, pause, models)
     return HttpAgent(agent, version, pause, endpoint_id)

@@ -11,6 +11,7 @@ from activities.agents.replies import failed
 from activities.patience import Pause
 from models import jsontext
 from models.tables.agents import Agent, AgentVersion
+from models.tables.registry import Model
 from scoring.text import encodable
 from scoring.transcripts import arguments_of, text_of
 from services import prompt_targets, registry, versions
@@ -29,7 +30,11 @@ CHECKPOINT = "loop"
 
 
 class PromptAgent:
-    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause) -> None:
+    def __init__(
+        self, agent: Agent, version: AgentVersion, pause: Pause, models: dict[str, Model] | None = None
+    ) -> None:
+        """Without `models`, the registry is asked."""
+        self._models = models
         self.agent = agent
         self.version = version
         self._pause = pause
@@ -40,7 +45,9 @@ class PromptAgent:
 
         name = request["context"]["config"]["models"].get("main", "")
         if name not in self._clients:
-            found = await patiently(lambda db: registry.models_of(db, self.agent.environment_id, [name]))
+            found = self._models or await patiently(
+                lambda db: registry.models_of(db, self.agent.environment_id, [name])
+            )
             if name not in found:
                 return failed("unknown_model", f"models.main is {name!r}, which is not a registered model.", "platform")
             self._clients.setdefault(name, ModelClient(found[name], self._pause))

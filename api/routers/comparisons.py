@@ -9,7 +9,8 @@ from api.exact import make_router
 from api.params import Paged, With
 from models.shapes.base import Page
 from models.shapes.comparisons import Change, Comparison, Matrix, PairedItem, Slices
-from services.experiments import comparing, matrix, reading, searching, slices
+from models.shapes.regressions import Regression, RegressionCheck, SavedBaseline
+from services.experiments import comparing, matrix, reading, regressions, searching, slices
 
 router = make_router("Comparisons")
 
@@ -32,6 +33,19 @@ async def compare_items(
     """Both experiments' runs side by side, item by item."""
     search = searching.Search(score=score, change=change, baseline_id=baseline)
     return await searching.side_by_side(caller, await reading.find_experiment(caller, experiment), paging, search)
+
+
+@router.get("/experiments/{experiment}/as-baseline")
+async def as_baseline(caller: Reader, experiment: str) -> SavedBaseline:
+    """All that another server needs in order to compare with this experiment. It holds no item's content."""
+    return await regressions.saved(caller.db, await reading.find_ended(caller, experiment, "eval"))
+
+
+@router.post("/experiments/{experiment}/regression")
+async def check_regression(caller: Reader, experiment: str, body: RegressionCheck | None = None) -> Regression:
+    """What broke since the baseline, or since a saved one. It stores nothing."""
+    found = await reading.find_ended(caller, experiment, "eval")
+    return await regressions.check(caller, found, body or RegressionCheck())
 
 
 @router.get("/experiments/{experiment}/slices")

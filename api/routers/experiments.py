@@ -39,9 +39,9 @@ async def list_experiments_of_eval(caller: Reader, name: str, paging: Paged) -> 
 
 @router.get("/experiments")
 async def list_experiments(
-    caller: Reader, paging: Paged, agent: str | None = None, kind: str | None = None
+    caller: Reader, paging: Paged, agent: str | None = None, kind: str | None = None, branch: str | None = None
 ) -> Page[ExperimentView]:
-    return await reading.list_experiments(caller, paging, agent=agent, kind=kind)
+    return await reading.list_experiments(caller, paging, agent=agent, kind=kind, branch=branch)
 
 
 @router.get("/experiments/{experiment}")

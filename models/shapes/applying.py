@@ -32,6 +32,8 @@ class FileEval(Request):
 
 class EvalFile(Request):
     origin: Label = Field(description="Tells this file from every other. It changes only what has its origin.")
+    former_origins: list[Label] = Field(default=[], max_length=5, description="What these made becomes this file's.")
+    branch: Label | None = Field(default=None, description="Unless it is the main one. Nothing shared then changes.")
     agent: FileAgent
     models: list[NewModel] = []
     evals: list[FileEval] = Field(default=[], max_length=200)
@@ -42,12 +44,15 @@ class AppliedEval(Reply):
     name: str = Field(description="The stored name: the file's own, unless something else has that.")
     dataset: str
     evaluators: list[str] = Field(description="Their stored names, in the file's order.")
-    origin: str | None = Field(description="Start the experiment with this, to run only the file's items.")
+    origin: str | None = Field(description="That of the items which the file made.")
     notes: list[str] = Field(description="What the reader of the dataset file wants the user to know.")
 
 
 class Applied(Reply):
+    branch: str | None
     agent: str
     version: VersionView
     evals: list[AppliedEval]
     tests: list[int] = Field(description="The ids of the file's conversation tests.")
+    snapshot: int = Field(description="Start experiments from this, to test exactly what was applied.")
+    endpoint: int | None = Field(description="Where a branch gave a version another address: the one to try first.")

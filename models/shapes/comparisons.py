@@ -30,6 +30,8 @@ class Side(Reply):
     id: str
     status: str
     partial: bool
+    branch: str | None
+    sample: int | None
     version: int
     image: str | None
     override: dict[str, Any] | None

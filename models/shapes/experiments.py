@@ -28,6 +28,7 @@ class RunOptions(Request):
 
 class NewExperiment(RunOptions):
     repeats: Repeats | None = None
+    sample: Id | None = Field(default=None, description="Run this many items: the same each time, for one `seed`.")
     stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
 
 
@@ -109,6 +110,8 @@ class ExperimentView(Reply):
     partial: bool
     message: str | None = Field(description="Why it is waiting, or why it ended early, in words.")
     eval: str | None
+    branch: str | None = Field(description="Null on the main branch.")
+    sample: int | None
     agent: str
     version: int
     image: str | None
@@ -137,6 +140,7 @@ class ScoreView(Reply):
     passed: bool | None
     reason: str
     evaluator: str
+    broke: bool = Field(default=False, description="There is no score because the evaluator failed.")
     value: float | None = None
 
 

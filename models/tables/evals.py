@@ -29,4 +29,6 @@ class Eval(Named, table=True):
     mapping: dict[str, Any] | None = json_field()
     repeats: int = 1
     live_tools: bool = False
+    # False once its file no longer has it.
+    listed: bool = True
     origin: str | None = None

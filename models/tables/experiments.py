@@ -49,7 +49,16 @@ class Experiment(SQLModel, table=True):
     # Evaluator name -> a hash of all that decides its scores.
     scoring: dict[str, str] = json_field(dict)
 
+    # Set if it ran a seeded subset of this many items. It is then never a baseline.
+    sample: int | None = None
+
     # Where it comes from.
+    # The eval file, as it was applied. Its models stand in for the registry's.
+    snapshot_id: int | None = reference("snapshots", default=None)
+    # Null on the main branch. A branch's experiment has no `eval_id`, but its eval's name and the main branch's id.
+    branch: str | None = None
+    eval_name: str | None = None
+    main_eval_id: int | None = Field(default=None, sa_type=BigInteger)
     # The version that was live at the start. Its baseline is on that one, whatever goes live later.
     live_version: int | None = None
     schedule_id: int | None = Field(default=None, sa_type=BigInteger)

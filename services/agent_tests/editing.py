@@ -64,7 +64,7 @@ async def remove_check(caller: Caller, agent: Agent, test: Test, check_id: str) 
     await _store(caller, agent, test)
 
 
-async def apply_file(caller: Caller, agent: Agent, file: TestFile) -> AppliedTests:
+async def apply_file(caller: Caller, agent: Agent, file: TestFile, *, remove_others: bool = True) -> AppliedTests:
     """Make the tests that came from a file match it, by name. Doing so again changes nothing."""
     made = {test.row.name: test for test in await store.all_tests(caller.db, agent) if test.origin == file.origin}
     ids: dict[str, int] = {}
@@ -82,6 +82,7 @@ async def apply_file(caller: Caller, agent: Agent, file: TestFile) -> AppliedTes
             else:
                 test, changed = await add_test(caller, agent, wanted, file.origin), changed + 1
             ids[wanted.name] = test.row.id
-    for test in made.values():
+    removed = list(made.values()) if remove_others else []
+    for test in removed:
         await erasing.remove_test(caller.db, agent, test.row)
-    return AppliedTests(ids=list(ids.values()), changed=changed + len(made))
+    return AppliedTests(ids=list(ids.values()), changed=changed + len(removed))

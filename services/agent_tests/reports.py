@@ -21,7 +21,7 @@ from services.agent_tests.scenario import KIND
 from services.caller import Caller, read_page
 from services.database import sql
 from services.errors import NotFound
-from services.experiments import reading, sealing
+from services.experiments import baselines, reading, sealing
 
 # The first of these that any test has is the result of the whole run.
 RESULTS = ("failed", "unfinished", "passed", "unscored")
@@ -47,6 +47,7 @@ async def list_test_runs(caller: Caller, agent: Agent, paging: Paging, *, overri
     """Newest first. Without `overrides`, only the runs of the agent as it is."""
     query = reading.own_experiments(caller).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
     query = query if overrides else query.where(col(Experiment.override).is_(None))
+    query = query.where(col(Experiment.branch).is_(None))
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
     return Page(items=[await run_view(caller, experiment) for experiment in rows], next=cursor)
 
@@ -74,6 +75,8 @@ async def report(caller: Caller, agent: Agent, experiment: Experiment, compared_
 async def _run_before(caller: Caller, experiment: Experiment) -> str | None:
     query = select(Experiment.id).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == KIND)
     query = query.where(Experiment.status == "completed", Experiment.number < experiment.number)
+    # A branch's own earlier run serves only while the main branch has none.
+    query = query.where(baselines.seen_from(experiment)).order_by(col(Experiment.branch).is_not(None))
     return (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
 
 

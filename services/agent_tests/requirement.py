@@ -40,6 +40,7 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
 async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:
     query = select(Experiment).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
     query = query.where(Experiment.fingerprint == fingerprint, col(Experiment.override).is_(None))
+    query = query.where(col(Experiment.branch).is_(None))
     return [await _trial(db, each) for each in (await db.exec(query.order_by(col(Experiment.number)))).all()]
 
 

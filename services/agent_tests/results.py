@@ -12,6 +12,7 @@ from models import jsontext
 from models.shapes.agent_tests import CheckResult, RunBrief, TestResult
 from models.tables.agents import AgentVersion
 from models.tables.experiments import Experiment
+from models.tables.snapshots import Snapshot
 from scoring.checks import describe
 from scoring.readiness import result_of
 from scoring.rollups import read_rollup
@@ -62,6 +63,9 @@ class ResultReader:
 
     async def read(self, experiment: Experiment, only: Collection[int] | None = None) -> dict[int, Tested]:
         version = await self._db.get_one(AgentVersion, experiment.version_id)
+        if experiment.branch is not None:
+            snapshot = await self._db.get_one(Snapshot, experiment.snapshot_id)
+            self.names |= {int(test_id): name for test_id, name in snapshot.test_names.items()}
         where = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
         rows = await sql(self._db, _ROWS, **where, every=only is None, tests=list(only or ()))
         return {

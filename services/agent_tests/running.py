@@ -23,8 +23,24 @@ async def start_tests(caller: Caller, name: str, request: NewTestRun, key: str |
     agent = await caller.find(Agent, name, locked=True)
     if earlier := await starting.started_with(caller, key, asked):
         return earlier
-    tests = _chosen(await store.all_tests(caller.db, agent), request)
+    tests = chosen(await store.all_tests(caller.db, agent), request)
     version = await version_to_test(caller, agent, request.version)
+    revision = (await store.own_dataset(caller.db, agent)).revision
+    return await launch_tests(
+        caller, agent, version, tests, request, revision, idempotency_key=key, request_digest=asked
+    )
+
+
+async def launch_tests(
+    caller: Caller,
+    agent: Agent,
+    version: AgentVersion,
+    tests: list[Test],
+    request: NewTestRun,
+    revision: int,
+    **settings: Any,
+) -> Experiment:
+    """`tests` are as they read in that revision of the agent's tests."""
     _check_target(version, tests)
     offered = [capability["name"] for capability in version.capabilities]
     experiment = await starting.outline(
@@ -36,15 +52,15 @@ async def start_tests(caller: Caller, name: str, request: NewTestRun, key: str |
         capability=DEFAULT_CAPABILITY if DEFAULT_CAPABILITY in offered else offered[0],
         evaluators=_evaluators(tests),
         repeats=request.repeats,
-        idempotency_key=key,
-        request_digest=asked,
+        **settings,
     )
+    experiment.dataset_revision = revision
     if experiment.override:
         await _check_override(caller, agent, tests)
     return await starting.launch(caller, experiment, version, Selection(item_ids={test.row.id for test in tests}))
 
 
-def _chosen(every: list[Test], request: NewTestRun) -> list[Test]:
+def chosen(every: list[Test], request: NewTestRun) -> list[Test]:
     known, wanted = {test.row.id for test in every}, set(request.tests or ())
     for index, test_id in enumerate(request.tests or ()):
         if test_id not in known:

@@ -24,7 +24,8 @@ _RUNS_OF_TESTS = """
         SELECT e.id FROM experiments e, LATERAL (
             SELECT 1 FROM experiment_items WHERE experiment_id = e.id AND item_id = test.id AND item_id > 0 OFFSET 0
         ) pin
-        WHERE e.agent_id = :agent AND e.kind = 'tests' AND (:any OR (e.status = 'completed' AND e.override IS NULL))
+        WHERE e.agent_id = :agent AND e.kind = 'tests' AND e.branch IS NULL
+            AND (:any OR (e.status = 'completed' AND e.override IS NULL))
         ORDER BY e.number DESC LIMIT :most
     ) run
 """

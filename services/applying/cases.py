@@ -8,23 +8,40 @@ import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from io import BytesIO
+from typing import Any
+
+from sqlmodel import select
 
 from models.shapes.applying import DatasetFile
 from models.shapes.datasets import ItemContent, NewDataset
 from models.tables.datasets import Dataset
 from services import datasets, items
 from services.applying.naming import claim
-from services.caller import Caller
+from services.caller import Caller, save
 from services.errors import Invalid, Refusal
 from services.importing import limits
 from services.importing.reading import read_items
 from services.items import StoredItem
 
 
-async def apply_cases(caller: Caller, name: str, file: DatasetFile, origin: str) -> tuple[Dataset, list[str]]:
-    """Items that came from anywhere else are left alone."""
+async def listed_dataset(caller: Caller, name: str, origin: str) -> Dataset:
     name, dataset = await claim(caller, Dataset, name, origin)
-    dataset = dataset or await datasets.create_dataset(caller, NewDataset(name=name), origin)
+    return dataset or await datasets.create_dataset(caller, NewDataset(name=name), origin)
+
+
+async def unlisted_dataset(caller: Caller, name: str, origin: str) -> Dataset:
+    """All branches of a file share it: each pins a revision, and only what differs is written."""
+    # No name that a user gives can hold a slash.
+    columns: dict[str, Any] = {"environment_id": caller.environment_id, "name": f"branches/{origin}/{name}"}
+    dataset = (await caller.db.exec(select(Dataset).filter_by(**columns))).first()
+    dataset = dataset or await save(caller.db, Dataset(**columns, listed=False))
+    _, shared = await claim(caller, Dataset, name, origin)
+    dataset.item_schema = shared.item_schema if shared else None
+    return dataset
+
+
+async def apply_cases(caller: Caller, dataset: Dataset, file: DatasetFile, origin: str) -> list[str]:
+    """Returns the reader's notes. Items that came from anywhere else are left alone."""
     try:
         wanted, notes = await asyncio.to_thread(_read, file, dataset)
         chunks = items.item_chunks(caller.db, dataset.id, dataset.revision)
@@ -35,7 +52,7 @@ async def apply_cases(caller: Caller, name: str, file: DatasetFile, origin: str)
         await items.add_items(caller.db, dataset, added, origin)
     except Refusal as refusal:
         raise type(refusal)(f"{file.filename}: {refusal}", "dataset") from None
-    return dataset, notes
+    return notes
 
 
 def _read(file: DatasetFile, dataset: Dataset) -> tuple[list[ItemContent], list[str]]:

@@ -38,6 +38,7 @@ async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> P
 async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Proposal:
     latest = select(Experiment.id).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
     latest = latest.where(Experiment.status == "completed", col(Experiment.override).is_(None))
+    latest = latest.where(col(Experiment.branch).is_(None))
     source_id = (
         request.test_run or (await caller.db.exec(latest.order_by(col(Experiment.number).desc()).limit(1))).first()
     )

@@ -43,13 +43,19 @@ async def side_of(db: Session, experiment: Experiment) -> Side:
 
 async def compare(caller: Caller, experiment: Experiment, other_id: str | None = None) -> Comparison:
     db, base = caller.db, await other_side(caller, experiment, other_id)
-    figures = await _figures(db, experiment, base)
+    return await judged(db, await _figures(db, experiment, base), experiment, base, await side_of(db, base))
+
+
+async def judged(
+    db: Session, figures: dict[str, Any], experiment: Experiment, base: Experiment, base_side: Side
+) -> Comparison:
+    """The figures, with the verdict that they allow and its words."""
     result = Comparison(
         **figures["overall"],
         scores=figures["scores"],
         left_out=figures["left_out"],
         experiment=await side_of(db, experiment),
-        baseline=await side_of(db, base),
+        baseline=base_side,
         partial=experiment.partial or base.partial,
         test="sequential" if pairing.is_sequential(experiment, base) else "interval",
         changed_evaluators=yardsticks.differing(experiment.scoring, base.scoring),

@@ -59,7 +59,10 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
 
 async def _measures(caller: Caller, source: Experiment, like_id: str | None) -> dict[str, Any]:
     """The evaluators and the compared part. What the agent was sent stays as it was."""
+    place: dict[str, Any] = {"snapshot_id": None}
     if like_id is None:
+        if source.branch is not None:
+            raise Invalid(f"{source.id} ran on a branch, whose eval is not stored. Name a later run of it.", "like")
         row = await caller.db.get_one(Eval, source.eval_id)
         pinned, mapping = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping
     else:
@@ -67,9 +70,13 @@ async def _measures(caller: Caller, source: Experiment, like_id: str | None) -> 
         if changed := yardsticks.differing(like.scoring, await yardsticks.scoring_of(caller.db, like)):
             message = f"The judge model of {', '.join(changed)} has changed since {like.id} ran. Re-score both."
             raise Invalid(message, "like")
-        pinned, mapping = like.evaluators, like.mapping
+        pinned, mapping, place = like.evaluators, like.mapping, {"snapshot_id": like.snapshot_id}
+        if like.branch is not None and source.branch is None:
+            # Scores by a branch's evaluators are for that branch alone.
+            place |= {"eval_id": None, **like.model_dump(include={"branch", "eval_name", "main_eval_id"})}
     parts = {"input": (source.mapping or {}).get("input"), "expected": (mapping or {}).get("expected")}
-    return {"evaluators": pinned, "mapping": {name: part for name, part in parts.items() if part is not None} or None}
+    given = {name: part for name, part in parts.items() if part is not None}
+    return {"evaluators": pinned, "mapping": given or None, **place}
 
 
 async def retry(caller: Caller, source_id: str, request: Retrying, key: str | None = None) -> Experiment:
@@ -98,9 +105,7 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
 
 
 async def _fingerprint_now(caller: Caller, source: Experiment) -> str:
-    version = await caller.db.get_one(AgentVersion, source.version_id)
-    content = version.model_dump(include=versions.CONTENT) | {"config": source.config}
-    return await versions.fingerprint(caller.db, caller.environment_id, content)
+    return await versions.fingerprint_for(caller.db, source, await caller.db.get_one(AgentVersion, source.version_id))
 
 
 async def _launch(caller: Caller, source: Experiment, experiment: Experiment, rule: copying.Rule) -> Experiment:

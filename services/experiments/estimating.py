@@ -26,7 +26,8 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
     db, row = caller.db, await caller.find(Eval, name)
     version = await versions.runnable_version(db, await db.get_one(Agent, row.agent_id), request.version)
     models = versions.overridden(version.config, versions.changes_in(request.override))["models"]
-    runs = (await db.get_one(Dataset, row.dataset_id)).items * (request.repeats or row.repeats)
+    items = (await db.get_one(Dataset, row.dataset_id)).items
+    runs = min(items, request.sample or items) * (request.repeats or row.repeats)
     last = await _last_on(caller, row, version, models)
     if last is None or last.summary is None:
         message = f"{counted(runs, 'run')}. The cost is unknown until this eval has run on version {version.number}."

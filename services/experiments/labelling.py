@@ -78,6 +78,8 @@ async def _chunks(db: Session, experiment: Experiment, only: list[int] | None) -
 async def save_outputs(caller: Caller, experiment: Experiment, request: SaveOutputs) -> SavedOutputs:
     """An item that the draft already has gets the answer; any other is added."""
     home_id = experiment.fills_id if experiment.kind == "fill" else experiment.dataset_id
+    # A branch's items are not those of any dataset that can be edited.
+    home_id = None if experiment.branch else home_id
     dataset = await _destination(caller, home_id, request)
     saver = _Saver(caller.db, dataset, request.overwrite)
     twins = None if dataset.id == home_id else await _ids_by_case(caller.db, dataset)

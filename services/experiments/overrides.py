@@ -31,7 +31,7 @@ async def use_of(db: Session, experiment: Experiment) -> dict[str, str]:
     called = {model for report in reports for model in report["models"]}
     read = {key for report in reports for key in report["read"] or ()}
     tells_reads = any(report["read"] is not None for report in reports)
-    registered = await registry.models_of(db, experiment.environment_id)
+    registered = await registry.models_for(db, experiment)
 
     def use(group: str, key: str, value: str) -> str:
         if group == "models" and called:

@@ -32,6 +32,9 @@ class Selection:
 
     origin: str | None = None
     item_ids: Collection[int] | None = None
+    # Of those, only this many, drawn by `seed`.
+    sample: int | None = None
+    seed: int = 0
 
     def holds(self, item: StoredItem) -> bool:
         return self.origin in (None, item.origin) and (self.item_ids is None or item.id in self.item_ids)
@@ -49,6 +52,7 @@ class _Survey:
     def __init__(self, experiment: Experiment, version: AgentVersion) -> None:
         self.fit = FitCheck(version, experiment.capability, experiment.mapping)
         self.pins: list[Pin] = []
+        self.must_pass: set[int] = set()
         self._evaluators = {
             each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators
         }
@@ -62,6 +66,8 @@ class _Survey:
             case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given])
             self._occurrences[case] += 1
             self.pins.append(Pin(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
+            if item.extras.get("must_pass"):
+                self.must_pass.add(stored.id)
             for name, evaluator in self._evaluators.items():
                 self.score_names[name].update(dict.fromkeys(evaluator.score_names(item.expected)))
 
@@ -69,6 +75,12 @@ class _Survey:
 def _pair_key(case: str, occurrence: int) -> int:
     hashed = hashlib.blake2b(f"{case} {occurrence}".encode(), digest_size=8).digest()
     return int.from_bytes(hashed, signed=True) or 1
+
+
+def drawn(pins: list[Pin], must_pass: set[int], size: int, seed: int) -> list[Pin]:
+    """Drawn by content, so a sample outlasts the adding and moving of other items. It has all that must pass."""
+    ranked = sorted(pins, key=lambda pin: (pin.item_id not in must_pass, _pair_key(f"sample {seed}", pin.pair_key)))
+    return ranked[: max(size, len(must_pass))]
 
 
 async def survey_items(db: Session, experiment: Experiment, version: AgentVersion, selection: Selection) -> list[Pin]:
@@ -82,6 +94,8 @@ async def survey_items(db: Session, experiment: Experiment, version: AgentVersio
         raise Invalid("There are no items to run. Add some first.", "dataset")
     if survey.fit.misfits:
         raise _misfits(survey, version)
+    if selection.sample is not None:
+        survey.pins = drawn(survey.pins, survey.must_pass, selection.sample, selection.seed)
     # Clashes are settled over all items, so that a score has one name in every run.
     clashes = clashing(survey.score_names)
     experiment.items, experiment.clashes = len(survey.pins), sorted(clashes)
@@ -99,11 +113,12 @@ def key_of_test(test_id: int, test: Scenario) -> int:
 
 async def _survey_tests(db: Session, experiment: Experiment, selection: Selection) -> list[Pin]:
     pins, names = [], []
-    async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
-        for stored in filter(selection.holds, chunk):
-            test = Scenario.of(stored.content())
-            pins.append(Pin(stored.id, stored.added_in, key_of_test(stored.id, test)))
-            names += [check["id"] for check in test.checks]
+    for stored in await items.items_at(
+        db, experiment.dataset_id, experiment.dataset_revision, selection.item_ids or ()
+    ):
+        test = Scenario.of(stored.content())
+        pins.append(Pin(stored.id, stored.added_in, key_of_test(stored.id, test)))
+        names += [check["id"] for check in test.checks]
     experiment.items, experiment.score_names = len(pins), names
     return pins
 

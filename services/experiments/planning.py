@@ -21,8 +21,9 @@ def judge_needs_model(experiment: Experiment) -> bool:
 
 async def publish_and_plan(db: Session, experiment_id: str) -> Plan:
     experiment = await db.get_one(Experiment, experiment_id, with_for_update=True)
-    published = await datasets.publish_revision(db, experiment.dataset_id, experiment.dataset_revision)
-    experiment.dataset_version = published.number
+    if experiment.branch is None:
+        published = await datasets.publish_revision(db, experiment.dataset_id, experiment.dataset_revision)
+        experiment.dataset_version = published.number
     if spending.is_watched(experiment):
         await spending.advance(db, experiment)
     version = await db.get_one(AgentVersion, experiment.version_id)

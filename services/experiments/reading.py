@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from sqlmodel import col, select
+from sqlmodel import and_, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
@@ -23,7 +23,10 @@ from services.experiments.summary import summary_of
 
 
 def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
-    return select(Experiment).where(Experiment.environment_id == caller.environment_id)
+    query = select(Experiment).where(Experiment.environment_id == caller.environment_id)
+    # Which of a branch's tests are held out is stored nowhere, so a builder sees none of them.
+    branch_tests = and_(col(Experiment.branch).is_not(None), Experiment.kind == "tests")
+    return query.where(~branch_tests) if caller.role == "builder" else query
 
 
 async def find_experiment(caller: Caller, experiment_id: str, *, will_seal: bool = False) -> Experiment:
@@ -78,7 +81,7 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
     return ExperimentView(
         **experiment.model_dump(exclude={"summary", "spent"}),
         message=await _message(db, experiment, version),
-        eval=of_eval.name if of_eval else None,
+        eval=of_eval.name if of_eval else experiment.eval_name,
         agent=agent.name,
         version=version.number,
         image=version.image,
@@ -120,9 +123,10 @@ async def list_experiments(
     kind: str | None = None,
     schedule_id: int | None = None,
     fingerprint: str | None = None,
+    branch: str | None = None,
 ) -> Page[ExperimentView]:
-    """Newest first. Fills and trials are left out unless they are asked for."""
-    query = own_experiments(caller)
+    """Newest first. Fills, trials and those of branches are left out unless they are asked for."""
+    query = own_experiments(caller).where(Experiment.branch == branch)
     if of_eval is not None:
         query = query.where(Experiment.eval_id == (await caller.find(Eval, of_eval)).id)
     if agent is not None:

@@ -94,7 +94,9 @@ def _view(experiment: Experiment, row: Row[Any], calls: dict[str, list[dict[str,
         output=read(row.output),
         error=row.error_code and RunError(code=row.error_code, fault=row.fault, message=read(row.error) or ""),
         scores={
-            name: ScoreView(passed=score.passed, reason=score.reason, evaluator=evaluator, value=score.value)
+            name: ScoreView(
+                passed=score.passed, reason=score.reason, evaluator=evaluator, value=score.value, broke=score.broke
+            )
             for name, evaluator, score in scores
         },
         tool_calls=calls.get(identity, []),

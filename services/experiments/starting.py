@@ -39,14 +39,20 @@ async def start_eval(
         evaluators=await evaluators.pin_evaluators(caller, row.evaluators),
         repeats=request.repeats or row.repeats,
         live_tools=row.live_tools,
-        stop_early=request.stop_early,
         idempotency_key=key,
         request_digest=asked,
         schedule_id=schedule_id,
     )
+    return await launch_eval(caller, experiment, version, request, request.origin)
+
+
+async def launch_eval(
+    caller: Caller, experiment: Experiment, version: AgentVersion, request: NewExperiment, origin: str | None
+) -> Experiment:
+    experiment.stop_early, experiment.sample = request.stop_early, request.sample
     if request.stop_early:
         experiment.baseline_id = await baselines.to_settle_against(caller.db, experiment)
-    return await launch(caller, experiment, version, Selection(origin=request.origin))
+    return await launch(caller, experiment, version, Selection(origin, sample=request.sample, seed=request.seed or 0))
 
 
 async def started_with(caller: Caller, key: str | None, request_digest: str) -> Experiment | None:
@@ -70,17 +76,16 @@ async def outline(
 ) -> Experiment:
     """An unsaved experiment on a version and a dataset's draft. `settings` are further columns."""
     override = versions.changes_in(options.override)
-    content = version.model_dump(include=versions.CONTENT) | {"config": versions.overridden(version.config, override)}
     experiment = Experiment(
         id=new_id(),
         environment_id=caller.environment_id,
         started_by=caller.name,
         agent_id=version.agent_id,
         version_id=version.id,
-        fingerprint=await versions.fingerprint(caller.db, caller.environment_id, content),
+        fingerprint="",
         endpoint_id=options.endpoint,
         override=override,
-        config=content["config"],
+        config=versions.overridden(version.config, override),
         dataset_id=dataset.id,
         dataset_revision=dataset.revision,
         concurrency=options.concurrency,
@@ -90,6 +95,7 @@ async def outline(
         live_version=(await caller.db.get_one(Agent, version.agent_id)).live,
         **settings,
     )
+    experiment.fingerprint = await versions.fingerprint_for(caller.db, experiment, version)
     experiment.scoring = await yardsticks.scoring_of(caller.db, experiment)
     return experiment
 

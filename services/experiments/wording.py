@@ -28,7 +28,8 @@ def _age(seconds: float) -> str:
 def _named(side: Side) -> str:
     override = " with an override" if side.override else ""
     image = f"image {_DIGEST.sub(_FIRST_DIGITS, side.image)}" if side.image else "no image"
-    return f"{side.id} (version {side.version}{override}, {image}, run {_age(side.age_seconds)})"
+    branch = f" of the branch {side.branch}" if side.branch else ""
+    return f"{side.id} (version {side.version}{override}{branch}, {image}, run {_age(side.age_seconds)})"
 
 
 def verdict(result: Comparison) -> str:
@@ -57,7 +58,8 @@ def _outlook(result: Comparison) -> str:
 
 
 def notes(result: Comparison) -> list[str]:
-    found = [f"Left out: {counted(n, 'item')} {_LEFT_OUT[cause]}." for cause, n in result.left_out.items() if n]
+    causes = _LEFT_OUT | ({"baseline_only": "not in the sample"} if result.experiment.sample else {})
+    found = [f"Left out: {counted(n, 'item')} {causes[cause]}." for cause, n in result.left_out.items() if n]
     if result.partial:
         found.append("Partial: an experiment was cut short, so only what ran is compared.")
     if result.test == "sequential":

@@ -10,7 +10,7 @@ from services.database import Session
 
 async def scoring_of(db: Session, experiment: Experiment) -> dict[str, str]:
     """A hash for each evaluator, of its config and of what else its scores depend on, as that is now."""
-    models = await registry.models_of(db, experiment.environment_id)
+    models = await registry.models_for(db, experiment)
 
     def depends_on(evaluator: dict[str, Any]) -> Any:
         if evaluator["kind"] == "reference":

@@ -19,6 +19,8 @@ _OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "brok
 
 async def announce_end(db: Session, experiment: Experiment) -> None:
     """Call it in the transaction that ends the experiment. Nothing is compared unless a webhook listens."""
+    if experiment.branch is not None:
+        return
     finished = await outbox.listeners(db, experiment.environment_id, "experiment.finished")
     regressed = await outbox.listeners(db, experiment.environment_id, "experiment.regressed")
     if experiment.kind == "trial" or not (finished or regressed):

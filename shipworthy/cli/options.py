@@ -13,6 +13,7 @@ Set = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="As in models.main=gpt-4o, or prompts.system=@file. May repeat."),
 ]
 StopEarly = Annotated[bool, typer.Option("--stop-early", help="End once the comparison with the baseline is settled.")]
+Branch = Annotated[str | None, typer.Option(help="By default as CI or git says. Only `main` changes what others see.")]
 MaxCost = Annotated[float | None, typer.Option(min=1e-9, max=1e9, metavar="USD", help="Start no call after this much.")]
 
 

@@ -15,6 +15,7 @@ from shipworthy.client.experiments import Experiments
 from shipworthy.client.files import Files
 from shipworthy.client.labelling import Labelling
 from shipworthy.client.models import Models
+from shipworthy.client.regressions import Regressions
 from shipworthy.client.runs import Memory, Runs
 from shipworthy.client.schedules import Schedules
 from shipworthy.client.tokens import Tokens
@@ -52,6 +53,7 @@ class Client:
         self.labelling = Labelling(self.http)
         self.memory = Memory(self.http)
         self.models = Models(self.http)
+        self.regressions = Regressions(self.http)
         self.runs = Runs(self.http)
         self.schedules = Schedules(self.http)
         self.tokens = Tokens(self.http)

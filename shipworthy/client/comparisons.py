@@ -23,6 +23,7 @@ class Side(TypedDict):
     id: str
     status: str
     partial: bool
+    branch: str | None
     version: int
     image: str | None
     override: dict[str, Any] | None

@@ -31,6 +31,8 @@ class Summary(TypedDict):
     scores: dict[str, ScoreSummary]
     pass_k: dict[str, float]
     cost: float | None
+    cost_per_item: float | None
+    known_cost: float
     tokens_per_item: float | None
     p95_duration: float | None
     judge_tokens: int
@@ -55,6 +57,8 @@ class Experiment(TypedDict):
     partial: bool
     message: str | None
     eval: str | None
+    branch: str | None
+    sample: int | None
     agent: str
     version: int
     image: str | None
@@ -73,6 +77,7 @@ class Score(TypedDict):
     passed: bool | None
     reason: str
     evaluator: str
+    broke: bool
 
 
 class Run(TypedDict):
@@ -87,6 +92,7 @@ class Run(TypedDict):
     error: dict[str, str] | None
     scores: dict[str, Score]
     tool_calls: list[dict[str, Any]]
+    transcript: list[dict[str, Any]]
     hold: dict[str, Any] | None
     duration: float | None
 
@@ -141,5 +147,9 @@ class Experiments(Resource):
         """`filters` are `outcome`, `item`, `score` and the like."""
         return self._http.pages(path("experiments", experiment, "runs"), **filters)
 
-    def list(self, eval_name: str | None = None) -> Iterator[Experiment]:
+    def list(self, eval_name: str | None = None, *, branch: str | None = None) -> Iterator[Experiment]:
+        """Those of the main branch, unless another is named."""
+        if branch:
+            every = self._http.pages("/experiments", branch=branch)
+            return (each for each in every if eval_name in (None, each["eval"]))
         return self._http.pages(path("evals", eval_name, "experiments") if eval_name else "/experiments")

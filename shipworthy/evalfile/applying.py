@@ -15,10 +15,12 @@ from shipworthy.sdk.config import merge_config
 _NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
 
 
-def apply(client: Client, file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
+def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None) -> dict[str, Any]:
     """`declared` is what a hosted agent says of itself; the file overrides it."""
     body = {
-        "origin": file.origin,
+        "origin": file.origins[0],
+        "former_origins": file.origins[1:],
+        "branch": branch,
         "agent": _agent(file, declared),
         "models": file.shape.models,
         "evals": [_eval(file, part) for part in file.shape.evals],

@@ -52,12 +52,14 @@ class Document:
         except RecursionError:
             raise self.error("", "an alias contains itself.") from None
 
+    def line(self, field: str) -> int:
+        """That of a dotted path, or of the nearest part of it that the file has."""
+        while field and field not in self._lines:
+            field = field.rpartition(".")[0]
+        return self._lines.get(field, 1)
+
     def error(self, field: str, message: str) -> ShipworthyError:
-        """An error at a dotted path, on the line of the nearest part of it that the file has."""
-        known = field
-        while known and known not in self._lines:
-            known = known.rpartition(".")[0]
-        place = f"{self.path}, line {self._lines.get(known, 1)}"
+        place = f"{self.path}, line {self.line(field)}"
         return ShipworthyError(": ".join(filter(None, (place, field, message))))
 
     def _value(self, node: yaml.Node, field: str) -> Any:

@@ -1,19 +1,23 @@
 """Reading and checking an eval file."""
 
 import hashlib
+import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.evalfile import repository
 from shipworthy.evalfile.document import Document, environment_of
 from shipworthy.evalfile.shape import EvalPart, FileShape
 
 _DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
 _PLAINER = {
     "extra_forbidden": "there is no such field",
+    "float_parsing": "this must be a plain number, such as 0.9",
     "missing": "this is required",
     "model_type": "this must be a mapping of fields",
     "string_pattern_mismatch": "write it as FILE.py:NAME, such as agent.py:agent",
@@ -31,10 +35,15 @@ class EvalFile:
     def folder(self) -> Path:
         return self.document.path.absolute().parent
 
-    @property
-    def origin(self) -> str:
-        identity = self.shape.project or str(self.document.path.resolve())
-        return "file " + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+    @cached_property
+    def origins(self) -> list[str]:
+        """What a server knows this file by, and then what it may have known it by before."""
+        identities = filter(None, [self.shape.project, *repository.identities(self.document.path, os.environ)])
+        return ["file " + hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in identities]
+
+    def branch(self, named: str | None = None) -> str | None:
+        """None for the main branch."""
+        return repository.branch_of(self.folder, os.environ, named)
 
     def dataset_file(self, part: EvalPart) -> Path | None:
         """None for a stored dataset."""

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Function = Annotated[str, Field(pattern=r"^.+:[\w.]+$")]
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Limit = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Part(BaseModel):
@@ -52,7 +54,21 @@ class PythonEvaluator(Part):
 
 
 class Require(Part):
-    items_passed: float = Field(default=1, ge=0, le=1, description="The share of all items that must pass.")
+    items_passed: Share | None = Field(
+        default=None, description="The share of all items that must pass. Without `scores` or `no_regression`: all."
+    )
+    scores: dict[str, Share] = Field(default={}, description="For each score, the share of runs that must pass it.")
+    cost: Limit | None = Field(default=None, description="The most that the agent may cost over all runs, in USD.")
+    cost_per_item: Limit | None = Field(default=None, description="The same for one item, with its repeats.")
+    p95: Limit | None = Field(default=None, description="The seconds within which 95% of runs must end.")
+    no_regression: bool = Field(default=False, description="Not worse than the baseline, and no must-pass item broke.")
+
+    @model_validator(mode="after")
+    def _some_bar_for_answers(self) -> Self:
+        """A limit on cost or time alone must not let wrong answers through."""
+        if self.items_passed is None and not (self.scores or self.no_regression):
+            self.items_passed = 1
+        return self
 
 
 class EvalPart(Part):
@@ -67,11 +83,13 @@ class EvalPart(Part):
     repeats: int = Field(default=1, ge=1, le=10)
     concurrency: int | None = Field(default=None, ge=1, le=1000)
     live_tools: bool = False
-    require: Require = Require.model_construct()
+    require: Require = Field(default_factory=Require)
 
 
 class FileShape(Part):
-    project: str | None = Field(default=None, description="Names this file's rows on a server; by default, its path.")
+    project: str | None = Field(
+        default=None, description="Names this file's rows on a server; by default, its repository and path."
+    )
     agent: AgentPart
     models: list[dict[str, Any]] = []
     evals: list[EvalPart] = []

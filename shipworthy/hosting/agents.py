@@ -19,7 +19,7 @@ TTL_SECONDS = 30
 
 def log_of(file: EvalFile) -> Path:
     """An emptied log, one for each eval file."""
-    log = home_folder("logs") / f"agent-{hashlib.sha256(file.origin.encode()).hexdigest()[:8]}.log"
+    log = home_folder("logs") / f"agent-{hashlib.sha256(bytes(file.document.path.resolve())).hexdigest()[:8]}.log"
     log.write_bytes(b"")
     return log
 

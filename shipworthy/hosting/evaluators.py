@@ -62,4 +62,8 @@ class HostedEvaluators:
     def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack, *, to_all: bool) -> None:
         names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
         for name, process in names.items():
-            stack.enter_context(Offer(client, process).made(name, to_all=to_all, kind="evaluator"))
+            offer = Offer(client, process)
+            if applied["branch"]:  # Its evaluators are not stored, so their addresses are kept with the agent.
+                stack.enter_context(offer.made(applied["agent"], to_all=to_all))
+            else:
+                stack.enter_context(offer.made(name, to_all=to_all, kind="evaluator"))

@@ -19,7 +19,9 @@ _SKIPPED_FOLDERS = re.compile(
     r"\.(git|hg|svn|idea|vscode|tox|nox|cache|hypothesis|ipynb_checkpoints|shipworthy|\w+_cache)"
     r"|__pycache__|node_modules|.*\.egg-info"
 )
-_SKIPPED_FILES = re.compile(r"\.env(\..*|rc)?|.*\.(env|pyc|log|swp)|.*~|\.git|\.DS_Store|\.coverage|nohup\.out")
+_SKIPPED_FILES = re.compile(
+    r"\.env(\..*|rc)?|.*\.(env|pyc|log|swp)|.*~|\.git|\.DS_Store|\.coverage|nohup\.out|shipworthy\.schema\.json"
+)
 # Any of these in a folder makes it a virtualenv, a conda environment or a cache.
 _FOLDER_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 # Every report that we write has one of these near its top.

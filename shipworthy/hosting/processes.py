@@ -173,7 +173,7 @@ class CommandProcess(AgentProcess):
 
 
 def project_python(folder: Path, environment: dict[str, str]) -> Path:
-    """The active virtualenv, else the nearest one up to the repository's root, else our own interpreter."""
+    """The active virtualenv, else the nearest one up to the repository's root, else SHIPWORTHY_PYTHON or ours."""
     candidates = [Path(environment["VIRTUAL_ENV"])] if environment.get("VIRTUAL_ENV") else []
     for parent in (folder, *folder.parents):
         # Anyone can put a .venv in a shared folder such as /tmp, so only the project's owner's counts.
@@ -184,7 +184,8 @@ def project_python(folder: Path, environment: dict[str, str]) -> Path:
     if environment.get("CONDA_PREFIX") and environment.get("CONDA_DEFAULT_ENV") != "base":
         candidates.append(Path(environment["CONDA_PREFIX"]))
     interpreters = (candidate / "bin" / "python" for candidate in candidates)
-    return next((python for python in interpreters if python.exists()), Path(sys.executable))
+    last_resort = Path(environment.get("SHIPWORTHY_PYTHON") or sys.executable)
+    return next((python for python in interpreters if python.exists()), last_resort)
 
 
 def _free_port(host: str) -> int:

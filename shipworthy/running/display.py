@@ -2,40 +2,49 @@
 
 from shipworthy.cli.output import say, table
 from shipworthy.client.experiments import Experiment, Run
+from shipworthy.running.checks import rate
 from shipworthy.running.conversation_report import show_report
-from shipworthy.running.reports import brief
-from shipworthy.running.results import Result, overall, reasons
+from shipworthy.running.results import Result, brief, overall, reasons
 from shipworthy.running.verdicts import show_verdict, span
 
 MOST_ROWS = 50
 NO_BASELINE = "There is no baseline yet: that is an earlier, whole run on the live version, without --set."
+NO_BASELINE_ON_BRANCH = (
+    "There is no baseline yet: that is an earlier, whole run on the main branch, or else on this one."
+)
+NO_SAVED_BASELINE = "There is no baseline: the saved report has no eval of this name."
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
-def rate(count: int, total: int) -> str:
-    return f"{count}/{total} ({count / total:.1%})" if total else "0/0"
-
-
-def show_results(results: list[Result]) -> None:
+def show_results(results: list[Result], *, saved: bool = False) -> None:
     for result in results:
         if result.report:
             show_report(result.report)
+            _show_checks(result)
             continue
         show_heading(result.experiment)
         if result.comparison:
-            show_verdict(result.comparison)
+            show_verdict(result.comparison, saved=saved)
         elif result.experiment["eval"]:
-            say(NO_BASELINE)
+            say(NO_SAVED_BASELINE if saved else NO_BASELINE_ON_BRANCH if result.experiment["branch"] else NO_BASELINE)
         show_figures(result.experiment)
         show_failures(result.runs)
-        summary = result.experiment["summary"]
-        passed = rate(summary["items_passed"], summary["items"])
-        line = f"{result.name}: {result.verdict}. {passed} items passed; {result.require.items_passed * 100:g}% must."
-        if result.last_affordable:
-            line += " The evals after it did not run: --max-cost was reached, or a cost is unknown."
-        say(line + "\n", f"bold {_COLOURS[result.verdict]}")
+        _show_checks(result)
     if len(results) > 1:
         say(f"Overall: {overall(results)}.", f"bold {_COLOURS[overall(results)]}")
+
+
+def _show_checks(result: Result) -> None:
+    summary, first = result.experiment["summary"], result.checks[0]
+    own_line = first.name == "items_passed"
+    passed = first.detail if own_line else f"{rate(summary['items_passed'], summary['items'])} items passed."
+    say(f"{result.name}: {result.verdict}. {passed}", f"bold {_COLOURS[result.verdict]}")
+    for check in result.checks[1:] if own_line else result.checks:
+        say(f"  {check.verdict}: {check}", _COLOURS[check.verdict])
+        broken = [each for each in result.shortfalls.values() if each.must_pass] if check.name == "must_pass" else []
+        for each in broken[:MOST_ROWS]:
+            say(f"    {each.label}")
+    say(f"{result.url}\n" if result.url else "")
 
 
 def show_experiment(experiment: Experiment) -> None:
@@ -45,6 +54,8 @@ def show_experiment(experiment: Experiment) -> None:
 
 def show_heading(experiment: Experiment) -> None:
     subject = f"{experiment['eval'] or 'tests'} on {experiment['agent']} v{experiment['version']}"
+    subject += f", branch {experiment['branch']}" if experiment["branch"] else ""
+    subject += f", a sample of {experiment['summary']['items']}" if experiment["sample"] else ""
     say(f"Shipworthy report: {subject} ({experiment['id']}, {experiment['status']})", "bold")
 
 

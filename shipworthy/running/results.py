@@ -1,32 +1,54 @@
 """What an experiment came to, judged against what the file requires."""
 
+import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 from shipworthy.client.comparisons import Comparison
 from shipworthy.client.conversation_tests import Report
 from shipworthy.client.experiments import Experiment, Run
+from shipworthy.client.regressions import Regression, SavedBaseline
 from shipworthy.evalfile.shape import Require
+from shipworthy.running.checks import Check, checks_of, items_passed, verdict_of, worst
 
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
-# Outcomes that count against the agent's answers. The others that are not a pass leave the question open.
-FAILURES = ("failed", "asked")
 
 
-@dataclass
+@dataclass(frozen=True)
+class Shortfall:
+    """An item that did not pass."""
+
+    label: str
+    verdict: str
+    reasons: list[str]
+    must_pass: bool
+    # It passed in the baseline.
+    broken: bool
+
+
+@dataclass(frozen=True)
 class Result:
     name: str
     experiment: Experiment
     require: Require
     runs: list[Run]
-    # None while there is no baseline.
-    comparison: Comparison | None = None
+    regression: Regression | None = None
+    # What a later run can be compared with. None unless this one is whole.
+    as_baseline: SavedBaseline | None = None
+    # Its page, on a server that stays.
+    url: str | None = None
     # The evals after this one did not run, because the money did not last.
     last_affordable: bool = False
     # Of conversation tests.
     report: Report | None = None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """None while there is no baseline."""
+        return self.regression["comparison"] if self.regression else None
 
     @cached_property
     def by_item(self) -> dict[int, list[Run]]:
@@ -35,38 +57,79 @@ class Result:
             items[run["item_id"]].append(run)
         return items
 
-    @property
-    def _stopped_as_worse(self) -> bool:
-        stopped = self.experiment["stop_reason"] == "settled"
-        return stopped and self.comparison is not None and self.comparison["verdict"] == "worse"
+    @cached_property
+    def judged(self) -> dict[int, list[Run]]:
+        """All items but the tests that ran and have no checks. Those are there to be read."""
+        tests = self.report["tests"] if self.report else []
+        unchecked = {test["test_id"] for test in tests if not test["checks"] and test["result"] == "unscored"}
+        return {item: runs for item, runs in self.by_item.items() if item not in unchecked}
 
     @cached_property
-    def verdict(self) -> str:
-        """Failed only if the requirement would be missed even had every undecided item passed."""
-        summary = self.experiment["summary"]
-        needed = Fraction(str(self.require.items_passed)) * summary["items"]
-        failed = sum(any(run["outcome"] in FAILURES for run in runs) for runs in self.by_item.values())
-        if summary["items"] - failed < needed or self._stopped_as_worse:
-            return "failed"
+    def labels(self) -> dict[int, str]:
+        if self.report:
+            return {test["test_id"]: test["name"] for test in self.report["tests"]}
+        return {item: f"item {item}: {brief(runs[0]['input'])}" for item, runs in self.by_item.items()}
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        if self.report:
+            found = [items_passed(1, self.judged, "tests with checks")]
+        else:
+            found = list(checks_of(self.require, self.experiment["summary"], self.by_item, self.regression))
+        return found + self._ending()
+
+    def _ending(self) -> list[Check]:
+        stopped = self.experiment["stop_reason"] == "settled"
+        if stopped and self.comparison and self.comparison["verdict"] == "worse":
+            return [Check("stop_early", "failed", "it was stopped as worse than the baseline.")]
         if self.last_affordable:
-            return "inconclusive"
-        return (
-            "passed"
-            if self.experiment["status"] == "completed" and summary["items_passed"] >= needed
-            else "inconclusive"
+            cause = "--max-cost was reached, or a cost is unknown"
+            return [Check("max_cost", "inconclusive", f"the evals after it did not run: {cause}.")]
+        if self.experiment["status"] != "completed":
+            return [Check("status", "inconclusive", f"the experiment ended as {self.experiment['status']}.")]
+        return []
+
+    @property
+    def verdict(self) -> str:
+        return worst([check.verdict for check in self.checks])
+
+    @cached_property
+    def shortfalls(self) -> dict[int, Shortfall]:
+        """By item, the gravest first."""
+        must_pass, broken = (set(self.regression[key] if self.regression else ()) for key in ("must_pass", "broken"))
+        found = {
+            item: Shortfall(self.labels[item], verdict, self._reasons(runs), item in must_pass, item in broken)
+            for item, runs in self.judged.items()
+            if (verdict := verdict_of(runs)) != "passed"
+        }
+        return dict(
+            sorted(found.items(), key=lambda pair: (not pair[1].must_pass, not pair[1].broken, pair[1].verdict))
         )
+
+    @cached_property
+    def _check_words(self) -> dict[str, str]:
+        tests = self.report["tests"] if self.report else []
+        return {check["id"]: check["description"] for test in tests for check in test["checks"]}
+
+    def _reasons(self, runs: Sequence[Run]) -> list[str]:
+        return list(dict.fromkeys(reason for run in runs for reason in reasons(run, self._check_words)))
 
 
 def overall(results: list[Result]) -> str:
-    verdicts = {result.verdict for result in results}
-    return next((verdict for verdict in ("failed", "inconclusive") if verdict in verdicts), "passed")
+    return worst([result.verdict for result in results])
 
 
-def reasons(run: Run) -> list[str]:
-    """Why a run did not pass."""
+def brief(value: Any, width: int = 80) -> str:
+    text = " ".join((value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def reasons(run: Run, words: dict[str, str] | None = None) -> list[str]:
+    """Why a run did not pass. `words` says a score's name more plainly."""
     if run["error"]:
         return [f"{run['error']['fault']} error: {run['error']['message']}"]
     if run["hold"]:
         return [f"asked a person: {run['hold'].get('question')}"]
-    found = [f"{name}: {score['reason']}" for name, score in run["scores"].items() if score["passed"] is not True]
+    open_scores = {name: score for name, score in run["scores"].items() if score["passed"] is not True}
+    found = [f"{(words or {}).get(name, name)}: {score['reason']}" for name, score in open_scores.items()]
     return found or ([] if run["outcome"] == "passed" else ["no evaluator gave a score; has it an expected answer?"])

@@ -3,19 +3,21 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shipworthy.client import Client
-from shipworthy.client.comparisons import Comparison
 from shipworthy.client.experiments import Experiment
-from shipworthy.errors import ApiError
+from shipworthy.client.regressions import Regression, SavedBaseline
+from shipworthy.client.transport import path
+from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.applying import apply
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.evalfile.shape import Require
+from shipworthy.home import local_url
 from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.offers import Offer
@@ -34,18 +36,23 @@ class Session:
     process: AgentProcess | None
     endpoint: int | None
     offer: Offer
+    # By eval, the baselines of a saved report. They take the place of the server's.
+    saved: dict[str, SavedBaseline] | None = None
+    # Where the server's pages are, unless it ends with this command.
+    pages: str | None = None
+    interrupted: bool = False
 
     def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
         """One eval after another, so that each has the agent to itself. They share `max_cost`."""
         steps: list[Callable[..., Result]] = [partial(self.run_eval, at) for at in range(len(self.file.shape.evals))]
         steps += [self.run_tests] if self.applied["tests"] else []
-        results, count = [], len(steps)
-        for index, step in enumerate(steps):
-            results.append(result := step(max_cost=max_cost, **options))
+        results = []
+        for step in steps:
+            result = step(max_cost=max_cost, **options)
             if max_cost is not None:
-                spent = result.experiment["spent"]["cost"]
-                max_cost = 0 if spent is None else max_cost - spent
-                result.last_affordable = max_cost <= 0 and index < count - 1
+                max_cost -= _cost(result.experiment, unknown=max_cost)
+                result = replace(result, last_affordable=max_cost <= 0 and step is not steps[-1])
+            results.append(result)
             if result.last_affordable or result.experiment["status"] == "cancelled":
                 break
         return results
@@ -54,63 +61,79 @@ class Session:
         part, stored = self.file.shape.evals[index], self.applied["evals"][index]
         for note in stored["notes"]:
             print(f"{part.dataset}: {note}", file=sys.stderr)
-        options = {
-            "version": self.applied["version"]["version"],
-            "endpoint": self.endpoint,
-            "origin": stored["origin"],
-            "concurrency": part.concurrency,
-            "key": os.urandom(16).hex(),
-        } | {name: value for name, value in options.items() if value is not None}
+        options["concurrency"] = options.get("concurrency") or part.concurrency
+        started = self._start(path("evals", stored["name"], "experiments"), f"evals.{index}", options)
+        experiment = self.follow(part.name, started)
+        result = self._result(part.name, experiment, part.require)
+        return replace(result, regression=self._regression(result), as_baseline=self._as_baseline(experiment))
+
+    def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
+        """The file's conversation tests. They are few, so they are never sampled and never stop early."""
+        options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), "sample": None, "stop_early": None}
+        experiment = self.follow("tests", self._start("/test-runs", "tests", options))
+        report = self.client.tests.report(self.applied["agent"], experiment["id"])
+        return replace(self._result("tests", experiment, Require()), report=report)
+
+    def _start(self, route: str, place: str, options: dict[str, Any]) -> Experiment:
+        """From the snapshot, so that it tests this file even if another has been applied since."""
+        body = {name: value for name, value in (options | {"endpoint": self.endpoint}).items() if value is not None}
+        route = path("snapshots", self.applied["snapshot"]) + route
+        start: Callable[[], Experiment] = partial(
+            self.client.http.request, "POST", route, body, key=os.urandom(16).hex()
+        )
         try:
-            experiment = self.client.experiments.start(stored["name"], **options)
+            return start()
         except KeyboardInterrupt:  # It may have started; the same key finds it.
-            self.client.experiments.cancel(self.client.experiments.start(stored["name"], **options)["id"])
+            self.client.experiments.cancel(start()["id"])
             raise
         except ApiError as error:
             in_file = error.status == 422 and not error.detail.startswith(("override", "stop_early"))
-            raise self.file.document.error(f"evals.{index}", error.detail) if in_file else error from None
-        experiment = self.follow(part.name, experiment)
-        runs = list(self.client.experiments.runs(experiment["id"]))
-        return Result(part.name, experiment, part.require, runs, self._compare(experiment))
+            raise self.file.document.error(place, error.detail) if in_file else error from None
 
-    def run_tests(self, *, repeats: int | None = None, stop_early: bool = False, **options: Any) -> Result:
-        """The file's conversation tests. They are few, so they never stop early."""
-        agent, version = self.applied["agent"], self.applied["version"]["version"]
-        options |= {"tests": self.applied["tests"], "repeats": min(repeats or 1, MOST_TEST_REPEATS)}
-        started = self.client.tests.start(agent, version=version, endpoint=self.endpoint, **options)
-        experiment = self.follow("tests", started)
-        runs = list(self.client.experiments.runs(experiment["id"]))
-        return Result("tests", experiment, Require(), runs, report=self.client.tests.report(agent, experiment["id"]))
+    def _result(self, name: str, experiment: Experiment, require: Require) -> Result:
+        url = self.pages and self.pages + path("experiments", experiment["id"])
+        return Result(name, experiment, require, list(self.client.experiments.runs(experiment["id"])), url=url)
 
-    def _compare(self, experiment: Experiment) -> Comparison | None:
+    def _regression(self, result: Result) -> Regression:
+        saved = (self.saved or {}).get(result.name)
         try:
-            return self.client.comparisons.get(experiment["id"])
+            return self.client.regressions.check(result.experiment["id"], saved, stored=self.saved is None)
         except ApiError as error:
-            if error.status != 404:
+            if error.status != 422:
                 raise
-            # Else a version that went live from an override would have nothing to defend it.
-            stand_in = error.problem.get("stand_in")
-            return self.client.comparisons.get(experiment["id"], stand_in) if stand_in else None
+            raise ShipworthyError(f"--baseline: the report is damaged; save it again. {error.detail}") from None
 
-    def rescore_baselines(self, results: list[Result], max_cost: float | None) -> None:
-        """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""
-        paid_for = [result.experiment for result in results]
+    def _as_baseline(self, experiment: Experiment) -> SavedBaseline | None:
+        try:
+            return self.client.regressions.as_baseline(experiment["id"])
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return None
+
+    def rescore_baselines(self, results: list[Result], max_cost: float | None, *, every: bool = False) -> list[Result]:
+        """Where the evaluators changed and a verdict is needed, get one after all, with what is left of `max_cost`."""
+        paid_for, settled = [result.experiment for result in results], []
         for result in results:
             left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
-            if result.comparison and result.comparison["changed_evaluators"] and (left is None or left > 0):
+            needed = (every or result.require.no_regression) and result.experiment["status"] == "completed"
+            possible = self.saved is None and not self.interrupted and (left is None or left > 0)
+            if needed and possible and result.comparison and result.comparison["changed_evaluators"]:
                 baseline = result.comparison["baseline"]["id"]
                 started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
-                result.comparison = self._compare(result.experiment)
+                result = replace(result, regression=self._regression(result))
+            settled.append(result)
+        return settled
 
     def estimates(self, **options: Any) -> Iterator[str]:
-        """For each eval whose cost can be told."""
-        for stored in self.applied["evals"]:
-            found = self.client.experiments.estimate(
-                stored["name"], version=self.applied["version"]["version"], **options
-            )
-            if found["cost"] is not None:
-                yield f"{stored['name']}: {found['message']}"
+        """For each eval whose cost can be told. That takes a stored eval, which a branch does not have."""
+        for stored in [] if self.applied["branch"] else self.applied["evals"]:
+            with suppress(ApiError):  # If anything is wrong, the start will say so.
+                version = self.applied["version"]["version"]
+                found = self.client.experiments.estimate(stored["name"], version=version, **options)
+                if found["cost"] is not None:
+                    yield f"{stored['name']}: {found['message']}"
 
     def follow(self, name: str, experiment: Experiment) -> Experiment:
         """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
@@ -130,6 +153,7 @@ class Session:
                     label = ": ".join(filter(None, (name, experiment["message"])))
                     progress.update(bar, completed=experiment["summary"]["finished"], description=label)
         except KeyboardInterrupt:
+            self.interrupted = True
             return self.client.experiments.cancel(experiment["id"])
         return experiment
 
@@ -146,15 +170,21 @@ def opened(
     place: Place | None = None,
     url: str | None = None,
     to_all: bool = False,
+    branch: str | None = None,
+    saved: dict[str, SavedBaseline] | None = None,
 ) -> Iterator[Session]:
     """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
+    lasting = os.environ.get("SHIPWORTHY_URL") or local_url()
+    if branch:
+        print(f"This is the branch {branch}, so nothing that others see will change.", file=sys.stderr)
     with ExitStack() as stack:
         place = place or Place(file.folder, file.environment, log_of(file))
         process = stack.enter_context(hosted(file, place, reports))
         evaluators = HostedEvaluators(file, place, stack)
         client = stack.enter_context(connected())
         offer = Offer(client, process, file, reports, url)
-        applied = apply(client, evaluators.ready(), offer.declared)
+        applied = apply(client, evaluators.ready(), offer.declared, branch)
         evaluators.announce(client, applied, stack, to_all=to_all)
         endpoint = stack.enter_context(offer.made(applied["agent"], to_all=to_all))
-        yield Session(client, file, applied, process, endpoint, offer)
+        pages = client.http.url + path("e", client.http.request("GET", "/me")["environment"]) if lasting else None
+        yield Session(client, file, applied, process, endpoint or applied["endpoint"], offer, saved, pages)

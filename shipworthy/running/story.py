@@ -1,7 +1,8 @@
 """What `shipworthy demo` does and says."""
 
 from shipworthy.cli.output import say
-from shipworthy.running.display import rate, show_failures, show_figures
+from shipworthy.running.checks import rate
+from shipworthy.running.display import show_failures, show_figures
 from shipworthy.running.results import Result
 from shipworthy.running.session import Session
 from shipworthy.running.verdicts import show_verdict

@@ -5,8 +5,7 @@ from itertools import islice
 
 from shipworthy.cli.output import say, table
 from shipworthy.client.comparisons import Cell, Column, Comparison, Matrix, PairedItem, Slices
-from shipworthy.running.reports import brief
-from shipworthy.running.results import reasons
+from shipworthy.running.results import brief, reasons
 
 MOST_BROKEN = 20
 _COLOURS = {"better": "green", "worse": "red", "undecided": "yellow"}
@@ -20,8 +19,11 @@ def span(interval: list[float] | None, sign: str = "") -> str:
     return " to ".join(f"{100 * bound:{sign}.1f}" for bound in interval or ())
 
 
-def show_verdict(comparison: Comparison) -> None:
+def show_verdict(comparison: Comparison, *, saved: bool = False) -> None:
+    """A `saved` baseline came from a file, so it cannot be re-scored."""
     say(comparison["message"], f"bold {_COLOURS[comparison['verdict']]}")
+    if comparison["changed_evaluators"] and saved:
+        return
     if comparison["changed_evaluators"]:
         new, base = comparison["experiment"]["id"], comparison["baseline"]["id"]
         say(f"    shipworthy experiments rescore {base} --like {new}\n    shipworthy experiments compare {new}")

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=shipworthy.schema.json
 agent:
   name: my-agent
   python: agent.py:agent

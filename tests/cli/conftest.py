@@ -45,7 +45,9 @@ class Project:
 
 @pytest.fixture
 def env(tmp_path):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SHIPWORTHY_")}
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("SHIPWORTHY_", "GITHUB_", "CI_"))
+    }
     return inherited | {"SHIPWORTHY_HOME": str(tmp_path / "home")}
 
 

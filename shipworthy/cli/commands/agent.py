@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shipworthy.cli.app import client, described, interrupt_on_sigterm
+from shipworthy.cli.options import Branch
 from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     url: Annotated[str | None, typer.Option(help="Where the server reaches it, if not at host and port.")] = None,
+    branch: Branch = None,
 ) -> None:
     """Register the agent as a version, and answer the server's calls until stopped."""
     from shipworthy.evalfile.loading import load
@@ -36,7 +38,8 @@ def serve(
         if ":" in source:
             _serve_reference(source, name or Path.cwd().name, host, port, url)
         else:
-            keep_hosted(load(Path(source)), host=host, port=port, url=url)
+            file = load(Path(source))
+            keep_hosted(file, host=host, port=port, url=url, branch=file.branch(branch))
 
 
 def keep_hosted(
@@ -45,12 +48,14 @@ def keep_hosted(
     host: str = "127.0.0.1",
     port: int = 0,
     url: str | None = None,
+    branch: str | None = None,
     until: subprocess.Popen[bytes] | None = None,
 ) -> None:
     from shipworthy.hosting.processes import Place
     from shipworthy.running.session import opened
 
-    with opened(file, place=Place(file.folder, file.environment, None, host, port), url=url, to_all=True) as session:
+    place = Place(file.folder, file.environment, None, host, port)
+    with opened(file, place=place, url=url, to_all=True, branch=branch) as session:
         if session.endpoint is None and until is None:
             raise ShipworthyError("There is nothing to host: the server calls this file's agent by itself.")
         _stay(session.offer, session.applied, until)

@@ -14,10 +14,21 @@ Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
 
 @experiments.command("list")
 def list_experiments(
-    eval_name: Annotated[str | None, typer.Option("--eval", help="Only this eval's.")] = None, as_json: AsJson = False
+    eval_name: Annotated[str | None, typer.Option("--eval", help="Only this eval's.")] = None,
+    branch: Annotated[str | None, typer.Option(help="This branch's, and not the main one's.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the experiments."""
-    show_all(client().experiments.list(eval_name), as_json, "id", "eval", "agent", "version", "status", "created_at")
+    show_all(
+        client().experiments.list(eval_name, branch=branch),
+        as_json,
+        "id",
+        "eval",
+        "agent",
+        "version",
+        "status",
+        "created_at",
+    )
 
 
 @experiments.command()
@@ -48,7 +59,8 @@ def start(
 @experiments.command("show")
 def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> None:
     """Show an experiment's summary."""
-    from shipworthy.running.display import rate, show_experiment
+    from shipworthy.running.checks import rate
+    from shipworthy.running.display import show_experiment
 
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
     if as_json:

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parent.parent.parent
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path()) -> None:
-    """Write a starter: an eval file, an agent and some cases."""
+    """Write a starter: an eval file, its schema for editors, an agent and some cases."""
     sources = sorted(path for path in (_PACKAGE / "starter").iterdir() if path.is_file())
     if taken := [source.name for source in sources if (folder / source.name).exists()]:
         raise ShipworthyError(f"{', '.join(taken)} would be overwritten; name another folder: shipworthy init evals")
@@ -28,6 +28,12 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
         (folder / source.name).write_bytes(source.read_bytes())
         print(f"Wrote {folder / source.name}")
     print(f"Next: shipworthy run {folder / 'shipworthy.yaml'}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the eval file's JSON Schema, for editors."""
+    print((_PACKAGE / "starter" / "shipworthy.schema.json").read_text(encoding="utf-8"), end="")
 
 
 @app.command()

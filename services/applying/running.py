@@ -1,0 +1,75 @@
+"""Starting the experiments of an applied file. They test its snapshot, whatever has been applied since."""
+
+from typing import Any
+
+from models.shapes.agent_tests import NewTestRun
+from models.shapes.experiments import NewExperiment, RunOptions
+from models.tables.agents import Agent, AgentVersion
+from models.tables.conversations import AgentTest
+from models.tables.datasets import Dataset
+from models.tables.experiments import Experiment
+from models.tables.snapshots import Snapshot
+from scoring.values import digest
+from services import items
+from services.agent_tests import running, store
+from services.agent_tests.scenario import Scenario
+from services.applying.plans import EvalPlan
+from services.caller import Caller
+from services.errors import Conflict, Invalid, NotFound
+from services.experiments import starting
+
+
+async def _open(caller: Caller, snapshot_id: int, request: RunOptions) -> tuple[Snapshot, AgentVersion]:
+    for name in ("version", "origin"):
+        if getattr(request, name) is not None:
+            raise Invalid("The snapshot decides this; leave it out.", name)
+    snapshot = await caller.get(Snapshot, snapshot_id)
+    return snapshot, await caller.db.get_one(AgentVersion, snapshot.version_id)
+
+
+def _settings(snapshot: Snapshot, key: str | None, asked: str) -> dict[str, Any]:
+    return {"snapshot_id": snapshot.id, "branch": snapshot.branch, "idempotency_key": key, "request_digest": asked}
+
+
+async def start_eval(
+    caller: Caller, snapshot_id: int, name: str, request: NewExperiment, key: str | None
+) -> Experiment:
+    asked = digest(["snapshot", snapshot_id, name, request.model_dump()])
+    if earlier := await starting.started_with(caller, key, asked):
+        return earlier
+    snapshot, version = await _open(caller, snapshot_id, request)
+    plan = next((EvalPlan(**each) for each in snapshot.evals if each["name"] == name), None)
+    if plan is None:
+        raise NotFound(f"Snapshot {snapshot_id} has no eval named {name!r}.")
+    # A branch's experiment belongs to no eval, so nothing that lists an eval's experiments finds it.
+    place = {"main_eval_id": plan.eval_id, "eval_name": name} if snapshot.branch else {"eval_id": plan.eval_id}
+    experiment = await starting.outline(
+        caller,
+        version,
+        await caller.db.get_one(Dataset, plan.dataset_id),
+        request,
+        capability=plan.capability,
+        mapping=plan.mapping,
+        evaluators=plan.evaluators,
+        repeats=request.repeats or plan.repeats,
+        live_tools=plan.live_tools,
+        **place | _settings(snapshot, key, asked),
+    )
+    experiment.dataset_revision = plan.revision
+    return await starting.launch_eval(caller, experiment, version, request, plan.origin)
+
+
+async def start_tests(caller: Caller, snapshot_id: int, request: NewTestRun, key: str | None) -> Experiment:
+    db, asked = caller.db, digest(["snapshot", snapshot_id, request.model_dump()])
+    snapshot, version = await _open(caller, snapshot_id, request)
+    agent = await caller.find(Agent, (await db.get_one(Agent, version.agent_id)).name, locked=True)
+    if earlier := await starting.started_with(caller, key, asked):
+        return earlier
+    dataset = await store.own_dataset(db, agent)
+    rows = await items.items_at(db, dataset.id, snapshot.test_revision, snapshot.test_ids)
+    every = [store.Test(AgentTest(agent_id=agent.id, id=row.id), Scenario.of(row.content())) for row in rows]
+    tests = running.chosen(every, request)
+    if removed := [test.row.id for test in tests if not test.scenario.mode]:
+        raise Conflict(f"Test {removed[0]} has been removed since the file was applied. Run the file again.")
+    settings = _settings(snapshot, key, asked)
+    return await running.launch_tests(caller, agent, version, tests, request, snapshot.test_revision, **settings)

@@ -1,0 +1,53 @@
+"""Properties of the checks, the sample and the Markdown."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from services.experiments.pinning import Pin, drawn
+from shipworthy.evalfile.shape import Require
+from shipworthy.running.checks import items_passed
+from shipworthy.running.markdown import as_markdown, text
+from shipworthy.running.results import Result
+
+seeded = settings(derandomize=True, deadline=None)
+
+
+@seeded
+@given(st.lists(st.sampled_from(["passed", "failed", "error", "incomplete"]), min_size=1), st.integers(0, 100))
+def test_a_verdict_holds_however_the_errors_would_have_come_out(outcomes, percent):
+    def verdict(undecided=None):
+        settled = [each if each in ("passed", "failed") else undecided or each for each in outcomes]
+        return items_passed(percent / 100, {at: [{"outcome": each}] for at, each in enumerate(settled)}).verdict
+
+    ends = {verdict("passed"), verdict("failed")}
+    assert verdict() == (ends.pop() if len(ends) == 1 else "inconclusive")
+
+
+@seeded
+@given(st.sets(st.integers(1, 10**12), min_size=2), st.integers(1, 20))
+def test_one_more_item_moves_at_most_one_of_a_sample(keys, size):
+    pins = [Pin(key, 1, key) for key in keys]
+    assert len(set(drawn(pins[1:], set(), size, 0)) - set(drawn(pins[::-1], set(), size, 0))) <= 1
+    assert pins[0] in drawn(pins, {pins[0].item_id}, size, 0)
+
+
+@seeded
+@given(st.text("`*_[]()<>!#@|\\&;\n\r a\ud800\x00"))
+def test_users_text_is_one_code_span(written):
+    tokens = MarkdownIt().parse(f"- {text(written)} after")
+    (inline,) = [token for token in tokens if token.type == "inline"]
+    assert [child.type for child in inline.children] == ["code_inline", "text"]
+    assert inline.children[1].content == " after"
+
+
+def test_the_summary_fits_a_comment():
+    score = {"passed": False, "reason": "界" * 1000}
+    run = {"outcome": "failed", "input": "界" * 1000, "error": None, "hold": None, "scores": {"right": score}}
+    summary = {"items": 50, "items_passed": 0, "scores": {}, "cost": None, "p95_duration": None}
+    experiment = {"summary": summary, "sample": None, "status": "completed", "stop_reason": None, "message": None}
+    runs = [run | {"item_id": item} for item in range(50)]
+    written = as_markdown([Result(f"eval {number}", experiment, Require(), runs) for number in range(200)])
+    assert 50_000 < len(written.encode()) < 65_536
+    assert "`eval 199` **failed**" in written
+    assert "Cut short" in written
