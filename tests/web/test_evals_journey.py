@@ -233,3 +233,16 @@ def test_a_collected_run_is_edited_and_accepted(tab, api, serve):
     assert [(item["input"], item["expected"]) for item in api.every("/datasets/cases/items")] == [
         ("a letter", "posted")
     ]
+
+
+def test_a_baseline_that_was_scored_differently_is_re_scored_in_place(tab, api, serve):
+    api.add_eval(serve(echo).url, numbered(3))
+    api.run()
+    tab.go("/evaluators?evaluator=right")
+    tab.field("Match").select_option("number")
+    tab.submit("Save")
+
+    verdict = tab.go(f"/experiments/{api.run()['id']}").get_by_label("Verdict")
+    expect(verdict).to_contain_text("scored differently (right)")
+    tab.submit("Re-score the baseline")
+    expect(verdict).to_contain_text("It fixes 0 and breaks 0 of 3 items")

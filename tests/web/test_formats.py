@@ -1,0 +1,41 @@
+"""How values read, and how they differ."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from web.diffs import diff
+from web.formats import editable, percent
+
+quick = settings(max_examples=200, derandomize=True, deadline=None)
+sentences = st.text("ab .\n", max_size=40)
+
+
+@quick
+@given(sentences, sentences)
+def test_a_diff_holds_both_texts_and_marks_all_that_differs(before, after):
+    pieces = diff(before, after)
+    assert "".join(piece.before for piece in pieces) == before
+    assert "".join(piece.after for piece in pieces) == after
+    assert all(piece.changed or piece.before == piece.after for piece in pieces)
+
+
+def test_the_order_of_keys_is_no_difference():
+    assert not any(piece.changed for piece in diff({"a": 1, "b": {"c": 2, "d": 3}}, {"b": {"d": 3, "c": 2}, "a": 1}))
+
+
+@quick
+@given(st.text('12.e"[]true \r\x00', max_size=6) | st.integers() | st.booleans() | st.lists(st.text(max_size=3)))
+def test_an_editable_value_reads_back_as_itself(value):
+    text = editable(value)
+    try:
+        read = json.loads(text)
+    except ValueError:
+        read = text
+    assert repr(read) == repr(value)
+    assert text and "\r" not in text and "\x00" not in text
+
+
+def test_a_rate_never_rounds_to_all_or_nothing():
+    assert [percent(share) for share in (0, 1e-5, 0.5, 0.99999, 1)] == ["0%", "0.1%", "50%", "99.9%", "100%"]
