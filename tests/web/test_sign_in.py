@@ -69,7 +69,8 @@ def test_a_tokens_link_opens_its_page_once_and_ends_with_the_token(api, new_tab)
     link = second.post("/sign-in-links", page="settings/account")["url"]
 
     guest.page.goto(link)
-    guest.page.wait_for_url("**/e/*/settings/account")
+    expect(guest.page.get_by_role("heading", level=1)).to_have_text("Settings")
+    assert guest.page.url.endswith("/settings/account")
     guest.check("account")
     assert Browser(api.url).use("link", link).status_code == 404
     api.as_role("member").refused(403, "POST", "/sign-in-links")
