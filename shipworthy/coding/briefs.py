@@ -1,0 +1,87 @@
+"""Replies cut down to what a coding agent needs, and to a size that leaves room in its context."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+MOST_CHARACTERS = 20_000
+PAGE = 10
+# The longest text and the longest list, tried in turn. No list is cut below a page, whose cursor would skip the rest.
+_ALLOWANCES = ((MOST_CHARACTERS, 200), (4000, 100), (1000, 50), (300, 20), (80, PAGE))
+_TOO_LARGE = "… (cut: ask for less)"
+
+Json = dict[str, Any]
+
+
+def bounded(value: Any) -> str:
+    for width, count in _ALLOWANCES:
+        text = json.dumps(_clipped(value, width, count), ensure_ascii=False)
+        if len(text) <= MOST_CHARACTERS:
+            break
+    else:
+        text = text[: MOST_CHARACTERS - len(_TOO_LARGE)] + _TOO_LARGE
+    return text.encode(errors="replace").decode()  # MCP cannot carry a lone surrogate, which our JSON may hold.
+
+
+def _clipped(value: Any, width: int, count: int) -> Any:
+    if isinstance(value, str) and len(value) > width:
+        return f"{value[:width]}… ({len(value) - width} more characters)"
+    if isinstance(value, list):
+        rest = [f"… ({len(value) - count} more)"] if len(value) > count else []
+        return [_clipped(each, width, count) for each in value[:count]] + rest
+    if isinstance(value, dict):
+        kept = {key: _clipped(each, width, count) for key, each in list(value.items())[: 2 * count]}
+        return kept | ({"…": f"{len(value) - len(kept)} more keys"} if len(kept) < len(value) else {})
+    return value
+
+
+def pick(source: Mapping[str, Any], *names: str) -> Json:
+    """Those of the fields that have something in them."""
+    return {name: source[name] for name in names if source.get(name) not in (None, [], {})}
+
+
+def experiment_line(experiment: Json) -> Json:
+    named = pick(experiment, "id", "status", "kind", "agent", "eval", "version")
+    changed = [f"{group}.{key}" for group, values in (experiment["override"] or {}).items() for key in values]
+    return named | pick({"overridden": changed}, "overridden") | pick(experiment["summary"], "items", "items_passed")
+
+
+def experiment_brief(experiment: Json) -> Json:
+    summary = experiment["summary"]
+    return {
+        **experiment_line(experiment),
+        **pick(experiment, "message", "stop_reason", "warnings"),
+        **pick(summary, "runs", "finished", "flaky", "p95_duration", "override_use"),
+        "cost": summary["cost"],
+        "outcomes": {outcome: count for outcome, count in summary["outcomes"].items() if count},
+        "scores": {name: pick(score, "passed", "failed", "no_score") for name, score in summary["scores"].items()},
+    }
+
+
+def run_brief(run: Json, *more: str) -> Json:
+    brief = pick(run, "item_id", "repeat", "outcome")
+    if run["sealed"]:
+        return brief | {"sealed": True}
+    reasons = {name: score["reason"] for name, score in run["scores"].items() if score["passed"] is not True}
+    content = {name: run[name] for name in ("input", "expected", "output")}
+    return brief | pick(run | {"reasons": reasons}, "error", "reasons", "hold") | content | pick(run, *more)
+
+
+def verdict_brief(comparison: Json) -> Json:
+    figures = ("verdict", "difference", "interval", "fixed", "broken")
+    return {
+        **pick(comparison, "message", *figures, "pairs", "items_needed", "notes", "changed_evaluators"),
+        "baseline": comparison["baseline"]["id"],
+        "scores": {name: pick(score, *figures) for name, score in comparison["scores"].items()},
+    }
+
+
+def report_brief(report: Json) -> Json:
+    """Of a test run: each test that did not pass, and why."""
+    failing = [
+        pick(test, "test_id", "name", "result", "error")
+        | {"checks": [pick(c, "description", "summary", "reason") for c in test["checks"] if c["result"] != "passed"]}
+        for test in report["tests"]
+        if test["result"] != "passed"
+    ]
+    return pick(report, "result", "totals", "compared_with", "changes") | {"not_passed": failing}
