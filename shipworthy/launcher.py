@@ -9,9 +9,18 @@ import os
 import sys
 from pathlib import Path
 
+from shipworthy.errors import ShipworthyError
+
+NO_SERVER = (
+    "This is shipworthy-sdk, which has no server: install the `shipworthy` distribution to run one, "
+    "or set SHIPWORTHY_URL and SHIPWORTHY_TOKEN to use another."
+)
+
 
 def command(*args: str | int | os.PathLike[str]) -> list[str]:
     """The command line of a server command: `serve`, `worker`, `backup` or `restore`, and its arguments."""
+    if not (server_folder() / "runtime" / "embedded_temporal.py").exists():
+        raise ShipworthyError(NO_SERVER)
     # -P keeps the working directory, and so the user's modules, off the path.
     return [sys.executable, "-P", "-m", "shipworthy.launcher", *map(str, args)]
 

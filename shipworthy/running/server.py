@@ -56,8 +56,8 @@ def _home_is_held() -> bool:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    print("Starting a server for this command; `shipworthy serve` keeps one running.", file=sys.stderr)
     command = launcher.command("serve", "--port", 0, "--exit-with", os.getpid())
+    print("Starting a server for this command; `shipworthy serve` keeps one running.", file=sys.stderr)
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True)
 
 
