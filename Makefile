@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+FRAMEWORKS := examples/.venv/.installed
 
 .PHONY: demo test lint browser constraints schema
 
 demo: $(INSTALLED)
 	$(BIN)/shipworthy demo
 
-test: lint browser
+test: lint browser $(FRAMEWORKS)
 	$(BIN)/pytest
 
 lint: $(INSTALLED)
@@ -22,6 +23,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(if $(shell command -v uv),uv pip install --compile-bytecode --python $(BIN)/python,$(BIN)/pip install) \
 		--quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The framework examples run in a virtualenv of their own, as a user's agent does.
+$(FRAMEWORKS): examples/requirements.txt
+	test -x examples/.venv/bin/pip || $(PYTHON) -m venv examples/.venv
+	$(if $(shell command -v uv),uv pip install --compile-bytecode --python examples/.venv/bin/python,examples/.venv/bin/pip install) \
+		--quiet --requirement $<
 	touch $@
 
 # Installing takes root, or sudo without a password, on a system with apt.
@@ -40,3 +48,5 @@ constraints: $(INSTALLED)
 	command -v uv >/dev/null || $(BIN)/pip install --quiet uv
 	PATH="$$PATH:$(BIN)" uv pip compile pyproject.toml $(UPGRADE) --extra dev --universal --python-version 3.11 \
 		--quiet --no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
+	PATH="$$PATH:$(BIN)" uv pip compile examples/requirements.in $(UPGRADE) --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command 'make constraints' --output-file examples/requirements.txt

@@ -1,0 +1,18 @@
+agent: {name: openai-sdk, python: agent.py:agent}
+tests:
+  - name: says where an order is
+    type: simulated
+    says: [My order is 1042., "Where is it?"]
+    tools: [{name: find_order, result: {status: in Lisbon}}]
+    checks:
+      - {op: tool_sent, tool: find_order, path: /order_id, value: "1042"}
+      - {op: reply_contains, value: Lisbon}
+      - {op: max_tokens, value: 5000}
+
+  - name: makes nothing up when the tool fails
+    type: simulated
+    says: ["Where is order 1042?"]
+    tools: [{name: find_order, error: The order system is down.}]
+    checks:
+      - {op: tool_called, tool: find_order}
+      - {op: reply_omits, value: packed}
