@@ -16,7 +16,7 @@ from models.tables.relays import Relay
 from services import access, endpoints
 from services.caller import Caller
 from services.database import Session, sql
-from services.errors import Conflict, Forbidden, Unauthenticated
+from services.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from services.relay import signals
 
 # If its API process dies, a relay counts as connected for this long.
@@ -71,8 +71,10 @@ async def check(db: Session, connection: Connection) -> None:
         SELECT connection, revoked_at FROM relays JOIN tokens ON tokens.id = token_id WHERE endpoint_id = :endpoint
     """
     found = (await sql(db, query, endpoint=connection.endpoint_id)).first()
-    if found is None or found.connection != connection.id:
-        raise Conflict("This relay was withdrawn, or has connected anew.")
+    if found is None:
+        raise NotFound("This relay's endpoint was withdrawn.")
+    if found.connection != connection.id:
+        raise Conflict("This relay has a newer connection.")
     if found.revoked_at is not None:
         raise Unauthenticated("This token was revoked.")
 

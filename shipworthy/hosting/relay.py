@@ -109,7 +109,8 @@ class Relay:
                 self._drop(message["ids"])
             case "piece" | "gateway":
                 self._gateway.handle(message)
-            case "refused":
+            # A 409 means that an older attempt of ours arrived late and took this one's place, so we connect again.
+            case "refused" if message["status"] != 409:
                 raise ApiError(f"The server refused the relay: {message['detail']}", message["status"])
 
     def _drop(self, ids: list[str]) -> None:

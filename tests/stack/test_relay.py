@@ -15,9 +15,10 @@ from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
 from shipworthy.hosting.relay import Relay, relaying
 from shipworthy.hosting.relay_calls import LocalAgent
+from tests.faults.checks import ended
 from tests.stack.wire import Wire
 from tests.support.api import numbered
-from tests.support.server import eventually
+from tests.support.server import Server, eventually
 from tests.support.stand_ins import after, echo
 
 IMAGE = "abc123"
@@ -240,3 +241,18 @@ def test_a_malformed_message_is_refused_in_words(api, message):
     with connect(url, additional_headers=headers, proxy=None) as socket:
         socket.send(message)
         assert json.loads(socket.recv())["status"] == 422
+
+
+def test_calls_in_flight_outlive_the_api_process(serve, tmp_path):
+    gate = threading.Event()
+    agent = serve(gated(gate))
+    with Server(tmp_path, model_workers=0) as server:
+        api = server.admin
+        add_eval(api, numbered(8))
+        with hosting(api, agent.url) as (endpoint, _):
+            started = api.start(endpoint=endpoint, concurrency=4, pack_size=8)
+            eventually(lambda: agent.in_flight == 4)
+            server.kill("api")
+            gate.set()
+            assert ended(api, started)["summary"]["items_passed"] == 8
+    assert len(agent.calls) == 8
