@@ -1,5 +1,6 @@
 """The mailbox between workers and connections. Each step is safe to repeat."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,12 +24,14 @@ class Call:
 async def post(db: Session, calls: Sequence[Call]) -> None:
     query = """
         INSERT INTO relay_calls (id, endpoint_id, state, sealed_request, grace, deadline)
-        VALUES (:id, :endpoint, 'queued', :request, :grace, now() + make_interval(secs => :seconds))
+        SELECT id, endpoint, 'queued', request, grace, now() + make_interval(secs => seconds)
+        FROM json_to_recordset(CAST(:calls AS json))
+            AS given (id text, endpoint bigint, request text, grace float, seconds float)
         ON CONFLICT DO NOTHING
     """
-    for call in calls:
-        values = {"request": seal(call.request), "grace": call.grace, "seconds": call.seconds}
-        await sql(db, query, id=call.id, endpoint=call.endpoint_id, **values)
+    if calls:
+        rows = [vars(call) | {"endpoint": call.endpoint_id, "request": seal(call.request)} for call in calls]
+        await sql(db, query, calls=json.dumps(rows))
     for endpoint_id in {call.endpoint_id for call in calls}:
         await signals.send(db, signals.calls_for(endpoint_id))
 
