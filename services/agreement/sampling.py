@@ -14,8 +14,7 @@ from services.agreement.verdicts import Identity, Place, Verdict, marks_on, verd
 from services.caller import Caller
 
 # Bounds the search where nearly every run is an error, is marked, or repeats another.
-MOST_RUNS = 10_000
-BATCH = 100
+MOST_RUNS = 5_000
 
 
 async def draw_sample(caller: Caller, subject: Subject, size: int, seed: int, version: int | None = None) -> Sample:
@@ -23,16 +22,16 @@ async def draw_sample(caller: Caller, subject: Subject, size: int, seed: int, ve
     version = version or subject.version
     order = _shuffled(await _judged_experiments(caller, subject, version), seed)
     drawn: dict[Identity, Verdict] = {}
-    for start in range(0, len(order), BATCH):
-        places = order[start : start + BATCH]
+    batch = size
+    while order and len(drawn) < size:
+        # A batch costs a few queries for each experiment in it, so a long search takes ever larger ones.
+        places, order, batch = order[:batch], order[batch:], batch * 4
         found = await verdicts_at(caller, places)
         verdicts = [each for place in places for each in found[place] if each.identity.judge == subject.key]
         marks = await marks_on(caller, verdicts)
         for verdict in verdicts:
             if verdict.score.passed is not None and verdict.identity not in marks:
                 drawn.setdefault(verdict.identity, verdict)
-        if len(drawn) >= size:
-            break
     return Sample(version=version, seed=seed, items=[verdict.view(None) for verdict in list(drawn.values())[:size]])
 
 

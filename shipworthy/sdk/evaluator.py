@@ -8,6 +8,7 @@ import inspect
 import json
 import os
 import sys
+import sysconfig
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from modulefinder import ModuleFinder
@@ -20,6 +21,7 @@ from shipworthy.sdk.hints import jsonable
 
 GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
 _SDK = Path(__file__).resolve().parents[1]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 class HostedEvaluator:
@@ -29,7 +31,11 @@ class HostedEvaluator:
         self._function = function
         self._wanted = _parameters(function)
         folders = [Path(folder) for folder in settings["folders"]]
-        self._image = _hash(settings["reference"], _modules_in(folders) | _matching(settings["evaluator"]["files"]))
+        files = _modules_in(folders) | _matching(settings["evaluator"]["files"])
+        # Its own module counts wherever that lies, as in a package that is installed for editing.
+        if own := getattr(inspect.getmodule(function), "__file__", None):
+            files.add(Path(own).resolve())
+        self._image = _hash(settings["reference"], files)
 
     def describe(self) -> dict[str, Any]:
         return {"image": self._image}
@@ -77,11 +83,8 @@ def _modules_in(folders: list[Path]) -> set[Path]:
 
     def is_own(file: str | None) -> bool:
         path = Path(file).resolve() if file else _SDK
-        return (
-            any(map(path.is_relative_to, folders))
-            and "site-packages" not in path.parts
-            and not path.is_relative_to(_SDK)
-        )
+        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, (_SDK, _STANDARD_LIBRARY)))
+        return not is_library and any(map(path.is_relative_to, folders))
 
     loaded = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
     files = {name: file for name, file in loaded.items() if is_own(file)}
@@ -105,5 +108,5 @@ def _matching(patterns: list[str]) -> set[Path]:
 
 
 def _hash(reference: str, files: set[Path]) -> str:
-    listing = sorted((os.path.relpath(path), hashlib.sha256(path.read_bytes()).hexdigest()) for path in files)
+    listing = sorted((path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files)
     return "sha256:" + hashlib.sha256(json.dumps([reference, listing]).encode()).hexdigest()
