@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.stand_ins import echo
+
 CHECKS = """
 def small(output):
     from limits import LIMIT
@@ -79,3 +81,16 @@ def test_one_that_cannot_load_is_reported_with_its_line(project, more, cause):
 
     assert cause in error
     assert "6" in error.partition("evals.0.evaluators.0")[0]
+
+
+def test_serving_keeps_it_hosted_beside_an_agent_that_runs_elsewhere(project, api, serve):
+    file = with_evaluators(project, "name: small, python: checks.py:small").folder / "shipworthy.yaml"
+    file.write_text(file.read_text().replace("python: agent.py:agent", f"url: '{serve(echo).url}'"))
+
+    host = project.start("agent", "serve", file.name)
+    try:
+        assert host.stdout.readline(), host.stderr.read()
+        assert api.run()["summary"]["items_passed"] == 2
+    finally:
+        host.terminate()
+        host.communicate()
