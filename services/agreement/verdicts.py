@@ -131,12 +131,20 @@ def _of_run(experiment: Experiment, mapping: ItemMapping, item: ItemContent, row
 def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
     return {
         (pinned["name"], each["name"]): _Criterion(
-            judges.evaluator_key(pinned["name"]), each["name"], pinned["version"], each["rubric"]
+            judges.evaluator_key(pinned["name"]),
+            _criterion_name(pinned, each["name"]),
+            pinned["version"],
+            each["rubric"],
         )
         for pinned in experiment.evaluators
         if pinned["kind"] == judges.KIND
         for each in pinned["config"]["criteria"]
     }
+
+
+def _criterion_name(pinned: dict[str, Any], name: str) -> str:
+    """Every branch's changed evaluator is version 0, so there the name must tell the configs apart."""
+    return name if pinned["version"] else f"{name}@{digest(pinned['config'])[:6]}"
 
 
 def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str], _Criterion]:

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.judging.support import config, judged_eval
+from tests.judging.support import config, judge, judged_eval, lenient_unless_strict
 
 
 def test_review_show_mark_and_try(project, api, serve):
@@ -23,3 +23,16 @@ def test_review_show_mark_and_try(project, api, serve):
     project.call("agreement", "mark", first["run"], "good", "right")
     project.call("agreement", "unmark", second["mark"]["id"])
     assert [(each["agreed"], each["marks"]) for each in project.json("agreement", "show", "tone")] == [(8, 9)]
+
+
+def test_two_branches_rubrics_are_counted_apart(project, api, serve):
+    api.add_model(serve(lenient_unless_strict).url)
+    file = project.write(cases=[1]).folder / "shipworthy.yaml"
+    head = file.read_text().partition("evaluators:")[0]
+    for rubric, options in (("Main.", ()), ("One.", ("--branch", "one")), ("Two.", ("--branch", "two"))):
+        file.write_text(f"{head}evaluators: {json.dumps([judge(rubric)])}\n")
+        api.put("/marks", run=project.run(*options)["runs"][0]["id"], score="good", right=True)
+
+    found = project.json("agreement", "show", "tone")
+
+    assert sorted((each["rubric"], each["version"]) for each in found) == [("Main.", 1), ("One.", 0), ("Two.", 0)]
