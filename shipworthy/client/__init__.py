@@ -13,6 +13,7 @@ from shipworthy.client.evals import Evals
 from shipworthy.client.evaluators import Evaluators
 from shipworthy.client.experiments import Experiments
 from shipworthy.client.files import Files
+from shipworthy.client.holds import Holds
 from shipworthy.client.labelling import Labelling
 from shipworthy.client.models import Models
 from shipworthy.client.regressions import Regressions
@@ -50,6 +51,7 @@ class Client:
         self.evaluators = Evaluators(self.http)
         self.experiments = Experiments(self.http)
         self.files = Files(self.http)
+        self.holds = Holds(self.http)
         self.labelling = Labelling(self.http)
         self.memory = Memory(self.http)
         self.models = Models(self.http)
