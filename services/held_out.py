@@ -9,6 +9,7 @@ from sqlmodel import col, or_, select
 from models.tables.conversations import AgentTest, Conversation
 from models.tables.production import ProductionRun
 from services.caller import Caller
+from services.database import Session
 
 
 def _is_sealed() -> ColumnElement[bool]:
@@ -23,6 +24,14 @@ async def sealed_tests(caller: Caller, agent_id: int) -> set[int]:
     if caller.role != "builder":
         return set()
     return set(await caller.db.exec(select(AgentTest.id).where(AgentTest.agent_id == agent_id, _is_sealed())))
+
+
+async def sealed_with(db: Session, test: AgentTest) -> set[int]:
+    """The ids of the tests that are sealed by holding this one out."""
+    if test.conversation_id is None:
+        return {test.id}
+    same = (AgentTest.agent_id == test.agent_id, AgentTest.conversation_id == test.conversation_id)
+    return set(await db.exec(select(AgentTest.id).where(*same)))
 
 
 def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[bool]:

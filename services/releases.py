@@ -36,6 +36,8 @@ async def make_candidate(caller: Caller, experiment: Experiment) -> VersionView:
     """A version with the same image as the experiment's, and its override written into the config."""
     if experiment.override is None:
         raise Conflict(f"{experiment.id} has no override, so what it tested is a version already.")
+    if not experiment.override:
+        raise Conflict(f"The override of {experiment.id} was erased, with a test that it was written from.")
     agent = await caller.db.get_one(
         Agent, experiment.agent_id, with_for_update={"key_share": True}, populate_existing=True
     )

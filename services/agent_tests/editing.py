@@ -8,8 +8,10 @@ from services import items
 from services.agent_tests import composing, erasing, store
 from services.agent_tests.store import Test
 from services.applying.naming import within
+from services.builder.forgetting import forget_fixes
 from services.caller import Caller, save
 from services.errors import Invalid, NotFound
+from services.held_out import sealed_with
 
 MOST_CHECKS = 100
 
@@ -19,7 +21,13 @@ async def add_test(caller: Caller, agent: Agent, request: NewTest, origin: str |
     test = await composing.new_test(caller, agent, request, dataset.last_item_id + 1)
     await items.add_items(caller.db, dataset, [test.scenario.item()], origin)
     await save(caller.db, test.row)
+    if test.row.held_out:
+        await _forget_fixes_of_held_out(caller, agent, test)
     return test
+
+
+async def _forget_fixes_of_held_out(caller: Caller, agent: Agent, test: Test) -> None:
+    await forget_fixes(caller.db, agent, await sealed_with(caller.db, test.row))
 
 
 async def _store(caller: Caller, agent: Agent, test: Test) -> bool:
@@ -32,7 +40,7 @@ async def change_test(caller: Caller, agent: Agent, test: Test, change: NewTest 
     name, held_out = test.row.name, test.row.held_out
     await composing.apply(caller, test, change, given)
     if test.row.held_out and not held_out:
-        await erasing.forget_fixes(caller.db, agent)
+        await _forget_fixes_of_held_out(caller, agent, test)
     return await _store(caller, agent, test) or (name, held_out) != (test.row.name, test.row.held_out)
 
 

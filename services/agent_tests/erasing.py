@@ -1,15 +1,16 @@
 """Removing a test erases its content everywhere. Its verdicts stay."""
 
-from sqlmodel import col, delete, update
+from sqlmodel import col, delete
 
 from activities.contracts import run_id
 from models import jsontext
 from models.tables.agents import Agent
-from models.tables.conversations import AgentTest, Proposal
+from models.tables.conversations import AgentTest
 from models.tables.holds import Hold
 from services import items
 from services.agent_tests import store
 from services.agreement import marking
+from services.builder.forgetting import forget_fixes
 from services.database import Session, sql
 from services.errors import Conflict
 
@@ -36,7 +37,7 @@ async def remove_test(db: Session, agent: Agent, row: AgentTest) -> None:
     )
     await sql(db, query, d=dataset.id, id=row.id)
     await db.exec(delete(Hold).where(col(Hold.agent_id) == agent.id, col(Hold.test_id) == row.id))
-    await forget_fixes(db, agent)
+    await forget_fixes(db, agent, [row.id])
     await marking.forget_test(db, agent.id, row.id)
     row.removed, row.name, row.recording, row.conversation_id = True, "", None, None
 
@@ -55,9 +56,3 @@ async def _erase_runs(db: Session, experiment_id: str, seqs: range) -> None:
         await sql(db, erase, id=experiment_id, seq=run.seq, **values)
     for table in ("tool_calls", "checkpoints"):
         await sql(db, f"DELETE FROM {table} WHERE run_id = ANY(:ids)", ids=[run_id(experiment_id, seq) for seq in seqs])
-
-
-async def forget_fixes(db: Session, agent: Agent) -> None:
-    """Builder's account of a fix can quote any test that it could read at the time."""
-    fixes = (col(Proposal.agent_id) == agent.id, col(Proposal.kind) == "fix")
-    await db.exec(update(Proposal).where(*fixes).values(message=None))

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.conversations.support import add_test, run_tests, says
 from tests.support.stand_ins import chat_reply
 
@@ -64,3 +66,24 @@ def test_a_builder_may_not_override_a_held_out_live_test(api, serve):
     api.as_role("builder").refused(
         403, "POST", "/agents/agent/test-runs", {"override": {"prompts": {"system": "Leak"}}}
     )
+
+
+@pytest.mark.parametrize("change", [("DELETE", None), ("PATCH", {"held_out": True})])
+def test_a_fix_goes_with_the_test_that_it_was_written_from(api, server, serve, change):
+    quote = f"Quoted for {change[0]}"
+    api.add_agent(serve(lambda _: {"output": "No."}).url, config={"prompts": {"system": "Go away."}})
+    api.add_model(serve(lambda _: chat_reply(json.dumps({"reason": quote, "prompts": {"system": quote}}))).url)
+    add_test(api, says("hello"))
+    add_test(api, says("no"))
+    run_tests(api)
+    proposal = ask(api, "fix")
+    path, trial = f"/agents/agent/proposals/{proposal['id']}", api.wait(proposal["experiment_id"])["id"]
+    api.delete("/agents/agent/tests/2")
+    assert api.get(path) == proposal, "Builder never saw the test that passed."
+
+    api.ok(change[0], "/agents/agent/tests/1", change[1])
+
+    assert not server.tables_holding(quote)
+    api.refused(409, "POST", f"{path}/accept")
+    api.refused(409, "POST", f"/experiments/{trial}/candidate")
+    assert server.sql("SELECT 1 FROM experiments WHERE id = %s AND override IS NOT NULL", trial)
