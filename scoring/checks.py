@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scoring.config import read_choice, read_object, read_text
 from scoring.errors import Malformed
-from scoring.hiding import holds_hidden, is_secret
+from scoring.hiding import holds_hidden, is_hidden, is_secret
 from scoring.judge import MAX_CRITERIA, MAX_MODEL_LENGTH, MAX_RUBRIC_LENGTH, Judge
 from scoring.pointers import parse_pointer, value_at
 from scoring.scores import Score
@@ -83,14 +83,21 @@ def _tool_order(check: Check, run: Evidence) -> Verdict:
 
 
 def names_a_secret(check: Check) -> bool:
-    return check["op"] == "tool_sent" and any(map(is_secret, parse_pointer(check["path"], "path")))
+    if check["op"] != "tool_sent":
+        return False
+    value = check["value"]
+    for name in reversed(parse_pointer(check["path"], "path")):
+        if is_secret(name, value):
+            return True
+        value = {name: value}
+    return False
 
 
 def _tool_sent(check: Check, run: Evidence) -> Verdict:
     tool, path = check["tool"], check["path"]
-    if names_a_secret(check) or holds_hidden(check["value"]):
-        return False, f"{path} is or holds a field named as a password or key. It is stored hidden, so it cannot pass."
     sent = [value_at(call["arguments"], parse_pointer(path, "path")) for call in run.calls_of(tool)]
+    if names_a_secret(check) or holds_hidden(check["value"]) or (sent and all(map(is_hidden, sent))):
+        return False, f"{path} is or holds a field named as a password or key. It is stored hidden, so it cannot pass."
     if any(json_equal(value, check["value"]) for value in sent):
         return True, f"{tool} sent {show(check['value'])} at {path}."
     if not sent:
@@ -115,7 +122,8 @@ def _max_tokens(check: Check, run: Evidence) -> Verdict:
 
 
 def _max_rounds(check: Check, run: Evidence) -> Verdict:
-    return run.rounds <= check["value"], f"The run took {run.rounds} rounds; the limit is {check['value']}."
+    took = f"{run.rounds} round{'' if run.rounds == 1 else 's'}"
+    return run.rounds <= check["value"], f"The run took {took}; the limit is {check['value']}."
 
 
 def _text(value: Any, field: str) -> None:

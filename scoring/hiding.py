@@ -16,13 +16,40 @@ _RUN_TOGETHER = re.compile(r"password|(api|access|private|secret)keys?$|(access|
 _HARMLESS = {
     *("cache", "foreign", "group", "idempotency", "issue", "lookup", "object", "partition", "primary", "project"),
     *("public", "row", "sort", "continuation", "cursor", "next", "page", "pagination", "max", "per", "stop"),
+    *("blob", "config", "customer", "file", "metric", "order", "setting", "ticket", "translation"),
 }
+# Alone, `key` and `token` also name an issue, a stored object or a coin, so there the value decides.
+_SHORT_WORD = re.compile(r"[^\W\d_]{1,8}")
+_CREDENTIAL = re.compile(
+    r"^(sk|pk|rk|gh[a-z]|glpat|xox[a-z]|hf|sw|key|tok|token)[-_]|^(bearer|basic) |-----BEGIN|secret|passw"
+    r"|[0-9a-f]{8}-[0-9a-f]{4}-|[a-z0-9]{24}|(?<![a-z0-9])(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12}",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"[\w.-]{1,100}")
 _PLACEHOLDER = re.compile(r"\[hidden:[0-9a-f]{16}\]")
 
 
+def is_secret(name: str, value: Any) -> bool:
+    match name.lower():
+        case "key":
+            return isinstance(value, str) and (is_hidden(value) or _CREDENTIAL.search(value) is not None)
+        case "token":
+            return not (isinstance(value, str) and _SHORT_WORD.fullmatch(value) and not _CREDENTIAL.search(value))
+    return _names_a_secret(name)
+
+
+def _secret_fields(record: dict[str, Any]) -> set[str]:
+    """Headers and settings often come as pairs: `{"name": "Authorization", "value": ...}`."""
+    fields = {name for name, value in record.items() if is_secret(name, value)}
+    label = record.get("name", record.get("key"))
+    if "value" in record and isinstance(label, str) and _LABEL.fullmatch(label) and is_secret(label, record["value"]):
+        return fields - {"key"} | {"value"}
+    return fields
+
+
 @lru_cache(maxsize=4096)
-def is_secret(name: str) -> bool:
-    words = [word.lower() for word in _WORDS.findall(name)]
+def _names_a_secret(name: str) -> bool:
+    words = [word.lower() for word in _WORDS.findall(re.sub(r"(?i)^s3", "object_", name))]
     if not words:
         return False
     if _ANYWHERE.intersection(words) or _RUN_TOGETHER.search("".join(words)):
@@ -51,7 +78,8 @@ class Hider:
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: self.placeholder(each) if is_secret(name) else self(each) for name, each in value.items()}
+            secret = _secret_fields(value)
+            return {name: self.placeholder(each) if name in secret else self(each) for name, each in value.items()}
         if isinstance(value, list):
             return [self(each) for each in value]
         return self._in_text(value) if isinstance(value, str) else value
@@ -75,8 +103,9 @@ class Hider:
     def _originals(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, str) and (hidden := self(value)) != value:
             yield hidden, value
+        secret = _secret_fields(value) if isinstance(value, dict) else set()
         for name, each in value.items() if isinstance(value, dict) else ():
-            if is_secret(name) and is_hidden(placeholder := self.placeholder(each)):
+            if name in secret and is_hidden(placeholder := self.placeholder(each)):
                 yield placeholder, each
             else:
                 yield from self._originals(each)

@@ -14,6 +14,7 @@ from services.database import after_commit, commit, lock, sql
 from services.errors import Conflict, Invalid
 from services.experiments.planning import agent_needs_model
 from services.production import names, orchestration, reading, steps
+from services.secrets import hider
 
 
 async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) -> ProductionRun:
@@ -39,7 +40,7 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         session=request.session,
         status="running",
         input=request.input,
-        meta=request.metadata,
+        meta=hider(caller.environment_id)(request.metadata),
     )
     # All that a prompt agent does goes through the gateway, which runs no tool twice.
     db.add(

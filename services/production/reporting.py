@@ -41,7 +41,7 @@ def _call(call: ReportedToolCall) -> dict[str, Any]:
 
 
 def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:
-    took = timedelta(seconds=run.duration or 0)
+    took, hide = timedelta(seconds=run.duration or 0), hider(environment_id)
     started_at = run.started_at or now() - took
     return ProductionRun(
         id=run_id,
@@ -58,9 +58,9 @@ def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, pric
         duration=run.duration,
         usage=usage.by_model([vars(entry) for entry in run.usage], prices),
         error_code=None if run.error is None else "reported",
-        input=run.input,
-        output=run.output,
+        input=hide(run.input),
+        output=hide(run.output),
         error=run.error,
-        meta=run.metadata,
-        holds=[dict(hold) | {"item": hider(environment_id)(hold.item)} for hold in run.holds],
+        meta=hide(run.metadata),
+        holds=[dict(hold) | {"item": hide(hold.item)} for hold in run.holds],
     )

@@ -11,11 +11,13 @@ from models import jsontext
 from models.tables.base import now
 from models.tables.conversations import Conversation
 from models.tables.production import ProductionRun
+from scoring.hiding import Hider
 from scoring.transcripts import text_of
 from services import conversations
 from services.database import Session, lock, sql
 from services.production.storing import answer_of, calls_of
 from services.retention import KEPT_FOR
+from services.secrets import hider
 
 Message = dict[str, Any]
 MOST_TURNS = 500
@@ -40,10 +42,11 @@ async def _turns(db: Session, agent_id: int, sessions: Sequence[str]) -> Sequenc
     return (await sql(db, _LATEST_TURNS, sessions=list(sessions), agent=agent_id, most=MOST_TURNS)).all()
 
 
-def _exchange(turn: Any, calls: Sequence[dict[str, Any]] = ()) -> list[Message]:
+def _exchange(turn: Any, calls: Sequence[dict[str, Any]] = (), hide: Hider | None = None) -> list[Message]:
     tools = [message for index, call in enumerate(calls, 1) for message in _tool_messages(f"call_{index}", call)]
     reply = {"role": "assistant", "content": text_of(jsontext.stored(turn.output))}
-    return [user_message(jsontext.stored(turn.input)), *tools, reply]
+    given = jsontext.stored(turn.input)
+    return [user_message(hide(given) if hide else given), *tools, reply]
 
 
 def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
@@ -80,7 +83,7 @@ async def _rewrite(db: Session, environment_id: int, agent_id: int, sessions: Se
     oldest = now() - KEPT_FOR
     turns = [turn for turn in await _turns(db, agent_id, sessions) if turn.created_at > oldest]
     calls = await calls_of(db, [turn.id for turn in turns])
-    by_session = defaultdict(list)
+    by_session, hide = defaultdict(list), hider(environment_id)
     for turn in turns:
         by_session[turn.session].append(turn)
     query = select(Conversation).where(Conversation.agent_id == agent_id, col(Conversation.session_id).in_(sessions))
@@ -89,7 +92,7 @@ async def _rewrite(db: Session, environment_id: int, agent_id: int, sessions: Se
         conversation = known.get(session) or Conversation(
             environment_id=environment_id, agent_id=agent_id, session_id=session
         )
-        messages = [message for turn in own for message in _exchange(turn, calls.get(turn.id, ()))]
+        messages = [message for turn in own for message in _exchange(turn, calls.get(turn.id, ()), hide)]
         conversation.tool_calls = "none"
         conversations.set_messages(conversation, messages)
         conversation.holds = [hold for turn in own for hold in jsontext.stored(turn.holds)]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scoring.checks import Evidence, verdict_on
 from scoring.hiding import Hider, is_secret
 from scoring.pointers import differences, parse_pointer, spell, value_at
 from scoring.scripts import Divergence, match_recording, match_script
@@ -24,16 +25,55 @@ values = st.recursive(
 quick = settings(max_examples=200, derandomize=True, deadline=None)
 
 
-SECRETS = """password newPassword PASSWORD db_passwd api_key apiKey APIKey X-Api-Key apikey key client_secret
+SECRETS = """password newPassword PASSWORD db_passwd api_key apiKey APIKey X-Api-Key apikey secret client_secret
     access_token token Authorization aws_secret_access_key private_key password2"""
-PLAIN = "max_tokens keyword keywords monkey keyboard token_count sort_key next_page_token secretary passenger"
+PLAIN = "max_tokens keyword keywords monkey keyboard token_count sort_key next_page_token secretary passenger s3_key"
 
 
 @pytest.mark.parametrize(
     ("name", "secret"), [(name, names is SECRETS) for names in (SECRETS, PLAIN) for name in names.split()]
 )
 def test_a_secret_is_known_by_its_name(name, secret):
-    assert is_secret(name) == secret
+    assert is_secret(name, "hunter2") == secret
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        *(
+            {"key": key}
+            for key in ("PROJ-1042", "reports/2024/q1.pdf", "user:42", "internationalization", 7, {"id": 1})
+        ),
+        {"token": "USDC"},
+        {"key": "colour", "value": "red"},
+        {"name": "The Secret Garden", "value": 12},
+    ],
+)
+def test_an_ordinary_key_or_token_stays(record):
+    assert hide(record) == record
+
+
+@pytest.mark.parametrize(
+    ("record", "field"),
+    [
+        *(({"Key": key}, "Key") for key in ("sk-1", "9f86d081884c7d65", "123e4567-e89b-12d3-a456-426614174000")),
+        *(({"token": token}, "token") for token in ("abc123", "123456", 123456, "correcthorse", {"value": "x"})),
+        ({"name": "Authorization", "value": "x"}, "value"),
+        ({"key": "DB_PASSWORD", "value": "x"}, "value"),
+    ],
+)
+def test_a_credential_is_hidden_under_a_plain_name(record, field):
+    assert hide(record) == hide(hide(record)) == record | {field: hide.placeholder(record[field])}
+    assert hide.restored(hide(record), record) == record
+
+
+def test_a_check_may_read_an_ordinary_key():
+    calls = [{"role": "tool", "name": "close", "arguments": hide({"key": "PROJ-1", "token": "abc123"})}]
+    run, check = Evidence(calls, 1), {"op": "tool_sent", "tool": "close"}
+    assert verdict_on(check | {"path": "/key", "value": "PROJ-1"}, run)[0] is True
+    for value in ("abc123", "USDC"):
+        passed, reason = verdict_on(check | {"path": "/token", "value": value}, run)
+        assert (passed, "stored hidden" in reason) == (False, True)
 
 
 @quick

@@ -169,3 +169,34 @@ def test_the_commands(api, serve, project):  # noqa: F811
     [item] = project.json("files", "add", "scan.bin", "--dataset", "cases", "--field", "scan")
     project.call("files", "download", item["input"]["scan"], "copy.bin")
     assert (project.folder / "copy.bin").read_bytes() == b"\x00\xff"
+
+
+def test_the_review_queue_from_the_command_line(api, serve, project):  # noqa: F811
+    def behave(call):
+        decided = call["context"]["holds"]
+        return {"output": decided[0]} if decided else {"hold": {"key": "pay", "question": "Pay?", "item": 5}}
+
+    api.add_agent(serve(behave).url)
+    runs = [invoke(api, number)["id"] for number in range(3)]
+    first, second, third = (hold["id"] for hold in project.json("holds", "list"))
+
+    project.call("holds", "approve", first)
+    project.call("holds", "reject", second, "--note", "Too much.")
+    project.call("holds", "edit", third, "null")
+
+    outputs = [api.get(f"/runs/{each}", wait=60)["output"] for each in runs]
+    assert [(each["decision"], each["item"], each["note"]) for each in outputs] == [
+        ("approve", 5, None),
+        ("reject", 5, "Too much."),
+        ("edit", None, None),
+    ]
+    assert project.json("holds", "show", first)["status"] == "decided"
+
+
+def test_a_reported_runs_secrets_are_stored_nowhere(api, server, reporter):
+    given = {"question": "Why?", "api_key": "reported-in-clear"}
+    with reporter.run(given, session="s", metadata=given) as watched:
+        watched.output = given
+    assert reporter.flush(60)
+    assert api.every("/runs")[0]["input"]["question"] == "Why?"
+    assert not server.tables_holding("reported-in-clear")
