@@ -9,25 +9,26 @@ from typing import Any, TextIO
 from models import jsontext
 from services.errors import Invalid
 from services.importing import limits
+from services.importing.notes import Notes
 from services.importing.problems import bad_line
 
 JsonRows = Iterator[tuple[int, Any]]
 
-_WRAPPERS = {"data", "items", "examples", "rows"}
+_WRAPPERS = {"data", "items", "examples", "rows", "events"}
 _CHUNK = 256 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Only finds where a value ends, so it leaves numbers unconverted.
 _FINDER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-def read_json(text: TextIO, *, by_line: bool, is_field: Callable[[str], bool]) -> JsonRows:
+def read_json(text: TextIO, *, by_line: bool, is_field: Callable[[str], bool], notes: Notes) -> JsonRows:
     """`is_field` tells a row's own keys, so that a row with a `data` list is not taken for a wrapper."""
     wrapper = None
     with suppress(Invalid):  # The reading below reports it, and knows the line better.
         wrapper = _find_wrapper(_Scanner(text), is_field)
     scanner = _Scanner(text)
     if wrapper is not None:
-        return _wrapped_rows(scanner, wrapper)
+        return _wrapped_rows(scanner, wrapper, notes)
     if by_line and scanner.peek() != "[":
         return _line_rows(text)
     return _top_level_rows(scanner)
@@ -48,11 +49,15 @@ def _top_level_rows(scanner: "_Scanner") -> JsonRows:
             yield line, _parse(source, line)
 
 
-def _wrapped_rows(scanner: "_Scanner", wrapper: str) -> JsonRows:
+def _wrapped_rows(scanner: "_Scanner", wrapper: str, notes: Notes) -> JsonRows:
     for key in scanner.keys():  # noqa: SIM118
         if key == wrapper:
             for line, source in scanner.elements():
                 yield line, _parse(source, line)
+        elif key == "meta" and scanner.peek() == "{":
+            line, source = scanner.value()
+            if type(pages := _parse(source, line).get("totalPages")) is int and pages > 1:
+                notes.add(f"This is one page of {pages} from an API; import the other pages too")
         else:
             scanner.skip()
 

@@ -81,7 +81,9 @@ def _export_conversion(names: list[str], found: Recognised) -> cells.Convert | N
     words = {known.fold(name) for name in names}
     if found.shape == "langfuse" and (words & known.LANGFUSE_EXPORT or "expectedOutput" in names):
         return cells.exported_value
-    if found.shape in ("langfuse", "langsmith", "braintrust") or {"input", "metadata"} <= words:
+    if found.shape == "braintrust":
+        return cells.exported_value
+    if found.shape in ("langfuse", "langsmith") or {"input", "metadata"} <= words:
         return cells.structure_or_text
     return None
 

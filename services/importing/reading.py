@@ -140,7 +140,7 @@ class Reading:
 
     def _json_records(self, text: TextIO) -> Records:
         layout_for = lru_cache(256)(lambda keys: self._plan(list(keys), self._mapping, sheet=False))
-        for line, row in read_json(text, by_line=self.format == "jsonl", is_field=self._is_row_key):
+        for line, row in read_json(text, by_line=self.format == "jsonl", is_field=self._is_row_key, notes=self._notes):
             if not isinstance(row, dict):
                 raise bad_line(line, 'each item must be an object, such as {"input": ..., "expected": ...}.')
             if len(row) > limits.MAX_COLUMNS:

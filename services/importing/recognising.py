@@ -154,7 +154,8 @@ def _shape(paths: dict[str, Path], names_input: bool) -> str:
         return "langfuse"
     for key, shape in _SHAPE_BY_KEY.items():
         if key in words:
-            return "braintrust" if key == "expected" and words & {"xactid", "spanid", "rootspanid"} else shape
+            exported = words & {"xactid", "spanid", "rootspanid"} or {"metadata", "tags", "created"} <= words
+            return "braintrust" if key == "expected" and exported else shape
     inputs = [name for name, path in paths.items() if path[0] == "input" and len(path) > 1]
     if inputs:
         return "dotted" if "." in inputs[0] else "langsmith"

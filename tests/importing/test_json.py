@@ -135,3 +135,15 @@ def test_limits(monkeypatch):
     long = jsonl({"input": 1}, {"input": "x" * 1_000_000})
     for error in (refusal(long, "a.jsonl"), refusal(long, "a.json"), refusal("input\n" + "x" * 2000)):
         assert (error.status, error.line) == (413, 2)
+
+
+def test_one_page_of_an_apis_reply_says_so():
+    def notes(pages):
+        return read(json.dumps({"data": [{"input": 1}], "meta": {"totalPages": pages}}), "a.json")[1].notes
+
+    assert (notes(1), notes(3)) == ([], ["This is one page of 3 from an API; import the other pages too."])
+
+
+def test_braintrusts_api_reply_and_csv_keep_their_values():
+    assert pairs(json.dumps({"events": [{"input": "q", "expected": "a"}]}), "a.json") == [("q", "a")]
+    assert pairs('input,expected,metadata,tags,created\n"""q""","""a""",null,,2024\n') == [("q", "a")]
