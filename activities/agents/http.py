@@ -77,31 +77,35 @@ class HttpCode(ABC):
     @abstractmethod
     def _read(self, reply: bytes) -> Answer: ...
 
-    async def send(self, body: bytes, idempotency_key: str | None = None, for_relay: ForRelay | None = None) -> Answer:
+    async def send(
+        self, body: bytes, idempotency_key: str | None = None, for_relay: ForRelay | None = None, mode: str = "dataset"
+    ) -> Answer:
         try:
-            return await self._patience.call(lambda: self._send(body, idempotency_key, for_relay))
+            return await self._patience.call(lambda: self._send(body, idempotency_key, for_relay, mode))
         except TryLater as refusal:
             return failed("unreachable", f"Gave up waiting: {refusal.reason}")
 
-    async def _send(self, body: bytes, key: str | None, for_relay: ForRelay | None) -> Answer:
+    async def _send(self, body: bytes, key: str | None, for_relay: ForRelay | None, mode: str) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         if not self._addresses:
             self._addresses = await patiently(self._find)
         reason = f"nothing hosts this version of the {self.noun} now."
-        key = key or secrets.token_hex(16)
+        key, marks = key or secrets.token_hex(16), marking_headers(mode)
         for address in list(self._addresses):
             try:
                 if address.relay is None:
-                    return await self._timed(address, body, key)
+                    return await self._timed(address, body, key, marks)
                 relayed = for_relay(address.gateway_url) if for_relay else body
-                return await self._relayed(address, address.relay, relayed, key)
+                return await self._relayed(address, address.relay, relayed, key, marks)
             except NOT_CONNECTED as problem:
                 reason = f"the {self.noun} cannot be reached ({problem})."
                 self._addresses = [other for other in self._addresses if other != address]
         raise TryLater(reason, busy=False)
 
-    async def _relayed(self, address: Address, endpoint_id: int, body: bytes, key: str) -> Answer:
-        reply = await call_relay(endpoint_id, body, key, self._seconds, self._patience.seconds)
+    async def _relayed(
+        self, address: Address, endpoint_id: int, body: bytes, key: str, marks: dict[str, str]
+    ) -> Answer:
+        reply = await call_relay(endpoint_id, body, key, marks, self._seconds, self._patience.seconds)
         match reply.outcome:
             case "refused":
                 raise RelayAway("its relay is not connected, or finds nothing listening")
@@ -125,10 +129,10 @@ class HttpCode(ABC):
         if status in BUSY:
             raise TryLater(f"the {self.noun} answered {status}.", busy=True, retry_after=retry_after)
 
-    async def _timed(self, address: Address, body: bytes, key: str) -> Answer:
+    async def _timed(self, address: Address, body: bytes, key: str, marks: dict[str, str]) -> Answer:
         began = time.perf_counter()
         try:
-            answer = await self._post(address, body, key)
+            answer = await self._post(address, body, key, marks)
         except NOT_CONNECTED:
             raise
         except TimeoutError:
@@ -139,8 +143,8 @@ class HttpCode(ABC):
         answer.duration = time.perf_counter() - began
         return answer
 
-    async def _post(self, address: Address, body: bytes, key: str) -> Answer:
-        headers = {"Content-Type": "application/json", **marking_headers(), **address.headers, "Idempotency-Key": key}
+    async def _post(self, address: Address, body: bytes, key: str, marks: dict[str, str]) -> Answer:
+        headers = {"Content-Type": "application/json", **marks, **address.headers, "Idempotency-Key": key}
         sent = session().post(address.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False)
         async with sent as response:
             self._refuse_if_busy(response.status, response.headers.get("Retry-After"))
@@ -177,7 +181,8 @@ class HttpAgent(HttpCode):
             body = jsontext.dumps(self._body(request)).encode()
         except Malformed as problem:
             return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
-        return await self.send(body, idempotency_key, lambda url: self._with_gateway(request, url))
+        mode = (request["context"]["eval"] or {}).get("mode", "production")
+        return await self.send(body, idempotency_key, lambda url: self._with_gateway(request, url), mode)
 
     def _with_gateway(self, request: dict[str, Any], url: str) -> bytes:
         context = request["context"] | {"gateway": request["context"]["gateway"] | {"url": url}}

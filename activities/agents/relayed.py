@@ -14,10 +14,12 @@ from services.relay.calls import Call
 LEAST_GRACE = 30
 
 
-async def call_relay(endpoint_id: int, body: bytes, key: str, timeout: float, patience: float) -> CallReply:
+async def call_relay(
+    endpoint_id: int, body: bytes, key: str, marks: dict[str, str], timeout: float, patience: float
+) -> CallReply:
     """The host applies `timeout` and times the call, so a slow or broken connection is not held against the agent."""
     grace = max(patience, LEAST_GRACE)
-    request = {"body": base64.b64encode(body).decode(), "key": key, "timeout": timeout}
+    request = {"body": base64.b64encode(body).decode(), "key": key, "marks": marks, "timeout": timeout}
     return await _switchboard().call(Call(secrets.token_hex(16), endpoint_id, request, grace, timeout + 2 * grace))
 
 

@@ -6,7 +6,7 @@ import secrets
 MARK = "shipworthy=run"
 
 
-def marking_headers() -> dict[str, str]:
-    """W3C Trace Context, which an instrumented HTTP server takes for the parent of its spans."""
+def marking_headers(mode: str) -> dict[str, str]:
+    """W3C Trace Context, which an instrumented HTTP server takes for the parent of its spans, and the mode."""
     ids = secrets.token_hex(24)
-    return {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", "tracestate": MARK}
+    return {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", "tracestate": MARK, "Shipworthy-Mode": mode}

@@ -14,6 +14,8 @@ Send = Callable[[dict[str, Any]], None]
 # The server takes no more; one byte past it is enough for it to say so.
 MAX_REPLY_BYTES = 10 * 2**20
 SHORTEST_SECRET = 4
+# The only headers that the server may set. They keep the call from passing for production traffic.
+MARKS = ("traceparent", "tracestate", "Shipworthy-Mode")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class RelayedCall:
         self.send_reply()
 
     async def _post(self) -> dict[str, Any]:
-        headers = {"Content-Type": "application/json", **self._agent.headers, "Idempotency-Key": self._message["key"]}
+        marks = {name: value for name, value in self._message["marks"].items() if name in MARKS}
+        headers = {"Content-Type": "application/json", **marks, **self._agent.headers}
+        headers["Idempotency-Key"] = self._message["key"]
         unlimited = aiohttp.ClientTimeout()
         async with self._session.post(
             self._agent.url, data=self.body, headers=headers, allow_redirects=False, timeout=unlimited

@@ -16,7 +16,8 @@ from typing import Any, TypeVar, cast
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.agent import DEFAULT_CAPABILITY
-from shipworthy.sdk.context import Context, context_or_none, reported_usage
+from shipworthy.sdk.callers import follow_requests, platform_mode
+from shipworthy.sdk.context import Context, reported_usage, running
 from shipworthy.sdk.hints import jsonable
 from shipworthy.sdk.sender import Sender
 
@@ -39,6 +40,13 @@ def _snapshot(value: Any) -> Any:
         return json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
     except Exception:
         return f"<{type(value).__name__} that is not JSON>"
+
+
+def _is_the_platforms() -> bool:
+    """It has its own record of a call that it made, perhaps in an experiment."""
+    context = running.get()
+    # Also once that run has ended: work that it left behind is no production run either.
+    return (context is not None and bool(context.run_id or context.eval)) or platform_mode() is not None
 
 
 class Run:
@@ -67,6 +75,7 @@ class Reporter:
     ) -> None:
         self._agent: dict[str, Any] = {"agent": agent, "version": version}
         self._sender = Sender(url, token)
+        follow_requests()
 
     @property
     def dropped(self) -> int:
@@ -83,7 +92,7 @@ class Reporter:
     ) -> Iterator[Run]:
         """Report the block as one run with the input `given`. An exception makes it a failed run, and goes on."""
         run = Run()
-        if context_or_none() is not None:  # The platform made this call, perhaps in an experiment, and has its record.
+        if _is_the_platforms():
             yield run
             return
         started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017

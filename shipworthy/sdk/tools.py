@@ -15,6 +15,7 @@ from typing import Any, TypeVar, overload
 from shipworthy.errors import ShipworthyError, ToolError
 from shipworthy.sdk import context as contexts
 from shipworthy.sdk import tool_gateway
+from shipworthy.sdk.callers import follow_requests, platform_mode
 from shipworthy.sdk.context import Context, Hold
 from shipworthy.sdk.hints import Hint
 
@@ -37,6 +38,16 @@ def _parameters(function: Any) -> dict[str, Any]:
     return {"type": "object", "properties": {name: {} for name in given if name != "self"}}
 
 
+def _refuse_under_test(name: str) -> None:
+    """For an endpoint that gives its tools no gateway to ask."""
+    mode = platform_mode()
+    if mode in ("simulated", "replay") or (mode == "dataset" and not _declared.get(name, {}).get("read_only")):
+        raise ShipworthyError(
+            f"The tool {name} was called under test, and was not run. "
+            "Handle the request inside `with shipworthy.serving(body):`, so that the gateway answers it."
+        )
+
+
 def _context_for(name: str) -> Context | None:
     """The run that a call belongs to, or None if the tool should simply run."""
     context = contexts.running.get()
@@ -45,6 +56,8 @@ def _context_for(name: str) -> Context | None:
         for each in list(contexts.under_test.values()):
             each.broken = f"{problem} Start its thread from the capability, or pass on contextvars.copy_context()."
         raise ShipworthyError(problem)
+    if context is None:
+        _refuse_under_test(name)
     if context is None or (context.eval is None and (context.finished or context.gateway is None)):
         return None
     return context
@@ -168,6 +181,7 @@ def tool(name: Any = None, *, read_only: bool = False, requires_approval: bool =
             raise ShipworthyError(f"{function!r} cannot be a tool: it needs a name, and must return its result.")
         about = {"name": chosen, "description": inspect.getdoc(function), "parameters": _parameters(function)}
         _declared[chosen] = {**about, "read_only": read_only, "requires_approval": requires_approval}
+        follow_requests()
         kind = _async if inspect.iscoroutinefunction(function) else _sync
         wrapped: Any = functools.wraps(function)(kind(function, chosen))
         wrapped._shipworthy_tool = chosen

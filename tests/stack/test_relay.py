@@ -256,3 +256,11 @@ def test_calls_in_flight_outlive_the_api_process(serve, tmp_path):
             gate.set()
             assert ended(api, started)["summary"]["items_passed"] == 8
     assert len(agent.calls) == 8
+
+
+def test_a_relayed_call_is_marked_as_ours(api, serve):
+    agent = serve(echo)
+    add_eval(api, numbered(1))
+    with hosting(api, agent.url) as (endpoint, _):
+        api.run(endpoint=endpoint)
+    assert (agent.headers[0]["tracestate"], agent.headers[0]["Shipworthy-Mode"]) == ("shipworthy=run", "dataset")
