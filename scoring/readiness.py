@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
-from scoring.rollups import Mark
+from scoring.rollups import Mark, read_rollup
 
 Result = Literal["passed", "failed", "unscored", "unfinished"]
 
@@ -16,6 +17,12 @@ def result_of(marks: Sequence[Mark], repeats: int) -> Result:
     if len(marks) < repeats or any(run.fault for run in marks):
         return "unfinished"
     return "passed" if all(run.outcome == "passed" for run in marks) else "unscored"
+
+
+@lru_cache(maxsize=20_000)
+def result_in(rollup: str, repeats: int) -> Result:
+    """Remembered, since most tests do the same run after run, and a list counts every test of every run."""
+    return result_of(read_rollup(rollup), repeats)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from sqlmodel import col, select
@@ -13,8 +12,7 @@ from models.shapes.base import Page, Paging
 from models.tables.agents import Agent
 from models.tables.experiments import Experiment
 from scoring.checks import substance
-from scoring.readiness import result_of
-from scoring.rollups import read_rollup
+from scoring.readiness import result_in
 from scoring.values import json_equal
 from services.agent_tests.results import ResultReader, Tested
 from services.agent_tests.scenario import KIND
@@ -27,15 +25,9 @@ from services.experiments import baselines, reading, sealing
 RESULTS = ("failed", "unfinished", "passed", "unscored")
 
 
-@lru_cache(maxsize=20_000)
-def _result(rollup: str, repeats: int) -> str:
-    """Most tests do the same run after run, and a list counts every test of every run."""
-    return result_of(read_rollup(rollup), repeats)
-
-
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     rollups = await sealing.readable_rollups(caller, experiment)
-    counts = Counter(_result(rollup, experiment.repeats) for rollup in rollups)
+    counts = Counter(result_in(rollup, experiment.repeats) for rollup in rollups)
     return TestRunView(
         **dict(await reading.view(caller.db, experiment)),
         result=next(result for result in RESULTS if counts[result]),

@@ -7,8 +7,7 @@ from sqlmodel import col, select
 from models.shapes.agent_tests import Obstacle, Readiness
 from models.tables.agents import Agent
 from models.tables.experiments import Experiment
-from scoring.readiness import Trial, obstacles, result_of
-from scoring.rollups import read_rollup
+from scoring.readiness import Trial, obstacles, result_in
 from services import held_out, items, versions
 from services.agent_tests import store
 from services.agent_tests.scenario import KIND
@@ -54,5 +53,5 @@ async def _trial(db: Session, experiment: Experiment) -> Trial:
         whole=experiment.status == "completed" and not experiment.partial,
         of_all_tests=experiment.items
         == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
-        results={row.pair_key: result_of(read_rollup(row.rollup), experiment.repeats) for row in rows},
+        results={row.pair_key: result_in(row.rollup, experiment.repeats) for row in rows},
     )
