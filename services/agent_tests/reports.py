@@ -27,7 +27,7 @@ RESULTS = ("failed", "unfinished", "passed", "unscored")
 
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     rollups = await sealing.readable_rollups(caller, experiment)
-    counts = Counter(result_in(rollup, experiment.repeats) for rollup in rollups)
+    counts: Counter[str] = Counter(result_in(rollup, experiment.repeats) for rollup in rollups)
     return TestRunView(
         **dict(await reading.view(caller.db, experiment)),
         result=next(result for result in RESULTS if counts[result]),
