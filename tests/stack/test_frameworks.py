@@ -41,7 +41,8 @@ def test_an_example_gets_overrides_usage_and_simulated_tools(example, project, a
     project.env |= needs_of(example) | {"OPENAI_BASE_URL": stand_in.url, "OPENAI_API_KEY": "none"}
     overrides = ["--set", "models.main=other-model", "--set", "prompts.system=Be kind."]
 
-    project.call("run", EXAMPLES / example / "shipworthy.yaml", *overrides)
+    shutil.copytree(EXAMPLES / example, project.folder, dirs_exist_ok=True)
+    project.call("run", *overrides)
 
     assert {(call["model"], call["messages"][0]["content"]) for call in stand_in.calls} == {("other-model", "Be kind.")}
     [experiment] = api.every("/experiments")

@@ -44,11 +44,12 @@ def test_a_member_runs_a_file_and_no_version_goes_live(member, api):
     assert api.get("/agents/a")["live"] is None
 
 
-def test_a_members_python_evaluator_is_relayed_too(member):
+@pytest.mark.parametrize("where", [[], ["--branch", "idea"]])
+def test_a_members_python_evaluator_is_relayed_too(member, where):
     file = member.write().folder / "shipworthy.yaml"
     (member.folder / "checks.py").write_text("def is_one(output): return output == 1")
     file.write_text(file.read_text().replace("evaluators: [", "evaluators: [{name: one, python: checks.py:is_one}, "))
-    scores = member.run(code=1)["summary"]["scores"]["one"]
+    scores = member.run(*where, code=1)["summary"]["scores"]["one"]
     assert (scores["passed"], scores["failed"], scores["no_score"]) == (1, 1, 0)
 
 
