@@ -65,7 +65,10 @@ async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
         # Failing that, the best that the main branch has; and for one who never runs there, the branch's own last.
         mine = _whole_lines(experiment, experiment.branch).where(Experiment.eval_name == experiment.eval_name, _PLAIN)
         mine = mine.where(Experiment.dataset_id == experiment.dataset_id, _place(experiment) > _LINE)
-        choices += [_as_live(earlier, experiment), earlier.where(_PLAIN), mine.order_by(_LINE.desc())]
+        mine = mine.order_by(_LINE.desc())
+        # Another version comes first, so that running a worse one twice does not clear it.
+        changed = mine.where(Experiment.fingerprint != experiment.fingerprint)
+        choices += [_as_live(earlier, experiment), earlier.where(_PLAIN), changed, mine]
     elif not await _is_plain_live(db, experiment):
         # A change that was tried before the live version was takes the first baseline that there is.
         choices.append(_on_live(peers, experiment).order_by(_LINE))

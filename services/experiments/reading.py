@@ -94,6 +94,13 @@ async def view(db: Session, experiment: Experiment) -> ExperimentView:
     )
 
 
+async def stored_eval(caller: Caller, experiment: Experiment) -> str | None:
+    """The name of its eval, unless only a branch has that, or its file has dropped it."""
+    query = caller.own(Eval).where(Eval.id == (experiment.eval_id or experiment.main_eval_id))
+    row = (await caller.db.exec(query)).first()
+    return row.name if row else None
+
+
 async def _message(db: Session, experiment: Experiment, version: AgentVersion) -> str | None:
     if experiment.stop_reason is not None:
         return STOP_REASONS[experiment.stop_reason]

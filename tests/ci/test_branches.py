@@ -95,7 +95,8 @@ def test_a_clones_branch_is_gated_by_the_main_branchs_run(repo, api, tmp_path):
 def test_one_who_never_runs_on_main_is_compared_with_their_last_run(project, api):
     repository(project.folder, "work")
     first = project.write().run()
-    assert project.write(wrong_below(2)).run(code=1)["comparison"]["baseline"]["id"] == first["id"]
+    for _ in range(2):
+        assert project.write(wrong_below(2)).run(code=1)["comparison"]["baseline"]["id"] == first["id"]
     assert (api.every("/evals"), api.every("/datasets"), api.get("/agents/a")["live"]) == ([], [], None)
 
 

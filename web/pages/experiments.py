@@ -44,8 +44,9 @@ async def _item(
 
 async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
     view = await reading.view(caller.db, experiment)
-    recent = await reading.list_experiments(caller, Paging(15), of_eval=view.eval)
-    return {"experiment": view, "others": [each for each in recent.items if each.id != view.id]}
+    stored = await reading.stored_eval(caller, experiment)
+    recent = (await reading.list_experiments(caller, Paging(15), of_eval=stored)).items if stored else []
+    return {"experiment": view, "stored_eval": stored, "others": [each for each in recent if each.id != view.id]}
 
 
 @router.get("/{experiment_id}")
