@@ -72,6 +72,7 @@ async def lend_address(db: Session, agent: Agent, address: Address, version: Age
         agent_id=agent.id, code=_code_of(version) if version else _url_code(address.url), url=address.url
     )
     endpoint.sealed_headers, endpoint.expires_at = seal(address.headers), now() + timedelta(days=1)
+    endpoint.lent = True
     return await save(db, endpoint)
 
 
@@ -95,6 +96,7 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, the version's own, then the newest."""
     query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
+    query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred))
     found = sorted(
         await db.exec(query),
         key=lambda row: (row[0].id == preferred, row[0].version_id == version.id, row[0].updated_at),

@@ -55,6 +55,8 @@ class Endpoint(Record, table=True):
     sealed_headers: str | None = None
     updated_at: datetime = Field(default_factory=now)
     expires_at: datetime | None = None
+    # A branch's address. No other experiment, and no production run, falls back on it.
+    lent: bool = False
 
 
 class Deployment(Record, table=True):

@@ -1,6 +1,7 @@
 """A branch's run is compared with the main branch, and changes nothing there."""
 
 import json
+import socket
 
 from shipworthy import Client
 from shipworthy.evalfile.applying import apply
@@ -108,6 +109,13 @@ def test_a_branch_calls_its_own_model_address_and_evaluator(project, api, serve)
     assert project.run("--branch", "fix")["summary"]["scores"]["small"]["passed"] == 2
     api.run()
     assert (len(live.calls), len(preview.calls)) == (4, 2)
+    # With every address of the main branch down, its calls still do not go to the branch.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        away = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        down = api.add_version(away, "a", {"patience": 0}, image="same")["version"]
+        api.add_version(away, "a", image="same")
+        assert (api.run(version=down)["summary"]["outcomes"]["error"], len(preview.calls)) == (2, 2)
 
     grader, model = serve(lambda call: {"passed": True}), serve(lambda call: chat_reply("hi"))
     code = {"name": "graded", "kind": "code", "config": {"url": grader.url, "headers": {"X-Key": "k"}}}

@@ -73,6 +73,8 @@ _RULES = """
 /datasets/{dataset}/candidates/{candidate}/accept   POST=member
 /datasets/{dataset}/candidates/{candidate}/reject   POST=member
 /apply                                              POST=member
+/snapshots/{snapshot}/evals/{name}/experiments      POST=member
+/snapshots/{snapshot}/test-runs                     POST=member
 /relay                                              GET=viewer
 /imports/preview                                    POST=member
 /files                                              GET=viewer POST=member
@@ -95,6 +97,8 @@ _RULES = """
 /experiments/{experiment}/export                    GET=viewer
 /experiments/{experiment}/compare                   GET=viewer
 /experiments/{experiment}/compare/items             GET=viewer
+/experiments/{experiment}/as-baseline               GET=viewer
+/experiments/{experiment}/regression                POST=viewer
 /experiments/{experiment}/slices                    GET=viewer
 /experiments/{experiment}/answers                   GET=viewer
 /experiments/{experiment}/rescore                   POST=builder

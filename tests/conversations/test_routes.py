@@ -77,6 +77,10 @@ def furnish(api, serve, text=SECRET):
         run_tests(api, override={"prompts": {"system": "Leak"}})["id"],
         api.run()["id"],
     ]
+    on_branch = [{"type": "simulated", "says": [text], "checks": [says(text)], **hidden}]
+    same_agent = {"name": "agent", "target": {"kind": "http", "url": agent.url}, **version}
+    snapshot = api.post("/apply", origin="file", branch="fix", agent=same_agent, tests=on_branch)["snapshot"]
+    experiments.append(api.wait(api.post(f"/snapshots/{snapshot}/test-runs")["id"])["id"])
     tests.append(add_test(api, type="live", says=[f"ask {text}"], **hidden))
     experiments.append(start_tests(api, tests=tests[-1:]))
     [judged] = api.every(f"/experiments/{experiments[0]}/runs", item=2)
@@ -101,6 +105,7 @@ def furnish(api, serve, text=SECRET):
         "check": ["check-2-1"],
         "hold": [hold],
         "experiment": experiments,
+        "snapshot": [snapshot],
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],
         "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1"],
