@@ -636,6 +636,7 @@ def upgrade() -> None:
         sa.Column("sealed_headers", sa.String(), nullable=True),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("lent", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_endpoints_agent_id")),
         sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name=op.f("fk_endpoints_evaluator_id")),
         sa.ForeignKeyConstraint(["version_id"], ["agent_versions.id"], name=op.f("fk_endpoints_version_id")),
