@@ -5,6 +5,7 @@ python -m benchmarks.pages [ITEMS]
 
 import sys
 from statistics import median
+from typing import Any
 
 import httpx
 import psutil
@@ -24,6 +25,13 @@ TABS = {
 }
 # Pages fetch this part after they are drawn. It checks every item against a schema.
 FIT = "evals/answers/fit"
+
+
+class WithTopics(Workload):
+    """An experiment can be sliced only by a key that its items have."""
+
+    def cases(self) -> list[dict[str, Any]]:
+        return [{**case, "metadata": {"topic": number % 10}} for number, case in enumerate(super().cases())]
 
 
 def signed_in(api: Api) -> httpx.Client:
@@ -55,7 +63,7 @@ def measure(browser: httpx.Client, process: psutil.Process, path: str) -> float:
 
 
 def main(items: int = 100_000) -> None:
-    workload = Workload(items)
+    workload = WithTopics(items)
     with rig() as (server, agent):
         api = set_up(server, agent, workload)
         run(api, workload)
