@@ -9,11 +9,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import httpx
 import uvloop
-from aiohttp import web
+from aiohttp import ClientSession, web
 
 JUDGE_SECONDS = 0.5
 # Each tool asks its judge for its own shape. This one reply has them all.
@@ -22,6 +23,11 @@ VERDICT = json.dumps({"quality": {"reason": "Fine.", "passed": True}, "reason": 
 
 def answer_to(question: str) -> str:
     return f"The answer to {question} is 42."
+
+
+@cache
+def _session() -> ClientSession:
+    return ClientSession()
 
 
 class Endpoints:
@@ -49,6 +55,18 @@ class Endpoints:
         finally:
             self.in_flight -= 1
         return web.json_response({"output": answer_to(question)})
+
+    async def with_tools(self, request: web.Request) -> web.Response:
+        """Looks two things up through the gateway for each message."""
+        call = await request.json()
+        gateway = call["context"]["gateway"]
+        headers = {"Authorization": f"Bearer {gateway['token']}"}
+        for number in range(2):
+            asked = {"name": "look_up", "arguments": {"number": number}}
+            async with _session().post(f"{gateway['url']}/tools", json=asked, headers=headers) as reply:
+                reply.raise_for_status()
+                await reply.read()
+        return web.json_response({"output": answer_to(call["input"])})
 
     async def judge(self, request: web.Request) -> web.Response:
         asked = await request.json()
@@ -95,6 +113,7 @@ def stand_in() -> Iterator[StandIn]:
 if __name__ == "__main__":
     endpoints, app = Endpoints(), web.Application()
     app.router.add_post("/agent", endpoints.agent)
+    app.router.add_post("/with-tools", endpoints.with_tools)
     app.router.add_post("/v1/chat/completions", endpoints.judge)
     app.router.add_post("/counts", endpoints.take_counts)
     listening = socket.socket(fileno=int(sys.argv[1]))
