@@ -8,8 +8,9 @@ FRAMEWORKS := examples/.venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/shipworthy demo
 
+# The tests mostly wait, so more of them run at once than a small machine has cores.
 test: lint browser $(FRAMEWORKS)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

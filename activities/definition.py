@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
@@ -32,7 +32,9 @@ def define(name: str) -> Callable[[Step[Argument, Result]], Step[Argument, Resul
             try:
                 return await work(argument)
             except HandOver:
-                code = HandOver.__name__
+                raise ApplicationError(
+                    "Handed over to another attempt.", category=ApplicationErrorCategory.BENIGN
+                ) from None
             except Exception as problem:
                 log.exception("%s failed in %s", name, activity.info().workflow_id)
                 code = type(problem).__name__

@@ -16,6 +16,15 @@ from services.errors import Invalid, Unavailable
 CATCH_UP = timedelta(hours=1)
 
 
+def expressions_of(cron: str) -> list[str]:
+    """In cron, a day of the month and a weekday each suffice. Temporal wants both, so it gets one rule for each."""
+    fields = cron.split()
+    if len(fields) != 5 or fields[2][0] in "*?" or fields[4][0] in "*?":
+        return [cron]
+    minute, hour, day, month, weekday = fields
+    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
+
+
 def _timer_id(schedule_id: int) -> str:
     return f"schedule-{schedule_id}"
 
@@ -25,7 +34,7 @@ def _timer(schedule: Schedule) -> api.Schedule:
         action=api.ScheduleActionStartWorkflow(
             SCHEDULED_WORKFLOW, schedule.id, id=_timer_id(schedule.id), task_queue=ENGINE_QUEUE
         ),
-        spec=api.ScheduleSpec(cron_expressions=[schedule.cron], time_zone_name=schedule.time_zone),
+        spec=api.ScheduleSpec(cron_expressions=expressions_of(schedule.cron), time_zone_name=schedule.time_zone),
         policy=api.SchedulePolicy(overlap=api.ScheduleOverlapPolicy.SKIP, catchup_window=CATCH_UP),
         state=api.ScheduleState(paused=schedule.paused),
     )

@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from services.experiments.wording import counted
+
 UNKNOWN = "–"
 
 
@@ -69,10 +71,6 @@ def compact(value: float) -> str:
     """Short enough for an axis."""
     size, unit = next(((size, unit) for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= size), (1, ""))
     return f"{round(value / size, 1):g}{unit}"
-
-
-def plural(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
 def percent(share: float | None) -> str:
@@ -137,7 +135,7 @@ _ALL = (
     brief,
     number,
     compact,
-    plural,
+    counted,
     percent,
     share_of,
     points,

@@ -146,14 +146,17 @@ async def roll_up(db: Session, experiment: Experiment, seqs: Collection[int]) ->
 
 
 async def fail_runs(db: Session, experiment: Experiment, seqs: range, failure: Failure, *, answered_too: bool) -> None:
-    """End the unfinished runs of a range as errors. The experiment's row must be locked."""
+    """End the unfinished runs of a range as errors. The experiment's row must be locked.
+
+    `answered_too` is for an abrupt end. A claimed run's call may then have been in flight, so its cost is unknown.
+    """
     query = """
         INSERT INTO runs (experiment_id, seq, state, outcome, mark, fault, error_code, error, cost)
         SELECT :id, seq, 'done', 'error', :mark, :fault, :code, :error, 0
         FROM generate_series(CAST(:first AS int), :end - 1) AS seq
         ON CONFLICT (experiment_id, seq) DO UPDATE SET state = 'done', outcome = 'error', mark = excluded.mark,
             fault = excluded.fault, error_code = excluded.error_code, error = excluded.error, scores = NULL,
-            cost = CASE WHEN runs.duration IS NULL THEN 0 ELSE runs.cost END
+            cost = CASE WHEN runs.state = 'answered' THEN runs.cost WHEN NOT :answered_too THEN 0 END
         WHERE runs.state <> 'done' AND (:answered_too OR runs.state <> 'answered')
         RETURNING seq
     """

@@ -69,7 +69,7 @@ def show_figures(experiment: Experiment) -> None:
     ]
     table(["score", "runs passed", "95% interval", "no score"], scores)
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in summary["outcomes"].items() if count)
-    facts = [f"{summary['runs']} runs: {outcomes or 'none finished'}"]
+    facts = [f"{summary['runs']} {'run' if summary['runs'] == 1 else 'runs'}: {outcomes or 'none finished'}"]
     facts.append("cost unknown" if summary["cost"] is None else f"cost ${summary['cost']:.4f}")
     if summary["tokens_per_item"] is not None:
         facts.append(f"{summary['tokens_per_item']:.0f} tokens per item")

@@ -125,3 +125,13 @@ def test_an_agents_tests_run_on_the_live_version(api, serve):
     assert (compare(api, second)["baseline"]["id"], api.get(PATH)["last_experiment"]) == (first["id"], second["id"])
     api.refused(409, "POST", f"/experiments/{second['id']}/save-outputs")
     api.refused(409, "GET", f"/experiments/{second['id']}/slices?by=name")
+
+
+def test_a_day_of_the_month_and_a_weekday_each_suffice_as_in_cron(api, serve):
+    set_up(api, serve, MODELS, items=1)
+    soon, later = (datetime.now(UTC) + timedelta(days=days) for days in (2, 3))
+
+    by_day = create(api, cron=f"0 6 {soon.day} * {later:%w}")
+    by_weekday = api.patch(PATH, cron=f"0 6 {later.day} * {soon:%w}")
+
+    assert {datetime.fromisoformat(each["next_run"]).date() for each in (by_day, by_weekday)} == {soon.date()}

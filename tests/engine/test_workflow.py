@@ -92,6 +92,21 @@ def test_cancel_keeps_finished_runs_and_drops_the_calls_in_flight(server, api, s
     assert api.get(f"/experiments/{started}") == cancelled == api.post(f"/experiments/{started}/cancel")
 
 
+def test_a_call_that_a_cancel_dropped_has_an_unknown_cost(api, serve):
+    async def priced(call):
+        return {**await behave(call), "usage": [{"cost": 0.5}]}
+
+    behave = answers_then_hangs(1)
+    agent = serve(priced)
+    api.add_eval(agent.url, numbered(2))
+    started = api.start(concurrency=1)
+    eventually(lambda: finished(api, started) and agent.in_flight)
+
+    summary = api.post(f"/experiments/{started}/cancel")["summary"]
+
+    assert (summary["cost"], summary["known_cost"], summary["runs_without_cost"]) == (None, 0.5, 1)
+
+
 def test_cancel_stops_the_judge(api, serve):
     model = serve(after(600, lambda _: verdicts(kind=True, brief=True)))
     api.add_model(model.url)
