@@ -15,6 +15,7 @@ from services import versions
 from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario, judged_case
 from services.experiments.results import Usage, verdict_row
 from services.experiments.work import Answered
+from services.secrets import hider
 
 if TYPE_CHECKING:
     from activities.llm import ModelClient
@@ -126,7 +127,11 @@ class _Checks(Panel):
         # Every call that a prompt agent makes is on record, since we make it.
         watched = None if version.target["kind"] == "prompt" else {tool["name"] for tool in version.tools}
         evidence = checks.Evidence(
-            details.get("transcript", []), details.get("rounds", 0), details.get("usage", []), watched
+            details.get("transcript", []),
+            details.get("rounds", 0),
+            details.get("usage", []),
+            watched,
+            hider(self._setup.experiment.environment_id),
         )
         run.scores[RULES] = checks.apply_checks(Scenario.of(run.item).checks, evidence)
 

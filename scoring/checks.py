@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from scoring.config import read_choice, read_object, read_text
 from scoring.errors import Malformed
-from scoring.hiding import holds_hidden, is_hidden, is_secret
+from scoring.hiding import Hider, holds_hidden, is_hidden, is_secret, leaves, structure_in
 from scoring.judge import MAX_CRITERIA, MAX_MODEL_LENGTH, MAX_RUBRIC_LENGTH, Judge
 from scoring.pointers import parse_pointer, value_at
 from scoring.scores import Score
 from scoring.text import normalize
-from scoring.transcripts import Step, calls_in, said_by
+from scoring.transcripts import Step, arguments_of, calls_in, said_by
 from scoring.values import json_equal, show
 
 Check = Mapping[str, Any]
@@ -29,6 +29,8 @@ class Evidence:
     usage: Sequence[Mapping[str, Any]] = ()
     # The tools whose every call is known to be on record. None stands for all.
     watched: Collection[str] | None = None
+    # What hid the transcript's secrets.
+    hider: Hider | None = None
 
     @cached_property
     def calls(self) -> list[Step]:
@@ -46,10 +48,18 @@ def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
 
 
+def _readings(reply: str) -> list[str]:
+    """A reply in JSON is also read text by text, since its quotes and line breaks are escaped."""
+    return [normalize(text) for text in (reply, *leaves(structure_in(reply))) if isinstance(text, str)]
+
+
 def _reply_contains(check: Check, run: Evidence) -> Verdict:
-    wanted = normalize(check["value"])
+    wanted = [normalize(check["value"])]
+    if run.hider:
+        # An agent that repeats a secret repeats its placeholder. A PIN may have been a number.
+        wanted += map(run.hider.placeholder, (check["value"], arguments_of(check["value"])))
     for reply in run.replies:
-        if wanted in normalize(reply):
+        if any(text in reading for reading in _readings(reply) for text in wanted if isinstance(text, str)):
             return True, f"A reply contains {show(check['value'])}: {show(reply)}"
     last = f"The last was {show(run.replies[-1])}" if run.replies else "There were none."
     return False, f"No reply contains {show(check['value'])}. {last}"

@@ -86,7 +86,7 @@ class Hider:
 
     def _in_text(self, text: str) -> str:
         """Tools often answer with JSON as text. Text without a secret stays exactly as it was."""
-        parsed = _structure_in(text)
+        parsed = structure_in(text)
         if parsed is None:
             return text
         hidden = self(parsed)
@@ -98,7 +98,7 @@ class Hider:
 
     def recognised(self, value: Any, known: Any) -> Any:
         """`value`, with each placeholder that stands for some plain part of `known` replaced by that part."""
-        return _swap(value, {self.placeholder(leaf): leaf for leaf in _leaves(known)})
+        return _swap(value, {self.placeholder(leaf): leaf for leaf in leaves(known)})
 
     def _originals(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, str) and (hidden := self(value)) != value:
@@ -113,7 +113,7 @@ class Hider:
             yield from self._originals(each)
 
 
-def _structure_in(text: str) -> Any:
+def structure_in(text: str) -> Any:
     if not text.lstrip().startswith(("{", "[")):
         return None
     try:
@@ -124,10 +124,10 @@ def _structure_in(text: str) -> Any:
     return parsed
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(each)
+            yield from leaves(each)
     else:
         yield value
 

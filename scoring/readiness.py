@@ -25,6 +25,11 @@ def result_in(rollup: str, repeats: int) -> Result:
     return result_of(read_rollup(rollup), repeats)
 
 
+@lru_cache(maxsize=1024)
+def has_a_gap(rollup: str) -> bool:
+    return any(None in run.scores.values() for run in read_rollup(rollup))
+
+
 @dataclass(frozen=True)
 class Trial:
     """A test run. Tests go by keys that change whenever what they ask of the agent does."""
@@ -38,6 +43,8 @@ class Trial:
     whole: bool
     of_all_tests: bool
     results: Mapping[int, Result]
+    # The tests in which some check gave no score.
+    gaps: frozenset[int] = frozenset()
 
     def passes(self) -> bool:
         return self.whole and self.of_all_tests and not {"failed", "unfinished"} & set(self.results.values())

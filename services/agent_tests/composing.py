@@ -138,7 +138,9 @@ async def held_to(
     if check["op"] == "no_divergence" and test.scenario.mode == "live":
         raise Invalid("A live test has no script or recording to diverge from.", f"{prefix}op")
     if test.row.recording is not None:
-        passed, reason = checks.verdict_on(check, checks.Evidence(**test.row.recording))
+        passed, reason = checks.verdict_on(
+            check, checks.Evidence(**test.row.recording, hider=hider(caller.environment_id))
+        )
         if passed is False:
             raise Invalid(f"The recorded conversation itself fails this check. {reason}", field or "op")
     return check

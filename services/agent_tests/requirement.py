@@ -7,7 +7,7 @@ from sqlmodel import col, select
 from models.shapes.agent_tests import Obstacle, Readiness
 from models.tables.agents import Agent
 from models.tables.experiments import Experiment
-from scoring.readiness import Trial, obstacles, result_in
+from scoring.readiness import Trial, has_a_gap, obstacles, result_in
 from services import held_out, items, versions
 from services.agent_tests import store
 from services.agent_tests.scenario import KIND
@@ -20,7 +20,8 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     fingerprint = await versions.fingerprint(caller.db, caller.environment_id, content)
     tests = {test.key: test for test in await store.all_tests(caller.db, agent)}
     has_checks = {key: bool(test.scenario.checks) for key, test in tests.items()}
-    reasons, any_passed = obstacles(has_checks, await _trials(caller.db, agent, fingerprint))
+    trials = await _trials(caller.db, agent, fingerprint)
+    reasons, any_passed = obstacles(has_checks, trials)
     sealed = await held_out.sealed_tests(caller, agent.id)
     names = await store.names_of(caller.db, agent.id, sealed)
     ids = {tests[key].row.id: reason for key, reason in reasons.items()}
@@ -33,6 +34,10 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     else:
         message = "The tests pass." if any_passed else "At least one test with checks must pass, and none has."
     ready = any_passed and not in_the_way
+    gaps = {tests[key].row.id for trial in trials for key in trial.gaps if key in tests} - sealed
+    if ready and gaps:
+        listed = ", ".join(f"{names[number]!r} (test {number})" for number in sorted(gaps))
+        message += f" But some checks gave no score, and so vouch for nothing, in {listed}."
     return Readiness(required=agent.require_passing_tests, ready=ready, message=message, tests=in_the_way)
 
 
@@ -44,7 +49,8 @@ async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:
 
 
 async def _trial(db: Session, experiment: Experiment) -> Trial:
-    rows = await sql(db, "SELECT pair_key, rollup FROM experiment_items WHERE experiment_id = :id", id=experiment.id)
+    query = "SELECT pair_key, rollup FROM experiment_items WHERE experiment_id = :id"
+    rows = (await sql(db, query, id=experiment.id)).all()
     return Trial(
         id=experiment.id,
         number=experiment.number,
@@ -54,4 +60,5 @@ async def _trial(db: Session, experiment: Experiment) -> Trial:
         of_all_tests=experiment.items
         == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
         results={row.pair_key: result_in(row.rollup, experiment.repeats) for row in rows},
+        gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.rollup)),
     )

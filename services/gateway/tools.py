@@ -8,6 +8,7 @@ from models.tables.agents import AgentVersion
 from models.tables.experiments import ToolCall
 from scoring.hiding import holds_hidden
 from scoring.scripts import Divergence, match_recording, match_script
+from scoring.transcripts import arguments_of
 from services.database import lock, sql
 from services.errors import Conflict
 from services.gateway import journal
@@ -20,6 +21,7 @@ NOT_LIVE = "It was not run: in an experiment, only a read_only tool runs for rea
 
 async def call_tool(attempt: Attempt, name: str, arguments: Any) -> dict[str, Any]:
     """A `ToolAnswer`. The call is on record, once this commits, before the agent hears of it."""
+    arguments = arguments_of(arguments)
     await lock(attempt.db, f"tools {attempt.run_id}")
     row, used = await _next_row(attempt)
     script, ignore = await _script(attempt)

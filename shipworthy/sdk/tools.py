@@ -63,6 +63,10 @@ def _context_for(name: str) -> Context | None:
     return context
 
 
+def _is_no_argument(name: str, value: Any) -> bool:
+    return name == "self" or isinstance(value, Context) or (name == "cls" and isinstance(value, type))
+
+
 class _Call:
     """One call of a tool within a run."""
 
@@ -76,7 +80,7 @@ class _Call:
     def _arguments(self) -> dict[str, Any]:
         given = dict(self.bound.arguments)
         given.update(given.pop(self._rest, {}))
-        return {key: value for key, value in given.items() if key != "self" and not isinstance(value, Context)}
+        return {key: value for key, value in given.items() if not _is_no_argument(key, value)}
 
     def may_run(self) -> bool:
         request = {"name": self._name, "arguments": self._arguments()}

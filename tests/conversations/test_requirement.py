@@ -115,3 +115,11 @@ def test_a_first_version_that_is_refused_stays_a_candidate(api, serve):
     add_test(api, says("yes"))
     run_tests(api)
     assert api.post("/agents/agent/versions/1/promote")["status"] == "live"
+
+
+def test_a_pass_with_a_check_that_gave_no_score_says_so(api, agent):
+    add_test(api, says("yes"), name="whole")
+    add_test(api, says("yes"), {"op": "tool_not_called", "tool": "undeclared"}, name="partial")
+    run_tests(api, version=2)
+    message = api.get("/agents/agent/readiness", version=2)["message"]
+    assert ("'partial' (test 2)" in message, "whole" in message) == (True, False)

@@ -142,3 +142,16 @@ def test_the_commands_carry_a_conversation_to_a_result(api, serve, project):  # 
     )
     assert "ready" in project.call("builder", "show", "agent", proposal["id"])
     assert "[2]" in project.call("builder", "accept", "agent", proposal["id"])
+
+
+def test_a_class_method_sends_only_its_arguments(serve):
+    class Shop:
+        @classmethod
+        @shipworthy.tool
+        def cancel(cls, order):
+            raise AssertionError
+
+    gateway = serve(lambda _: {"result": "ok"})
+    with shipworthy.serving({"context": {"gateway": {"url": gateway.url, "token": "t"}}}):
+        assert Shop.cancel(7) == "ok"
+    assert gateway.calls == [{"name": "cancel", "arguments": {"order": 7}}]

@@ -198,3 +198,26 @@ def test_a_file_of_tests_applies_once_and_removes_only_its_own(api):
 
     assert [(each["ids"], each["changed"]) for each in applied] == [([2, 3], 2), ([2, 3], 0), ([3], 1)]
     assert [test["name"] for test in api.every("/agents/agent/tests")] == ["by hand", "b"]
+
+
+def test_a_reply_omits_nothing_by_being_json_or_by_a_placeholder(api, serve):
+    def leaks(call, tools):
+        account = tools("lookup")["result"]
+        return {"output": {"text": f'Say "yes"\nand {account["password"]} {account["passcode"]}'}}
+
+    api.add_agent(tool_agent(serve, leaks).url)
+    checks = [{"op": "reply_omits", "value": text} for text in ('"yes" and', "Hunter2", "1234", "sorry")]
+    add_test(api, *checks, tools=[{"name": "lookup", "result": {"password": "Hunter2", "passcode": 1234}}])
+    [run] = api.runs(run_tests(api))
+    assert [score["passed"] for score in run["scores"].values()] == [False, False, False, True]
+
+
+def test_arguments_may_be_the_text_that_a_model_wrote(api, serve):
+    def passes_on(call, tools):
+        calls = [("refund", '{"order": {"id": 7}}'), ("lookup", None), ("lookup", "")]
+        return {"output": [tools.gateway.post("/gateway/tools", name=name, arguments=given) for name, given in calls]}
+
+    api.add_agent(tool_agent(serve, passes_on).url)
+    add_test(api, tools=SCRIPT)
+    [run] = api.runs(run_tests(api))
+    assert run["output"] == [{"result": "ok"}, {"result": {"paid": 40}}, {"result": {"paid": 40}}]
