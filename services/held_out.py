@@ -7,6 +7,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, or_, select
 
 from models.tables.conversations import AgentTest, Conversation
+from models.tables.experiments import Experiment
 from models.tables.production import ProductionRun
 from services.caller import Caller
 from services.database import Session
@@ -38,6 +39,12 @@ def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[b
     """A condition on rows that may belong to a test, given their two columns."""
     sealed = select(AgentTest.id).where(AgentTest.agent_id == agent_id, AgentTest.id == test_id, _is_sealed())
     return ~exists(sealed) if caller.role == "builder" else true()
+
+
+def branch_is_open(caller: Caller, experiment_id: Any) -> ColumnElement[bool]:
+    """A condition on rows that may belong to a test run. Any test of a branch may be held out there."""
+    on_branch = select(Experiment.id).where(Experiment.id == experiment_id, col(Experiment.branch).is_not(None))
+    return ~exists(on_branch) if caller.role == "builder" else true()
 
 
 def conversation_is_open(caller: Caller) -> ColumnElement[bool]:

@@ -74,7 +74,9 @@ async def view(db: Session, hold: Hold) -> HoldView:
 
 def _readable(caller: Caller) -> SelectOfScalar[Hold]:
     return caller.own(Hold).where(
-        held_out.test_is_open(caller, Hold.agent_id, Hold.test_id), held_out.run_is_open(caller, Hold.run_id)
+        held_out.test_is_open(caller, Hold.agent_id, Hold.test_id),
+        held_out.run_is_open(caller, Hold.run_id),
+        held_out.branch_is_open(caller, Hold.experiment_id),
     )
 
 

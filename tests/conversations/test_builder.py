@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.conversations.support import add_test, run_tests, says
+from tests.conversations.support import add_test, pending_hold, run_tests, says
 from tests.support.stand_ins import chat_reply
 
 
@@ -87,3 +87,16 @@ def test_a_fix_goes_with_the_test_that_it_was_written_from(api, server, serve, c
     api.refused(409, "POST", f"{path}/accept")
     api.refused(409, "POST", f"/experiments/{trial}/candidate")
     assert server.sql("SELECT 1 FROM experiments WHERE id = %s AND override IS NOT NULL", trial)
+
+
+def test_a_builder_cannot_read_the_hold_of_a_branchs_held_out_test(api, serve):
+    url = serve(lambda call: {"hold": {"key": "go", "question": call["input"]}}).url
+    api.add_agent(url)
+    file = {"agent": {"name": "agent", "target": {"kind": "http", "url": url}}, "origin": "file", "branch": "fix"}
+    tests = [{"name": "hidden", "type": "live", "says": ["Hidden"], "held_out": True}]
+    started = api.post(f"/snapshots/{api.post('/apply', **file, tests=tests)['snapshot']}/test-runs")["id"]
+    hold, builder = pending_hold(api), api.as_role("builder")
+
+    assert (hold["question"], builder.every("/holds")) == ("Hidden", [])
+    builder.refused(404, "GET", f"/holds/{hold['id']}")
+    api.post(f"/experiments/{started}/cancel")
