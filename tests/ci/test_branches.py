@@ -164,3 +164,13 @@ def test_a_file_keeps_its_rows_when_it_joins_a_repository(project, api):
     git(project.folder, "remote", "add", "origin", "git@example.com:acme/agents.git")
     assert project.write(ECHO, [1, 3]).run()["eval"] == "answers"
     assert [item["input"] for item in api.every("/datasets/cases/items")] == [1, 3]
+
+
+def test_edits_that_run_at_once_each_test_their_own_cases(project, tmp_path):
+    edits = [Project(tmp_path / f"edit{number}", project.env).write(cases=[number]) for number in range(4)]
+    for each in edits:
+        file = each.folder / "shipworthy.yaml"
+        file.write_text(f"project: one\n{file.read_text()}")
+    running = [each.start("run", "--json", "--branch", ("main", "fix")[at % 2]) for at, each in enumerate(edits)]
+    reports = [json.loads(process.communicate()[0])["evals"][0] for process in running]
+    assert [[run["output"] for run in report["runs"]] for report in reports] == [[0], [1], [2], [3]]
