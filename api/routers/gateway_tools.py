@@ -14,7 +14,7 @@ router = make_router("Gateway", "/gateway")
 @router.post("/tools", response_model=ToolAnswer)
 async def call_tool(attempt: CurrentAttempt, body: ToolRequest) -> dict[str, Any]:
     """Ask before running any tool, and run it only if the answer says so."""
-    return await tools.call_tool(attempt, body.name, body.arguments)
+    return await tools.call_tool(attempt, body.name, body.arguments, body.requires_approval)
 
 
 @router.post("/tools/{call}/result")

@@ -10,6 +10,7 @@ from models.shapes.base import Json, Label, Reply, Request
 class ToolRequest(Request):
     name: Label
     arguments: Json = {}
+    requires_approval: bool = Field(default=False, description="Ask a person, even if the version does not say so.")
 
 
 class ToolOutcome(Request):

@@ -19,7 +19,7 @@ MOST_CALLS = 1000
 NOT_LIVE = "It was not run: in an experiment, only a read_only tool runs for real, unless the eval sets live_tools."
 
 
-async def call_tool(attempt: Attempt, name: str, arguments: Any) -> dict[str, Any]:
+async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approval: bool = False) -> dict[str, Any]:
     """A `ToolAnswer`. The call is on record, once this commits, before the agent hears of it."""
     arguments = arguments_of(arguments)
     await lock(attempt.db, f"tools {attempt.run_id}")
@@ -32,6 +32,8 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any) -> dict[str, An
         return _answer(attempt, row, script, match_script(script, used, name, row.call["arguments"]))
     version = await attempt.db.get_one(AgentVersion, attempt.version_id)
     tool = next((tool for tool in version.tools if tool["name"] == name), {})
+    if requires_approval:  # The version of an endpoint that we do not host may not know what its code declares.
+        tool = tool | {"requires_approval": True}
     if attempt.has_real_tools or tool.get("read_only"):
         return await journal.let_run(attempt, row, tool, arguments)
     return _answer(attempt, row, script, Divergence(f"The item has no script for {name}. {NOT_LIVE}"))

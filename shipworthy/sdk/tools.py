@@ -83,7 +83,9 @@ class _Call:
         return {key: value for key, value in given.items() if not _is_no_argument(key, value)}
 
     def may_run(self) -> bool:
-        request = {"name": self._name, "arguments": self._arguments()}
+        request: dict[str, Any] = {"name": self._name, "arguments": self._arguments()}
+        if _declared.get(self._name, {}).get("requires_approval"):
+            request["requires_approval"] = True
         answer = self._answer = tool_gateway.post(self._context, "/tools", request)
         if answer.get("hold"):
             raise Hold(**answer["hold"])
