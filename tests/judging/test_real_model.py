@@ -1,4 +1,4 @@
-"""A real small model, whose poor replies must end as honest outcomes. See docs/evaluators.md for how to serve it."""
+"""A real small model, whose poor replies must end as honest outcomes. docs/architecture.md says how to serve it."""
 
 import os
 
