@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.cli.conftest import env, project  # noqa: F401
+from tests.support.stand_ins import echo
+
+
+@pytest.fixture
+def shell(project):  # noqa: F811
+    """Runs a block in bash, in a user's folder, against this test's environment. Any command that fails, fails it."""
+    project.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    project.env |= {"OPENAI_API_KEY": "stand-in", "SHOP_KEY": "stand-in", "no_proxy": "127.0.0.1"}
+
+    def run(block, typed=""):
+        # Left to itself, curl exits 0 on a refusal.
+        script = 'curl() { command curl --silent --show-error --fail-with-body "$@"; }\n' + block.runnable()
+        command = ["bash", "-eu", "-o", "pipefail", "-c", script]
+        done = subprocess.run(command, cwd=project.folder, env=project.env, input=typed, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def python(api, monkeypatch, tmp_path):
+    """Executes a block, given the names that its page takes for granted, and returns the names that it made."""
+    for name, value in {"URL": api.url, "TOKEN": api.token, "HOME": tmp_path / "home"}.items():
+        monkeypatch.setenv(f"SHIPWORTHY_{name}", str(value))
+    monkeypatch.chdir(tmp_path)
+
+    def run(block, **names):
+        exec(block.runnable(), names)
+        return names
+
+    return run
+
+
+@pytest.fixture
+def support(api, serve):
+    """The agent that the manual calls `support`, as a stand-in that echoes, and an empty dataset `cases`."""
+    agent = serve(echo)
+    api.add_agent(agent.url, "support", config={"prompts": {"system": "Be brief."}, "params": {"old": 1}})
+    api.add_dataset([])
+    return agent

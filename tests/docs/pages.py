@@ -1,0 +1,78 @@
+"""The manual as data: its pages, their fenced blocks, and the tests that claim those."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+_FENCE = r"^ *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$"
+_HEADING = r"^#+ (?P<heading>.+)$"
+_ADDRESS = re.compile(r"https://[\w.]*example\.com|http://127\.0\.0\.1:\d+")
+
+
+@dataclass(frozen=True)
+class Block:
+    language: str
+    text: str
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+    def aimed_at(self, stand_in):
+        """The same example, with its addresses and its providers' models leading to a stand-in."""
+        text = _ADDRESS.sub(stand_in.url, self.text)
+        return Block(self.language, re.sub(r"model: \w+/[\w.-]+", rf"\g<0>, api_base: '{stand_in.url}'", text))
+
+    def runnable(self):
+        """Its text, once it is sure to call nothing outside this machine."""
+        assert set(re.findall(r"\w+://([^/:\s]*)", self.text)) <= {"127.0.0.1"}, "aim this example at a stand-in"
+        assert not re.search(r"model: \w+/[\w.-]++(?!, api_base)", self.text), "aim this model at a stand-in"
+        return self.text
+
+
+def prose(path):
+    return re.sub(_FENCE, "", path.read_text(), flags=re.M)
+
+
+def code_spans(path):
+    return [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose(path))]
+
+
+def anchor(heading):
+    """As GitHub makes it."""
+    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
+def anchors(path):
+    return {anchor(heading) for heading in re.findall(_HEADING, prose(path), re.M)}
+
+
+def _blocks():
+    for name, path in PAGES.items():
+        section, seen = name, Counter()
+        for found in re.finditer(f"{_FENCE}|{_HEADING}", path.read_text(), re.M):
+            if found["heading"]:
+                section = f"{name}#{anchor(found['heading'])}"
+                continue
+            seen[section] += 1
+            key = section if seen[section] == 1 else f"{section}:{seen[section]}"
+            yield key, Block(found["language"], found["text"])
+
+
+# Known as `page.md#heading`, and the later ones under a heading as `page.md#heading:2` and so on.
+BLOCKS = dict(_blocks())
+CLAIMED = set()
+
+
+def examples(**keys):
+    """Hands a test the blocks that it checks, each as the argument of that name."""
+    CLAIMED.update(keys.values())
+    blocks = [BLOCKS.get(key) for key in keys.values()]
+    return pytest.mark.parametrize(list(keys), [blocks], ids=[next(iter(keys.values()))])

@@ -1,0 +1,129 @@
+"""The examples that start from a user's folder: eval files, `run`, and what is built on it."""
+
+import asyncio
+import json
+import re
+import textwrap
+
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+from tests.ci.test_plugin import run_pytest
+from tests.docs.pages import PAGES, ROOT, Block, examples, prose
+from tests.support.stand_ins import chat_reply, verdicts
+
+ECHO_ON_A_MODEL = """
+import shipworthy
+
+@shipworthy.capability(models={"main": "gpt-4o-mini"})
+def agent(text: str, context: shipworthy.Context):
+    context.report_usage(context.config.models["main"], 10, 1)
+    return text
+"""
+
+
+def write(project, files):
+    for name, content in files.items():
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text(content.runnable() if isinstance(content, Block) else content)
+
+
+def eval_file_with(part, more=""):
+    """A whole file around an example that shows some keys of one eval."""
+    keys = textwrap.indent(f"{part.runnable()}{more}\n", "  ")
+    return f"agent: {{name: support, python: agent.py:agent}}\nevals:\n- name: answers\n{keys}"
+
+
+@examples(start="README.md#shipworthy:2")
+def test_the_first_steps(start, shell, api):
+    install, _, steps = start.text.partition("\n")
+    assert install.startswith("pip install ")  # tests/runtime/test_wheel.py installs the project.
+    shell(Block("sh", steps))
+    assert api.every("/experiments")[0]["summary"]["items_passed"] == 3
+
+
+@examples(file="eval-file.md#the-eval-file")
+def test_the_eval_file(file, project, shell, serve):
+    judge = serve(lambda call: verdicts(polite=True))
+    files = {"agent.py": "def agent(x): return x", ".env": "", "prompts/system.txt": "Be brief."}
+    write(project, {**files, "cases.csv": "Question,Answer\nYes,yes\n", "shipworthy.yaml": file.aimed_at(judge)})
+    assert project.run()["summary"]["outcomes"]["passed"] == len(judge.calls) == 3
+
+
+@examples(file="prompt-agents.md#prompt-agents")
+def test_the_prompt_agent(file, project, shell, serve, api):
+    def model_and_shop(call):
+        if "messages" not in call:
+            return "In the depot."
+        if call["messages"][-1]["role"] == "tool":
+            return chat_reply(call["messages"][-1]["content"])
+        function = {"name": "find_order", "arguments": '{"order_id": "7"}'}
+        return chat_reply(None, [{"id": "1", "type": "function", "function": function}])
+
+    evals = "evals: [{name: answers, dataset: cases.jsonl, evaluators: [{name: right, kind: reference, config: {}}]}]"
+    project.write(cases=[{"input": "Where is order 7?", "expected": "In the depot."}])
+    content = file.aimed_at(serve(model_and_shop)).runnable() + evals
+    write(project, {"prompts/system.txt": "Be brief.", "shipworthy.yaml": content})
+    assert project.run()["summary"]["items_passed"] == 1
+
+
+@examples(file="conversation-tests.md#conversation-tests")
+def test_the_conversation_test_catches_the_second_refund(file, project):
+    write(project, {"agent.py": (ROOT / "examples/support/agent.py").read_text(), "shipworthy.yaml": file})
+    assert "refunds once when asked twice" in project.call("run", code=1)
+
+
+@examples(listed="evaluators.md#code-your-own-function", function="evaluators.md#code-your-own-function:2")
+def test_the_code_evaluator(listed, function, project):
+    project.write(cases=[{"input": {"total": 5.005, "lines": [1]}, "expected": {"total": 5}}])
+    write(project, {"checks.py": function, "shipworthy.yaml": eval_file_with(listed, "dataset: cases.jsonl")})
+    assert set(project.run()["summary"]["scores"]) == {"has_lines", "total"}
+
+
+@examples(columns="importing.md#mapping-columns")
+def test_mapped_columns(columns, project, api):
+    row = {"question": "Why?", "age": "7", "answer": "So.", "topic": "logic", "number": "a1", "reviewer": "none"}
+    file = eval_file_with(columns, "evaluators: [{name: right, kind: reference, config: {}}]")
+    write(
+        project, {"agent.py": "def agent(x): return 'So.'", "problems.jsonl": json.dumps(row), "shipworthy.yaml": file}
+    )
+    [run] = project.run()["runs"]
+    assert (run["input"], run["metadata"]) == ({"question": "Why?", "age": 7}, {"topic": "logic"})
+
+
+@examples(require="ci.md#what-to-require", saved="ci.md#without-a-server")
+def test_the_gate(require, saved, project, shell):
+    project.write(ECHO_ON_A_MODEL, cases=["yes"])
+    polite = "{name: rules, kind: assertion, config: {checks: [{name: polite, op: exists}]}}"
+    more = f"dataset: cases.jsonl\nevaluators: [{polite}, {{name: right, kind: reference, config: {{}}}}]"
+    write(project, {"shipworthy.yaml": eval_file_with(require, more)})
+    assert "undecided" in shell(saved).lower()
+    assert len(json.loads((project.folder / "main.json").read_text())["evals"][0]["checks"]) == 6
+
+
+@examples(compare="comparing.md#comparing-experiments", promote="shipping.md#shipping-by-merging")
+def test_comparing_and_shipping(compare, promote, project, shell, api):
+    project.write(ECHO_ON_A_MODEL, cases=["yes"])
+    assert "undecided" in shell(compare).lower()
+    project.write(ECHO_ON_A_MODEL + "# Merged.\n", cases=["yes"])
+    shell(promote)
+    assert api.get("/agents/a")["live"] == 2
+
+
+@examples(settings="ci.md#pytest")
+def test_the_pytest_setting(settings, project):
+    write(project.write(), {"pyproject.toml": settings})
+    assert "shipworthy.yaml::answers" in run_pytest(project, "--collect-only", code=0)
+
+
+@examples(settings="coding-agents.md#coding-agents")
+def test_the_mcp_settings_give_the_listed_tools(settings, project, shell, api):
+    env = project.env | {"SHIPWORTHY_TOKEN": api.as_role("builder").token}
+    server = StdioServerParameters(**settings.json["mcpServers"]["shipworthy"], env=env)
+
+    async def offered():
+        async with stdio_client(server) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            return {tool.name for tool in (await session.list_tools()).tools}
+
+    first_cells = " ".join(re.findall(r"^\|([^|]*)", prose(PAGES["coding-agents.md"]), re.M))
+    assert asyncio.run(offered()) == set(re.findall(r"`(\w+)`", first_cells))
