@@ -1,1 +1,1 @@
-"""Use cases over Postgres and the Temporal client, by feature."""
+"""What the product does, one module or package for each feature."""

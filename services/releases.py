@@ -63,7 +63,7 @@ async def roll_back(caller: Caller, name: str) -> VersionView:
 
 
 async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
-    """Every way to go live but a rollback comes through here. The agent's row must be locked."""
+    """Only a rollback changes the live version without this. The agent's row must be locked."""
     if version.number == agent.live:
         return
     if agent.require_passing_tests:

@@ -1,1 +1,1 @@
-"""Deterministic orchestration: ids and counts in, no I/O."""
+"""Temporal's workflows. They are replayed, so they do no I/O, and they handle only ids and counts."""

@@ -97,7 +97,7 @@ async def retry(
 
 @router.post("/experiments/{experiment}/candidate", status_code=201)
 async def make_candidate(caller: Admin, experiment: str) -> VersionView:
-    """A version with the same image, and the override in its config. The live version stays live."""
+    """Saves this experiment's override as a version of the code that it ran on. Nothing goes live."""
     return await releases.make_candidate(caller, await reading.find_experiment(caller, experiment))
 
 

@@ -25,7 +25,7 @@ def judge(job: dict[str, Any]) -> LLMJudge:
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    # One shared model object; naming the model by a string makes a client for each call.
+    # Built once, because a model given by name would open a new client on every call.
     model = OpenAIChatModel("judge", provider=OpenAIProvider(base_url=job["model_url"], api_key="none"))
     return LLMJudge(rubric=job["rubric"], model=model)
 

@@ -25,7 +25,7 @@ class NewCollectRule(Request):
     agent: Name
     capability: Name = DEFAULT_CAPABILITY
     when: Literal["decided", "edited"] = Field(
-        default="decided", description="Runs in which a person decided a hold, or only those where they edited one."
+        default="decided", description="`decided` takes runs with any decision on a hold; `edited` needs an edit."
     )
     to: Literal["candidates", "draft"] = "candidates"
 

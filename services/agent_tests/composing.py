@@ -51,7 +51,7 @@ async def as_proposed(caller: Caller, agent: Agent, request: NewTest) -> dict[st
 async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversation_id: int) -> None:
     conversation = await conversations.find_conversation(caller, agent, conversation_id, field="conversation")
     if conversation.tool_calls == "purged":
-        raise Invalid("Its tool calls have aged out of the 90-day history, so it cannot be replayed.", "conversation")
+        raise Invalid("Its tool calls were purged after 90 days, so it cannot be replayed.", "conversation")
     with checking("conversation"):
         transcript = answered_part(transcript_of(conversation.messages))
     if not transcript:

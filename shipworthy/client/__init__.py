@@ -27,7 +27,7 @@ from shipworthy.home import home, local_token, local_url
 
 
 class Client:
-    """Without arguments it uses SHIPWORTHY_URL and SHIPWORTHY_TOKEN, else the server that runs on the home."""
+    """`url` and `token` default to SHIPWORTHY_URL and SHIPWORTHY_TOKEN, and then to the home's running server."""
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 300) -> None:
         url = url or os.environ.get("SHIPWORTHY_URL") or local_url()

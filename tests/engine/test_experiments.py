@@ -56,7 +56,7 @@ def test_the_agent_gets_the_contract_and_never_the_answer(api, serve):
     assert "secret answer" not in str(agent.calls)
 
 
-def test_an_item_passes_only_if_every_repeat_does(api, serve):
+def test_one_failed_repeat_fails_its_item(api, serve):
     def flaky_on_one(call):
         return {"output": -1} if (call["input"], call["context"]["eval"]["repeat"]) == (1, 2) else echo(call)
 
