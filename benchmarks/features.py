@@ -6,7 +6,7 @@ python -m benchmarks.features [tests] [rescore] [list_runs] [importing] [exporti
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ def rescore(bench: Bench, size: int) -> Ways:
     return {
         "API": lambda: api.wait(api.post(f"/experiments/{experiment}/rescore")["id"]),
         "client": lambda: client.experiments.wait(client.experiments.rescore(experiment)["id"]),
-        "CLI": lambda: bench.cli(api, "experiments", "rescore", experiment, "--wait"),
+        "CLI": lambda: bench.cli(api, "experiments", "rescore", experiment),
     }
 
 
@@ -107,11 +107,23 @@ def exporting(bench: Bench, size: int) -> Ways:
 def ingestion(bench: Bench, size: int) -> Ways:
     """Report {size:,} production runs"""
     api = bench.server.new_environment()
-    batch = [{"agent": "agent", "input": case["input"], "output": case["expected"]} for case in Workload(1000).cases()]
-    client = bench.client(api)
+    client, cases = bench.client(api), Workload(1000).cases()
+
+    def batches(prefix: str) -> Iterator[list[dict[str, str]]]:
+        for batch in range(size // 1000):
+            yield [
+                {
+                    "id": f"{prefix} {batch} {number}",
+                    "agent": "agent",
+                    "input": case["input"],
+                    "output": case["expected"],
+                }
+                for number, case in enumerate(cases)
+            ]
+
     return {
-        "API": lambda: [api.post("/runs", runs=batch) for _ in range(size // 1000)],
-        "client": lambda: [client.runs.report(batch) for _ in range(size // 1000)],
+        "API": lambda: [api.post("/runs", runs=batch) for batch in batches("API")],
+        "client": lambda: [client.runs.report(batch) for batch in batches("client")],
     }
 
 

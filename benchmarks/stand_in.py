@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -25,15 +25,17 @@ def answer_to(question: str) -> str:
     return f"The answer to {question} is 42."
 
 
-@cache
-def _session() -> ClientSession:
-    return ClientSession()
-
-
 class Endpoints:
     def __init__(self) -> None:
         self.in_flight = 0
         self.seen = self._nothing()
+
+    @cached_property
+    def session(self) -> ClientSession:
+        return ClientSession()
+
+    async def close(self, _: web.Application) -> None:
+        await self.session.close()
 
     @staticmethod
     def _nothing() -> dict[str, Any]:
@@ -63,7 +65,7 @@ class Endpoints:
         headers = {"Authorization": f"Bearer {gateway['token']}"}
         for number in range(2):
             asked = {"name": "look_up", "arguments": {"number": number}}
-            async with _session().post(f"{gateway['url']}/tools", json=asked, headers=headers) as reply:
+            async with self.session.post(f"{gateway['url']}/tools", json=asked, headers=headers) as reply:
                 reply.raise_for_status()
                 await reply.read()
         return web.json_response({"output": answer_to(call["input"])})
@@ -116,5 +118,6 @@ if __name__ == "__main__":
     app.router.add_post("/with-tools", endpoints.with_tools)
     app.router.add_post("/v1/chat/completions", endpoints.judge)
     app.router.add_post("/counts", endpoints.take_counts)
+    app.on_cleanup.append(endpoints.close)
     listening = socket.socket(fileno=int(sys.argv[1]))
     web.run_app(app, sock=listening, backlog=4096, access_log=None, print=None, loop=uvloop.new_event_loop())

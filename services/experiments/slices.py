@@ -13,13 +13,16 @@ from scoring.rollups import tally
 from scoring.values import MISSING, canonical, lookup
 from services.database import Session, sql
 from services.errors import Invalid
-from services.experiments.work import PINNED_ITEM
 
 MOST_SLICES = 200
 KEYS_SHOWN = 20
-_GROUPS = f"""
-    SELECT item.meta, coalesce(pin.rollup, '') AS rollup, count(*) AS size FROM experiment_items pin, {PINNED_ITEM}
-    WHERE pin.experiment_id = :id GROUP BY 1, 2
+# A full join reads each side once. The planner takes a new experiment for a tiny one, and would look up every item.
+_GROUPS = """
+    SELECT item.meta, coalesce(pin.rollup, '') AS rollup, count(pin.item_id) AS size
+    FROM (SELECT item_id, added_in, rollup FROM experiment_items WHERE experiment_id = :id) pin
+    FULL JOIN (SELECT id, added_in, meta FROM items WHERE dataset_id = :dataset) item
+        ON item.id = pin.item_id AND item.added_in = pin.added_in
+    GROUP BY 1, 2 HAVING count(pin.item_id) > 0
 """
 
 
