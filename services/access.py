@@ -23,7 +23,7 @@ def token_digest(token: str) -> str:
 
 
 async def authenticate(db: Session, token: str) -> Caller:
-    query = "SELECT environment_id, role, name FROM tokens WHERE digest = :digest AND revoked_at IS NULL"
+    query = "SELECT environment_id, role, name, id FROM tokens WHERE digest = :digest AND revoked_at IS NULL"
     found = (await sql(db, query, digest=token_digest(token))).first()
     if found is None:
         raise Unauthenticated("This token is unknown or was revoked.")

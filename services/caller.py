@@ -23,12 +23,18 @@ class Caller:
     db: Session
     environment_id: int
     role: str
+    # Only to show, since anyone may share it. Who it is goes by the token or the account; our own chores have neither.
     name: str
+    token_id: int | None = None
     account_id: int | None = None
 
     def __post_init__(self) -> None:
         # What is given only the transaction can still tell whose it is, and keep held-out tests from a builder.
         self.db.info.setdefault("caller", self)
+
+    def as_starter(self) -> dict[str, Any]:
+        """The columns of an experiment that say who started it."""
+        return {"started_by": self.name, "token_id": self.token_id, "account_id": self.account_id}
 
     def own(self, table: type[OwnedRow]) -> SelectOfScalar[OwnedRow]:
         """The start of every query on an owned table."""

@@ -8,7 +8,6 @@ from sqlmodel import col, delete, or_, select
 from sqlmodel.sql.expression import Select
 
 from models.shapes.agents import NewEndpoint
-from models.tables.access import Token
 from models.tables.agents import Agent, AgentVersion, Endpoint
 from models.tables.base import now
 from models.tables.evals import Evaluator
@@ -133,7 +132,7 @@ async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> 
 async def evaluator_addresses(db: Session, experiment: Experiment, name: str, pinned: Code) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
-    own = col(Relay.token_id).in_(select(Token.id).where(Token.name == experiment.started_by))
+    own = col(Relay.token_id) == experiment.token_id
     stored = select(Evaluator.id).where(Evaluator.environment_id == experiment.environment_id, Evaluator.name == name)
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.

@@ -52,4 +52,4 @@ async def create_sign_in_link(caller: Admin, bearer: Bearer, body: NewSignInLink
     """A link that signs a browser in as this token. Revoking the token signs it out."""
     if bearer is None:
         raise Forbidden("Only a token can ask for a sign-in link.")
-    return await links.sign_in_link(caller, bearer.credentials, body.page if body else "")
+    return await links.sign_in_link(caller, body.page if body else "")

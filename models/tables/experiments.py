@@ -24,7 +24,10 @@ class Experiment(SQLModel, table=True):
     environment_id: int = reference("environments")
     kind: str = "eval"
     eval_id: int | None = reference("evals", default=None)
+    # A name to show, and whose it is: a token's, an account's or, as for a schedule, neither.
     started_by: str
+    token_id: int | None = reference("tokens", default=None)
+    account_id: int | None = reference("accounts", default=None)
     created_at: datetime = Field(default_factory=now)
     idempotency_key: str | None = None
     request_digest: str | None = None

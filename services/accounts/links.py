@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from models.shapes.accounts import InvitationView, IssuedLink, NewInvitation
 from models.shapes.base import Page, Paging
-from models.tables.access import Environment, Token
+from models.tables.access import Environment
 from models.tables.accounts import Account, Link
 from models.tables.base import now
 from runtime import home
@@ -69,10 +69,9 @@ async def withdraw(caller: Caller, link_id: int) -> None:
     await caller.db.delete(await caller.get(Link, link_id))
 
 
-async def sign_in_link(caller: Caller, token: str, page: str) -> IssuedLink:
+async def sign_in_link(caller: Caller, page: str) -> IssuedLink:
     """Signs a browser in as the token, so it needs no account and opens nothing that the token could not."""
-    row = (await caller.db.exec(caller.own(Token).where(Token.digest == access.token_digest(token)))).one()
-    link = await issue(caller.db, caller.environment_id, "sign-in", token_id=row.id)
+    link = await issue(caller.db, caller.environment_id, "sign-in", token_id=caller.token_id)
     environment = quote((await access.identity(caller)).environment, safe="")
     link.url += "?" + urlencode({"next": f"/e/{environment}/{page.lstrip('/')}"}, safe="/")
     return link

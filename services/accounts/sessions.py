@@ -39,6 +39,7 @@ class Visitor:
 
     name: str
     email: str | None
+    token_id: int | None
     account_id: int | None
     seats: dict[str, Seat]
 
@@ -46,7 +47,7 @@ class Visitor:
         seat = self.seats.get(environment)
         if seat is None:
             raise Forbidden(f"You have no role in an environment named {environment!r}. Its admins can invite you.")
-        return Caller(db, seat.environment_id, seat.role, self.name, account_id=self.account_id)
+        return Caller(db, seat.environment_id, seat.role, self.name, self.token_id, self.account_id)
 
 
 async def begin(db: Session, *, account_id: int | None = None, token_id: int | None = None) -> str:
@@ -64,7 +65,8 @@ async def visitor(db: Session, secret: str) -> Visitor:
         raise Unauthenticated("You are signed out. Sign in again in another tab, then try once more here.")
     name, email, account_id, token_id = found
     rows = await sql(db, _SEATS, account=account_id, token=token_id)
-    return Visitor(name, email, account_id, {environment: Seat(*seat) for environment, *seat in rows})
+    seats = {environment: Seat(*seat) for environment, *seat in rows}
+    return Visitor(name, email, token_id, account_id, seats)
 
 
 async def end(db: Session, secret: str) -> None:

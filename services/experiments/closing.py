@@ -61,7 +61,8 @@ async def cancel(experiment_id: str) -> None:
 
 
 async def cancel_for(caller: Caller, experiment: Experiment) -> None:
-    if caller.role == "builder" and experiment.started_by != caller.name:
+    is_own = (experiment.token_id, experiment.account_id) == (caller.token_id, caller.account_id)
+    if caller.role == "builder" and not is_own:
         raise Forbidden("A builder may cancel only the experiments that it started.")
     # Give the request's connection back: many cancels at once must not each hold one while they wait for another.
     await caller.db.commit()

@@ -22,7 +22,7 @@ _OWN |= {"calls", "call_seconds", "spent", "unpriced", "finished_at", "summary",
 def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experiment:
     own: dict[str, Any] = {
         "id": starting.new_id(),
-        "started_by": caller.name,
+        **caller.as_starter(),
         "source_id": source.id,
         "root_number": source.line,
     }

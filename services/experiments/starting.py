@@ -79,7 +79,6 @@ async def outline(
     experiment = Experiment(
         id=new_id(),
         environment_id=caller.environment_id,
-        started_by=caller.name,
         agent_id=version.agent_id,
         version_id=version.id,
         fingerprint="",
@@ -93,6 +92,7 @@ async def outline(
         max_cost=options.max_cost,
         seed=secrets.randbits(32) if options.seed is None else options.seed,
         live_version=(await caller.db.get_one(Agent, version.agent_id)).live,
+        **caller.as_starter(),
         **settings,
     )
     experiment.fingerprint = await versions.fingerprint_for(caller.db, experiment, version)
