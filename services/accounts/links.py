@@ -51,6 +51,10 @@ async def use(db: Session, secret: str, *kinds: str) -> Link:
     return link
 
 
+async def void_resets(db: Session, account_id: int) -> None:
+    await sql(db, "DELETE FROM links WHERE kind = 'reset' AND account_id = :account", account=account_id)
+
+
 async def environment_of(db: Session, link: Link) -> str:
     return (await db.get_one(Environment, link.environment_id)).name
 

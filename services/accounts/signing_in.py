@@ -63,4 +63,5 @@ async def _set_password(db: Session, account: Account, password: str) -> str:
     account.password_hash = await passwords.hashed(password)
     await passwords.forget_attempts(db, account.email)
     await sessions.end_all(db, account.id)
+    await links.void_resets(db, account.id)
     return await sessions.begin(db, account_id=account.id)

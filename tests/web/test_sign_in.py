@@ -125,8 +125,10 @@ def test_guessing_is_throttled_and_a_reset_signs_out_everywhere(server, api, ema
     assert [guess.status_code for guess in guesses] == [401] * 10 + [429]
     assert server.sql("SELECT password_hash FROM accounts WHERE email = %s", email)[0][0].startswith("$argon2id$")
 
-    link = api.post(f"/people/{api.every('/people')[0]['id']}/reset-link")["url"]
+    link, spare = (api.post(f"/people/{api.every('/people')[0]['id']}/reset-link")["url"] for _ in range(2))
     other.use("reset", link, password="another password")
+    again = {"link": spare.rpartition("/")[2], "password": "yet another password"}
+    assert browser.post("/session/reset", json=again).status_code == 404
     assert browser.get("/me").status_code == 401
     assert browser.post("/session", json={"email": email, "password": "another password"}).status_code == 204
 
