@@ -52,11 +52,14 @@ def _alive() -> ColumnElement[bool]:
     return or_(col(Endpoint.expires_at).is_(None), col(Endpoint.expires_at) > now())
 
 
-async def set_address(db: Session, version: AgentVersion, url: str, headers: dict[str, str]) -> None:
+async def set_address(
+    db: Session, version: AgentVersion, url: str, headers: dict[str, str], *, lent: bool = False
+) -> None:
     """Give a version its lasting address, in place of the one it had."""
     endpoint = (await db.exec(select(Endpoint).where(Endpoint.version_id == version.id))).first()
     endpoint = endpoint or Endpoint(agent_id=version.agent_id, code=_code_of(version), version_id=version.id, url=url)
     endpoint.url, endpoint.sealed_headers, endpoint.updated_at = url, seal(headers), now()
+    endpoint.lent = lent
     await save(db, endpoint)
 
 
@@ -95,7 +98,7 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, the version's own, then the newest."""
     query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
-    query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred))
+    query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred, Endpoint.version_id == version.id))
     found = sorted(
         await db.exec(query),
         key=lambda row: (row[0].id == preferred, row[0].version_id == version.id, row[0].updated_at),

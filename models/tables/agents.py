@@ -55,7 +55,7 @@ class Endpoint(Record, table=True):
     sealed_headers: str | None = None
     updated_at: datetime = Field(default_factory=now)
     expires_at: datetime | None = None
-    # A branch's address. No other experiment, and no production run, falls back on it.
+    # A branch's address. It serves the experiments that name it and the version that it came with, and nothing else.
     lent: bool = False
 
 

@@ -31,7 +31,7 @@ async def keep_version(
         return version, None
     address = Address(spec.target.url, spec.target.headers)
     if known is None:
-        await endpoints.set_address(db, version, address.url, address.headers)
+        await endpoints.set_address(db, version, address.url, address.headers, lent=True)
     if address == await endpoints.own_address(db, version):
         return version, None
     return version, (await endpoints.lend_address(db, agent, address, version)).id

@@ -125,6 +125,18 @@ def test_a_branch_calls_its_own_model_address_and_evaluator(project, api, serve)
     assert api.get("/models/m")["model"] == "openai/one"
 
 
+def test_production_never_falls_back_on_the_address_of_a_branchs_version(project, api, serve):
+    preview = serve(echo)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        api.add_agent(f"http://127.0.0.1:{closed.getsockname()[1]}", "a", {"patience": 0}, image="same")
+        write_file(project, preview.url, image="same", config={"prompts": {"system": "New."}}).run("--branch", "fix")
+
+        real = api.ok("POST", "/agents/a/runs", {"input": 1}, params={"wait": 60})
+
+    assert (real["status"], len(preview.calls)) == ("failed", 2)
+
+
 def test_each_start_tests_its_own_file_whatever_was_applied_since(project, api, serve):
     client, applied = Client(api.url, api.token), []
     for word in ("one", "two"):
