@@ -34,6 +34,8 @@ async def _best_of(db: Session, experiment: Experiment, line: int | None) -> Exp
         return None
     query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, line == _LINE, *_WHOLE)
     found = (await db.exec(query.where(seen_from(experiment)).order_by(col(Experiment.number).desc()))).all()
+    # Passing over a spoiled re-score also lets the next gate re-score again.
+    found = [each for each in found if each.summary and _is_sound(each.summary)] or found
     return next((each for each in found if each.scoring == experiment.scoring), found[0])
 
 

@@ -2,8 +2,9 @@
 
 from aiohttp import web
 
-from tests.compare.support import CONFIG, by_model, compare, derive, run, set_up
+from tests.compare.support import CONFIG, by_model, compare, derive, judge, run, set_up
 from tests.support.api import numbered
+from tests.support.stand_ins import verdicts
 
 MODELS = by_model(base=lambda n: n < 20, good=lambda n: n > 0, bad=lambda n: n < 5)
 
@@ -31,6 +32,22 @@ def test_an_outage_is_passed_over_as_a_baseline_until_it_is_retried(api, serve):
 
     retried = derive(api, outage, "retry")
     assert compare(api, bad)["baseline"]["id"] == retried["id"]
+
+
+def test_a_rescore_that_the_judge_spoiled_does_not_replace_its_source(api, serve):
+    model = serve(lambda _: web.Response(status=401))
+    api.add_model(model.url)
+    set_up(api, serve, MODELS, items=12)
+    base = run(api)
+    api.patch("/evals/answers", evaluators=["right", api.post("/evaluators", **judge())["name"]])
+    assert derive(api, base, "rescore")["summary"]["faults"]["judge"] == 12
+    model.behave = lambda _: verdicts(tone=True)
+
+    bad = run(api, "bad")
+
+    assert compare(api, bad)["baseline"]["id"] == base["id"]
+    derive(api, base, "rescore")
+    assert compare(api, bad)["broken"] == 7
 
 
 def test_what_the_only_baseline_never_ran_is_not_fixed(api, serve):
