@@ -6,6 +6,7 @@ from typing import Any
 from sqlmodel import col, select
 
 from models.shapes.registry import ModelSettings, ModelView, NewModel
+from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from models.tables.snapshots import Snapshot
@@ -37,8 +38,24 @@ async def create_model(caller: Caller, request: NewModel) -> Model:
 async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
     """Replaces the key too, so that pointing a model at another host never sends the old key there."""
     model = await caller.find(Model, name, locked=True)
+    before = meaning(model)
     model.sqlmodel_update(_columns(request))
+    if meaning(model) != before:
+        await _renumber_judges(caller, name)
     return model
+
+
+def meaning(model: Model) -> list[str | None]:
+    """Which model a name stands for. Its key and prices are no part of that."""
+    return [model.model, model.api_base]
+
+
+async def _renumber_judges(caller: Caller, model: str) -> None:
+    """With another model it is another judge, and the marks on the old one say nothing of it."""
+    judges = caller.own(Evaluator).where(Evaluator.kind == "ai_judge").order_by(col(Evaluator.id))
+    for judge in await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True)):
+        if judge.config["model"] == model:
+            judge.version += 1
 
 
 async def models_of(db: Session, environment_id: int, names: Iterable[str] | None = None) -> dict[str, Model]:
@@ -57,6 +74,6 @@ async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
     for own in (Model(**columns) for columns in snapshot.models):
         shared = models.get(own.name)
         # While the registry still means the same model, its key is the newer one.
-        if snapshot.branch or shared is None or (shared.model, shared.api_base) != (own.model, own.api_base):
+        if snapshot.branch or shared is None or meaning(shared) != meaning(own):
             models[own.name] = own
     return models

@@ -80,7 +80,7 @@ async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVer
 
 def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
     named = content["config"]["models"].values()
-    resolved = {name: [model.model, model.api_base] for name, model in models.items() if name in named}
+    resolved = {name: registry.meaning(model) for name, model in models.items() if name in named}
     target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
     return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
 

@@ -8,7 +8,7 @@ from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from scoring.checks import JUDGED
 from scoring.values import digest
-from services import drafts, held_out, versions
+from services import drafts, held_out, registry, versions
 from services.agent_tests import store
 from services.agent_tests.scenario import CRITERIA, KIND, RULES
 from services.agent_tests.store import Test
@@ -55,6 +55,7 @@ async def launch_tests(
         **settings,
     )
     experiment.dataset_revision = revision
+    await _note_judges(caller, experiment)
     if experiment.override:
         await _check_override(caller, agent, tests)
     return await starting.launch(caller, experiment, version, Selection(item_ids={test.row.id for test in tests}))
@@ -101,3 +102,11 @@ def _evaluators(tests: list[Test]) -> list[dict[str, Any]]:
     judged = any(check["op"] == JUDGED for test in tests for check in test.scenario.checks)
     kinds = {RULES: "checks", **({CRITERIA: "ai_judge"} if judged else {})}
     return [{"name": name, "kind": kind, "version": 1, "config": {}} for name, kind in kinds.items()]
+
+
+async def _note_judges(caller: Caller, experiment: Experiment) -> None:
+    """Marks go by the model that judged, and its name may later stand for another."""
+    for pinned in experiment.evaluators:
+        if pinned["name"] == CRITERIA:
+            models = await registry.models_for(caller.db, experiment)
+            pinned["models"] = {name: digest(registry.meaning(model)) for name, model in models.items()}

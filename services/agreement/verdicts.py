@@ -132,7 +132,7 @@ def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
     return {
         (pinned["name"], each["name"]): _Criterion(
             judges.evaluator_key(pinned["name"]),
-            _criterion_name(pinned, each["name"]),
+            _criterion_name(experiment, pinned, each["name"]),
             pinned["version"],
             each["rubric"],
         )
@@ -142,17 +142,18 @@ def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
     }
 
 
-def _criterion_name(pinned: dict[str, Any], name: str) -> str:
-    """Every branch's changed evaluator is version 0, so there the name must tell the configs apart."""
-    return name if pinned["version"] else f"{name}@{digest(pinned['config'])[:6]}"
+def _criterion_name(experiment: Experiment, pinned: dict[str, Any], name: str) -> str:
+    """Every branch's changed evaluator is version 0, so there the name must tell configs and models apart."""
+    return name if pinned["version"] else f"{name}@{experiment.scoring[pinned['name']][:6]}"
 
 
 def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str], _Criterion]:
     """Checks that put one rubric to one model are one criterion, whichever tests they are in."""
+    models = next((each["models"] for each in experiment.evaluators if each["name"] == scenario.CRITERIA), {})
     return {
         (scenario.CRITERIA, check["id"]): _Criterion(
             judges.checks_key(experiment.agent_id),
-            f"check-{digest([check['model'], check['rubric']])[:8]}",
+            f"check-{digest([models.get(check['model']), check['rubric']])[:8]}",
             judges.CHECKS_VERSION,
             check["rubric"],
         )

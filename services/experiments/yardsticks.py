@@ -16,7 +16,7 @@ async def scoring_of(db: Session, experiment: Experiment) -> dict[str, str]:
         if evaluator["kind"] == "reference":
             return (experiment.mapping or {}).get("expected") or "output"
         model = models.get(evaluator["config"].get("model")) if evaluator["kind"] == "ai_judge" else None
-        return model and [model.model, model.api_base]
+        return model and registry.meaning(model)
 
     return {each["name"]: digest([each["kind"], each["config"], depends_on(each)]) for each in experiment.evaluators}
 

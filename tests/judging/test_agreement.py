@@ -161,3 +161,27 @@ def test_marks_on_a_test_are_sealed_from_a_builder_and_erased_with_it(server, ap
     assert figures(api, agent="agent") == api.get("/agreement/sample", agent="agent")["items"] == []
     assert server.sql("SELECT 1 FROM marks WHERE strpos(rubric, 'to forget') > 0") == []
     api.refused(422, "PUT", "/marks", mark)
+
+
+def test_a_name_that_is_pointed_at_another_model_gets_figures_of_its_own(api, serve):
+    _, model = judged_eval(api, serve, 2)
+    mark_all(api, api.run(), lambda _: True)
+    api.put("/models/judge", model="openai/stand-in", api_base=model.url, api_key="a new key")
+    assert api.get("/evaluators/tone")["version"] == 1
+
+    api.put("/models/judge", model="openai/other", api_base=model.url)
+    mark_all(api, api.run(), lambda _: False)
+
+    assert [(each["version"], each["marks"], each["agreed"]) for each in figures(api)] == [(2, 2, 0), (1, 2, 2)]
+
+
+def test_so_does_a_tests_judged_check(api, serve):
+    _, first = run_judged_test(api, serve)
+    api.put("/models/judge", model="openai/other", api_base=api.get("/models/judge")["api_base"])
+    second = api.wait(api.post("/agents/agent/test-runs")["id"])
+
+    for experiment, right in ((first, True), (second, False)):
+        [run] = api.runs(experiment)
+        api.put("/marks", run=run["id"], score=next(iter(run["scores"])), right=right)
+
+    assert sorted((each["marks"], each["agreed"]) for each in figures(api, agent="agent")) == [(1, 0), (1, 1)]
