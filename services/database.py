@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import cache, lru_cache
@@ -67,6 +68,16 @@ async def patiently(work: Callable[[Session], Awaitable[T]]) -> T:
                 log.warning("Waiting for Postgres: %s", getattr(outage, "orig", outage))
         await asyncio.sleep(delay)
         delay = min(delay * 2, 2)
+
+
+async def wait_while(db: Session, going_on: Callable[[], Awaitable[bool]], seconds: float) -> None:
+    """Look again, less often as time passes, for at most `seconds`. It holds no connection while it sleeps."""
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < seconds:
+        await commit(db)
+        await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
+        if not await going_on():
+            return
 
 
 @lru_cache(maxsize=512)

@@ -28,16 +28,21 @@ async def client() -> Client:
 
 
 async def try_to_start(
-    workflow: str, argument: object, workflow_id: str, search_attributes: TypedSearchAttributes | None = None
+    workflow: str,
+    argument: object,
+    workflow_id: str,
+    search_attributes: TypedSearchAttributes | None = None,
+    *,
+    again: bool = False,
 ) -> None:
-    """Starts it at most once. If Temporal is away, a worker's upkeep starts it when it is back."""
+    """At most once or, with `again`, once at a time. Temporal may be away, so something must also catch up."""
     try:
         await (await client()).start_workflow(
             workflow,
             argument,
             id=workflow_id,
             task_queue=ENGINE_QUEUE,
-            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE if again else WorkflowIDReusePolicy.REJECT_DUPLICATE,
             search_attributes=search_attributes,
             rpc_timeout=RPC_TIMEOUT,
         )

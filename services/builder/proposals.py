@@ -1,13 +1,8 @@
 """Asking for proposals, and accepting or dismissing them."""
 
-import asyncio
-import logging
-import time
 from typing import Any
 
 from sqlmodel import col, select
-from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError
 
 from activities import contracts
 from models.shapes.agent_tests import Acceptance, Accepted, FixWanted, NewProposal, NewTest, ProposalView, TestsWanted
@@ -22,10 +17,8 @@ from services.agent_tests.scenario import KIND
 from services.applying.naming import within
 from services.builder import drafting
 from services.caller import Caller, read_page, save
-from services.database import after_commit
+from services.database import after_commit, wait_while
 from services.errors import Conflict, Invalid, NotFound
-
-log = logging.getLogger(__name__)
 
 
 async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> Proposal:
@@ -68,18 +61,7 @@ async def _save(caller: Caller, agent_id: int, **columns: Any) -> Proposal:
 
 
 async def _try_to_start(proposal_id: int) -> None:
-    try:
-        await (await temporal.client()).start_workflow(
-            contracts.BUILDER_WORKFLOW,
-            proposal_id,
-            id=f"proposal-{proposal_id}",
-            task_queue=contracts.ENGINE_QUEUE,
-            rpc_timeout=temporal.RPC_TIMEOUT,
-        )
-    except WorkflowAlreadyStartedError:
-        pass
-    except (RPCError, RuntimeError) as problem:
-        log.warning("Temporal did not take proposal %s yet: %s", proposal_id, problem)
+    await temporal.try_to_start(contracts.BUILDER_WORKFLOW, proposal_id, f"proposal-{proposal_id}", again=True)
 
 
 async def propose_tests(caller: Caller, agent: Agent, request: NewProposal) -> Proposal:
@@ -100,15 +82,14 @@ async def find_proposal(caller: Caller, agent: Agent, proposal_id: int) -> Propo
 
 
 async def wait_for(caller: Caller, agent: Agent, proposal_id: int, seconds: float) -> Proposal:
-    proposal, deadline = await find_proposal(caller, agent, proposal_id), time.monotonic() + seconds
-    if proposal.status == "drafting":
+    async def is_drafting() -> bool:
+        return (await find_proposal(caller, agent, proposal_id)).status == "drafting"
+
+    if await is_drafting():
         # In case Temporal was away when it was asked for.
-        await _try_to_start(proposal.id)
-    while proposal.status == "drafting" and time.monotonic() < deadline:
-        await caller.db.commit()
-        await asyncio.sleep(0.2)
-        proposal = await find_proposal(caller, agent, proposal_id)
-    return proposal
+        await _try_to_start(proposal_id)
+        await wait_while(caller.db, is_drafting, seconds)
+    return await find_proposal(caller, agent, proposal_id)
 
 
 async def list_proposals(caller: Caller, agent: Agent, paging: Paging) -> Page[ProposalView]:

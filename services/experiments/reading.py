@@ -1,8 +1,5 @@
 """Finding experiments, waiting for them, and describing them."""
 
-import asyncio
-import time
-
 from sqlmodel import and_, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -15,7 +12,7 @@ from models.tables.experiments import Experiment
 from runtime.settings import settings
 from services import holds, presence
 from services.caller import Caller, read_page
-from services.database import Session
+from services.database import Session, wait_while
 from services.errors import Conflict, NotFound
 from services.experiments import leases, overrides, planning, recording, sealing
 from services.experiments.results import STOP_REASONS
@@ -58,14 +55,13 @@ async def find_of_kind(caller: Caller, experiment_id: str, *kinds: str) -> Exper
 async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experiment:
     """The experiment once it has ended, or as it stands after `seconds`."""
     experiment = await find_experiment(caller, experiment_id, will_seal=True)
-    began, status = time.monotonic(), experiment.status
-    if status != "running" or not seconds:
+    if experiment.status != "running" or not seconds:
         return experiment
-    while status == "running" and (waited := time.monotonic() - began) < seconds:
-        # Ending the transaction gives the connection back for the length of the sleep.
-        await caller.db.commit()
-        await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
-        status = (await recording.read_progress(caller.db, experiment_id)).status
+
+    async def is_running() -> bool:
+        return (await recording.read_progress(caller.db, experiment_id)).status == "running"
+
+    await wait_while(caller.db, is_running, seconds)
     return await find_experiment(caller, experiment_id, will_seal=True)
 
 

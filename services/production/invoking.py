@@ -1,7 +1,6 @@
 """Asking for a run of an agent's live version, waiting for it, and cancelling it."""
 
 import asyncio
-import time
 
 from models.shapes.agents import DEFAULT_CAPABILITY
 from models.shapes.production import NewRun
@@ -10,7 +9,7 @@ from models.tables.production import UNFINISHED, Invocation, ProductionRun
 from scoring.values import json_equal
 from services import items, versions
 from services.caller import Caller, save
-from services.database import after_commit, commit, lock, sql
+from services.database import after_commit, lock, sql, wait_while
 from services.errors import Conflict, Invalid
 from services.experiments.planning import agent_needs_model
 from services.production import names, orchestration, reading, steps
@@ -77,14 +76,16 @@ async def _require_turn(caller: Caller, agent: Agent, session: str) -> None:
 
 async def wait_for(caller: Caller, run_id: str, seconds: float) -> ProductionRun:
     """The run, as soon as it has ended or waits for a person, or after `seconds`."""
-    began, query = time.monotonic(), "SELECT status FROM production_runs WHERE id = :id"
-    status = (run := await reading.find_run(caller, run_id)).status
-    while status == "running" and (waited := time.monotonic() - began) < seconds:
-        # Ending the transaction gives the connection back for the length of the sleep.
-        await commit(caller.db)
-        await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
-        status = (await sql(caller.db, query, id=run_id)).scalar_one()
-    return run if status == run.status else await reading.find_run(caller, run_id)
+    run = await reading.find_run(caller, run_id)
+    if run.status != "running" or not seconds:
+        return run
+
+    async def is_running() -> bool:
+        query = "SELECT status = 'running' FROM production_runs WHERE id = :id"
+        return bool((await sql(caller.db, query, id=run_id)).scalar_one())
+
+    await wait_while(caller.db, is_running, seconds)
+    return await reading.find_run(caller, run_id)
 
 
 async def cancel(caller: Caller, run_id: str) -> ProductionRun:
