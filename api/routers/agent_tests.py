@@ -67,9 +67,8 @@ async def change_test(caller: Member, agent: str, test: PathId, body: TestChange
 
 @router.delete("/tests/{test}", status_code=204)
 async def remove_test(caller: Member, agent: str, test: PathId) -> None:
-    """Erases its content everywhere, transcripts included. Its verdicts stay."""
-    owner, found = await _to_edit(caller, agent, test)
-    await erasing.remove_test(caller.db, owner, found.row)
+    """Erases its content everywhere, transcripts included. Its verdicts stay. It may be a branch's own."""
+    await erasing.remove_by_id(caller.db, await caller.find(Agent, agent, locked=True), test)
 
 
 @router.post("/tests/{test}/checks", status_code=201)

@@ -92,5 +92,5 @@ async def apply_file(caller: Caller, agent: Agent, file: TestFile, *, remove_oth
             ids[wanted.name] = test.row.id
     removed = list(made.values()) if remove_others else []
     for test in removed:
-        await erasing.remove_test(caller.db, agent, test.row)
+        await erasing.remove_test(caller.db, agent, test)
     return AppliedTests(ids=list(ids.values()), changed=changed + len(removed))

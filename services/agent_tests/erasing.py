@@ -1,12 +1,16 @@
 """Removing a test erases its content everywhere. Its verdicts stay."""
 
-from sqlmodel import col, delete
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlmodel import col, delete, select
 
 from activities.contracts import run_id
 from models import jsontext
-from models.tables.agents import Agent
+from models.tables.agents import Agent, AgentVersion
 from models.tables.conversations import AgentTest
 from models.tables.holds import Hold
+from models.tables.snapshots import Snapshot
 from services import items
 from services.agent_tests import store
 from services.agreement import marking
@@ -24,22 +28,66 @@ _RUNS = """
 """
 
 
-async def remove_test(db: Session, agent: Agent, row: AgentTest) -> None:
-    """The agent's row must be locked."""
+async def remove_by_id(db: Session, agent: Agent, test_id: int) -> None:
+    """One of the agent's tests, or one that only branches have. Like all here, it needs the agent's row locked."""
+    if snapshots := [each for each in await _branch_snapshots(db, agent) if str(test_id) in each.test_names]:
+        await _remove_from_branches(db, agent, test_id, snapshots)
+    else:
+        await remove_test(db, agent, await store.find_test(db, agent, test_id))
+
+
+async def remove_test(db: Session, agent: Agent, test: store.Test) -> None:
+    row = test.row
+    for test_id, snapshots in (await _before_merging(db, agent, test)).items():
+        await _remove_from_branches(db, agent, test_id, snapshots)
+    await items.remove_items(db, await store.own_dataset(db, agent), [row.id])
+    await _erase(db, agent, row.id)
+    row.removed, row.name, row.recording, row.conversation_id = True, "", None, None
+
+
+async def _branch_snapshots(db: Session, agent: Agent) -> Sequence[Snapshot]:
+    query = select(Snapshot).join(AgentVersion).where(AgentVersion.agent_id == agent.id, Snapshot.test_names != {})
+    return (await db.exec(query)).all()
+
+
+async def _before_merging(db: Session, agent: Agent, test: store.Test) -> dict[int, list[Snapshot]]:
+    """The ids that a file's test had while only branches had it, unless a newer test goes on by its name."""
+    query = "SELECT id FROM items WHERE dataset_id = :dataset AND added_in < 0 AND origin = :origin"
     dataset = await store.own_dataset(db, agent)
-    for found in (await sql(db, _RUNS, agent=agent.id, dataset=dataset.id, test=row.id)).all():
+    of_file = set((await sql(db, query, dataset=dataset.id, origin=test.origin)).scalars())
+    newer = store.current_rows(agent).where(AgentTest.id > test.row.id, AgentTest.name == test.row.name)
+    found = defaultdict(list)
+    if of_file and not (await db.exec(newer)).first():
+        for snapshot in await _branch_snapshots(db, agent):
+            for test_id, name in snapshot.test_names.items():
+                if name == test.row.name and int(test_id) in of_file:
+                    found[int(test_id)].append(snapshot)
+    return found
+
+
+async def _remove_from_branches(db: Session, agent: Agent, test_id: int, snapshots: list[Snapshot]) -> None:
+    await _erase(db, agent, test_id)
+    for snapshot in snapshots:
+        snapshot.test_names = snapshot.test_names | {str(test_id): store.removed_name(test_id)}
+        # A file that still has the test now makes a snapshot of its own.
+        snapshot.digest = f"erased {snapshot.id}"
+
+
+async def _erase(db: Session, agent: Agent, test_id: int) -> None:
+    dataset = await store.own_dataset(db, agent)
+    for found in (await sql(db, _RUNS, agent=agent.id, dataset=dataset.id, test=test_id)).all():
         if found.status == "running":
-            raise Conflict(f"Test {row.id} is part of {found.id}, which is still running. Wait for that, or cancel it.")
+            raise Conflict(
+                f"Test {test_id} is part of {found.id}, which is still running. Wait for that, or cancel it."
+            )
         await _erase_runs(db, found.id, range(found.first, found.end))
-    await items.remove_items(db, dataset, [row.id])
     query = (
         "UPDATE items SET input = NULL, expected = NULL, meta = NULL, extras = NULL WHERE dataset_id = :d AND id = :id"
     )
-    await sql(db, query, d=dataset.id, id=row.id)
-    await db.exec(delete(Hold).where(col(Hold.agent_id) == agent.id, col(Hold.test_id) == row.id))
-    await forget_fixes(db, agent, [row.id])
-    await marking.forget_test(db, agent.id, row.id)
-    row.removed, row.name, row.recording, row.conversation_id = True, "", None, None
+    await sql(db, query, d=dataset.id, id=test_id)
+    await db.exec(delete(Hold).where(col(Hold.agent_id) == agent.id, col(Hold.test_id) == test_id))
+    await forget_fixes(db, agent, [test_id])
+    await marking.forget_test(db, agent.id, test_id)
 
 
 async def _erase_runs(db: Session, experiment_id: str, seqs: range) -> None:

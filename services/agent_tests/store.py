@@ -66,10 +66,14 @@ async def find_test(db: Session, agent: Agent, test_id: int) -> Test:
     return found[0]
 
 
+def removed_name(test_id: int) -> str:
+    return f"Removed test {test_id}"
+
+
 async def names_of(db: Session, agent_id: int, sealed: set[int]) -> dict[int, str]:
     """What to call each test that the agent has ever had, before a caller who may not read those in `sealed`."""
     query = select(AgentTest.id, AgentTest.name, AgentTest.removed).where(AgentTest.agent_id == agent_id)
     return {
-        number: f"Removed test {number}" if removed else f"Held-out test {number}" if number in sealed else name
+        number: removed_name(number) if removed else f"Held-out test {number}" if number in sealed else name
         for number, name, removed in await db.exec(query)
     }
