@@ -1,8 +1,10 @@
-"""The purge of old tool calls, and of what relays left behind."""
+"""The hourly purge of all that is kept only for a while."""
+
+from functools import partial
 
 from activities import contracts
 from activities.definition import define
-from services import retention
+from services import access, pruning, retention
 from services.database import patiently
 from services.relay import hosts
 
@@ -11,6 +13,9 @@ from services.relay import hosts
 async def purge(_: None) -> int:
     await patiently(hosts.sweep)
     purged = 0
-    while count := await patiently(retention.purge_some):
-        purged += count
+    for some in (retention.purge_some, pruning.drop_idle_experiments, pruning.close_snapshots):
+        while count := await patiently(some):
+            purged += count
+    for environment_id in await patiently(access.environment_ids):
+        await patiently(partial(pruning.drop_unused, environment_id=environment_id))
     return purged

@@ -61,6 +61,10 @@ async def require_operator(caller: Caller) -> None:
         raise Forbidden(f"This is only for the {FIRST_ENVIRONMENT!r} environment.")
 
 
+async def environment_ids(db: Session) -> list[int]:
+    return list(await db.exec(select(Environment.id)))
+
+
 async def create_environment(caller: Caller, name: str) -> CreatedEnvironment:
     await require_operator(caller)
     await lock(caller.db, "environments")

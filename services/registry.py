@@ -12,7 +12,7 @@ from models.tables.registry import Model
 from models.tables.snapshots import Snapshot
 from services.caller import Caller
 from services.database import Session
-from services.errors import Invalid
+from services.errors import Conflict, Invalid
 from services.model_addresses import UnsafeAddress, provider_of
 from services.secrets import seal
 
@@ -74,6 +74,17 @@ async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
     for own in (Model(**columns) for columns in snapshot.models):
         shared = models.get(own.name)
         # While the registry still means the same model, its key is the newer one.
-        if snapshot.branch or shared is None or meaning(shared) != meaning(own):
+        if (snapshot.branch and not snapshot.closed) or shared is None or meaning(shared) != meaning(own):
             models[own.name] = own
     return models
+
+
+async def require_keys(db: Session, experiment: Experiment) -> None:
+    """A closed snapshot can still call those of its models that the registry has too."""
+    snapshot = await db.get_one(Snapshot, experiment.snapshot_id) if experiment.snapshot_id else None
+    if snapshot is None or not snapshot.closed:
+        return
+    shared = await models_of(db, experiment.environment_id)
+    for own in (Model(**columns) for columns in snapshot.models):
+        if own.name not in shared or meaning(shared[own.name]) != meaning(own):
+            raise Conflict(f"The eval file's own model {own.name!r} has expired here. Run that file again.")

@@ -40,7 +40,7 @@ class Item(SQLModel, table=True):
         Index("ix_items_key", "dataset_id", "key", postgresql_where=text("key IS NOT NULL AND removed_in IS NULL")),
     )
 
-    # No foreign key: checking it for each row would slow an import, and datasets are never deleted.
+    # No foreign key: checking it for each row would slow an import.
     dataset_id: int = Field(primary_key=True, sa_type=BigInteger)
     id: int = Field(primary_key=True, sa_type=BigInteger)
     added_in: int = Field(primary_key=True, sa_type=BigInteger)

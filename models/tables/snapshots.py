@@ -1,10 +1,12 @@
 """An eval file as it was when it was applied."""
 
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import UniqueConstraint
+from sqlmodel import Field
 
-from models.tables.base import Owned, json_field, reference
+from models.tables.base import Owned, json_field, now, reference
 
 
 class Snapshot(Owned, table=True):
@@ -14,6 +16,9 @@ class Snapshot(Owned, table=True):
     __table_args__ = (UniqueConstraint("environment_id", "digest"),)
 
     digest: str
+    applied_at: datetime = Field(default_factory=now)
+    # It was not applied for some time, so it has lost its keys and starts nothing. Applying the file opens it again.
+    closed: bool = False
     # Null on the main branch.
     branch: str | None = None
     version_id: int = reference("agent_versions")

@@ -7,17 +7,17 @@ from models.shapes.agent_tests import TestFile
 from models.shapes.agents import VersionSpec
 from models.shapes.applying import Applied, AppliedEval, EvalFile
 from models.tables.agents import Agent, AgentVersion
+from models.tables.base import now
 from models.tables.registry import Model
 from models.tables.snapshots import Snapshot
 from scoring.values import digest
-from services import agents, endpoints, items, registry, releases, versions
+from services import agents, endpoints, items, pruning, registry, releases, versions
 from services.agent_tests import editing, store
 from services.applying import branches, naming
 from services.applying.members import check_role
 from services.applying.naming import within
 from services.applying.plans import Cases, EvalPlan, Planner
 from services.caller import Caller, save
-from services.database import lock
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Stored:
 
 async def apply_file(caller: Caller, file: EvalFile) -> Applied:
     check_role(caller, file)
-    await lock(caller.db, f"apply {caller.environment_id}")
+    await pruning.take_turn(caller.db, caller.environment_id)
     with within("agent"):
         name = file.agent.name
         agent = await caller.lookup(Agent, name, locked=True) or await agents.create_agent(caller, name)
@@ -116,6 +116,7 @@ async def _snapshot(
     # A key is sealed differently each time, so the models count as they were given.
     content = digest([columns, tests, [model.model_dump() for model in file.models]])
     if known := (await caller.db.exec(caller.own(Snapshot).where(Snapshot.digest == content))).first():
+        known.applied_at, known.closed, known.models = now(), False, stored.models
         return known, False
     snapshot = Snapshot(environment_id=caller.environment_id, digest=content, models=stored.models, **columns)
     return await save(caller.db, snapshot), True

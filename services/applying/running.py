@@ -24,6 +24,8 @@ async def _open(caller: Caller, snapshot_id: int, request: RunOptions) -> tuple[
         if getattr(request, name) is not None:
             raise Invalid("The snapshot decides this; leave it out.", name)
     snapshot = await caller.get(Snapshot, snapshot_id)
+    if snapshot.closed:
+        raise Conflict(f"Snapshot {snapshot_id} has expired. Apply its file again.")
     return snapshot, await caller.db.get_one(AgentVersion, snapshot.version_id)
 
 

@@ -7,7 +7,7 @@ from models.tables.agents import AgentVersion
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from scoring.values import digest
-from services import evaluators, versions
+from services import evaluators, registry, versions
 from services.caller import Caller, save
 from services.database import after_commit, sql
 from services.errors import Conflict, Invalid
@@ -109,6 +109,7 @@ async def _fingerprint_now(caller: Caller, source: Experiment) -> str:
 
 
 async def _launch(caller: Caller, source: Experiment, experiment: Experiment, rule: copying.Rule) -> Experiment:
+    await registry.require_keys(caller.db, experiment)
     # Most of its runs need no agent, so a child workflow for each would be all of the wait.
     version = await caller.db.get_one(AgentVersion, source.version_id)
     experiment.pack_size = (

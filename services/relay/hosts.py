@@ -101,6 +101,6 @@ async def _connected_for(db: Session, connection: Connection, seconds: float) ->
 
 
 async def sweep(db: Session) -> None:
-    """Removes what a dead worker or a vanished host left behind."""
+    """Removes what a dead worker, a vanished host or a branch left behind."""
     await sql(db, "DELETE FROM relay_calls WHERE deadline < now() - interval '10 minutes'")
-    await sql(db, "DELETE FROM endpoints USING relays WHERE id = endpoint_id AND expires_at < now()")
+    await sql(db, "DELETE FROM endpoints WHERE expires_at < now()")
