@@ -30,6 +30,7 @@ from services.schema import migrate
 
 UPKEEP_SECONDS = 2
 TIMER_CHECK_SECONDS = 600
+RETRY_SECONDS = 10
 DRAIN = timedelta(seconds=8)
 log = logging.getLogger("worker")
 
@@ -82,7 +83,9 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
             await chore()
         except Exception as problem:
             log.warning("Upkeep failed, and will be tried again: %r", problem)
-        await asyncio.sleep(seconds)
+            await asyncio.sleep(min(seconds, RETRY_SECONDS))
+        else:
+            await asyncio.sleep(seconds)
 
 
 async def _serve(role: str) -> None:
