@@ -19,8 +19,6 @@ class ItemMapping:
         except Malformed as error:
             raise error.under("input") from None
         self._compared = () if compared is None else parse_output_path(compared, "expected")
-        self.as_is = self._template is None
-        self.is_identity = self.as_is and not self._compared
 
     def input_for(self, input: Any, expected: Any, metadata: Any) -> Any:  # noqa: A002
         """Raises Malformed when the item lacks something that the mapping asks for."""

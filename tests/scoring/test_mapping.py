@@ -9,7 +9,6 @@ from scoring.values import MISSING
 @pytest.mark.parametrize("mapping", [None, {}, {"expected": "output"}])
 def test_as_is(mapping):
     identity = ItemMapping(mapping)
-    assert identity.is_identity
     assert (identity.input_for(0, 1, {}), identity.compared([2])) == (0, [2])
 
 
