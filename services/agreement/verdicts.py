@@ -149,7 +149,7 @@ def _criterion_name(experiment: Experiment, pinned: dict[str, Any], name: str) -
 
 def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str], _Criterion]:
     """Checks that put one rubric to one model are one criterion, whichever tests they are in."""
-    models = next((each["models"] for each in experiment.evaluators if each["name"] == scenario.CRITERIA), {})
+    models = {name: model for each in experiment.evaluators for name, model in each.get("models", {}).items()}
     return {
         (scenario.CRITERIA, check["id"]): _Criterion(
             judges.checks_key(experiment.agent_id),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from models.shapes.agents import NewEndpoint
 from models.shapes.relays import Hello, RelayAdvice
+from models.tables.access import Token
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.evals import Evaluator
@@ -49,7 +50,7 @@ async def connect(db: Session, token: str, hello: Hello) -> Connection:
         if hello.kind == "agent"
         else caller.find(Evaluator, hello.name, locked=True)
     )
-    token_id = caller.token_id
+    token_id = (await db.get_one(Token, caller.token_id)).id
     # With the token in its name, no other token can take a relay over, even knowing its key.
     where = NewEndpoint.model_construct(image=hello.image, url=f"relay:{token_id}:{hello.key}", ttl=REMEMBERED_SECONDS)
     endpoint = await endpoints.announce(caller, owner, where)

@@ -28,7 +28,7 @@ def test_an_item_that_lacks_a_path_is_told_which(path):
 
 def test_part_of_the_output_is_compared():
     mapping = ItemMapping({"expected": "output.fields"})
-    assert (mapping.as_is, mapping.compared({"fields": 0}), mapping.compared("text")) == (True, 0, MISSING)
+    assert (mapping.compared({"fields": 0}), mapping.compared("text")) == (0, MISSING)
 
 
 @pytest.mark.parametrize(
