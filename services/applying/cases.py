@@ -20,6 +20,8 @@ from services.applying.naming import claim
 from services.caller import Caller, save
 from services.errors import Invalid, Refusal
 from services.importing import limits
+from services.importing.names import is_question
+from services.importing.problems import listed
 from services.importing.reading import read_items
 from services.items import StoredItem
 
@@ -70,7 +72,17 @@ def _read(file: DatasetFile, dataset: Dataset) -> tuple[list[ItemContent], list[
         wanted = list(reading)
     report = reading.report()
     ignored = [f"Ignored: {', '.join(report.ignored_keys)}."] if report.ignored_keys and not file.columns else []
-    return wanted, [*report.notes, *ignored]
+    return wanted, [*report.notes, *ignored, *_guessed_input(report.shape, wanted)]
+
+
+def _guessed_input(shape: str, items: list[ItemContent]) -> list[str]:
+    """An agent that takes text would be handed an object, and might answer it without complaint."""
+    first = items[0].input if items and shape == "plain" else None
+    if not isinstance(first, dict) or len(first) < 2:
+        return []
+    question = next(filter(is_question, first), next(iter(first)))
+    advice = f"to send one column's text alone, add `columns: {{{question}: input}}`"
+    return [f"The agent is sent an object with {listed(list(first))}; {advice}."]
 
 
 Encoded = tuple[str | None, ...]

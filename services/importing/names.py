@@ -19,6 +19,8 @@ LIKELY_ANSWER = {
 QUESTION = {"question", "query", "prompt"}
 # Beside a question, these are written for people, and often give the answer away.
 REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "explanation", "rationale"}
+# Beside a question, these number the rows. As part of the input, a new row would unpair all those below it.
+NUMBERING = {"#", "no", "no.", "nr", "nr.", "row", "case#", "test#"}
 ID = {"id", "exampleid"}
 EXTRAS = {"recordedholds": "recorded_holds", "tools": "tools", "mustpass": "must_pass"}
 # Columns that only a tool's own export has.
@@ -37,6 +39,11 @@ def fold(name: str) -> str:
 def bare(name: str) -> str:
     """Folded, and without the remarks that people add to a heading: `Answer (optional):`."""
     return fold(re.sub(r"\([^()]*\)|[:*?]", "", name))
+
+
+def is_question(name: str) -> bool:
+    """`Question`, and also `Customer question` or `user_query`."""
+    return bare(name).endswith(tuple(QUESTION))
 
 
 def is_capitalised(name: str) -> bool:

@@ -50,13 +50,18 @@ def recognise(names: list[str], taken: set[str], hints: SchemaHints, notes: Note
         # JSON rows are placed one by one, so a doubtful key would become the answer of just the rows that lack one.
         paths |= _surest(answers, _ANSWER if names_input and not sheet else _LIKELY, notes)
 
-    has_question = any(known.bare(name) in known.QUESTION for name in names)
-    remarks = [name for name in rest if has_question and not names_input and known.bare(name) in known.REMARKS]
+    has_question = not names_input and any(map(known.is_question, names))
+    remarks = [name for name in rest if has_question and known.bare(name) in known.REMARKS]
     for name in (*answers, *remarks):
         if name not in paths:
             paths[name] = IGNORE if names_input else ("metadata", name)
             kept = "was ignored" if names_input else "went into the metadata, not the input"
             notes.add(f"{quoted(name)} may hold an answer, and {kept}; map it to change that")
+
+    for name in rest:
+        if has_question and sheet and known.bare(name) in known.NUMBERING:
+            paths[name] = ("metadata", name)
+            notes.add(f"{quoted(name)} numbers the rows, and went into the metadata; map it to change that")
 
     rest = [name for name in names if name not in paths]
     if len(rest) == 1 and not names_input and hints.types(("input",)) - {"null"} not in (set(), {"object"}):

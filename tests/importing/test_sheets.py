@@ -44,6 +44,13 @@ def test_a_sheet_as_people_save_it_gives_the_clean_result(name, filename):
         ('input,expected\n"{""a"": 1}",', '{"a": 1}', None, {}),
         ("text,label\na,b", {"text": "a"}, "b", {}),
         ("question,Ground Truth,response,notes\na,b,c,d", {"question": "a"}, "b", {"response": "c", "notes": "d"}),
+        (
+            "#,Customer question,Expected answer,Notes\n1,a,b,c",
+            {"customer question": "a"},
+            "b",
+            {"#": "1", "notes": "c"},
+        ),
+        ("row,seat,answer\n1,a,b", {"row": "1", "seat": "a"}, "b", {}),
         ("q,expected_intent,expected_team\na,b,", {"q": "a"}, {"intent": "b"}, {}),
         ("input_text,output_format,final answer\na,b,c", {"text": "a"}, {"format": "b"}, {}),
         ("input_text,language,answer\na,b,c", {"input_text": "a", "language": "b"}, "c", {}),
