@@ -84,9 +84,9 @@ async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
 
 
 def _is_sound(summary: dict[str, Any]) -> bool:
-    """Not while the agent was away or the judge was broken throughout: against that, no regression would show."""
+    """Not if the agent was away, or it or the judge broke throughout: against that, no regression would show."""
     spoiled = summary["faults"]["judge"] + summary["faults"]["platform"]
-    return not summary["unreached"] and spoiled < summary["runs"]
+    return not summary["unreached"] and max(spoiled, summary["outcomes"]["error"]) < summary["runs"]
 
 
 def _on_live(query: SelectOfScalar[Any], experiment: Experiment) -> SelectOfScalar[Any]:
