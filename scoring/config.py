@@ -28,7 +28,8 @@ def read_list(value: Any, field: str, most: int) -> list[Any]:
 
 def read_text(value: Any, field: str, longest: int) -> str:
     if not isinstance(value, str) or not value.strip() or len(value) > longest:
-        raise Malformed(field, f"Give text of 1 to {longest:,} characters, not {show(value)}.")
+        fix = "; put it in quotes" if isinstance(value, int | float) else ""
+        raise Malformed(field, f"Give text of 1 to {longest:,} characters, not {show(value)}{fix}.")
     return value
 
 

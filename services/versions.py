@@ -167,6 +167,6 @@ def overridden(config: dict[str, Any], override: dict[str, Any] | None) -> dict[
     """The config with the override's values. A key that the version lacks is refused: nothing would read it."""
     for group, values in (override or {}).items():
         for key in values.keys() - config[group].keys():
-            known = ", ".join(config[group]) or "none"
+            known = ", ".join(config[group]) or "none. Declare the key in the agent's config, and read it there"
             raise Invalid(f"The version has no such key; its {group} are: {known}.", f"override.{group}.{key}")
     return {group: values | (override or {}).get(group, {}) for group, values in config.items()}

@@ -9,12 +9,13 @@ from shipworthy.errors import ApiError, ShipworthyError
 
 def main() -> None:
     from shipworthy.cli import commands
-    from shipworthy.cli.app import app
+    from shipworthy.cli.app import app, cleanup
 
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
     try:
-        app(prog_name="shipworthy")
+        with cleanup:
+            app(prog_name="shipworthy")
     except (ShipworthyError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
         print(f"Error: {cause}", file=sys.stderr)

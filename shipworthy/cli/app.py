@@ -2,6 +2,7 @@
 
 import json
 import signal
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,6 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+# Closed when the command ends.
+cleanup = ExitStack()
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -37,7 +41,16 @@ def described(name: str, summary: str) -> typer.Typer:
     return noun(name)
 
 
+@cache
 def client() -> "Client":
+    """Like `shipworthy run`, it starts a server if none is running, for as long as the command takes."""
+    from shipworthy.running.server import connected
+
+    return cleanup.enter_context(connected())
+
+
+def lasting_client() -> "Client":
+    """For work that outlasts the command, or that needs an agent to be hosted."""
     from shipworthy.client import Client
 
     return Client()

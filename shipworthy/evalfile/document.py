@@ -34,6 +34,8 @@ class Document:
             text = path.read_text(encoding="utf-8-sig") if text is None else text
             text = re.sub(r"\$\{([A-Za-z_]\w*(?::-[^}\n]*)?)\}", rf"${_OPEN}\1{_CLOSE}", text)
             self.root = yaml.compose(text, yaml.BaseLoader)
+        except FileNotFoundError:
+            raise ShipworthyError(f"There is no {path}; name an eval file, or write one: shipworthy init") from None
         except OSError as error:
             raise ShipworthyError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeDecodeError:

@@ -71,6 +71,10 @@ def misfit(document: Document, invalid: ValidationError, *within: str | int) -> 
 
 
 def load(path: Path) -> EvalFile:
+    if path.is_dir():
+        path /= "shipworthy.yaml"
+    if path.suffix.lower().partition(":")[0] in (".py", ".jsonl", ".csv", ".tsv", ".xlsx"):
+        raise ShipworthyError(f"{path} is not an eval file, but one can name it. To write one: shipworthy init")
     document = Document(path)
     environment = environment_of(document)
     try:

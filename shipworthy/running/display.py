@@ -1,22 +1,21 @@
 """Results for a person at a terminal."""
 
+from collections.abc import Container
+
 from shipworthy.cli.output import say, table
 from shipworthy.client.experiments import Experiment, Run
+from shipworthy.running import advice
 from shipworthy.running.checks import rate
 from shipworthy.running.conversation_report import show_report
 from shipworthy.running.results import Result, brief, overall, reasons
 from shipworthy.running.verdicts import show_verdict, span
 
 MOST_ROWS = 50
-NO_BASELINE = "There is no baseline yet: that is an earlier, whole run on the live version, without --set."
-NO_BASELINE_ON_BRANCH = (
-    "There is no baseline yet: that is an earlier, whole run on the main branch, or else on this one."
-)
 NO_SAVED_BASELINE = "There is no baseline: the saved report has no eval of this name."
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
-def show_results(results: list[Result], *, saved: bool = False) -> None:
+def show_results(results: list[Result], live: int | None, *, saved: bool = False) -> None:
     for result in results:
         if result.report:
             show_report(result.report)
@@ -26,9 +25,9 @@ def show_results(results: list[Result], *, saved: bool = False) -> None:
         if result.comparison:
             show_verdict(result.comparison, saved=saved)
         elif result.experiment["eval"]:
-            say(NO_SAVED_BASELINE if saved else NO_BASELINE_ON_BRANCH if result.experiment["branch"] else NO_BASELINE)
+            say(NO_SAVED_BASELINE if saved else advice.no_baseline(result.experiment, live))
         show_figures(result.experiment)
-        show_failures(result.runs)
+        show_failures(result.runs, set(result.regression["broken"] if result.regression else ()))
         _show_checks(result)
     if len(results) > 1:
         say(f"Overall: {overall(results)}.", f"bold {_COLOURS[overall(results)]}")
@@ -85,14 +84,17 @@ def show_figures(experiment: Experiment) -> None:
         say(f"{chances}; {summary['flaky']} flaky")
 
 
-def show_failures(runs: list[Run]) -> None:
-    """Repeats of an item that went wrong in the same way share a row."""
+def show_failures(runs: list[Run], broken: Container[int] = ()) -> None:
+    """Items that passed in the baseline come first. Repeats that went wrong in the same way share a row."""
     rows: dict[tuple[int, str, str], Run] = {}
     for run in runs:
         if run["outcome"] != "passed" and (run["error"] or {}).get("code") != "not_started":
             rows.setdefault((run["item_id"], run["outcome"], "\n".join(brief(r, 400) for r in reasons(run))), run)
-    ordered = sorted(rows.items(), key=lambda row: row[0][1] != "failed")[:MOST_ROWS]
-    shown = [(item, brief(run["input"]), outcome, why) for (item, outcome, why), run in ordered]
+    ordered = sorted(rows.items(), key=lambda row: (row[0][0] not in broken, row[0][1] != "failed"))[:MOST_ROWS]
+    shown = [
+        (item, brief(run["input"]), outcome + " (broken)" * (item in broken), why)
+        for (item, outcome, why), run in ordered
+    ]
     table(["item", "input", "outcome", "reason"], shown)
     if len(rows) > MOST_ROWS:
         say(f"And {len(rows) - MOST_ROWS} more; --json and --junit list every one.")

@@ -111,15 +111,16 @@ class Session:
                 raise
             return None
 
-    def rescore_baselines(self, results: list[Result], max_cost: float | None, *, every: bool = False) -> list[Result]:
-        """Where the evaluators changed and a verdict is needed, get one after all, with what is left of `max_cost`."""
+    def rescore_baselines(self, results: list[Result], max_cost: float | None) -> list[Result]:
+        """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""
         paid_for, settled = [result.experiment for result in results], []
         for result in results:
             left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
-            needed = (every or result.require.no_regression) and result.experiment["status"] == "completed"
+            needed = result.experiment["status"] == "completed"
             possible = self.saved is None and not self.interrupted and (left is None or left > 0)
             if needed and possible and result.comparison and result.comparison["changed_evaluators"]:
                 baseline = result.comparison["baseline"]["id"]
+                print(f"{result.name}: the evaluators changed, so {baseline} is scored again.", file=sys.stderr)
                 started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
                 result = replace(result, regression=self._regression(result))

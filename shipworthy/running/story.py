@@ -32,7 +32,7 @@ def tell(session: Session) -> bool:
     agent, version = tried.experiment["agent"], session.client.experiments.make_candidate(tried.experiment["id"])
     say(f"{agent} v{version['version']}: {version['status']}.")
     if version["status"] != "live":
-        say(f"To make it live, with `shipworthy serve` running: shipworthy agents promote {agent} {version['version']}")
+        say(f"To make it live: shipworthy agents promote {agent} {version['version']}")
     say("\nTo test your own agent: shipworthy init")
     return True
 

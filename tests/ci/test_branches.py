@@ -54,15 +54,16 @@ def test_a_branch_changes_nothing_that_others_see(repo, api, serve):
     write_file(repo, url, cases=(2, 3, 4), model="openai/two", tests=tests, evaluator=stricter)
     evaluated, tested = repo.json("run", code=1)["evals"]
     assert [run["input"] for run in evaluated["runs"]] == [2, 3, 4]
-    assert (evaluated["branch"], evaluated["comparison"]["baseline"]["id"]) == ("fix", main[0]["id"])
-    assert (evaluated["comparison"]["changed_evaluators"], evaluated["evaluators"][0]["version"]) == (["right"], 0)
+    rescored = api.get(f"/experiments/{evaluated['comparison']['baseline']['id']}")
+    assert (evaluated["branch"], rescored["branch"], rescored["source"]) == ("fix", "fix", main[0]["id"])
+    assert (evaluated["comparison"]["changed_evaluators"], evaluated["evaluators"][0]["version"]) == ([], 0)
     results = {test["name"]: test["result"] for test in tested["tests"]}
     assert results == {"new": "passed", "kept": "passed", "edited": "failed"}
 
     write_file(repo, url, tests=[says("kept", "hello"), says("dropped", "never")]).call("run", code=1)
     assert (shared(api), api.get("/agents/a/readiness")) == (before, readiness)
     assert api.get(f"/experiments/{evaluated['id']}")["eval"] == "answers"
-    assert len(repo.json("experiments", "list", "--branch", "fix")) == 4
+    assert len(repo.json("experiments", "list", "--branch", "fix")) == 5
     assert "--promote is for the main branch" in repo.call("run", "--promote", code=2)
 
 

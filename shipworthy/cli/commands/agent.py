@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import client, described, interrupt_on_sigterm
+from shipworthy.cli.app import described, interrupt_on_sigterm, lasting_client
 from shipworthy.cli.options import Branch
 from shipworthy.errors import ShipworthyError
 
@@ -33,7 +33,7 @@ def serve(
     from shipworthy.evalfile.loading import load
 
     interrupt_on_sigterm()
-    client()  # Hosting is of use only with a server that stays.
+    lasting_client()  # Hosting is of use only with a server that stays.
     with suppress(KeyboardInterrupt):
         if ":" in source:
             _serve_reference(source, name or Path.cwd().name, host, port, url)
@@ -68,7 +68,7 @@ def _serve_reference(reference: str, name: str, host: str, port: int, url: str |
     from shipworthy.hosting.offers import Offer
     from shipworthy.hosting.processes import Place
 
-    server = client()
+    server = lasting_client()
     process = start_python(reference, Place(Path.cwd(), dict(os.environ), None, host, port))
     try:
         offer = Offer(server, process, url=url)

@@ -2,6 +2,7 @@
 
 from shipworthy.cli.app import AsJson, client, described
 from shipworthy.cli.output import show, show_all
+from shipworthy.errors import ShipworthyError
 
 agents = described("agents", "Agents and their versions.")
 
@@ -37,9 +38,11 @@ def add_version(name: str, url: str, image: str | None = None, as_json: AsJson =
 
 
 @agents.command()
-def promote(name: str, version: int, as_json: AsJson = False) -> None:
-    """Make a version live."""
-    show(client().agents.promote(name, version), as_json)
+def promote(name: str, version: str, as_json: AsJson = False) -> None:
+    """Make a version live. Reports call it v2, so 2 and v2 are the same."""
+    if not (number := version.lower().removeprefix("v")).isdecimal():
+        raise ShipworthyError(f"{version!r} is not a version's number; `shipworthy agents versions` lists them.")
+    show(client().agents.promote(name, int(number)), as_json)
 
 
 @agents.command()

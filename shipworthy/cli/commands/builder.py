@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.app import AsJson, described, lasting_client
 from shipworthy.cli.output import say, show, show_all, table
 
 builder = described("builder", "Let a model propose tests and fixes. Nothing changes until you accept.")
@@ -27,7 +27,7 @@ def _show(agent: str, proposal: Any, as_json: bool) -> None:
 @builder.command()
 def tests(agent: str, model: Model = None, as_json: AsJson = False) -> None:
     """Propose tests from the agent's instructions and tools."""
-    _show(agent, client().builder.propose_tests(agent, model), as_json)
+    _show(agent, lasting_client().builder.propose_tests(agent, model), as_json)
 
 
 @builder.command()
@@ -35,7 +35,7 @@ def fix(agent: str, model: Model = None, test_run: str | None = None, as_json: A
     """Propose a fix for the latest failures, and try it."""
     from shipworthy.running.conversation_report import show_report
 
-    api = client()
+    api = lasting_client()
     proposal = api.builder.propose_fix(agent, model, test_run)
     if (trial := proposal["experiment_id"]) and not as_json:
         show_report(api.tests.report(agent, api.experiments.wait(trial)["id"]))
@@ -45,13 +45,13 @@ def fix(agent: str, model: Model = None, test_run: str | None = None, as_json: A
 @builder.command("list")
 def list_proposals(agent: str, as_json: AsJson = False) -> None:
     """List the proposals, newest first."""
-    show_all(client().builder.list(agent), as_json, "id", "kind", "status", "proposed_by", "created_at")
+    show_all(lasting_client().builder.list(agent), as_json, "id", "kind", "status", "proposed_by", "created_at")
 
 
 @builder.command("show")
 def show_proposal(agent: str, proposal: int, as_json: AsJson = False) -> None:
     """Show a proposal."""
-    _show(agent, client().builder.get(agent, proposal), as_json)
+    _show(agent, lasting_client().builder.get(agent, proposal), as_json)
 
 
 @builder.command()
@@ -61,11 +61,11 @@ def accept(
     only: Annotated[list[int] | None, typer.Option(help="The number of a test to keep; may be repeated.")] = None,
 ) -> None:
     """Save the proposed tests, or put the fix into the draft."""
-    accepted = client().builder.accept(agent, proposal, only or None)
+    accepted = lasting_client().builder.accept(agent, proposal, only or None)
     say("The fix is in the draft." if accepted["override"] else f"Saved as tests {accepted['test_ids']}.")
 
 
 @builder.command()
 def dismiss(agent: str, proposal: int) -> None:
     """Throw a proposal away."""
-    client().builder.dismiss(agent, proposal)
+    lasting_client().builder.dismiss(agent, proposal)

@@ -1,34 +1,25 @@
 """The verbs of `shipworthy experiments` and `shipworthy evals` that compare, and that build on a result."""
 
 import sys
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, noun
+from shipworthy.cli.app import AsJson, client, noun
 from shipworthy.cli.options import MaxCost, Set, config_of
 from shipworthy.cli.output import say, show
 
 if TYPE_CHECKING:
-    from shipworthy.client import Client
     from shipworthy.client.experiments import Experiment
 
 experiments, evals = noun("experiments"), noun("evals")
 
 
-def server() -> "AbstractContextManager[Client]":
-    """These follow `shipworthy run`, so like it they start a server if none is running."""
-    from shipworthy.running.server import connected
-
-    return connected()
-
-
-def _finish(client: "Client", started: "Experiment", as_json: bool) -> None:
+def _finish(started: "Experiment", as_json: bool) -> None:
     from shipworthy.running.display import show_experiment
 
-    ended = client.experiments.wait(started["id"])
+    ended = client().experiments.wait(started["id"])
     if as_json:
         show(ended, as_json)
     else:
@@ -44,13 +35,12 @@ def compare(
     """Say whether an experiment is better or worse than another."""
     from shipworthy.running import verdicts
 
-    with server() as client:
-        comparison = client.comparisons.get(experiment, other)
-        if as_json:
-            return show(comparison, as_json)
-        verdicts.show_verdict(comparison)
-        broken = client.comparisons.items(experiment, comparison["baseline"]["id"], change="broken")
-        return verdicts.show_broken(broken, comparison["broken"])
+    comparison = client().comparisons.get(experiment, other)
+    if as_json:
+        return show(comparison, as_json)
+    verdicts.show_verdict(comparison)
+    broken = client().comparisons.items(experiment, comparison["baseline"]["id"], change="broken")
+    return verdicts.show_broken(broken, comparison["broken"])
 
 
 @experiments.command()
@@ -61,22 +51,19 @@ def rescore(
     as_json: AsJson = False,
 ) -> None:
     """Score stored outputs with the evaluators that changed. The agent is not called."""
-    with server() as client:
-        _finish(client, client.experiments.rescore(experiment, like=like, max_cost=max_cost), as_json)
+    _finish(client().experiments.rescore(experiment, like=like, max_cost=max_cost), as_json)
 
 
 @experiments.command()
 def retry(experiment: str, max_cost: MaxCost = None, as_json: AsJson = False) -> None:
     """Redo the runs that never started, or that Shipworthy or the judge spoiled."""
-    with server() as client:
-        _finish(client, client.experiments.retry(experiment, max_cost=max_cost), as_json)
+    _finish(client().experiments.retry(experiment, max_cost=max_cost), as_json)
 
 
 @experiments.command()
 def candidate(experiment: str, as_json: AsJson = False) -> None:
     """Make a version with the same image and the experiment's override."""
-    with server() as client:
-        show(client.experiments.make_candidate(experiment), as_json)
+    show(client().experiments.make_candidate(experiment), as_json)
 
 
 @experiments.command()
@@ -84,8 +71,7 @@ def slices(experiment: str, by: Annotated[str, typer.Option(help="A metadata key
     """Show the pass rate for each value of a metadata key."""
     from shipworthy.running.verdicts import show_slices
 
-    with server() as client:
-        found = client.comparisons.slices(experiment, by)
+    found = client().comparisons.slices(experiment, by)
     return show(found, as_json) if as_json else show_slices(found)
 
 
@@ -94,12 +80,11 @@ def export_results(
     experiment: str, file: Annotated[Path | None, typer.Argument(help="By default, standard output.")] = None
 ) -> None:
     """Write the runs as CSV."""
-    with server() as client:
-        if file is None:
-            return client.experiments.export(experiment, sys.stdout.buffer)
-        client.experiments.get(experiment)  # A mistyped id must not empty the file.
-        with file.open("wb") as output:
-            return client.experiments.export(experiment, output)
+    if file is None:
+        return client().experiments.export(experiment, sys.stdout.buffer)
+    client().experiments.get(experiment)  # A mistyped id must not empty the file.
+    with file.open("wb") as output:
+        return client().experiments.export(experiment, output)
 
 
 @evals.command()
@@ -107,8 +92,7 @@ def matrix(name: str, as_json: AsJson = False) -> None:
     """Show the newest six experiments, score by score."""
     from shipworthy.running.verdicts import show_matrix
 
-    with server() as client:
-        found = client.comparisons.matrix(name)
+    found = client().comparisons.matrix(name)
     return show(found, as_json) if as_json else show_matrix(found)
 
 
@@ -118,6 +102,5 @@ def estimate(
 ) -> None:
     """Say what an experiment would cost."""
     override = config_of(settings)
-    with server() as client:
-        found = client.experiments.estimate(name, version=version, override=override, repeats=repeats)
+    found = client().experiments.estimate(name, version=version, override=override, repeats=repeats)
     return show(found, as_json) if as_json else say(found["message"])

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described, interrupt_on_sigterm, json_option
+from shipworthy.cli.app import AsJson, client, described, interrupt_on_sigterm, json_option, lasting_client
 from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ShipworthyError
 
@@ -103,7 +103,7 @@ def run(
 ) -> None:
     """Run the tests. Exits 0 if they passed, 1 if any failed, and 3 otherwise."""
     interrupt_on_sigterm()
-    api = client()
+    api = lasting_client()
     started = api.tests.start(agent, tests=only or None, repeats=repeats, version=version)["id"]
     try:
         told = None

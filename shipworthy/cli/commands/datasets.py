@@ -1,5 +1,6 @@
 """`shipworthy datasets`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from shipworthy.cli.app import AsJson, client, described, json_option
 from shipworthy.cli.output import show, show_all
+from shipworthy.errors import ApiError, ShipworthyError
 
 datasets = described("datasets", "Datasets and their items.")
 
@@ -38,7 +40,12 @@ def import_file(
     as_json: AsJson = False,
 ) -> None:
     """Add a file's rows to a dataset's draft: all of them or none."""
-    show(client().datasets.import_file(name, file, json_option(columns), sheet=sheet, preview=preview), as_json)
+    try:
+        show(client().datasets.import_file(name, file, json_option(columns), sheet=sheet, preview=preview), as_json)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        raise ShipworthyError(f"{error.detail} To make it: shipworthy datasets create {shlex.quote(name)}") from None
 
 
 @datasets.command()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.app import AsJson, client, described, lasting_client
 from shipworthy.cli.options import MaxCost, Set, StopEarly, config_of
 from shipworthy.cli.output import show, show_all
 
@@ -44,7 +44,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start an experiment on a stored eval."""
-    started = client().experiments.start(
+    started = lasting_client().experiments.start(
         eval_name,
         version=version,
         repeats=repeats,
@@ -65,8 +65,11 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
     if as_json:
         show(found, as_json)
+        return
+    show_experiment(found)
+    if found["status"] == "running":
+        print(f"For its result: shipworthy experiments show {found['id']} --wait")
     else:
-        show_experiment(found)
         print(f"{rate(found['summary']['items_passed'], found['summary']['items'])} items passed")
 
 

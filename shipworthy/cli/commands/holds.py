@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described, json_or_text
+from shipworthy.cli.app import AsJson, described, json_or_text, lasting_client
 from shipworthy.cli.output import show, show_all
 
 holds = described("holds", "The Review queue: runs and live tests that wait for a person.")
@@ -20,26 +20,26 @@ def list_holds(
     as_json: AsJson = False,
 ) -> None:
     """List the queue, oldest first."""
-    found = client().holds.list(agent=agent, run=run, status=status)
+    found = lasting_client().holds.list(agent=agent, run=run, status=status)
     show_all(found, as_json, "id", "agent", "test", "status", "question", "item")
 
 
 @holds.command("show")
 def show_hold(hold: int, as_json: AsJson = False) -> None:
     """Show one hold."""
-    show(client().holds.get(hold), as_json)
+    show(lasting_client().holds.get(hold), as_json)
 
 
 @holds.command()
 def approve(hold: int, note: Note = None, as_json: AsJson = False) -> None:
     """Let the run go on as it proposed."""
-    show(client().holds.approve(hold, note), as_json)
+    show(lasting_client().holds.approve(hold, note), as_json)
 
 
 @holds.command()
 def reject(hold: int, note: Note = None, as_json: AsJson = False) -> None:
     """Tell the run that it may not."""
-    show(client().holds.reject(hold, note), as_json)
+    show(lasting_client().holds.reject(hold, note), as_json)
 
 
 @holds.command()
@@ -50,4 +50,4 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Let the run go on with a corrected item."""
-    show(client().holds.edit(hold, json_or_text(item), note), as_json)
+    show(lasting_client().holds.edit(hold, json_or_text(item), note), as_json)

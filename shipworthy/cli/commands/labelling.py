@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, json_option, noun
-from shipworthy.cli.commands.comparing import server
+from shipworthy.cli.app import AsJson, client, json_option, lasting_client, noun
 from shipworthy.cli.options import MaxCost, Set, config_of
 from shipworthy.cli.output import show, show_all
 
@@ -21,8 +20,9 @@ def save_outputs(
     as_json: AsJson = False,
 ) -> None:
     """Save each item's first output as its expected answer."""
-    with server() as api:
-        show(api.labelling.save(experiment, dataset=dataset, new=new, overwrite=overwrite, items=item or None), as_json)
+    show(
+        client().labelling.save(experiment, dataset=dataset, new=new, overwrite=overwrite, items=item or None), as_json
+    )
 
 
 @noun("datasets").command()
@@ -37,7 +37,7 @@ def fill(
     as_json: AsJson = False,
 ) -> None:
     """Propose answers for the items that have none. Nothing is saved."""
-    api = client()
+    api = lasting_client()
     options = {"model": model, "override": config_of(settings), "capability": capability, "max_cost": max_cost}
     started = api.labelling.fill(agent, dataset=name, mapping=json_option(mapping), **options)
     ended = api.experiments.wait(started["id"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipworthy.cli.app import app, client
+from shipworthy.cli.app import app, lasting_client
 
 if TYPE_CHECKING:
     from shipworthy.client import Client
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @app.command("open")
 def open_pages(page: Annotated[str, typer.Argument(help="Such as `matrix` or `experiments/ID`.")] = "") -> None:
     """Open the web app, signed in as your admin token. Prints the link, which works once."""
-    show_pages(client(), page)
+    show_pages(lasting_client(), page)
 
 
 def show_pages(connection: "Client", page: str) -> None:

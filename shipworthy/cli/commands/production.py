@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, app, client, described, json_or_text
+from shipworthy.cli.app import AsJson, app, described, json_or_text, lasting_client
 from shipworthy.cli.output import say, show, show_all, table
 
 runs = described("runs", "Production runs.")
@@ -26,7 +26,7 @@ def invoke(
     as_json: AsJson = False,
 ) -> None:
     """Run an agent's live version, with its real tools. Exits with 1 if the run failed."""
-    run = client().runs.invoke(agent, json_or_text(given), wait=wait, capability=capability, session=session)
+    run = lasting_client().runs.invoke(agent, json_or_text(given), wait=wait, capability=capability, session=session)
     show(run, as_json)
     raise typer.Exit(int(run["status"] in ("failed", "cancelled")))
 
@@ -40,7 +40,7 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List the newest runs."""
-    found = islice(client().runs.list(agent=agent, status=status, session=session), limit)
+    found = islice(lasting_client().runs.list(agent=agent, status=status, session=session), limit)
     show_all(found if as_json else map(_rounded, found), as_json, "id", "agent", "status", "started", "took", "cost")
 
 
@@ -53,19 +53,19 @@ def _rounded(run: Mapping[str, Any]) -> dict[str, Any]:
 @runs.command("show")
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
     """Show one run."""
-    show(client().runs.get(run, wait), as_json)
+    show(lasting_client().runs.get(run, wait), as_json)
 
 
 @runs.command()
 def cancel(run: str, as_json: AsJson = False) -> None:
     """End a run that is going on or waits for a person."""
-    show(client().runs.cancel(run), as_json)
+    show(lasting_client().runs.cancel(run), as_json)
 
 
 @app.command()
 def metrics(since: Time = None, until: Time = None, agent: str | None = None, as_json: AsJson = False) -> None:
     """Runs, errors, latency, tokens and cost in production; by default, of the last 24 hours."""
-    found = client().runs.metrics(since=since, until=until, agent=agent)
+    found = lasting_client().runs.metrics(since=since, until=until, agent=agent)
     if as_json:
         return show(found, as_json)
     say(f"From {found['since']} to {found['until']}")
@@ -86,10 +86,10 @@ def _row(measures: dict[str, Any]) -> list[Any]:
 @memory.command("list")
 def list_memory(agent: str, as_json: AsJson = False) -> None:
     """List an agent's memory, with passwords and keys hidden."""
-    show_all(client().memory.list(agent), as_json, "key", "value", "updated_at")
+    show_all(lasting_client().memory.list(agent), as_json, "key", "value", "updated_at")
 
 
 @memory.command()
 def erase(agent: str, key: str) -> None:
     """Make an agent forget one key."""
-    client().memory.erase(agent, key)
+    lasting_client().memory.erase(agent, key)

@@ -9,6 +9,7 @@ import typer
 
 from shipworthy.cli.app import AsJson, app, interrupt_on_sigterm
 from shipworthy.cli.options import Branch, MaxCost, Set, StopEarly, config_of
+from shipworthy.cli.output import say
 from shipworthy.errors import ShipworthyError
 
 
@@ -35,7 +36,7 @@ def run(
     Exits 0 if it passed, 1 if it failed, 2 on bad usage or a bad file, and 3 if errors left the answer open.
     """
     from shipworthy.evalfile.loading import load
-    from shipworthy.running import display, promoting, reports
+    from shipworthy.running import advice, display, promoting, reports
     from shipworthy.running.filing import ReportFiles
     from shipworthy.running.results import EXIT_CODES, overall
     from shipworthy.running.session import opened
@@ -51,15 +52,14 @@ def run(
     branch = loaded.branch(branch)
     _refuse_clashes(branch, promote, stop_early, bool(baseline), bool(sample))
     with opened(loaded, reports=files.paths, branch=branch, saved=saved) as session:
-        live_before = session.client.agents.get(session.applied["agent"])["live"] if promote else None
+        live_before = session.client.agents.get(session.applied["agent"])["live"]
         options = {"override": override, "repeats": repeats, "sample": sample}
         for estimate in session.estimates(**options):
             print(estimate, file=sys.stderr)
         results = session.run_evals(
             **options, seed=seed, concurrency=concurrency, stop_early=stop_early, max_cost=max_cost
         )
-        passed, promotion = overall(results) == "passed", None
-        results = session.rescore_baselines(results, max_cost, every=promote and passed)
+        results, promotion = session.rescore_baselines(results, max_cost), None
         try:
             promotion = promoting.promote(session.client, results, live_before) if promote else None
         finally:
@@ -67,7 +67,9 @@ def run(
         if as_json:
             print(reports.as_json(results), flush=True)
         else:
-            display.show_results(results, saved=saved is not None)
+            display.show_results(results, live_before, saved=saved is not None)
+            for step in () if promote else advice.next_steps(results, live_before, saved=saved is not None):
+                say(step)
         if session.process and (log := session.process.place.log) and log.stat().st_size:
             print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)
         if promotion:

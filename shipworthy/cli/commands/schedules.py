@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.app import AsJson, described, lasting_client
 from shipworthy.cli.options import MaxCost, Set, config_of
 from shipworthy.cli.output import say, show, show_all
 
@@ -15,7 +15,7 @@ schedules = described("schedules", "Run an eval again and again.")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules."""
     show_all(
-        client().schedules.list(),
+        lasting_client().schedules.list(),
         as_json,
         "name",
         "agent",
@@ -43,36 +43,38 @@ def create(
     """Run an eval, or an agent's tests, on the live version at set times."""
     options = {"override": config_of(settings), "repeats": repeats, "max_cost": max_cost}
     given = {option: value for option, value in options.items() if value is not None}
-    made = client().schedules.create(name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **given)
+    made = lasting_client().schedules.create(
+        name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **given
+    )
     show(made, as_json)
 
 
 @schedules.command("show")
 def show_schedule(name: str, as_json: AsJson = False) -> None:
     """Show a schedule."""
-    show(client().schedules.get(name), as_json)
+    show(lasting_client().schedules.get(name), as_json)
 
 
 @schedules.command()
 def pause(name: str, as_json: AsJson = False) -> None:
     """Start nothing until it is resumed."""
-    show(client().schedules.pause(name), as_json)
+    show(lasting_client().schedules.pause(name), as_json)
 
 
 @schedules.command()
 def resume(name: str, as_json: AsJson = False) -> None:
     """Go on from its next turn."""
-    show(client().schedules.resume(name), as_json)
+    show(lasting_client().schedules.resume(name), as_json)
 
 
 @schedules.command("run")
 def run_now(name: str, as_json: AsJson = False) -> None:
     """Start its experiment now."""
-    started = client().schedules.run_now(name)
+    started = lasting_client().schedules.run_now(name)
     return show(started, as_json) if as_json else say(f"Started {started['id']}.")
 
 
 @schedules.command()
 def delete(name: str) -> None:
     """Delete a schedule. Its experiments stay."""
-    client().schedules.delete(name)
+    lasting_client().schedules.delete(name)

@@ -19,15 +19,19 @@ _PACKAGE = Path(__file__).parent.parent.parent
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path()) -> None:
-    """Write a starter: an eval file, its schema for editors, an agent and some cases."""
+    """Write a starter: an eval file, its schema for editors, an agent and some cases. No file is overwritten."""
     sources = sorted(path for path in (_PACKAGE / "starter").iterdir() if path.is_file())
-    if taken := [source.name for source in sources if (folder / source.name).exists()]:
-        raise ShipworthyError(f"{', '.join(taken)} would be overwritten; name another folder: shipworthy init evals")
+    file = folder / "shipworthy.yaml"
+    if file.exists():
+        raise ShipworthyError(f"{file} would be overwritten; run it, or name another folder: shipworthy init evals")
     folder.mkdir(parents=True, exist_ok=True)
+    kept = [source.name for source in sources if (folder / source.name).exists()]
     for source in sources:
-        (folder / source.name).write_bytes(source.read_bytes())
-        print(f"Wrote {folder / source.name}")
-    print(f"Next: shipworthy run {folder / 'shipworthy.yaml'}")
+        if source.name not in kept:
+            (folder / source.name).write_bytes(source.read_bytes())
+        print(f"{'Kept your' if source.name in kept else 'Wrote'} {folder / source.name}")
+    first = f"name your function and your cases in {file}, then " if kept else ""
+    print(f"Next: {first}shipworthy run {file}")
 
 
 @app.command()

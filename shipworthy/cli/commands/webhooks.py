@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.app import AsJson, described, lasting_client
 from shipworthy.cli.output import show, show_all
 
 webhooks = described("webhooks", "Tell other systems of runs, holds and experiments.")
@@ -16,37 +16,37 @@ Events = Annotated[list[str] | None, typer.Option("--event", help="Such as run.f
 @webhooks.command("list")
 def list_webhooks(as_json: AsJson = False) -> None:
     """List the webhooks."""
-    show_all(client().webhooks.list(), as_json, "name", "url", "events")
+    show_all(lasting_client().webhooks.list(), as_json, "name", "url", "events")
 
 
 @webhooks.command()
 def create(name: str, url: str, events: Events = None, as_json: AsJson = False) -> None:
     """Add a webhook, by default for runs and holds. Its secret is shown this once."""
-    show(client().webhooks.create(name, url, events), as_json)
+    show(lasting_client().webhooks.create(name, url, events), as_json)
 
 
 @webhooks.command()
 def change(name: str, url: str | None = None, events: Events = None, as_json: AsJson = False) -> None:
     """Give a webhook another URL, or other events."""
-    show(client().webhooks.change(name, url, events or None), as_json)
+    show(lasting_client().webhooks.change(name, url, events or None), as_json)
 
 
 @webhooks.command()
 def remove(name: str) -> None:
     """Remove a webhook, with its deliveries."""
-    client().webhooks.remove(name)
+    lasting_client().webhooks.remove(name)
 
 
 @webhooks.command()
 def renew_secret(name: str, as_json: AsJson = False) -> None:
     """Sign with a new secret from now on."""
-    show(client().webhooks.renew_secret(name), as_json)
+    show(lasting_client().webhooks.renew_secret(name), as_json)
 
 
 @webhooks.command()
 def ping(name: str) -> None:
     """Send a `ping` event."""
-    client().webhooks.ping(name)
+    lasting_client().webhooks.ping(name)
 
 
 @webhooks.command()
@@ -54,11 +54,11 @@ def deliveries(
     name: str, status: str | None = None, limit: Annotated[int, typer.Option(min=1)] = 50, as_json: AsJson = False
 ) -> None:
     """List the newest deliveries."""
-    found = islice(client().webhooks.deliveries(name, status), limit)
+    found = islice(lasting_client().webhooks.deliveries(name, status), limit)
     show_all(found, as_json, "id", "event", "status", "attempts", "last_result", "next_attempt_at")
 
 
 @webhooks.command()
 def retry(name: str, delivery: int, as_json: AsJson = False) -> None:
     """Send a delivery again now."""
-    show(client().webhooks.retry(name, delivery), as_json)
+    show(lasting_client().webhooks.retry(name, delivery), as_json)
