@@ -146,7 +146,9 @@ class _ScoreCounts:
 
 def settled(rollup: str, repeats: int, outcome: str) -> str:
     """The rollup if every run that an error, a broken evaluator or a cancel left open had had this outcome."""
-    decided = [run for run in read_rollup(rollup) if run.outcome not in ("error", "incomplete")]
+    # A score that failed decides its run, whichever other evaluator broke.
+    runs = [run._replace(fault=None) if run.outcome == "failed" else run for run in read_rollup(rollup)]
+    decided = [run for run in runs if run.outcome not in ("error", "incomplete") and run.fault != "judge"]
     return rollup_of([*decided, *[Mark(outcome, None, {})] * (repeats - len(decided))])
 
 

@@ -86,7 +86,7 @@ def _undecided(count: int) -> str:
 
 def _score(name: str, share: float, summary: Summary, runs: Sequence[Run]) -> Check:
     """Runs that the score does not apply to are left out. One that might have had it is not."""
-    label, spoiled = f"scores.{name}", any(run["outcome"] in ("error", "incomplete") for run in runs)
+    label, spoiled = f"scores.{name}", any(_lost_score(run, name) for run in runs)
     if name not in summary["scores"]:
         hidden = spoiled and not any(run["outcome"] in ("passed", "failed") for run in runs)
         known = ", ".join(summary["scores"]) or "none"
@@ -105,7 +105,7 @@ def _lost_score(run: Run, name: str) -> bool:
     if name in run["scores"]:
         return run["scores"][name]["broke"]
     # An evaluator that breaks may not get as far as naming its scores.
-    return run["outcome"] == "incomplete" and any(score["broke"] for score in run["scores"].values())
+    return any(score["broke"] for score in run["scores"].values())
 
 
 def _cost(name: str, limit: float, cost: float | None, at_least: float) -> Check:

@@ -14,7 +14,8 @@ def promote(client: Client, results: list[Result], live_before: int | None) -> C
         comparison = result.comparison
         if comparison and comparison["verdict"] == "worse":
             return Check("promote", "failed", "Not promoted:", f"on {result.name} it is worse than the live version.")
-        if result.experiment["partial"] or (comparison and comparison["changed_evaluators"]):
+        in_doubt = result.regression and result.regression["possibly_worse"]
+        if in_doubt or result.experiment["partial"] or (comparison and comparison["changed_evaluators"]):
             return Check("promote", "inconclusive", "Not promoted:", f"the comparison on {result.name} is not whole.")
     tested = results[0].experiment
     if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):

@@ -1,7 +1,10 @@
 """`require`, samples, saved baselines and the reports, through the real command."""
 
 import json
+import re
 from xml.etree import ElementTree
+
+import pytest
 
 from tests.ci.conftest import ECHO, wrong_below
 
@@ -100,3 +103,30 @@ def test_the_summary_leads_with_the_verdict_and_leaves_the_image_alone(project):
     assert step.startswith("An earlier step.")
     assert step.endswith(summary)
     assert project.run(code=1)["image"] == image
+
+
+def judged_by_code(project, agent, require, *, alone=True):
+    """Its evaluator breaks on every wrong answer."""
+    file = project.write(agent, range(30), eval_more=require).folder / "shipworthy.yaml"
+    (project.folder / "checks.py").write_text("def fine(output): return 1 / (output + 1) > 0")
+    others = r".*(?=\])" if alone else ""
+    own = "{name: fine, python: checks.py:fine}" + ("" if alone else ", ")
+    file.write_text(re.sub(rf"(?<=evaluators: \[){others}", own, file.read_text()))
+    return project
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_broken_evaluator_cannot_hide_a_regression(project, api, alone):
+    judged_by_code(project, ECHO, NO_REGRESSION, alone=alone).call("run")
+
+    gated = judged_by_code(project, wrong_below(15), NO_REGRESSION, alone=alone)
+    assert gate(gated, code=3) == {"no_regression": "inconclusive"}
+
+    lenient = judged_by_code(project, wrong_below(15), "require: {items_passed: 0.5}", alone=alone)
+    assert "Not promoted" in lenient.call("run", "--promote", code=3)
+    assert api.get("/agents/a")["live"] == 1
+
+
+def test_a_score_that_a_broken_evaluator_never_named_is_inconclusive(project):
+    broken = judged_by_code(project, wrong_below(30), "require: {scores: {detail: 1}}")
+    assert gate(broken, code=3) == {"scores.detail": "inconclusive"}
