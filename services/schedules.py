@@ -47,8 +47,12 @@ async def _last_experiment(db: Session, schedule: Schedule) -> Experiment | None
     return (await db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
 
 
-async def list_schedules(caller: Caller, paging: Paging, of_eval: str | None = None) -> Page[ScheduleView]:
+async def list_schedules(
+    caller: Caller, paging: Paging, of_eval: str | None = None, tests_of: Agent | None = None
+) -> Page[ScheduleView]:
     query = caller.own(Schedule)
+    if tests_of is not None:
+        query = query.where(Schedule.agent_id == tests_of.id, col(Schedule.eval_id).is_(None))
     if of_eval is not None:
         query = query.where(Schedule.eval_id == (await caller.find(Eval, of_eval)).id)
     rows, cursor = await read_page(caller.db, query, Schedule.id, paging)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from services.experiments.wording import counted
+from services.experiments.wording import counted, short_image
 
 UNKNOWN = "–"
 
@@ -61,6 +61,12 @@ def brief(value: Any, length: int = 160) -> str:
     else:
         text = value if isinstance(value, str) else as_json(value, None)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def abridged(name: str, length: int) -> str:
+    """Keeps both ends, since names that start alike differ at their end."""
+    head = (length - 1) // 2
+    return name if len(name) <= length else f"{name[:head]}…{name[head + 1 - length :]}"
 
 
 def number(value: float | None) -> str:
@@ -133,9 +139,11 @@ _ALL = (
     editable,
     as_pairs,
     brief,
+    abridged,
     number,
     compact,
     counted,
+    short_image,
     percent,
     share_of,
     points,

@@ -25,9 +25,13 @@ def _age(seconds: float) -> str:
     return next(spans, "just now")
 
 
+def short_image(image: str | None) -> str:
+    return f"image {_DIGEST.sub(_FIRST_DIGITS, image)}" if image else "no image"
+
+
 def _named(side: Side) -> str:
     override = " with an override" if side.override else ""
-    image = f"image {_DIGEST.sub(_FIRST_DIGITS, side.image)}" if side.image else "no image"
+    image = short_image(side.image)
     branch = f" of the branch {side.branch}" if side.branch else ""
     return f"{side.id} (version {side.version}{override}{branch}, {image}, run {_age(side.age_seconds)})"
 

@@ -151,6 +151,29 @@ def test_a_run_that_waits_for_an_approval_says_so_and_can_be_cancelled(tab, api,
     expect(tab.page.locator("#summary .badge")).to_have_text("Cancelled")
 
 
+def test_tests_are_scheduled_and_an_open_drawer_follows_their_run(tab, api, serve):
+    add_shop(api, serve)
+    api.patch("/agents/agent/draft", config={"prompts": {"system": FIXED_PROMPT}})
+    api.post("/agents/agent/publish")
+    add_test(api, says("refunded"), type="live")
+    page = tab.go(RUNS)
+    tab.press("New schedule")
+    tab.field("When").select_option(label="Another time…")
+    tab.field("Cron expression").fill("at six")
+    tab.press("Create the schedule")
+    expect(tab.field("Cron expression")).to_have_attribute("aria-invalid", "true")
+    tab.field("When").select_option(label="Mondays at 06:00")
+    tab.submit("Create the schedule")
+    assert [(each["eval"], each["cron"]) for each in api.every("/schedules")] == [(None, "0 6 * * MON")]
+    tab.field("Change agent tests").click()
+    tab.submit("Run now")
+
+    hold = pending_hold(api)
+    page.goto(f"{tab.base}{TESTS}?test=1")
+    api.post(f"/holds/{hold['id']}/decide", decision="approve")
+    expect(page.locator(".drawer").get_by_role("list", name="Checks")).to_contain_text("Passed")
+
+
 def test_builders_tests_and_fix_count_only_once_accepted(tab, api, serve):
     proposed = [
         {"name": name, "says": ["Refund order 1042."], "tools": SCRIPT, "checks": [ONE_REFUND]}

@@ -41,8 +41,13 @@ def test_paste_run_override_compare_candidate_promote(tab, api, serve):
 
     tab.submit("Set up an eval")
     tab.check("setup-empty")
-    tab.field("Input of case 1").evaluate(PASTE, "".join(f"word {n}\tWORD {n}\n" for n in range(20)))
-    add_rows(tab, 20)
+    tab.field("Input of case 1").evaluate(PASTE, "".join(f"word {n}\tWORD {n}\n" for n in range(19)))
+    add_rows(tab, 19)
+    tab.press("Paste rows")
+    tab.field("Rows from a spreadsheet").fill("Question\tAnswer\nword 19\tWORD 19")
+    tab.press("Continue")
+    add_rows(tab, 1)
+    expect(tab.field("Input of case 20")).to_have_value("word 19")
     tab.press("Add a check")
     tab.field("Check").last.select_option("matches")
     tab.field("Regular expression").fill("(")
@@ -52,6 +57,7 @@ def test_paste_run_override_compare_candidate_promote(tab, api, serve):
     assert [api.every(path) for path in ("/datasets", "/evaluators", "/evals", "/experiments")] == [[]] * 4
     tab.check("setup-full")
     tab.field("Regular expression").fill(".+")
+    expect(page.locator(".field .problem")).to_have_count(0)
     tab.submit("Create and run")
     expect(page.get_by_label("Verdict")).to_contain_text("0 of 20 items passed")
     tab.check("first")
@@ -191,6 +197,7 @@ def test_a_running_experiment_is_followed_cancelled_and_retried(tab, api, serve)
     api.add_eval(agent.url, numbered(4))
     page = tab.go(f"/experiments/{api.start()}")
     expect(page.get_by_label("Progress")).to_contain_text("2 of 4 runs finished")
+    expect(page.locator(".figures")).to_contain_text("So far, of 4")
     tab.check("running")
     tab.press("Cancel")
     tab.submit("Cancel")
@@ -236,7 +243,8 @@ def test_a_collected_run_is_edited_and_accepted(tab, api, serve):
 
 
 def test_a_baseline_that_was_scored_differently_is_re_scored_in_place(tab, api, serve):
-    api.add_eval(serve(echo).url, numbered(3))
+    api.add_eval(serve(echo).url, numbered(3), version={"image": f"shop@sha256:{'ab' * 32}"})
+    baseline = "Baseline: v1, image shop@sha256:abababababab, ran "
     api.run()
     tab.go("/evaluators?evaluator=right")
     tab.field("Match").select_option("number")
@@ -244,5 +252,7 @@ def test_a_baseline_that_was_scored_differently_is_re_scored_in_place(tab, api, 
 
     verdict = tab.go(f"/experiments/{api.run()['id']}").get_by_label("Verdict")
     expect(verdict).to_contain_text("scored differently (right)")
+    expect(verdict).to_contain_text(baseline)
     tab.submit("Re-score the baseline")
+    expect(verdict).to_contain_text(baseline)
     expect(verdict).to_contain_text("It fixes 0 and breaks 0 of 3 items")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from web.diffs import diff
-from web.formats import editable, percent
+from web.formats import abridged, editable, percent
 
 quick = settings(max_examples=200, derandomize=True, deadline=None)
 sentences = st.text("ab .\n", max_size=40)
@@ -39,3 +39,8 @@ def test_an_editable_value_reads_back_as_itself(value):
 
 def test_a_rate_never_rounds_to_all_or_nothing():
     assert [percent(share) for share in (0, 1e-5, 0.5, 0.99999, 1)] == ["0%", "0.1%", "50%", "99.9%", "100%"]
+
+
+def test_long_names_that_start_alike_stay_apart():
+    names = ["address.billing.city", "address.billing.street", "short"]
+    assert [abridged(name, 14) for name in names] == ["addres…ng.city", "addres….street", "short"]

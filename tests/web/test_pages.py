@@ -1,5 +1,7 @@
 """Every page, empty and full, for an admin and for a viewer."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -72,7 +74,16 @@ def test_a_long_id_and_look_alike_text_survive_an_edit(tab, api):
     expect(tab.go("/datasets/cases").get_by_role("cell", name=str(LONG_ID))).to_be_visible()
 
     tab.press("1")
-    tab.field("Input").fill(tab.field("Input").input_value().replace("note", "remark"))
+    tab.field("id").fill(str(LONG_ID + 1))
+    tab.field("Edit as JSON").check()
+    expect(tab.field("JSON")).to_have_value(re.compile(f'"id": {LONG_ID + 1},'))
+    tab.field("JSON").fill(tab.field("JSON").input_value().replace(str(LONG_ID + 1), str(LONG_ID + 2)))
+    tab.field("Edit as JSON").uncheck()
+    expect(tab.field("id")).to_have_value(str(LONG_ID + 2))
+    tab.field("Edit as JSON").check()
+    tab.field("JSON").fill(tab.field("JSON").input_value().replace("note", "remark"))
+    tab.field("Edit as JSON").click()
+    expect(tab.page.locator(".field .problem")).to_contain_text("this stays JSON")
     tab.field("Expected answer").fill(tab.field("Expected answer").input_value().replace("42", "43"))
     tab.field("Metadata").fill("{oops")
     tab.press("Save")
@@ -83,5 +94,5 @@ def test_a_long_id_and_look_alike_text_survive_an_edit(tab, api):
     tab.submit("Save")
 
     item = api.get("/datasets/cases/items/1")
-    assert (item["input"], item["expected"]) == ({"id": LONG_ID, "remark": "a\x00\ud800"}, "43")
+    assert (item["input"], item["expected"]) == ({"id": LONG_ID + 2, "remark": "a\x00\ud800"}, "43")
     assert repr(item["metadata"]) == "{'price': 2.0}"

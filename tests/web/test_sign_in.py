@@ -45,7 +45,7 @@ def test_an_invited_person_joins_signs_out_and_comes_back_to_a_shared_page(tab, 
     guest.field("Email").fill(email)
     guest.field("Password").fill("short")
     guest.press("Continue")
-    expect(guest.page.locator(".field .problem")).to_contain_text("at least 10 characters")
+    expect(guest.page.locator(".field .problem")).to_have_text("It should have at least 10 characters.")
     guest.check("join")
     guest.field("Password").fill(PASSWORD)
     guest.submit("Continue")

@@ -12,7 +12,7 @@ from models.shapes.experiments import RunView
 from models.tables.agents import Agent
 from models.tables.experiments import Experiment
 from models.tables.registry import Model
-from services import drafts
+from services import drafts, schedules
 from services.agent_tests import reports, requirement, store, views
 from services.agreement import marking
 from services.builder import proposals
@@ -53,13 +53,15 @@ async def _with_builder(visit: PageVisit, agent: Agent, shown: list[ProposalView
 async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
+    # Read first: once it has ended the page stops refreshing, so nothing else may be older.
+    latest = await reports.list_test_runs(caller, agent, Paging(1), overrides=False)
     opened = None if test is None else await views.detail(caller, agent, await store.find_test(caller.db, agent, test))
     return visit.render(
         "tests/tests.html",
         agent=agent,
         tests=await views.list_tests(caller, agent, visit.paging),
         test=opened,
-        latest=(await reports.list_test_runs(caller, agent, Paging(1), overrides=False)).items,
+        latest=latest.items,
         **await _with_builder(visit, agent, await _open_proposals(caller, agent)),
     )
 
@@ -68,13 +70,15 @@ async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
 async def runs_tab(visit: Visit, name: str) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
+    test_runs = await reports.list_test_runs(caller, agent, replace(visit.paging, limit=RUNS_SHOWN))
     readiness = None
     if agent.require_passing_tests and agent.live is not None:
         readiness = await requirement.readiness(caller, agent, await drafts.draft_content(caller, agent))
     return visit.render(
         "tests/runs.html",
         agent=agent,
-        runs=await reports.list_test_runs(caller, agent, replace(visit.paging, limit=RUNS_SHOWN)),
+        runs=test_runs,
+        schedules=await schedules.list_schedules(caller, Paging(PAGE_SIZE), tests_of=agent),
         readiness=readiness,
         draft=await _draft(caller, agent),
     )

@@ -50,6 +50,12 @@ export function put(body, path, value) {
   parent[path.at(-1)] = value;
 }
 
+function whyUnreadable(control, error) {
+  if (!(error instanceof SyntaxError)) return error.message;
+  if (control.inputMode === "decimal") return "Write a number with digits and a point, as in 1200.5.";
+  return `This is not valid JSON: ${error.message}`;
+}
+
 /** Fields whose name starts with `_` only steer the form, and `data-if-changed` ones count only once edited. */
 export function readFields(form, body = {}) {
   for (const control of controlsOf(form)) {
@@ -63,7 +69,7 @@ export function readFields(form, body = {}) {
       );
       if (value !== undefined) put(body, path, value);
     } catch (error) {
-      const message = error instanceof SyntaxError ? `This is not valid JSON: ${error.message}` : error.message;
+      const message = whyUnreadable(control, error);
       throw new Problem(message, [{ field: path.join("."), message }]);
     }
   }
@@ -98,6 +104,20 @@ function controlFor(form, field) {
   return [control, field.slice(fieldOf(control).length + 1)];
 }
 
+function placeOfProblem(control) {
+  return control.closest(".field") ?? control.parentElement;
+}
+
+/** The API words a problem to follow a field's name, or by the value's type. Beside the field it is a sentence. */
+function asSentence(message) {
+  if (message === "Field required") return "Fill this in.";
+  const worded = message
+    .replace(/^(String|Input|List|Dictionary|Value) should/, "It should")
+    .replace(/^(?=(must|needs|cannot|is|has) )/, "It ")
+    .replace(" after validation", "");
+  return /[a-z\d]$/i.test(worded) && worded !== message ? `${worded}.` : worded;
+}
+
 export function showProblem(form, problem) {
   const unplaced = problem.errors?.length ? [] : [problem.message];
   for (const { field, message } of problem.errors ?? []) {
@@ -106,15 +126,16 @@ export function showProblem(form, problem) {
       unplaced.push(problem.errors.length === 1 ? problem.message : `${field}: ${message}`);
       continue;
     }
-    const note = element("p", { className: "problem", role: "alert" }, part ? `${part}: ${message}` : message);
-    (control.closest(".field") ?? control.parentElement).append(note);
+    const text = part ? `${part}: ${message}` : asSentence(message);
+    const note = element("p", { className: "problem", role: "alert" }, text);
+    placeOfProblem(control).append(note);
     control.setAttribute("aria-invalid", "true");
     control.closest("details")?.setAttribute("open", "");
   }
   const summary = [...form.querySelectorAll("[data-problem]")].at(-1);
   summary.textContent = unplaced.join("\n");
   form.querySelector("[aria-invalid]")?.focus();
-  if (unplaced.length) summary.scrollIntoView({ block: "nearest" });
+  (unplaced.length ? summary : form.querySelector(".problem:not(:empty)"))?.scrollIntoView({ block: "nearest" });
 }
 
 /** `data-when="op=a b"` shows an element while the nearest field called `op` has one of those values. */
@@ -146,6 +167,11 @@ on("click", "[data-remove-row]", (button) => {
   list.querySelector(":scope > [data-add-row]").focus();
   list.dispatchEvent(new Event("input", { bubbles: true }));
   announce(list);
+});
+// A problem goes once its field is edited.
+on("input", "[aria-invalid]", (control) => {
+  control.removeAttribute("aria-invalid");
+  for (const note of placeOfProblem(control).querySelectorAll(":scope > .problem")) note.remove();
 });
 document.addEventListener("change", showWhatApplies);
 document.addEventListener("page:changed", showWhatApplies);

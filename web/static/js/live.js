@@ -12,6 +12,15 @@ function isInUse(part) {
   );
 }
 
+/** What a person unfolded or folded stays so. */
+function keepFolds(part, fresh) {
+  const key = (fold) => fold.querySelector("summary").textContent;
+  const folds = [...part.querySelectorAll("details")];
+  for (const [index, fold] of fresh.querySelectorAll("details").entries()) {
+    if (folds[index] && key(folds[index]) === key(fold)) fold.open = folds[index].open;
+  }
+}
+
 function swap(part, fresh) {
   const focusable = "a, button, summary";
   const focused = [...part.querySelectorAll(focusable)].indexOf(document.activeElement);
@@ -22,11 +31,15 @@ function swap(part, fresh) {
 
 /** Resolves to whether a part that is in use was left behind. */
 async function refresh() {
-  const page = await fetchPage(location.href);
+  const address = location.href;
+  const page = await fetchPage(address);
+  if (address !== location.href) return true;
   let isBehind = false;
   for (const part of document.querySelectorAll("[data-refreshed]")) {
     const fresh = page.getElementById(part.id);
-    if (!fresh || fresh.isEqualNode(part)) continue;
+    if (!fresh) continue;
+    keepFolds(part, fresh);
+    if (fresh.isEqualNode(part)) continue;
     if (isInUse(part)) isBehind = true;
     else swap(part, fresh);
   }

@@ -1,6 +1,7 @@
 // What every page loads.
 import "./forms.js";
 import "./live.js";
+import "./record.js";
 import { on } from "./dom.js";
 
 function closeMenus(but) {
@@ -23,6 +24,10 @@ on("click", "[data-copy]", async (button) => {
   await navigator.clipboard.writeText(field.value);
   button.textContent = "Copied";
 });
+
+for (const field of document.querySelectorAll("[data-own-time-zone]")) {
+  field.defaultValue = Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
 
 on("click", "[data-switch-theme]", () => {
   const root = document.documentElement;

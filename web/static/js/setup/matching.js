@@ -17,14 +17,25 @@ function read(file, header, columns) {
   return api("POST", `/imports/preview?${query}`, file);
 }
 
+/** The grid's only column of a side. An input column counts once it has a name or cases, whose shape the rest must share. */
+function onlyColumn(side, grid, cases) {
+  const [column, ...others] = grid.filter((each) => each.side === side);
+  if (!column || others.length) return undefined;
+  const isSettled = side === "expected" || column.path.length || cases.rows.some((row) => row.cells.has(column));
+  return isSettled ? column : undefined;
+}
+
 /** Where each column goes at first: to the grid's field of its name or, without a header, to the one at its place. */
-function suggest(report, header, grid) {
+function suggest(report, header, grid, cases) {
+  const inputs = report.columns.filter(({ to }) => to.split(".")[0] === "input");
+  const loneInput = isSheet(report) && inputs.length === 1 && inputs[0].name;
   const fits = report.columns.length <= grid.length;
   return Object.fromEntries(
     report.columns.map(({ name, to }, index) => {
       const named = grid.find((column) => column.path.join(".").toLowerCase() === name.toLowerCase());
-      const answers = grid.filter((column) => column.side === "expected");
-      const match = header ? (named ?? (to === "expected" && answers.length === 1 && answers[0])) : fits && grid[index];
+      const match = header
+        ? (named ?? onlyColumn(name === loneInput ? "input" : to, grid, cases))
+        : fits && grid[index];
       return [name, match ? targetOf(match) : to];
     }),
   );
@@ -62,7 +73,7 @@ export async function matchColumns(file, cases, take, first = cases.columns[0]) 
 
   async function showColumns() {
     const found = await read(file, header.checked);
-    const columns = suggest(found, header.checked, grid);
+    const columns = suggest(found, header.checked, grid, cases);
     header.closest(".field").hidden = !isSheet(found);
     const choosers = Object.entries(columns).map(([name, target]) => chooser(name, target, cases));
     form.querySelector("[data-columns]").replaceChildren(...choosers);
