@@ -3,6 +3,7 @@ import { api } from "../api.js";
 import { show } from "../dialogs.js";
 import { element } from "../dom.js";
 import { attempt } from "../forms.js";
+import { isObject } from "../json.js";
 import { SIDES } from "./cases.js";
 import { preview } from "./grid.js";
 
@@ -17,7 +18,7 @@ function read(file, header, columns) {
   return api("POST", `/imports/preview?${query}`, file);
 }
 
-/** The grid's only column of a side. An input column counts once it has a name or cases, whose shape the rest must share. */
+/** The grid's only column of a side. One of the input counts once a name or a case has settled its shape. */
 function onlyColumn(side, grid, cases) {
   const [column, ...others] = grid.filter((each) => each.side === side);
   if (!column || others.length) return undefined;
@@ -28,14 +29,14 @@ function onlyColumn(side, grid, cases) {
 /** Where each column goes at first: to the grid's field of its name or, without a header, to the one at its place. */
 function suggest(report, header, grid, cases) {
   const inputs = report.columns.filter(({ to }) => to.split(".")[0] === "input");
-  const loneInput = isSheet(report) && inputs.length === 1 && inputs[0].name;
+  const hasWholeInputs = inputs[0]?.to === "input" && report.rows.some((row) => isObject(row.input));
+  const loneInput = isSheet(report) && !hasWholeInputs && inputs.length === 1 && inputs[0].name;
   const fits = report.columns.length <= grid.length;
   return Object.fromEntries(
     report.columns.map(({ name, to }, index) => {
       const named = grid.find((column) => column.path.join(".").toLowerCase() === name.toLowerCase());
-      const match = header
-        ? (named ?? onlyColumn(name === loneInput ? "input" : to, grid, cases))
-        : fits && grid[index];
+      const side = name === loneInput ? "input" : to === "expected" && to;
+      const match = header ? (named ?? onlyColumn(side, grid, cases)) : fits && grid[index];
       return [name, match ? targetOf(match) : to];
     }),
   );
