@@ -39,8 +39,12 @@ def _call(function: str, argument: str) -> list[str]:
     return [sys.executable, "-P", "-m", "shipworthy.launcher", "child", function, argument]
 
 
+# A branch registers nothing: its models are only in its snapshot.
+_ANY_MODEL = "select exists(select from models) or exists(select from snapshots where models::text <> '[]')"
+
+
 def watch_for_models(database_url: str) -> threading.Event:
-    """An event that is set once a model is registered. Until then, model workers would only cost memory."""
+    """An event that is set once there is a model. Until then, model workers would only cost memory."""
     found = threading.Event()
     threading.Thread(target=_watch, args=(database_url, found), daemon=True).start()
     return found
@@ -52,7 +56,7 @@ def _watch(database_url: str, found: threading.Event) -> None:
     while not found.is_set():
         with suppress(psycopg.Error), psycopg.connect(database_url, autocommit=True, connect_timeout=5) as connection:
             # Asking for a table before it is migrated would fill Postgres's log with errors.
-            for question in ("select to_regclass('models') is not null", "select exists(select from models)"):
+            for question in ("select to_regclass('models') is not null", _ANY_MODEL):
                 while connection.execute(question).fetchone() != (True,):
                     time.sleep(0.25)
             found.set()

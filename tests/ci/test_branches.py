@@ -187,3 +187,14 @@ def test_edits_that_run_at_once_each_test_their_own_cases(project, tmp_path):
     running = [each.start("run", "--json", "--branch", ("main", "fix")[at % 2]) for at, each in enumerate(edits)]
     reports = [json.loads(process.communicate()[0])["evals"][0] for process in running]
     assert [[run["output"] for run in report["runs"]] for report in reports] == [[0], [1], [2], [3]]
+
+
+def test_a_job_without_a_server_calls_a_model_that_only_its_branch_names(tmp_path, env, serve):
+    model = {"model": "openai/own", "api_base": serve(lambda call: chat_reply("hi")).url, "api_key": "k"}
+    job = write_file(Project(tmp_path / "job", env), None, cases=["hi"], model=model, prompt={"model": "m"})
+    process = job.start("run", "--branch", "fix")
+    try:
+        process.communicate(timeout=150)
+    finally:
+        process.terminate()
+    assert process.returncode == 0
