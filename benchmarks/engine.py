@@ -1,11 +1,12 @@
 """The engine alone: its overhead, how well it keeps slots full, and how it holds up at size.
 
-python -m benchmarks.engine [overhead] [judged] [tail] [duration] [behind] [items] [large]
+python -m benchmarks.engine [overhead] [judged] [tail] [duration] [behind] [items] [large] [cost]
 """
 
 import heapq
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from statistics import median
@@ -29,6 +30,31 @@ def judged(server: Server, agent: StandIn) -> None:
     api = set_up(server, agent, JUDGED)
     wait_for_model_workers(server)
     print("1,000 judged runs:", ", ".join(f"{run(api, JUDGED)[0]:.1f} s" for _ in range(3)))
+
+
+def cost(server: Server, agent: StandIn) -> None:
+    """What one run takes of each process and of the disk."""
+    kinds = {
+        "in packs, with rules": (Workload(20_000), None),
+        "in packs, with a judge": (Workload(4000, concurrency=200, judged=True), None),
+        "a child each, with rules": (Workload(300), 1),
+    }
+    for name, (workload, pack_size) in kinds.items():
+        api = set_up(server, agent, workload)
+        if workload.judged:
+            wait_for_model_workers(server)
+        before = _used(server)
+        api.run(concurrency=workload.concurrency, pack_size=pack_size)
+        each = {part: (used - before[part]) / workload.runs for part, used in _used(server).items()}
+        print(f"a run {name}:", ", ".join(f"{part} {amount:.2f}" for part, amount in each.items()))
+
+
+def _used(server: Server) -> Counter[str]:
+    used = Counter({"database kB": server.sql("SELECT pg_database_size(current_database())")[0][0] / 1000})
+    for name, pid in server.info()["children"].items():
+        for process in [psutil.Process(pid), *psutil.Process(pid).children()]:
+            used[f"{name.partition('-')[0]} CPU ms"] += sum(process.cpu_times()[:4]) * 1000
+    return used
 
 
 def wait_for_model_workers(server: Server) -> None:
@@ -139,7 +165,7 @@ def _run_watching_memory(server: Server, api: Api, workload: Workload) -> str:
     return str(experiment["id"])
 
 
-BENCHMARKS = {each.__name__: each for each in (overhead, tail, duration, behind, items, large, judged)}
+BENCHMARKS = {each.__name__: each for each in (overhead, tail, duration, behind, items, large, judged, cost)}
 
 if __name__ == "__main__":
     with rig() as parts:
