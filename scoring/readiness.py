@@ -45,6 +45,11 @@ class Trial:
     results: Mapping[int, Result]
     # The tests in which some check gave no score.
     gaps: frozenset[int] = frozenset()
+    # Of the list of tests. A run can start from an older list, which is then no longer all of them.
+    revision: int = 0
+
+    def supersedes(self, earlier: "Trial") -> bool:
+        return self.began > earlier.number and self.repeats >= earlier.repeats and self.revision >= earlier.revision
 
     def passes(self) -> bool:
         return self.whole and self.of_all_tests and not {"failed", "unfinished"} & set(self.results.values())
@@ -70,6 +75,5 @@ def obstacles(has_checks: Mapping[int, bool], trials: Iterable[Trial]) -> tuple[
 
 def _stands(trial: Trial, key: int, passing: Sequence[Trial]) -> bool:
     return trial.results.get(key) == "failed" and not any(
-        later.began > trial.number and later.repeats >= trial.repeats and later.results.get(key) == "passed"
-        for later in passing
+        later.supersedes(trial) and later.results.get(key) == "passed" for later in passing
     )

@@ -60,5 +60,6 @@ async def _trial(db: Session, experiment: Experiment) -> Trial:
         of_all_tests=experiment.items
         == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
         results={row.pair_key: result_in(row.rollup, experiment.repeats) for row in rows},
+        revision=experiment.dataset_revision,
         gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.rollup)),
     )

@@ -1,0 +1,15 @@
+"""What clears a failure under the publish requirement."""
+
+import pytest
+
+from scoring.readiness import Trial, obstacles
+
+
+def trial(number, result, revision):
+    results = {1: result}
+    return Trial(f"run {number}", number, number, 1, whole=True, of_all_tests=True, results=results, revision=revision)
+
+
+@pytest.mark.parametrize(("revision", "in_the_way"), [(4, {1: "failed in run 1"}), (5, {}), (6, {})])
+def test_a_pass_on_an_older_list_of_tests_clears_no_failure(revision, in_the_way):
+    assert obstacles({1: True}, [trial(1, "failed", 5), trial(2, "passed", revision)])[0] == in_the_way
