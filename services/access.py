@@ -52,6 +52,7 @@ async def revoke_token(caller: Caller, token_id: int) -> TokenView:
     if not (await caller.db.exec(others.limit(1))).first():
         raise Conflict("This is the environment's last admin token. Make another one first.")
     token.revoked_at = token.revoked_at or now()
+    await sql(caller.db, "DELETE FROM links WHERE token_id = :token", token=token.id)
     return TokenView.model_validate(token)
 
 

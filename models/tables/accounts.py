@@ -45,7 +45,9 @@ class Link(Owned, table=True):
     name: str = ""
     role: str = "admin"
     account_id: int | None = reference("accounts", default=None)
+    # The admin who made it, as a token or an account. It works only while they still are one.
     token_id: int | None = reference("tokens", default=None)
+    issuer_id: int | None = reference("accounts", default=None)
     expires_at: datetime
 
 

@@ -36,6 +36,16 @@ async def issue(db: Session, environment_id: int, kind: str, **values: Any) -> I
     return IssuedLink(url=f"{settings().public_url.rstrip('/')}/link/{secret}", expires_at=expires_at)
 
 
+async def issue_as(caller: Caller, kind: str, **values: Any) -> IssuedLink:
+    issuer = {"token_id": caller.token_id, "issuer_id": caller.account_id}
+    return await issue(caller.db, caller.environment_id, kind, **issuer, **values)
+
+
+async def void_issued_by(db: Session, environment_id: int, account_id: int) -> None:
+    query = "DELETE FROM links WHERE environment_id = :environment AND issuer_id = :account"
+    await sql(db, query, environment=environment_id, account=account_id)
+
+
 async def find(db: Session, secret: str, *kinds: str) -> Link:
     query = select(Link).where(Link.digest == access.token_digest(secret), Link.expires_at > now())
     link = (await db.exec(query.where(col(Link.kind).in_(kinds or LIFETIMES)).with_for_update())).first()
@@ -60,7 +70,7 @@ async def environment_of(db: Session, link: Link) -> str:
 
 
 async def invite(caller: Caller, request: NewInvitation) -> IssuedLink:
-    return await issue(caller.db, caller.environment_id, "invitation", name=request.name, role=request.role)
+    return await issue_as(caller, "invitation", name=request.name, role=request.role)
 
 
 async def list_invitations(caller: Caller, paging: Paging) -> Page[InvitationView]:
@@ -75,7 +85,7 @@ async def withdraw(caller: Caller, link_id: int) -> None:
 
 async def sign_in_link(caller: Caller, page: str) -> IssuedLink:
     """Signs a browser in as the token, so it needs no account and opens nothing that the token could not."""
-    link = await issue(caller.db, caller.environment_id, "sign-in", token_id=caller.token_id)
+    link = await issue_as(caller, "sign-in")
     environment = quote((await access.identity(caller)).environment, safe="")
     link.url += "?" + urlencode({"next": f"/e/{environment}/{page.lstrip('/')}"}, safe="/")
     return link

@@ -49,17 +49,21 @@ async def _someone_else(caller: Caller, person: int) -> Membership:
 async def change_role(caller: Caller, person: int, role: str) -> PersonView:
     membership = await _someone_else(caller, person)
     membership.role = role
+    if role != "admin":
+        await links.void_issued_by(caller.db, caller.environment_id, membership.account_id)
     return await _view(caller.db, membership)
 
 
 async def remove(caller: Caller, person: int) -> None:
-    await caller.db.delete(await _someone_else(caller, person))
+    membership = await _someone_else(caller, person)
+    await links.void_issued_by(caller.db, caller.environment_id, membership.account_id)
+    await caller.db.delete(membership)
 
 
 async def reset_link(caller: Caller, person: int) -> IssuedLink:
     membership = await _someone_else(caller, person)
     await check_resettable(caller.db, caller.environment_id, membership.account_id)
-    return await links.issue(caller.db, caller.environment_id, "reset", account_id=membership.account_id)
+    return await links.issue_as(caller, "reset", account_id=membership.account_id)
 
 
 async def check_resettable(db: Session, environment_id: int, account_id: int) -> None:

@@ -152,3 +152,17 @@ def test_the_first_admins_link_lasts_until_there_is_an_account(tmp_path, email):
         assert browser.get("/me", params={"environment": "staging"}).json()["role"] == "admin"
         assert not file.exists()
         assert browser.use("join", link, email=f"2{email}", password=PASSWORD).status_code == 404
+
+
+@pytest.mark.parametrize("loss", ["removed", "demoted", "revoked"])
+def test_an_invitation_ends_when_its_issuer_is_no_longer_an_admin(api, email, loss):
+    person, body = Browser(api.url), {"name": "a way back in", "role": "admin"}
+    if loss == "revoked":
+        link = api.as_role("admin").post("/invitations", **body)["url"]
+        api.delete(f"/tokens/{api.every('/tokens')[-1]['id']}")
+    else:
+        person.join(api, "admin", email)
+        link, path = person.post("/invitations", json=body).json()["url"], f"/people/{api.every('/people')[0]['id']}"
+        api.delete(path) if loss == "removed" else api.patch(path, role="member")
+
+    assert Browser(api.url).use("join", link, email=f"new-{email}", password=PASSWORD).status_code == 404
