@@ -2,10 +2,12 @@
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 from temporalio.client import WorkflowHistoryEventFilterType
 
+from activities.contracts import EXPERIMENT_WORKFLOW, PACK_WORKFLOW
 from tests.engine.test_workflow import answers_then_hangs, finished
 from tests.support.api import numbered
 from tests.support.server import Server, eventually
@@ -58,7 +60,25 @@ def record(server, serve):
     save(server, "experiment_cancelled", cancelled)
 
 
+def record_others(server, serve):
+    """One history of each other kind of workflow that these steps run to its end."""
+    api = server.new_environment()
+    api.add_eval(serve(echo).url, numbered(1))
+    api.post("/agents/agent/runs?wait=30", input=1)
+    api.post("/schedules", name="yearly", eval="answers", cron="@yearly")
+    api.wait(api.post("/schedules/yearly/run")["id"])
+    time.sleep(2)  # Temporal lists a workflow a moment after it ends.
+
+    async def completed(client):
+        return {each.workflow_type: each.id async for each in client.list_workflows("ExecutionStatus = 'Completed'")}
+
+    for kind, workflow_id in server.temporal(completed).items():
+        if kind not in (EXPERIMENT_WORKFLOW, PACK_WORKFLOW):
+            save(server, kind.removesuffix("Workflow").lower(), workflow_id)
+
+
 if __name__ == "__main__":
     HISTORIES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder) / "home", children_per_history=3) as running:
         record(running, StandIns().serve)
+        record_others(running, StandIns().serve)
