@@ -24,6 +24,8 @@ from services.experiments.work import PINNED_ITEM
 async def saved(db: Session, experiment: Experiment) -> SavedBaseline:
     if experiment.status != "completed" or experiment.partial or experiment.sample or experiment.override:
         raise Conflict(f"{experiment.id} cannot be a baseline: that takes a whole run, without an override.")
+    if experiment.summary and experiment.summary["outcomes"]["error"] == experiment.runs:
+        raise Conflict(f"{experiment.id} cannot be a baseline: every run was an error, so no regression would show.")
     index, side = await index_of(db, experiment), await comparing.side_of(db, experiment)
     keys = defaultdict(list)
     for code, key in zip(index.codes, index.pair_keys, strict=True):

@@ -39,5 +39,7 @@ def baselines_in(path: Path) -> dict[str, SavedBaseline]:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ShipworthyError(f"--baseline: {path} is not a report; save one with `run --json-file`.") from None
     if cut_short or not all(found.values()):
-        raise ShipworthyError(f"--baseline: {path} is of a run that was cut short, or had --sample or --set.")
+        raise ShipworthyError(
+            f"--baseline: {path} is of a run that was cut short, all errors, or had --sample or --set."
+        )
     return found

@@ -130,3 +130,9 @@ def test_a_broken_evaluator_cannot_hide_a_regression(project, api, alone):
 def test_a_score_that_a_broken_evaluator_never_named_is_inconclusive(project):
     broken = judged_by_code(project, wrong_below(30), "require: {scores: {detail: 1}}")
     assert gate(broken, code=3) == {"scores.detail": "inconclusive"}
+
+
+def test_a_report_of_nothing_but_errors_is_no_baseline(project):
+    project.write("def agent(x): raise RuntimeError", range(3)).run("--json-file", "main.json", code=3)
+
+    assert json.loads((project.folder / "main.json").read_text())["evals"][0]["as_baseline"] is None
