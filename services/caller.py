@@ -28,9 +28,10 @@ class Caller:
     token_id: int | None = None
     account_id: int | None = None
 
-    def __post_init__(self) -> None:
-        # What is given only the transaction can still tell whose it is, and keep held-out tests from a builder.
-        self.db.info.setdefault("caller", self)
+    @property
+    def reads_held_out(self) -> bool:
+        """Whether held-out tests, and what they may be made from, are open to it. A role not listed here reads none."""
+        return self.role in ("viewer", "member", "admin")
 
     def as_starter(self) -> dict[str, Any]:
         """The columns of an experiment that say who started it."""

@@ -22,7 +22,7 @@ def _is_sealed() -> ColumnElement[bool]:
 
 async def sealed_tests(caller: Caller, agent_id: int) -> set[int]:
     """The ids of the agent's tests that this caller may not read."""
-    if caller.role != "builder":
+    if caller.reads_held_out:
         return set()
     return set(await caller.db.exec(select(AgentTest.id).where(AgentTest.agent_id == agent_id, _is_sealed())))
 
@@ -38,23 +38,23 @@ async def sealed_with(db: Session, test: AgentTest) -> set[int]:
 def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[bool]:
     """A condition on rows that may belong to a test, given their two columns."""
     sealed = select(AgentTest.id).where(AgentTest.agent_id == agent_id, AgentTest.id == test_id, _is_sealed())
-    return ~exists(sealed) if caller.role == "builder" else true()
+    return true() if caller.reads_held_out else ~exists(sealed)
 
 
 def branch_is_open(caller: Caller, experiment_id: Any) -> ColumnElement[bool]:
     """A condition on rows that may belong to a test run. Any test of a branch may be held out there."""
     on_branch = select(Experiment.id).where(Experiment.id == experiment_id, col(Experiment.branch).is_not(None))
-    return ~exists(on_branch) if caller.role == "builder" else true()
+    return true() if caller.reads_held_out else ~exists(on_branch)
 
 
 def conversation_is_open(caller: Caller) -> ColumnElement[bool]:
     """A condition on conversations: no held-out test was saved from it."""
     saved = (AgentTest.agent_id == Conversation.agent_id, AgentTest.conversation_id == Conversation.id)
-    return ~exists(select(AgentTest.id).where(*saved, AgentTest.held_out)) if caller.role == "builder" else true()
+    return true() if caller.reads_held_out else ~exists(select(AgentTest.id).where(*saved, AgentTest.held_out))
 
 
 def run_is_open(caller: Caller, run_id: Any) -> ColumnElement[bool]:
     """A condition on rows that may belong to a production run. Any session can be the source of a held-out test."""
     run = aliased(ProductionRun)
     in_session = select(run.id).where(run.id == run_id, col(run.session).is_not(None))
-    return ~exists(in_session) if caller.role == "builder" else true()
+    return true() if caller.reads_held_out else ~exists(in_session)

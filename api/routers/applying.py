@@ -27,7 +27,7 @@ async def start_applied_eval(
     caller: Member, snapshot: PathId, name: str, body: NewExperiment | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """Runs one eval of a file as it was applied, whatever has been applied since."""
-    return await reading.view(caller.db, await running.start_eval(caller, snapshot, name, body or NewExperiment(), key))
+    return await reading.view(caller, await running.start_eval(caller, snapshot, name, body or NewExperiment(), key))
 
 
 @router.post("/snapshots/{snapshot}/test-runs", status_code=201)
@@ -35,4 +35,4 @@ async def start_applied_tests(
     caller: Member, snapshot: PathId, body: NewTestRun | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """Runs the conversation tests of a file as they were applied."""
-    return await reading.view(caller.db, await running.start_tests(caller, snapshot, body or NewTestRun(), key))
+    return await reading.view(caller, await running.start_tests(caller, snapshot, body or NewTestRun(), key))

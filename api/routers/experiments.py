@@ -23,7 +23,7 @@ async def start_experiment(
     caller: Runner, name: str, body: NewExperiment | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """Runs the dataset's draft as it is now. Refused while items do not fit."""
-    return await reading.view(caller.db, await starting.start_eval(caller, name, body or NewExperiment(), key))
+    return await reading.view(caller, await starting.start_eval(caller, name, body or NewExperiment(), key))
 
 
 @router.post("/evals/{name}/estimate")
@@ -49,7 +49,7 @@ async def get_experiment(
     caller: Reader, experiment: str, wait: Annotated[float, Query(ge=0, le=3600)] = 0
 ) -> ExperimentView:
     """With `wait`, answers as soon as the experiment ends, or after that many seconds."""
-    return await reading.view(caller.db, await reading.wait_for(caller, experiment, wait))
+    return await reading.view(caller, await reading.wait_for(caller, experiment, wait))
 
 
 @router.get("/experiments/{experiment}/runs")
@@ -84,7 +84,7 @@ async def rescore(
     caller: Runner, experiment: str, body: Rescoring | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """A new experiment from the stored outputs. The agent is not called, and only changed evaluators run."""
-    return await reading.view(caller.db, await deriving.rescore(caller, experiment, body or Rescoring(), key))
+    return await reading.view(caller, await deriving.rescore(caller, experiment, body or Rescoring(), key))
 
 
 @router.post("/experiments/{experiment}/retry", status_code=201)
@@ -92,7 +92,7 @@ async def retry(
     caller: Runner, experiment: str, body: Retrying | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """A new experiment that redoes the runs that never started, or that Shipworthy or the judge spoiled."""
-    return await reading.view(caller.db, await deriving.retry(caller, experiment, body or Retrying(), key))
+    return await reading.view(caller, await deriving.retry(caller, experiment, body or Retrying(), key))
 
 
 @router.post("/experiments/{experiment}/candidate", status_code=201)
@@ -105,4 +105,4 @@ async def make_candidate(caller: Admin, experiment: str) -> VersionView:
 async def cancel_experiment(caller: Runner, experiment: str) -> ExperimentView:
     """Finished runs are kept and the others become errors. An experiment that has ended stays as it is."""
     await closing.cancel_for(caller, await reading.find_experiment(caller, experiment, will_seal=True))
-    return await reading.view(caller.db, await reading.find_experiment(caller, experiment, will_seal=True))
+    return await reading.view(caller, await reading.find_experiment(caller, experiment, will_seal=True))

@@ -14,7 +14,7 @@ router = make_router("Labelling")
 @router.post("/agents/{agent}/fills", status_code=201)
 async def fill_empty_answers(caller: Member, agent: str, body: NewFill, key: IdempotencyKey = None) -> ExperimentView:
     """Runs the agent on the rows that have no expected answer. Nothing is saved: read the experiment's `/answers`."""
-    return await reading.view(caller.db, await filling.start_fill(caller, agent, body, key))
+    return await reading.view(caller, await filling.start_fill(caller, agent, body, key))
 
 
 @router.get("/experiments/{experiment}/answers")

@@ -58,7 +58,7 @@ async def resume_schedule(caller: Member, schedule: str) -> ScheduleView:
 @router.post("/{schedule}/run", status_code=201)
 async def run_schedule_now(caller: Member, schedule: str) -> ExperimentView:
     """Also while it is paused."""
-    return await reading.view(caller.db, await schedules.run_now(caller, schedule))
+    return await reading.view(caller, await schedules.run_now(caller, schedule))
 
 
 @router.get("/{schedule}/experiments")

@@ -13,4 +13,4 @@ router = make_router("Evals")
 @router.post("/agents/{agent}/evals", status_code=201)
 async def set_up_eval(caller: Member, agent: str, body: EvalSetup) -> ExperimentView:
     """Saves the cases, the evaluators and the eval, and starts the first experiment: all of it, or none."""
-    return await reading.view(caller.db, await setups.set_up(caller, agent, body))
+    return await reading.view(caller, await setups.set_up(caller, agent, body))

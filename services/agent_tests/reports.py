@@ -29,7 +29,7 @@ async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     rollups = await sealing.readable_rollups(caller, experiment)
     counts: Counter[str] = Counter(result_in(rollup, experiment.repeats) for rollup in rollups)
     return TestRunView(
-        **dict(await reading.view(caller.db, experiment)),
+        **dict(await reading.view(caller, experiment)),
         result=next(result for result in RESULTS if counts[result]),
         totals={result: counts[result] for result in RESULTS},
     )

@@ -36,7 +36,7 @@ async def find_subject(caller: Caller, evaluator: str | None = None, agent: str 
         return Subject(evaluator_key(row.name), row.version, evaluator=row)
     if agent is None or evaluator is not None:
         raise Invalid("Name either an `evaluator`, or an `agent` for the judged checks of its tests.", "evaluator")
-    if caller.role == "builder":
+    if not caller.reads_held_out:
         raise Forbidden("A builder cannot read the marks on tests, since any of them may be held out.")
     owner = await caller.find(Agent, agent)
     return Subject(checks_key(owner.id), CHECKS_VERSION, agent=owner)

@@ -105,7 +105,7 @@ async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
         for verdict, mark in pairs
         if verdict.score.passed is (not mark.should_pass)
     ]
-    view = await reading.view(caller.db, experiment)
+    view = await reading.view(caller, experiment)
     return Trial(
         **view.model_dump(include={"id", "status", "message", "spent"}),
         evaluator=pinned["name"],

@@ -23,7 +23,7 @@ def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
     query = select(Experiment).where(Experiment.environment_id == caller.environment_id)
     # Which of a branch's tests are held out is stored nowhere, so a builder sees none of them.
     branch_tests = and_(col(Experiment.branch).is_not(None), Experiment.kind == "tests")
-    return query.where(~branch_tests) if caller.role == "builder" else query
+    return query if caller.reads_held_out else query.where(~branch_tests)
 
 
 async def find_experiment(caller: Caller, experiment_id: str, *, will_seal: bool = False) -> Experiment:
@@ -65,14 +65,16 @@ async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experi
     return await find_experiment(caller, experiment_id, will_seal=True)
 
 
-async def view(db: Session, experiment: Experiment) -> ExperimentView:
+async def view(caller: Caller, experiment: Experiment) -> ExperimentView:
+    """The experiment as this caller may see it."""
+    db = caller.db
     agent = await db.get_one(Agent, experiment.agent_id)
     version = await db.get_one(AgentVersion, experiment.version_id)
     dataset = await db.get_one(Dataset, experiment.dataset_id)
     of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
     summary = await summary_of(db, experiment)
     spent = Spent(agent_calls=experiment.calls, cost=None if experiment.unpriced else experiment.spent)
-    if (caller := db.info.get("caller")) and await sealing.sealed_in(caller, experiment):
+    if await sealing.sealed_in(caller, experiment):
         summary, spent = await sealing.seal_summary(caller, experiment, summary), Spent(agent_calls=0, cost=None)
     return ExperimentView(
         **experiment.model_dump(exclude={"summary", "spent"}),
@@ -140,4 +142,4 @@ async def list_experiments(
     if fingerprint is not None:
         query = query.where(Experiment.fingerprint == fingerprint)
     rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
-    return Page(items=[await view(caller.db, experiment) for experiment in rows], next=cursor)
+    return Page(items=[await view(caller, experiment) for experiment in rows], next=cursor)

@@ -121,6 +121,6 @@ async def report_page(
         earlier=(await reports.list_test_runs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
         opened=opened,
         run=run,
-        judged=await marking.scores_of_runs(caller, [run.id]) if run and caller.role != "builder" else [],
+        judged=await marking.scores_of_runs(caller, [run.id]) if run and caller.reads_held_out else [],
         **await _with_builder(visit, agent, fixes),
     )

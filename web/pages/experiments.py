@@ -43,7 +43,7 @@ async def _item(
 
 
 async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
-    view = await reading.view(caller.db, experiment)
+    view = await reading.view(caller, experiment)
     stored = await reading.stored_eval(caller, experiment)
     recent = (await reading.list_experiments(caller, Paging(15), of_eval=stored)).items if stored else []
     return {"experiment": view, "stored_eval": stored, "others": [each for each in recent if each.id != view.id]}
@@ -65,7 +65,7 @@ async def experiment_page(
     caller = visit.caller
     found = await reading.find_experiment(caller, experiment_id)
     if found.kind == "tests":
-        agent = (await reading.view(caller.db, found)).agent
+        agent = (await reading.view(caller, found)).agent
         return RedirectResponse(visit.url("agents", agent, "test-runs", found.id), 303)
     found = await reading.find_of_kind(caller, experiment_id, "eval")
     comparison = await lookups.comparison_of(caller, found, other)

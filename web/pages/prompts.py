@@ -42,4 +42,4 @@ async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
         change: (await searching.side_by_side(caller, found, Paging(10), searching.Search(change=change))).items
         for change in (_CHANGES if comparison and found.status != "running" else ())
     }
-    return {"trial": await reading.view(caller.db, found), "comparison": comparison, "changed": changed}
+    return {"trial": await reading.view(caller, found), "comparison": comparison, "changed": changed}
