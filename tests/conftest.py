@@ -2,6 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.migrations import OldDatabase  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.stand_ins import StandIns  # noqa: E402
 
@@ -25,3 +26,17 @@ def serve():
     stand_ins = StandIns()
     yield stand_ins.serve
     stand_ins.close()
+
+
+@pytest.fixture
+def old_database(server):
+    """`old_database("0001")` makes an empty database at that migration."""
+    made = []
+
+    def make(revision):
+        made.append(OldDatabase(server, revision))
+        return made[-1]
+
+    yield make
+    for database in made:
+        database.drop()
