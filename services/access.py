@@ -3,14 +3,18 @@
 import hashlib
 import os
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.access import CreatedEnvironment, Identity, IssuedToken, NewToken, TokenView
+from models.shapes.base import Page, Paging
 from models.tables.access import Environment, Token
+from models.tables.accounts import Account
 from models.tables.base import now
-from services.caller import Caller, save
+from services.caller import Caller, read_page, save
 from services.database import Session, lock, sql
 from services.errors import Conflict, Forbidden, Unauthenticated
 
@@ -35,25 +39,69 @@ async def identity(caller: Caller) -> Identity:
     return Identity(name=caller.name, role=caller.role, environment=environment.name)
 
 
+async def person_of(caller: Caller) -> int | None:
+    """The account that is acting: the one signed in, or the token's owner. A token such as the first has none."""
+    if caller.token_id is None:
+        return caller.account_id
+    return (await caller.db.get_one(Token, caller.token_id)).owner_id
+
+
+async def lock_rights(caller: Caller) -> None:
+    """Take turns at giving and taking away rights, so that an admin who is being removed cannot slip in a new token."""
+    await lock(caller.db, f"tokens {caller.environment_id}")
+    query = """
+        SELECT role FROM tokens WHERE id = :token AND revoked_at IS NULL
+        UNION ALL SELECT role FROM memberships WHERE account_id = :account AND environment_id = :environment
+    """
+    who = {"token": caller.token_id, "account": caller.account_id, "environment": caller.environment_id}
+    if (await sql(caller.db, query, **who)).scalar() != "admin":
+        raise Forbidden("You are no longer an admin of this environment.")
+
+
 async def issue_token(caller: Caller, request: NewToken) -> IssuedToken:
-    return await _issue(caller.db, caller.environment_id, request.name, request.role)
+    await lock_rights(caller)
+    return await _issue(caller.db, caller.environment_id, request.name, request.role, await person_of(caller))
 
 
-async def _issue(db: Session, environment_id: int, name: str, role: str) -> IssuedToken:
+async def _issue(db: Session, environment_id: int, name: str, role: str, owner_id: int | None = None) -> IssuedToken:
     token = f"sw_{secrets.token_urlsafe(32)}"
-    row = await save(db, Token(environment_id=environment_id, name=name, role=role, digest=token_digest(token)))
-    return IssuedToken(token=token, **dict(TokenView.model_validate(row)))
+    row = Token(environment_id=environment_id, name=name, role=role, digest=token_digest(token), owner_id=owner_id)
+    return IssuedToken(token=token, **dict(await _view(db, await save(db, row))))
+
+
+async def _view(db: Session, token: Token) -> TokenView:
+    owner = None if token.owner_id is None else (await db.get_one(Account, token.owner_id)).email
+    return TokenView(**token.model_dump(), owner=owner)
+
+
+async def list_tokens(caller: Caller, paging: Paging) -> Page[TokenView]:
+    rows, cursor = await read_page(caller.db, caller.own(Token), Token.id, paging)
+    return Page(items=[await _view(caller.db, row) for row in rows], next=cursor)
+
+
+def _working_tokens(caller: Caller) -> SelectOfScalar[Token]:
+    return caller.own(Token).where(col(Token.revoked_at).is_(None))
+
+
+async def tokens_of(caller: Caller, account_id: int) -> Sequence[Token]:
+    """A person's working tokens in the caller's environment."""
+    return (await caller.db.exec(_working_tokens(caller).where(Token.owner_id == account_id))).all()
 
 
 async def revoke_token(caller: Caller, token_id: int) -> TokenView:
-    await lock(caller.db, f"tokens {caller.environment_id}")
+    await lock_rights(caller)
     token = await caller.get(Token, token_id)
-    others = caller.own(Token).where(Token.role == "admin", col(Token.revoked_at).is_(None), Token.id != token.id)
-    if not (await caller.db.exec(others.limit(1))).first():
+    admins = (await caller.db.exec(_working_tokens(caller).where(Token.role == "admin").limit(2))).all()
+    if [each.id for each in admins] == [token.id]:
         raise Conflict("This is the environment's last admin token. Make another one first.")
+    await revoke(caller.db, token)
+    return await _view(caller.db, token)
+
+
+async def revoke(db: Session, token: Token) -> None:
+    """The links that it made end with it."""
     token.revoked_at = token.revoked_at or now()
-    await sql(caller.db, "DELETE FROM links WHERE token_id = :token", token=token.id)
-    return TokenView.model_validate(token)
+    await sql(db, "DELETE FROM links WHERE token_id = :token", token=token.id)
 
 
 async def require_operator(caller: Caller) -> None:
@@ -71,12 +119,12 @@ async def create_environment(caller: Caller, name: str) -> CreatedEnvironment:
     await lock(caller.db, "environments")
     if (await caller.db.exec(select(Environment).where(Environment.name == name))).first():
         raise Conflict(f"The environment {name!r} already exists.", "name")
-    return await _create(caller.db, name)
+    return await _create(caller.db, name, await person_of(caller))
 
 
-async def _create(db: Session, name: str) -> CreatedEnvironment:
+async def _create(db: Session, name: str, owner_id: int | None = None) -> CreatedEnvironment:
     environment = await save(db, Environment(name=name))
-    return CreatedEnvironment(name=name, token=(await _issue(db, environment.id, "admin", "admin")).token)
+    return CreatedEnvironment(name=name, token=(await _issue(db, environment.id, "admin", "admin", owner_id)).token)
 
 
 async def ensure_first_token(db: Session, path: Path) -> None:

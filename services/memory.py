@@ -9,9 +9,9 @@ from models.shapes.base import Page, Paging
 from models.shapes.memory import MemoryView
 from models.tables.agents import Agent
 from models.tables.memory import MemoryEntry
-from services.caller import read_page
+from services.caller import Caller, read_page
 from services.database import Session, sql, transaction
-from services.errors import NotFound, TooLarge
+from services.errors import Forbidden, NotFound, TooLarge
 from services.gateway.attempts import Attempt
 from services.secrets import hider
 
@@ -54,9 +54,12 @@ async def list_entries(db: Session, owner: str, paging: Paging) -> Page[MemoryVi
     return Page(items=[MemoryView.model_validate(row) for row in rows], next=cursor)
 
 
-async def list_for_people(db: Session, agent: Agent, paging: Paging) -> Page[MemoryView]:
+async def list_for_people(caller: Caller, agent_name: str, paging: Paging) -> Page[MemoryView]:
     """Passwords and keys are for the agent alone."""
-    page, hide = await list_entries(db, of_agent(agent.id), paging), hider(agent.environment_id)
+    if not caller.reads_held_out:
+        raise Forbidden("A builder cannot read production memory, which may hold what a held-out test says.")
+    agent = await caller.find(Agent, agent_name)
+    page, hide = await list_entries(caller.db, of_agent(agent.id), paging), hider(agent.environment_id)
     for entry in page.items:
         entry.value = hide({entry.key: entry.value})[entry.key]
     return page

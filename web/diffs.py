@@ -1,15 +1,16 @@
 """What differs between two values, word by word."""
 
-import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
+
+import regex
 
 from web.formats import as_json
 
 # Matching takes quadratic time at worst, so a longer middle is marked as changed whole.
 MOST_WORDS = 1500
-_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+_WORD = regex.compile(r"\w+|\s+|.", regex.DOTALL)
 
 
 @dataclass(frozen=True)

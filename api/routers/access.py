@@ -5,10 +5,8 @@ from api.exact import make_router
 from api.params import Paged, PathId
 from models.shapes.access import CreatedEnvironment, Identity, IssuedToken, NewEnvironment, NewToken, TokenView
 from models.shapes.base import Page
-from models.tables.access import Token
 from services import access
 from services.accounts import people
-from services.caller import page_of
 
 router = make_router("Access")
 
@@ -25,7 +23,7 @@ async def create_token(caller: Admin, body: NewToken) -> IssuedToken:
 
 @router.get("/tokens")
 async def list_tokens(caller: Admin, paging: Paged) -> Page[TokenView]:
-    return await page_of(caller, Token, paging, TokenView.model_validate)
+    return await access.list_tokens(caller, paging)
 
 
 @router.delete("/tokens/{token_id}")

@@ -41,8 +41,8 @@ async def forget(attempt: CurrentAttempt, key: Key) -> None:
 
 @router.get("/agents/{agent}/memory")
 async def list_memory(caller: Reader, agent: str, paging: Paged) -> Page[MemoryView]:
-    """What the agent remembers in production, with passwords and keys hidden."""
-    return await memory.list_for_people(caller.db, await caller.find(Agent, agent), paging)
+    """What the agent remembers in production, with passwords and keys hidden. A builder is refused."""
+    return await memory.list_for_people(caller, agent, paging)
 
 
 @router.delete("/agents/{agent}/memory/{key:path}", status_code=204)

@@ -80,4 +80,5 @@ class PersonView(Reply):
     name: str
     email: str
     role: str
+    tokens: int = Field(description="How many working tokens they own here. Removing them revokes these.")
     created_at: datetime

@@ -54,12 +54,20 @@ def _http_url(url: str) -> str:
     return url
 
 
+def name_from(text: str) -> str:
+    """The valid `Name` that is nearest to any text, or "" if it has no letter or digit. A valid one stays as it is."""
+    return _NOT_IN_A_NAME.sub("-", text).strip(_PUNCTUATION)[:LONGEST_NAME].rstrip(_PUNCTUATION)
+
+
+LONGEST_NAME = 128
+_PUNCTUATION = " .@:+-"
+_NOT_IN_A_NAME = regex.compile(rf"[^\w{_PUNCTUATION}]+")
 _ONE_LINE = _matching(r"[^\x00-\x1f\x7f]*", "must be one line of text")
 
 Label = Annotated[str, Field(min_length=1, max_length=200), _ONE_LINE]
 Name = Annotated[
     str,
-    Field(min_length=1, max_length=128, examples=["support"]),
+    Field(min_length=1, max_length=LONGEST_NAME, examples=["support"]),
     _matching(r"\w([\w .@:+-]*\w)?", "must start and end with a letter or digit, with only those and _ .@:+- between"),
 ]
 Url = Annotated[str, Field(max_length=2000, examples=["http://127.0.0.1:9000"]), _ONE_LINE, AfterValidator(_http_url)]

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from models.tables.base import Named, Record
+from models.tables.base import Named, Record, reference
 
 
 class Environment(Record, table=True):
@@ -18,4 +18,6 @@ class Token(Named, table=True):
 
     role: str
     digest: str = Field(unique=True)
+    # The person who made it, in the pages or with another token of theirs. It never has more rights than they have.
+    owner_id: int | None = reference("accounts", default=None)
     revoked_at: datetime | None = None

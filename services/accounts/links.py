@@ -37,6 +37,7 @@ async def issue(db: Session, environment_id: int, kind: str, **values: Any) -> I
 
 
 async def issue_as(caller: Caller, kind: str, **values: Any) -> IssuedLink:
+    await access.lock_rights(caller)
     issuer = {"token_id": caller.token_id, "issuer_id": caller.account_id}
     return await issue(caller.db, caller.environment_id, kind, **issuer, **values)
 

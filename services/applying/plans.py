@@ -1,12 +1,14 @@
 """An eval file's evals, each resolved to all that an experiment needs."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+import regex
+
 from models.shapes.agents import DEFAULT_CAPABILITY, VersionView
 from models.shapes.applying import FileEval
+from models.shapes.base import name_from
 from models.shapes.evals import EvalChange, NewEval, NewEvaluator
 from models.tables.agents import Agent
 from models.tables.datasets import Dataset
@@ -52,7 +54,8 @@ class Planner:
         if wanted.file is None:
             dataset = await self.caller.find(Dataset, wanted.dataset or "", field="dataset")
             return Cases(dataset.id, dataset.name, dataset.revision, None, [])
-        stem = "-".join(re.findall(r"\w+", PurePath(wanted.file.filename).stem))[:100] or wanted.name
+        words = regex.findall(r"\w+", PurePath(wanted.file.filename).stem)
+        stem = name_from("-".join(words)[:100]) or wanted.name
         name = self._distinct("dataset", stem, wanted.file.model_dump(exclude={"content"}), wanted.name)
         find = cases.unlisted_dataset if self.on_branch else cases.listed_dataset
         dataset = await find(self.caller, name, self.origin)

@@ -9,6 +9,7 @@ from typing import Any
 from sqlmodel import col, select
 
 from models import jsontext
+from models.shapes.base import name_from
 from models.tables.agents import Agent
 from services.caller import Caller
 from services.database import Session, lock
@@ -32,7 +33,7 @@ def as_label(value: Any) -> str | None:
 
 def as_name(value: Any) -> str | None:
     """For an agent's or a capability's name that we cannot refuse."""
-    return re.sub(r"[^\w .@:+-]+", "-", str(value or ""))[:128].strip(" .@:+-") or None
+    return name_from(str(value or "")) or None
 
 
 async def agent_ids(db: Session, environment_id: int, names: Iterable[str]) -> dict[str, int]:

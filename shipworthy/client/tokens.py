@@ -10,6 +10,7 @@ class Token(TypedDict):
     id: int
     name: str
     role: str
+    owner: str | None
     created_at: str
     revoked_at: str | None
 

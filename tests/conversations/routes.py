@@ -4,6 +4,7 @@ import httpx
 
 ALLOWED = {
     "viewer": {"viewer", "builder", "member", "admin"},
+    "not-builder": {"viewer", "member", "admin"},
     "builder": {"builder", "member", "admin"},
     "member": {"member", "admin"},
     "admin": {"admin"},
@@ -55,7 +56,7 @@ _RULES = """
 /agents/{agent}/proposals/{proposal}/accept         POST=member
 /agents/{agent}/proposals/{proposal}/dismiss        POST=member
 /agents/{agent}/fills                               POST=member
-/agents/{agent}/memory                              GET=viewer
+/agents/{agent}/memory                              GET=not-builder
 /agents/{agent}/memory/{key}                        DELETE=member
 /agents/{agent}/runs                                POST=member
 /datasets                                           GET=viewer POST=member

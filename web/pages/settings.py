@@ -3,11 +3,8 @@
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
-from models.shapes.access import TokenView
-from models.tables.access import Token
-from services.access import FIRST_ENVIRONMENT
+from services.access import FIRST_ENVIRONMENT, list_tokens
 from services.accounts import links, people
-from services.caller import page_of
 from web.visits import EVERYTHING, Visit, page_router
 
 router = page_router("/settings")
@@ -29,7 +26,7 @@ async def people_page(visit: Visit) -> Response:
 @router.get("/tokens")
 async def tokens_page(visit: Visit) -> Response:
     visit.require("admin")
-    tokens = await page_of(visit.caller, Token, visit.paging, TokenView.model_validate)
+    tokens = await list_tokens(visit.caller, visit.paging)
     return visit.render("settings/tokens.html", tokens=tokens)
 
 

@@ -13,7 +13,7 @@ tokens = described("tokens", "Issue and revoke tokens.")
 @tokens.command("list")
 def list_tokens(as_json: AsJson = False) -> None:
     """List the environment's tokens."""
-    show_all(client().tokens.list(), as_json, "id", "name", "role", "revoked_at")
+    show_all(client().tokens.list(), as_json, "id", "name", "role", "owner", "revoked_at")
 
 
 @tokens.command()
