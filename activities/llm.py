@@ -10,8 +10,10 @@ os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="tru
 
 import litellm
 
+from activities import finish_reasons
 from activities.patience import Patience, Pause, TryLater
 from models.tables.registry import Model
+from services.experiments.results import Failure
 from services.model_addresses import UnsafeAddress, address_of
 from services.secrets import unseal, without_secrets
 
@@ -31,7 +33,15 @@ OPTIONAL = {
 
 
 class ModelFailure(Exception):
-    """Its message is safe to show: it holds no key."""
+    """The model gave no whole answer. The message is safe to show: it holds no key."""
+
+    def __init__(
+        self, message: str, code: str = "model_failed", fault: str = "platform", spent: "Completion | None" = None
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(code, fault, message)
+        # The call that was paid for all the same, as one that was cut off is.
+        self.spent = spent
 
 
 @dataclass
@@ -54,8 +64,11 @@ class ModelClient:
         self._patience = Patience(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
         self._refused: set[str] = set()
 
-    async def complete(self, messages: list[dict[str, Any]], **options: Any) -> Completion:
-        """Raises ModelFailure. All retries are made here; litellm's own differ by provider and are off."""
+    async def complete(self, messages: list[dict[str, Any]], format_in_words: str = "", **options: Any) -> Completion:
+        """A finished reply, or ModelFailure. All retries are made here; litellm's own differ by provider and are off.
+
+        `format_in_words` joins the instructions if the model refuses `response_format`.
+        """
         try:
             address = address_of(self._model, self._credentials)
         except UnsafeAddress as refusal:
@@ -63,7 +76,7 @@ class ModelClient:
         errors = 0
         while True:
             try:
-                return await self._patience.call(lambda: self._send(address, messages, options))
+                return await self._patience.call(lambda: self._send(address, messages, format_in_words, options))
             except TryLater as refusal:
                 raise ModelFailure(f"Gave up waiting: {refusal.reason}") from None
             except _Refused:
@@ -75,9 +88,11 @@ class ModelClient:
                 await self._pause(f"Waiting to try the model {self._name} again after an error.", errors / 2)
 
     async def _send(
-        self, address: dict[str, Any], messages: list[dict[str, Any]], options: dict[str, Any]
+        self, address: dict[str, Any], messages: list[dict[str, Any]], format_in_words: str, options: dict[str, Any]
     ) -> Completion:
         sent = {name: value for name, value in options.items() if name not in self._refused}
+        if format_in_words and "response_format" not in sent:
+            messages = _instructed(messages, format_in_words)
         began = time.perf_counter()
         try:
             response = await litellm.acompletion(
@@ -87,7 +102,19 @@ class ModelClient:
         except Exception as problem:
             raise self._explain(problem, sent) from None
         completion.seconds = time.perf_counter() - began
+        self._require_whole(response.choices[0].model_dump(), completion)
         return completion
+
+    def _require_whole(self, choice: dict[str, Any], completion: Completion) -> None:
+        # litellm calls a finish reason that it does not know "stop", and keeps the provider's own among these fields.
+        parts = (choice, choice["message"])
+        envelopes = [*parts, *(part.get("provider_specific_fields") or {} for part in parts)]
+        subject = f"The reply of the model {self._name}"
+        if failure := finish_reasons.failure_in(envelopes, completion.tool_calls or completion.text, subject):
+            message = without_secrets(failure.message, self._credentials.values())
+            if failure.code == finish_reasons.ERROR:
+                raise ModelFailure(message, spent=completion)
+            raise ModelFailure(message, failure.code, failure.fault, completion)
 
     def _completion(self, response: Any, dropped: set[str]) -> Completion:
         message, counts = response.choices[0].message, getattr(response, "usage", None)
@@ -104,12 +131,22 @@ class ModelClient:
         status = OVERLOADED if getattr(problem, "litellm_provider_origin_status", None) == OVERLOADED else status
         if status in (429, OVERLOADED) or (status == 503 and retry_after):
             return TryLater(f"the model {self._name} answered {status}.", busy=True, retry_after=retry_after)
+        if isinstance(problem, litellm.ContentPolicyViolationError):
+            return ModelFailure(f"The call to the model {self._name} was filtered: {said[:500]}", "filtered", "agent")
         refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
         if status in (400, 422) and refused:
             self._refused |= refused
             return _Refused()
         message = f"The model {self._name} failed: {said[:500]}"
         return _Broke(message) if status == 408 or status >= 500 else ModelFailure(message)
+
+
+def _instructed(messages: list[dict[str, Any]], instruction: str) -> list[dict[str, Any]]:
+    """Many chat templates take only one system message."""
+    first, *rest = messages
+    if first["role"] == "system":
+        return [first | {"content": f"{first['content']}\n\n{instruction}"}, *rest]
+    return [{"role": "system", "content": instruction}, *messages]
 
 
 class _Refused(Exception):

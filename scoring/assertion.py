@@ -1,5 +1,6 @@
 """The `assertion` evaluator: rules on the output, one score for each."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,13 @@ from scoring.config import read_choice, read_named, read_object, read_text
 from scoring.errors import Malformed, Undecidable
 from scoring.patterns import Pattern
 from scoring.scores import Case, Score
-from scoring.text import normalize
+from scoring.text import normalize, plain
 from scoring.values import MISSING, json_equal, lookup, parse_output_path, refuse_deep, show
 
 MAX_CHECKS = 50
 MAX_TEXT_LENGTH = 100_000
 OPS = ("exists", "equals", "matches", "schema", "contains", "not_contains", "max_words")
+_CHARACTER_CODE = re.compile(r"\\[uUxN]|\\[pP]\{(?i:ascii)\}|\[:ascii:\]")
 
 Check = Callable[[Case], Score]
 Test = Callable[[Any], bool]
@@ -90,11 +92,19 @@ def _build_text_test(op: str, value: Any) -> tuple[str, Test]:
     if op == "matches":
         if not isinstance(value, str):
             raise Malformed("", f"Give a regular expression as text, not {show(value)}.")
-        return f"text matching {show(value)}", Pattern(value).matches
+        return f"text matching {show(value)}", _matcher(value)
     needle = normalize(read_text(value, "", MAX_TEXT_LENGTH))
     if op == "contains":
         return f"text containing {show(value)}", lambda text: needle in normalize(text)
     return f"text without {show(value)}", lambda text: needle not in normalize(text)
+
+
+def _matcher(source: str) -> Test:
+    """The pattern reads plain text, unless it is about typography: it spells such a mark out, or goes by codes."""
+    pattern = Pattern(source)
+    if _CHARACTER_CODE.search(source):
+        return pattern.matches
+    return lambda text: pattern.matches(plain(text, keep=source))
 
 
 def _show_word_count(actual: Any) -> str:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from scoring.config import read_named, read_object, read_text
-from scoring.replies import Unreadable, objects_in
+from scoring.replies import Piece, Unreadable, ends_malformed, final_answer
 from scoring.scores import Case, Score
 from scoring.text import encodable, shorten
 from scoring.values import show
@@ -77,16 +77,15 @@ class Judge:
         if not reply_text or reply_text.isspace():
             return self.broken("The judge's reply was empty.")
         try:
-            objects = objects_in(reply_text)
+            pieces = final_answer(reply_text)
         except Unreadable as error:
             return self.broken(f"The judge's reply {error}.")
+        if len(self._keys) == 1:
+            pieces = _with_key(pieces, *self._keys.values())
         material = _material(case) if case else ""
         # Nearly always the material holds no verdict, and the slower search for one can be skipped.
         material = _letters(material) if "passed" in material.lower() or "\\u00" in material else ""
-        return [
-            _score(name, [found[key] for found in objects if key in found], material, reply_text)
-            for name, key in self._keys.items()
-        ]
+        return [_score(name, key, pieces, material) for name, key in self._keys.items()]
 
     def broken(self, cause: str) -> list[Score]:
         return [_no_score(name, cause) for name in self._keys]
@@ -108,29 +107,41 @@ def _material(case: Case) -> str:
     return _as_json({"input": case.input, "output": case.output, **expected})
 
 
-def _score(name: str, verdicts: list[Any], material: str, reply: str) -> Score:
-    if not verdicts:
-        return _no_score(name, f"The judge gave no verdict on this criterion. It replied {show(reply)}")
-    for verdict in verdicts:
-        if not _is_verdict(verdict):
-            return _no_score(name, f"The judge's verdict needs a reason and a true or false, but is {show(verdict)}")
-    own = [verdict for verdict in verdicts if not (verdict["passed"] and _copied(verdict, material))]
+def _with_key(pieces: list[Piece], key: str) -> list[Piece]:
+    """Asked about one criterion, a model may end on the verdict alone. After unrelated JSON, it may be quoted."""
+    *before, last = [piece for piece in pieces if "{" in piece.text] or pieces
+    if not _is_verdict(last.fields) or (before and not any(key in (piece.fields or ()) for piece in before)):
+        return pieces
+    return [Piece(piece.text, {key: piece.fields}) if piece is last else piece for piece in pieces]
+
+
+def _score(name: str, key: str, pieces: list[Piece], material: str) -> Score:
+    given = [(piece.fields[key], piece.text) for piece in pieces if piece.fields and key in piece.fields]
+    if not given or ends_malformed(pieces, (key, "passed")) or ends_malformed(pieces, [key]):
+        answer = show("".join(piece.text for piece in pieces).strip())
+        return _no_score(name, f"The judge gave no readable final verdict on this criterion. It replied {answer}")
+    own = [verdict for verdict, source in given if not _copied(verdict, source, material)]
     if not own:
         return _no_score(name, "The judge only repeated a verdict that stands in the material.")
-    if len({verdict["passed"] for verdict in own}) > 1:
+    if not _is_verdict(final := own[-1]):
+        return _no_score(name, f"The judge's verdict needs a reason and a true or false, but is {show(final)}")
+    earlier = [each.get("passed") if isinstance(each, dict) else each for each in own]
+    if any(passed is (not final["passed"]) for passed in earlier):
         return _no_score(name, "The judge gave conflicting verdicts.")
-    return Score(name, own[-1]["passed"], shorten(own[-1]["reason"], MAX_REASON_LENGTH))
+    return Score(name, final["passed"], shorten(final["reason"], MAX_REASON_LENGTH))
 
 
 def _is_verdict(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("passed"), bool) and isinstance(value.get("reason"), str)
 
 
-def _copied(verdict: dict[str, Any], material: str) -> bool:
-    if "passedtrue" not in material:
+def _copied(verdict: Any, source: str, material: str) -> bool:
+    """Whether it is a pass that stands in the material. `source` is the object that holds it, as it was written."""
+    if not (material and _is_verdict(verdict) and verdict["passed"]):
         return False
     reason = "reason" + _letters(_as_json(verdict["reason"]))
-    spellings = (_letters(_as_json(verdict)), f"{reason}passedtrue", f"passedtrue{reason}")
+    written = [_letters(_as_json(each)) for each in (verdict, source)]
+    spellings = (*written, f"{reason}passedtrue", f"passedtrue{reason}")
     return any(spelling in material for spelling in spellings)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scoring.errors import Malformed
-from scoring.replies import Unreadable, objects_in
+from scoring.replies import Unreadable, ends_malformed, final_answer
 from scoring.text import encodable
 from scoring.values import show
 
@@ -61,9 +61,12 @@ def asking_for_a_fix(
 
 def _object_with(reply: str | None, *keys: str) -> dict[str, Any]:
     try:
-        found = [each for each in objects_in(reply or "") if each.keys() & set(keys)]
+        pieces = final_answer(reply or "")
     except Unreadable as problem:
         raise Malformed("", f"The model's reply {problem}.") from None
+    if ends_malformed(pieces, keys):
+        raise Malformed("", f"The model's final answer is not JSON that we can read: {show(reply)}")
+    found = [piece.fields for piece in pieces if piece.fields and piece.fields.keys() & set(keys)]
     if not found:
         raise Malformed("", f"The model's reply holds no {keys[0]}: {show(reply or '')}")
     return found[-1]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from scoring.config import read_choice, read_list, read_object
 from scoring.errors import Malformed, subfield
 from scoring.scores import Case, Score
-from scoring.text import normalize, shorten
+from scoring.text import normalize, plain, shorten
 from scoring.values import MISSING, SHOWN_LENGTH, as_decimal, is_number, json_equal, lookup, parse_path, show
 
 MAX_FIELDS = 1_000
@@ -145,7 +145,7 @@ def _number(value: Any) -> Decimal | None:
     if is_number(value):
         number = as_decimal(value)
         return number if number.is_finite() else None
-    if isinstance(value, str) and _NUMERAL.fullmatch(numeral := value.strip()):
+    if isinstance(value, str) and _NUMERAL.fullmatch(numeral := plain(value).strip()):
         return Decimal(numeral.replace(",", ""))
     return None
 

@@ -17,16 +17,18 @@ from scoring.transcripts import arguments_of, text_of
 from services import prompt_targets, registry, versions
 from services.database import Session, patiently
 from services.errors import Conflict
-from services.experiments.results import Answer, Failure
+from services.experiments.results import OUTPUT_SCHEMA, Answer, Failure
 from services.gateway import attempts, checkpoints, journal, tokens, tools
 
 if TYPE_CHECKING:
-    from activities.llm import ModelClient
+    from activities.llm import Completion, ModelClient
 
 Message = dict[str, Any]
 # Only these params reach litellm. Members may set params, and others, such as api_base, would send the key elsewhere.
 MODEL_PARAMS = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort", "parallel_tool_calls")
 CHECKPOINT = "loop"
+# The setting of the version behind each option that a model may refuse.
+_SETTINGS = {"temperature": "params.temperature", "response_format": OUTPUT_SCHEMA}
 
 
 class PromptAgent:
@@ -54,8 +56,10 @@ class PromptAgent:
         loop = _Loop(self, self._clients[name], request)
         try:
             await loop.run()
-        except ModelFailure as failure:
-            loop.answer.failure = Failure("model_failed", "platform", str(failure))
+        except ModelFailure as problem:
+            loop.answer.failure = problem.failure
+            if problem.spent:
+                loop.count(problem.spent)
         except Conflict as refusal:
             loop.answer.failure = Failure("gateway_refused", "agent", refusal.message)
         return loop.answer
@@ -81,18 +85,28 @@ class _Loop:
             saved = await patiently(lambda db: checkpoints.load(db, self._run_id, CHECKPOINT))
             answer.steps = saved.get("steps", [])
         while await self._make_due_calls():
-            rounds = sum(step["role"] == "assistant" for step in answer.steps)
+            rounds = self._rounds()
             if rounds >= self._version.target["max_rounds"]:
                 answer.failure = Failure("too_many_rounds", "agent", f"The model gave no reply in {rounds} rounds.")
                 return
             reply = await self._client.complete(_sendable(self._opening + answer.steps), **self._options)
-            answer.usage.append(reply.usage)
-            answer.duration, answer.rounds = (answer.duration or 0) + reply.seconds, rounds + 1
+            self.count(reply)
             if not reply.tool_calls:
                 answer.output = self._output(reply.text or "")
                 return
             answer.steps.append({"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls})
             await patiently(self._remember)
+
+    def _rounds(self) -> int:
+        return sum(step["role"] == "assistant" for step in self.answer.steps)
+
+    def count(self, reply: "Completion") -> None:
+        """Add a model call to the answer. A param that the model refused was not read."""
+        answer = self.answer
+        answer.usage.append(reply.usage)
+        answer.duration, answer.rounds = (answer.duration or 0) + reply.seconds, self._rounds() + 1
+        answer.refused = sorted(_SETTINGS[option] for option in reply.dropped)
+        answer.read = [key for key in answer.read or () if key not in answer.refused]
 
     def _output(self, text: str) -> Any:
         if _wants_json(self._schema):
@@ -169,6 +183,7 @@ def _options(params: dict[str, Any], declared: list[dict[str, Any]], schema: Any
         options["tools"] = [{"type": "function", "function": _function(tool)} for tool in declared]
     if _wants_json(schema):
         options["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+        options["format_in_words"] = f"Give your answer as JSON alone, in this JSON Schema: {json.dumps(schema)}"
     return options
 
 

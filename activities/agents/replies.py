@@ -4,11 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from activities.finish_reasons import ERROR_FIELDS, failure_in, is_blank
 from models import jsontext
 from scoring.values import MISSING, lookup, show
 from services.experiments.results import Answer, Failure
 
 NOT_FINITE = "NaN or Infinity in the reply was stored as null."
+# What the body of an error may hold without holding an answer.
+_STATUS_FIELDS = (*ERROR_FIELDS, "status", "code", "type", "ok", "success", "id", "request_id")
 Tokens = Annotated[int, Field(ge=0, le=10**12)] | None
 
 
@@ -77,14 +80,31 @@ def excerpt(body: bytes) -> str:
 
 
 def _by_path(reply: Any, path: list[str]) -> Answer:
+    if failure := _failure_around(reply, path):
+        return Answer(failure=failure)
     output = lookup(reply, path)
     if output is MISSING:
         return failed("malformed_reply", f"The reply has nothing at {'.'.join(path)}: {show(reply)}")
     return Answer(output=output)
 
 
+def _failure_around(reply: Any, path: list[str]) -> Failure | None:
+    """What the objects on the way to the output say of it. An output that is the whole reply speaks for itself."""
+    answer = lookup(reply, path)
+    if path:
+        around = [path[:depth] for depth in range(len(path))]
+    elif isinstance(reply, dict):
+        around = [[], ["choices", "0"], ["candidates", "0"]]
+        answer = [value for field, value in reply.items() if field not in _STATUS_FIELDS and not is_blank(value)]
+    else:
+        return None
+    return failure_in([found for parts in around if isinstance(found := lookup(reply, parts), dict)], answer)
+
+
 def _by_contract(reply: Any, image: str | None) -> Answer:
-    if not isinstance(reply, dict) or ("output" not in reply and reply.get("hold") is None):
+    asks = isinstance(reply, dict) and reply.get("hold") is not None
+    failure = None if asks else _failure_around(reply, ["output"])
+    if not (failure or asks or (isinstance(reply, dict) and "output" in reply)):
         return failed("malformed_reply", f'The reply needs "output" or "hold", but is {show(reply)}')
     try:
         read = _ContractReply.model_validate(reply)
@@ -92,7 +112,8 @@ def _by_contract(reply: Any, image: str | None) -> Answer:
         first = problem.errors(include_input=False)[0]
         return failed("malformed_reply", f"In the reply, {'.'.join(map(str, first['loc']))}: {first['msg']}.")
     hold = dict(read.hold) if read.hold else None
-    answer = Answer(output=read.output, hold=hold, usage=read.spent(), read=read.read, rounds=read.rounds)
+    output = None if failure else read.output
+    answer = Answer(output, hold, failure, usage=read.spent(), read=read.read, rounds=read.rounds)
     return _of_another_image(read, image) or answer
 
 

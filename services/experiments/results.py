@@ -11,6 +11,7 @@ from scoring.scores import Score, name_scores, outcome_of
 Scores = dict[str, list[Score]]
 Usage = list[dict[str, Any]]
 
+OUTPUT_SCHEMA = "output_schema"
 STOP_REASONS = {
     "cancelled": "The experiment was cancelled.",
     "max_cost": "The experiment reached its max_cost.",
@@ -43,6 +44,8 @@ class Answer:
     usage: Usage = field(default_factory=list)
     # The config keys that the agent read, if it says.
     read: list[str] | None = None
+    # What a prompt agent's model would not take: config keys, or OUTPUT_SCHEMA.
+    refused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Model calls, if they were counted.
     rounds: int | None = None
@@ -50,6 +53,12 @@ class Answer:
     steps: list[dict[str, Any]] = field(default_factory=list)
     # Of a conversation test; see `scoring.transcripts`.
     transcript: list[dict[str, Any]] = field(default_factory=list)
+
+
+def refusal_note(setting: str) -> str:
+    if setting == OUTPUT_SCHEMA:
+        return "The model refuses an output schema, so it was asked for it in words."
+    return f"The model refuses {setting}, so it was called without it."
 
 
 def tokens(usage: Usage, kind: str) -> int | None:
@@ -62,11 +71,14 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> di
     failure = answer.failure
     outcome = "error" if failure else "asked" if answer.hold else None
     fault = failure.fault if failure else None
-    details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": answer.notes}
+    notes = [*answer.notes, *map(refusal_note, answer.refused)]
+    details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": notes}
     if answer.transcript:
         details |= {"transcript": answer.transcript, "rounds": answer.rounds}
     models = sorted({entry["model"] for entry in answer.usage if entry.get("model")})
     used = {"models": models, "read": answer.read} if models or answer.read is not None else None
+    if used and answer.refused:
+        used["refused"] = answer.refused
     return {
         "seq": seq,
         "attempt": attempt,
