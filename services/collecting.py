@@ -19,7 +19,7 @@ from services.caller import Caller, read_page
 from services.database import Session
 from services.errors import Conflict, Invalid, NotFound
 from services.production import reading
-from services.production.storing import answer_of, calls_of
+from services.production.storing import answer_of, calls_of, hidden_content
 
 
 def why_not(run: ProductionRun) -> str | None:
@@ -35,7 +35,8 @@ async def _contents(db: Session, runs: Sequence[ProductionRun]) -> list[ItemCont
     for run in runs:
         extras = {"recorded_holds": run.holds, "tools": _script(calls.get(run.id, []))}
         given = {name: value for name, value in extras.items() if value}
-        contents.append(ItemContent(run.input, run.output, {"run": run.id}, extras=given))
+        content = hidden_content(run)
+        contents.append(ItemContent(content["input"], content["output"], {"run": run.id}, extras=given))
     return contents
 
 

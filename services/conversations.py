@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sqlmodel import col, delete
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
@@ -13,8 +14,10 @@ from scoring.text import shorten
 from scoring.transcripts import Step, text_of, transcript_of
 from services import held_out
 from services.caller import Caller, read_page, save
+from services.database import Session, lock, sql
 from services.errors import Invalid, NotFound, checking
 from services.production.names import agent_names
+from services.production.storing import erase_content
 from services.secrets import hider
 
 OPENING_LENGTH = 120
@@ -81,5 +84,22 @@ async def list_conversations(caller: Caller, agent: Agent | None, paging: Paging
 
 
 async def delete_conversation(caller: Caller, agent: Agent, conversation_id: int) -> None:
-    """Tests that were saved from it keep their own copies."""
-    await caller.db.delete(await find_conversation(caller, agent, conversation_id))
+    """Tests that were saved from it keep their own copies. Its session's next run starts a new conversation."""
+    conversation = await find_conversation(caller, agent, conversation_id)
+    if conversation.session_id is not None:
+        await _erase_turns(caller.db, conversation)
+    await caller.db.exec(delete(Conversation).where(col(Conversation.id) == conversation.id))
+
+
+async def _erase_turns(db: Session, conversation: Conversation) -> None:
+    """A session's conversation is written afresh from its runs, so it is gone only once they are no longer turns."""
+    await lock(db, f"arriving runs {conversation.environment_id}")
+    await lock(db, f"sessions {conversation.agent_id}")
+    query = """
+        UPDATE production_runs SET conversation_deleted = true
+        WHERE session = :session AND agent_id = :agent AND finished_at IS NOT NULL
+            AND EXISTS (SELECT FROM conversations WHERE id = :conversation)
+        RETURNING id
+    """
+    of = {"session": conversation.session_id, "agent": conversation.agent_id, "conversation": conversation.id}
+    await erase_content(db, conversation.environment_id, (await sql(db, query, **of)).scalars().all())

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, exists, true
 from sqlalchemy.orm import aliased
-from sqlmodel import col, or_, select
+from sqlmodel import and_, col, or_, select
 
 from models.tables.conversations import AgentTest, Conversation
 from models.tables.experiments import Experiment
@@ -13,11 +13,21 @@ from services.caller import Caller
 from services.database import Session
 
 
+def _saved_from(test: Any, agent_id: Any, conversation_id: Any, session_id: Any) -> ColumnElement[bool]:
+    """A condition on a test: it came from that conversation, or from another of that session.
+
+    A session goes on after its conversation is deleted, and its agent may repeat what was said before.
+    """
+    same_conversation = and_(test.conversation_id.is_not(None), test.conversation_id == conversation_id)
+    same_session = and_(test.session_id.is_not(None), test.session_id == session_id)
+    return and_(test.agent_id == agent_id, or_(same_conversation, same_session))
+
+
 def _is_sealed() -> ColumnElement[bool]:
-    """A test that was saved from the same conversation as a held-out one would give that one away."""
+    """A test that has the same source as a held-out one would give that one away."""
     twin = aliased(AgentTest)
-    same = (twin.agent_id == AgentTest.agent_id, twin.conversation_id == AgentTest.conversation_id, twin.held_out)
-    return or_(col(AgentTest.held_out), exists(select(twin.id).where(*same).correlate(AgentTest)))
+    same = _saved_from(twin, AgentTest.agent_id, AgentTest.conversation_id, AgentTest.session_id)
+    return or_(col(AgentTest.held_out), exists(select(twin.id).where(same, twin.held_out).correlate(AgentTest)))
 
 
 async def sealed_tests(caller: Caller, agent_id: int) -> set[int]:
@@ -31,8 +41,8 @@ async def sealed_with(db: Session, test: AgentTest) -> set[int]:
     """The ids of the tests that are sealed by holding this one out."""
     if test.conversation_id is None:
         return {test.id}
-    same = (AgentTest.agent_id == test.agent_id, AgentTest.conversation_id == test.conversation_id)
-    return set(await db.exec(select(AgentTest.id).where(*same)))
+    same = _saved_from(AgentTest, test.agent_id, test.conversation_id, test.session_id)
+    return set(await db.exec(select(AgentTest.id).where(same)))
 
 
 def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[bool]:
@@ -48,9 +58,9 @@ def branch_is_open(caller: Caller, experiment_id: Any) -> ColumnElement[bool]:
 
 
 def conversation_is_open(caller: Caller) -> ColumnElement[bool]:
-    """A condition on conversations: no held-out test was saved from it."""
-    saved = (AgentTest.agent_id == Conversation.agent_id, AgentTest.conversation_id == Conversation.id)
-    return true() if caller.reads_held_out else ~exists(select(AgentTest.id).where(*saved, AgentTest.held_out))
+    """A condition on conversations: no held-out test was saved from it, or from its session."""
+    saved = _saved_from(AgentTest, Conversation.agent_id, Conversation.id, Conversation.session_id)
+    return true() if caller.reads_held_out else ~exists(select(AgentTest.id).where(saved, AgentTest.held_out))
 
 
 def run_is_open(caller: Caller, run_id: Any) -> ColumnElement[bool]:

@@ -29,5 +29,5 @@ async def get_conversation(caller: Reader, agent: str, conversation: PathId) -> 
 
 @router.delete("/{conversation}", status_code=204)
 async def delete_conversation(caller: Member, agent: str, conversation: PathId) -> None:
-    """Tests that were saved from it keep working. Remove those too if its content must go."""
+    """Erases the content of its session's runs too. Tests saved from it keep their copies until they are removed."""
     await conversations.delete_conversation(caller, await caller.find(Agent, agent), conversation)

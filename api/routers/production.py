@@ -32,7 +32,7 @@ async def invoke_agent(
 ) -> ProductionRunView:
     """Runs the live version, with its real tools and its memory."""
     run = await invoking.invoke(caller, agent, body, key)
-    return await reading.view(caller.db, await invoking.wait_for(caller, run.id, wait))
+    return await reading.view_for(caller, await invoking.wait_for(caller, run.id, wait))
 
 
 @router.post("/runs")
@@ -51,13 +51,13 @@ async def list_production_runs(
 
 @router.get("/runs/{run}")
 async def get_production_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView:
-    return await reading.view(caller.db, await invoking.wait_for(caller, run, wait))
+    return await reading.view_for(caller, await invoking.wait_for(caller, run, wait))
 
 
 @router.post("/runs/{run}/cancel")
 async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
     """Takes its hold out of the Review queue. A run that has ended stays as it is."""
-    return await reading.view(caller.db, await invoking.cancel(caller, run))
+    return await reading.view_for(caller, await invoking.cancel(caller, run))
 
 
 @router.get("/runs/{run}/spans")

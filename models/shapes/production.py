@@ -111,6 +111,7 @@ class ProductionRunView(Reply):
     source: Source
     key: str | None = Field(description="The reported id, the trace id or the idempotency key.")
     session: str | None
+    conversation_deleted: bool = Field(description="Its conversation was deleted, which erased the run's content.")
     status: RunStatus
     started_at: datetime
     finished_at: datetime | None

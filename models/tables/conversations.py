@@ -36,6 +36,8 @@ class AgentTest(SQLModel, table=True):
     held_out: bool = False
     # No foreign key: the test outlives the conversation.
     conversation_id: int | None = Field(default=None, sa_type=BigInteger)
+    # That conversation's session. Once it is deleted, the session can go on in a new one.
+    session_id: str | None = None
     # Its own copy of that conversation, as `{transcript, rounds}`.
     recording: dict[str, Any] | None = json_field()
     last_check: int = 0

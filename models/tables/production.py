@@ -34,6 +34,11 @@ class ProductionRun(SQLModel, table=True):
     # The sender's own name for it: an idempotency key, a reported id or a trace id.
     key: str | None = None
     session: str | None = None
+    # Its session's conversation was deleted after it ended. It is a turn of no conversation again.
+    conversation_deleted: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+    # Who invoked it, as a token or an account.
+    token_id: int | None = Field(default=None, sa_type=BigInteger)
+    account_id: int | None = Field(default=None, sa_type=BigInteger)
 
     status: str
     started_at: datetime = Field(default_factory=now)
@@ -46,6 +51,8 @@ class ProductionRun(SQLModel, table=True):
 
     input: Any = json_field()
     output: Any = json_field()
+    # An invoked run's input and output as they came, encrypted, where the columns above hide secret fields.
+    encrypted: str | None = None
     error: str | None = json_field()
     meta: Any = json_field()
     # The holds that people have decided.

@@ -57,7 +57,8 @@ async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversat
     if not transcript:
         raise Invalid("No message of the person's got an answer, so there is nothing to replay.", "conversation")
     rounds = sum(message["role"] == "assistant" for message in conversation.messages)
-    test.row.conversation_id, test.row.recording = conversation.id, {"transcript": transcript, "rounds": rounds}
+    test.row.conversation_id, test.row.session_id = conversation.id, conversation.session_id
+    test.row.recording = {"transcript": transcript, "rounds": rounds}
     test.scenario = Scenario("replay", said_by("user", transcript), tools=calls_in(transcript))
     test.scenario.recorded_holds = conversation.holds
 

@@ -42,7 +42,7 @@ async def remove_test(db: Session, agent: Agent, test: store.Test) -> None:
         await _remove_from_branches(db, agent, test_id, snapshots)
     await items.remove_items(db, await store.own_dataset(db, agent), [row.id])
     await _erase(db, agent, row.id)
-    row.removed, row.name, row.recording, row.conversation_id = True, "", None, None
+    row.removed, row.name, row.recording, row.conversation_id, row.session_id = True, "", None, None, None
 
 
 async def _branch_snapshots(db: Session, agent: Agent) -> Sequence[Snapshot]:

@@ -12,7 +12,7 @@ from services.caller import Caller, save
 from services.database import after_commit, lock, sql, wait_while
 from services.errors import Conflict, Invalid
 from services.experiments.planning import agent_needs_model
-from services.production import names, orchestration, reading, steps
+from services.production import names, orchestration, reading, steps, storing
 from services.secrets import hider
 
 
@@ -38,9 +38,11 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         key=key,
         session=request.session,
         status="running",
-        input=request.input,
+        token_id=caller.token_id,
+        account_id=caller.account_id,
         meta=hider(caller.environment_id)(request.metadata),
     )
+    storing.set_content(run, "input", request.input)
     # All that a prompt agent does goes through the gateway, which runs no tool twice.
     db.add(
         Invocation(run_id=run_id, version_id=version.id, repeatable=request.idempotent or agent_needs_model(version))
@@ -52,8 +54,10 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
 async def _sent_before(caller: Caller, run_id: str, request: NewRun) -> ProductionRun | None:
     await lock(caller.db, run_id)
     run = await caller.db.get(ProductionRun, run_id)
-    asked = [request.input, request.session, request.capability]
-    if run and not json_equal(asked, [run.input, run.session, request.capability and run.capability]):
+    if run is None:
+        return None
+    stored = [storing.original_content(run)["input"], run.session, request.capability and run.capability]
+    if not json_equal([request.input, request.session, request.capability], stored):
         raise Conflict("This key was already used for another request.", "Idempotency-Key")
     return run
 

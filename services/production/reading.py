@@ -15,8 +15,10 @@ from services.database import Session
 from services.errors import Invalid, NotFound
 from services.experiments.results import tokens
 from services.production.names import agent_names
-from services.production.storing import calls_of
+from services.production.storing import calls_of, hidden_content, original_content
 from services.production.usage import cost_of
+
+_SHOWN_AS_STORED = ProductionRun.model_fields.keys() - {"error", "input", "output"}
 
 
 def own_runs(caller: Caller) -> SelectOfScalar[ProductionRun]:
@@ -44,12 +46,25 @@ async def view(db: Session, run: ProductionRun) -> ProductionRunView:
     return (await views(db, [run]))[0]
 
 
+async def view_for(caller: Caller, run: ProductionRun) -> ProductionRunView:
+    """The API's reply about one run. Whoever invoked it gets its input and output as they are, secret fields too."""
+    shown = await view(caller.db, run)
+    invoker = (run.token_id, run.account_id)
+    is_invoker = any(invoker) and invoker == (caller.token_id, caller.account_id)
+    return shown.model_copy(update=original_content(run)) if is_invoker else shown
+
+
 async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRunView]:
     names = await agent_names(db, (run.agent_id for run in runs))
     calls = await calls_of(db, (run.id for run in runs))
     return [
         ProductionRunView(
-            **{name: getattr(run, name) for name in ProductionRun.model_fields if name != "error"},
+            **{
+                name: getattr(run, name)
+                for name in ProductionRun.model_fields
+                if name not in ("error", "input", "output")
+            },
+            **hidden_content(run),
             agent=names[run.agent_id],
             error=RunError(code=run.error_code, message=run.error or "") if run.error_code else None,
             input_tokens=tokens(run.usage, "input_tokens"),

@@ -11,21 +11,20 @@ from models import jsontext
 from models.tables.base import now
 from models.tables.conversations import Conversation
 from models.tables.production import ProductionRun
-from scoring.hiding import Hider
 from scoring.transcripts import text_of
 from services import conversations
 from services.database import Session, lock, sql
-from services.production.storing import answer_of, calls_of
+from services.production.storing import answer_of, calls_of, original_content
 from services.retention import KEPT_FOR
-from services.secrets import hider
+from services.secrets import hider, unseal
 
 Message = dict[str, Any]
 MOST_TURNS = 500
 
 _LATEST_TURNS = """
     SELECT wanted.session, turn.* FROM unnest(CAST(:sessions AS text[])) AS wanted (session), LATERAL (
-        SELECT id, input, output, holds, started_at, created_at, number FROM production_runs
-        WHERE session = wanted.session AND agent_id = :agent AND status = 'completed'
+        SELECT id, input, output, encrypted, holds, started_at, created_at, number FROM production_runs
+        WHERE session = wanted.session AND agent_id = :agent AND status = 'completed' AND NOT conversation_deleted
         ORDER BY started_at DESC, number DESC LIMIT :most
     ) turn ORDER BY started_at, number
 """
@@ -42,11 +41,13 @@ async def _turns(db: Session, agent_id: int, sessions: Sequence[str]) -> Sequenc
     return (await sql(db, _LATEST_TURNS, sessions=list(sessions), agent=agent_id, most=MOST_TURNS)).all()
 
 
-def _exchange(turn: Any, calls: Sequence[dict[str, Any]] = (), hide: Hider | None = None) -> list[Message]:
+def _content(turn: Any) -> dict[str, Any]:
+    return {"input": jsontext.stored(turn.input), "output": jsontext.stored(turn.output)}
+
+
+def _exchange(content: dict[str, Any], calls: Sequence[dict[str, Any]] = ()) -> list[Message]:
     tools = [message for index, call in enumerate(calls, 1) for message in _tool_messages(f"call_{index}", call)]
-    reply = {"role": "assistant", "content": text_of(jsontext.stored(turn.output))}
-    given = jsontext.stored(turn.input)
-    return [user_message(hide(given) if hide else given), *tools, reply]
+    return [user_message(content["input"]), *tools, {"role": "assistant", "content": text_of(content["output"])}]
 
 
 def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
@@ -62,8 +63,8 @@ def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
 
 async def messages_for(db: Session, run: ProductionRun, session: str) -> list[Message]:
     """The agent contract's `messages`: what was said so far, and then this run's message."""
-    earlier = await _turns(db, run.agent_id, [session])
-    return [*(message for turn in earlier for message in _exchange(turn)), user_message(run.input)]
+    earlier = [_content(turn) | unseal(turn.encrypted) for turn in await _turns(db, run.agent_id, [session])]
+    return [*(message for turn in earlier for message in _exchange(turn)), user_message(original_content(run)["input"])]
 
 
 async def update_conversations(db: Session, environment_id: int, runs: Sequence[ProductionRun]) -> None:
@@ -92,7 +93,7 @@ async def _rewrite(db: Session, environment_id: int, agent_id: int, sessions: Se
         conversation = known.get(session) or Conversation(
             environment_id=environment_id, agent_id=agent_id, session_id=session
         )
-        messages = [message for turn in own for message in _exchange(turn, calls.get(turn.id, ()), hide)]
+        messages = [message for turn in own for message in _exchange(hide(_content(turn)), calls.get(turn.id, ()))]
         conversation.tool_calls = "none"
         conversations.set_messages(conversation, messages)
         conversation.holds = [hold for turn in own for hold in jsontext.stored(turn.holds)]

@@ -11,7 +11,7 @@ from services import holds
 from services.database import Session, sql
 from services.experiments.results import Answer, Failure
 from services.gateway import checkpoints, journal, tokens
-from services.production import asking, finishing, sessions, usage
+from services.production import asking, finishing, sessions, storing, usage
 
 MOST_HOLDS = 100
 INTERRUPTED = Failure(
@@ -51,7 +51,7 @@ async def begin(db: Session, run_id: str) -> Call | None:
     version, decisions = await db.get_one(AgentVersion, invocation.version_id), await holds.decisions_of(db, run_id)
     gateway = tokens.access(run_id, invocation.attempt)
     context = {"run_id": run_id, "config": version.config, "eval": None, "holds": decisions, "gateway": gateway}
-    request = {"capability": run.capability, "input": run.input, "context": context}
+    request = {"capability": run.capability, "input": storing.original_content(run)["input"], "context": context}
     if run.session is not None:
         request["messages"] = await sessions.messages_for(db, run, run.session)
     agent = await db.get_one(Agent, run.agent_id)
@@ -81,7 +81,7 @@ async def record(db: Session, run_id: str, call: Call, answer: Answer) -> None:
         run.status = "waiting"
         await asking.announce(db, await holds.open_hold(db, call.agent, run_id, answer.hold, workflow_id=run_id))
     else:
-        run.output = answer.output
+        storing.set_content(run, "output", answer.output)
         await end(db, run_id, "completed")
 
 

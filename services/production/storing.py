@@ -1,17 +1,54 @@
-"""Writing many runs that ended elsewhere, and the tool calls of any production run."""
+"""How production runs are stored: in bulk, with their tool calls, and with their secret fields hidden."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from models import jsontext
 from models.tables.base import now
 from models.tables.production import ProductionRun
 from services import tool_calls
-from services.database import Session, copy_rows
-from services.secrets import hider
+from services.database import Session, copy_rows, sql
+from services.secrets import hider, seal, unseal
 
 _JSON = ("usage", "input", "output", "error", "meta", "holds")
 _PLAIN = tuple(name for name in ProductionRun.model_fields if name not in (*_JSON, "number"))
+
+
+def set_content(run: ProductionRun, side: Literal["input", "output"], value: Any) -> None:
+    """For an invoked run, whose agent and caller need the value as it is. All other readers find it hidden."""
+    hidden = hider(run.environment_id)(value)
+    setattr(run, side, hidden)
+    if hidden != value:
+        run.encrypted = seal(unseal(run.encrypted) | {side: value})
+
+
+def original_content(run: ProductionRun) -> dict[str, Any]:
+    """`input` and `output` with their secret fields. Only for the run's agent, and for whoever invoked it."""
+    return {"input": run.input, "output": run.output} | unseal(run.encrypted)
+
+
+def hidden_content(run: ProductionRun) -> dict[str, Any]:
+    """`input` and `output` for anyone else."""
+    content = {"input": run.input, "output": run.output}
+    # The first release stored an invoked run's as they came, and a migration has no key to hide them with.
+    return dict(hider(run.environment_id)(content)) if run.source == "invoked" else content
+
+
+async def erase_content(db: Session, environment_id: int, run_ids: Sequence[str]) -> None:
+    """Erase all that was said and done in these finished runs. What the metrics count stays."""
+    runs = """
+        UPDATE production_runs SET input = NULL, output = NULL, encrypted = NULL, error = NULL, meta = NULL,
+            holds = '[]'
+        WHERE id = ANY(:ids)
+    """
+    spans = """
+        DELETE FROM trace_spans WHERE environment_id = :environment
+            AND trace_id IN (SELECT key FROM production_runs WHERE id = ANY(:ids) AND source = 'trace')
+    """
+    await sql(db, runs, ids=list(run_ids))
+    await sql(db, spans, environment=environment_id, ids=list(run_ids))
+    for table in ("tool_calls", "holds"):
+        await sql(db, f"DELETE FROM {table} WHERE run_id = ANY(:ids)", ids=list(run_ids))
 
 
 async def insert_runs(db: Session, runs: Sequence[ProductionRun]) -> None:

@@ -56,6 +56,7 @@ async def _spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) 
 
 
 async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
+    traced = await _without_deleted(db, environment_id, traced)
     agents = await names.agent_ids(db, environment_id, (run.agent for run in traced.values()))
     prices = await usage.prices_of(db, environment_id)
     rows = [_row(environment_id, trace_id, agents[run.agent], run, prices) for trace_id, run in traced.items()]
@@ -72,6 +73,15 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     await storing.insert_tool_calls(db, environment_id, calls)
     await sessions.update_conversations(db, environment_id, earlier)
     await finishing.finished(db, environment_id, list(new.values()), tally)
+
+
+async def _without_deleted(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+    """A late or resent span must not bring back a run that was erased with its conversation."""
+    ids = {names.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
+    query = "SELECT id FROM production_runs WHERE id = ANY(:ids) AND conversation_deleted"
+    if deleted := (await sql(db, query, ids=list(ids))).scalars().all():
+        await storing.erase_content(db, environment_id, deleted)
+    return {trace_id: traced[trace_id] for run_id, trace_id in ids.items() if run_id not in deleted}
 
 
 def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, prices: Prices) -> ProductionRun:

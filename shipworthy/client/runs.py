@@ -15,6 +15,7 @@ class ProductionRun(TypedDict):
     source: str
     key: str | None
     session: str | None
+    conversation_deleted: bool
     status: str
     started_at: str
     finished_at: str | None
