@@ -123,14 +123,12 @@ class _Checks(Panel):
     """A test run's: each test brings its own, and they read its transcript."""
 
     def apply_rules(self, run: Answered) -> None:
-        version, details = self._setup.version, run.details
-        # Every call that a prompt agent makes is on record, since we make it.
-        watched = None if version.target["kind"] == "prompt" else {tool["name"] for tool in version.tools}
+        details = run.details
         evidence = checks.Evidence(
             details.get("transcript", []),
             details.get("rounds", 0),
             details.get("usage", []),
-            watched,
+            {tool["name"] for tool in self._setup.version.tools},
             hider(self._setup.experiment.environment_id),
         )
         run.scores[RULES] = checks.apply_checks(Scenario.of(run.item).checks, evidence)

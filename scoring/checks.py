@@ -27,8 +27,8 @@ class Evidence:
     rounds: int
     # One entry for each model call, or an empty one where the agent did not say.
     usage: Sequence[Mapping[str, Any]] = ()
-    # The tools whose every call is known to be on record. None stands for all.
-    watched: Collection[str] | None = None
+    # The tools that the version has. None where that is not known, as for a recorded conversation.
+    declared: Collection[str] | None = None
     # What hid the transcript's secrets.
     hider: Hider | None = None
 
@@ -78,8 +78,9 @@ def _tool_called(check: Check, run: Evidence) -> Verdict:
 def _tool_count(check: Check, run: Evidence) -> Verdict:
     tool, wanted = check["tool"], check.get("count", 0)
     count, (_, reason) = len(run.calls_of(tool)), _tool_called(check, run)
-    if count == wanted == 0 and run.watched is not None and tool not in run.watched:
-        return None, f"The version does not declare the tool {tool}, so it could have run unseen. Declare it."
+    if count == wanted == 0 and run.declared is not None and tool not in run.declared:
+        known = f"it declares {', '.join(sorted(run.declared))}" if run.declared else "it declares none"
+        return None, f"The version does not declare the tool {tool}; {known}. Correct the name, or declare the tool."
     return count == wanted, reason if count == wanted else f"{reason} It should be {_times(wanted)}."
 
 
@@ -206,8 +207,9 @@ def verdict_on(check: Check, run: Evidence) -> Verdict:
 
 
 def apply_checks(checks: Sequence[Check], run: Evidence) -> list[Score]:
-    """The scores that need no model, each named by its check's id."""
-    return [Score(check["id"], *verdict_on(check, run)) for check in checks if check["op"] != JUDGED]
+    """The scores that need no model, each named by its check's id. A check that lacks evidence breaks its score."""
+    verdicts = {check["id"]: verdict_on(check, run) for check in checks if check["op"] != JUDGED}
+    return [Score(name, passed, reason, broke=passed is None) for name, (passed, reason) in verdicts.items()]
 
 
 def judges_for(checks: Sequence[Check]) -> list[Judge]:

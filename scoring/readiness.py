@@ -11,10 +11,10 @@ Result = Literal["passed", "failed", "unscored", "unfinished"]
 
 
 def result_of(marks: Sequence[Mark], repeats: int) -> Result:
-    """One test in one test run. It is `unfinished` while it runs, and if we or the judge spoiled a repeat."""
+    """One test in one test run. It is `unfinished` while a repeat or a score is missing, whatever the cause."""
     if any(run.outcome == "failed" or run.agent_gave_no_answer for run in marks):
         return "failed"
-    if len(marks) < repeats or any(run.fault for run in marks):
+    if len(marks) < repeats or any(run.fault or None in run.scores.values() for run in marks):
         return "unfinished"
     return "passed" if all(run.outcome == "passed" for run in marks) else "unscored"
 
@@ -55,25 +55,31 @@ class Trial:
         return self.whole and self.of_all_tests and not {"failed", "unfinished"} & set(self.results.values())
 
 
-def obstacles(has_checks: Mapping[int, bool], trials: Iterable[Trial]) -> tuple[dict[int, str], bool]:
-    """Why each test that is in the way is so, by key, and whether any test passed."""
-    trials = list(trials)
+def failures(keys: Iterable[int], trials: Sequence[Trial]) -> dict[int, Trial]:
+    """For each test whose failure no later run has cleared, the newest run in which it failed."""
     passing = [trial for trial in trials if trial.passes()]
-    found, any_passed = {}, False
-    for key, checked in has_checks.items():
-        results = {trial.results.get(key) for trial in trials if trial.whole}
-        failure = next((trial for trial in reversed(trials) if _stands(trial, key, passing)), None)
-        if checked and failure:
-            found[key] = f"failed in {failure.id}"
-        elif not results - {None, "unfinished"}:
-            found[key] = "has no result on this version as the test now reads"
-        elif checked and "passed" not in results:
-            found[key] = "has checks, but has not passed: they gave no score"
-        any_passed |= "passed" in results and key not in found
-    return found, any_passed
+    return {key: trial for key in keys for trial in trials if _stands(trial, key, passing)}
 
 
 def _stands(trial: Trial, key: int, passing: Sequence[Trial]) -> bool:
     return trial.results.get(key) == "failed" and not any(
-        later.supersedes(trial) and later.results.get(key) == "passed" for later in passing
+        later.supersedes(trial) and key in later.results for later in passing
     )
+
+
+def obstacles(has_checks: Mapping[int, bool], trials: Sequence[Trial]) -> tuple[dict[int, str], bool]:
+    """Why each test that is in the way is so, by key, and whether any test passed. `trials` are oldest first."""
+    failed, whole = failures(has_checks, trials), [trial for trial in trials if trial.whole]
+    found = {}
+    for key, checked in has_checks.items():
+        if key in failed:
+            found[key] = f"failed in {failed[key].id}"
+        elif not any(trial.results.get(key) == ("passed" if checked else "unscored") for trial in whole):
+            found[key] = _why_no_result(key, whole)
+    return found, any(checked and key not in found for key, checked in has_checks.items())
+
+
+def _why_no_result(key: int, trials: Sequence[Trial]) -> str:
+    if gapped := [trial for trial in trials if key in trial.gaps]:
+        return f"has a check that gave no score in {gapped[-1].id}"
+    return "has no result on this version as the test now reads"

@@ -66,7 +66,7 @@ def test_it_serves_a_dataset_eval_with_an_override(api, serve):
 
 def test_a_tool_is_real_only_in_a_live_test_and_its_key_stays_sealed(api, serve, server):
     model, tool = serve(looks_up), serve(lambda arguments: {"real": arguments})
-    add_prompt_agent(api, model, [{"name": "lookup", "url": tool.url, "headers": KEY}])
+    add_prompt_agent(api, model, [{"name": "lookup", "url": tool.url, "headers": KEY}, {"name": "other"}])
     add_test(api, says("scripted"), says=["One", "Two"], tools=[{"name": "lookup", "result": "scripted"}])
     add_test(api, says('{"real": {"order": 7}}'), {"op": "tool_not_called", "tool": "other"}, type="live")
     api.as_role("member").patch("/agents/agent/draft", config={"prompts": {"system": "Be kind."}})

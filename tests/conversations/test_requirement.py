@@ -3,9 +3,13 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from tests.conversations.support import add_test, run_tests, says, start_tests
 from tests.support.server import eventually
+from tests.support.stand_ins import chat_reply
+
+CRASH = object()
 
 
 @pytest.fixture
@@ -14,7 +18,8 @@ def agent(api, serve):
 
     async def answer(call):
         await asyncio.sleep(agent.delays.get(call["input"], 0))
-        return {"output": agent.replies.get(call["input"], "yes")}
+        reply = agent.replies.get(call["input"], "yes")
+        return web.Response(status=500) if reply is CRASH else {"output": reply}
 
     agent = serve(answer)
     agent.replies, agent.delays = {}, {}
@@ -117,9 +122,38 @@ def test_a_first_version_that_is_refused_stays_a_candidate(api, serve):
     assert api.post("/agents/agent/versions/1/promote")["status"] == "live"
 
 
-def test_a_pass_with_a_check_that_gave_no_score_says_so(api, agent):
+@pytest.mark.parametrize("check", [{"op": "tool_not_called", "tool": "undeclared"}, {"op": "max_tokens", "value": 9}])
+def test_one_check_without_a_score_keeps_its_test_from_passing(api, agent, check):
     add_test(api, says("yes"), name="whole")
-    add_test(api, says("yes"), {"op": "tool_not_called", "tool": "undeclared"}, name="partial")
+    add_test(api, says("yes"), check, name="partial")
+    run = run_tests(api, version=2)
+    report = api.get(f"/agents/agent/test-runs/{run['id']}")
+    assert [report["result"], *(test["result"] for test in report["tests"])] == ["unfinished", "passed", "unfinished"]
+    assert sorted(each["outcome"] for each in api.runs(run)) == ["incomplete", "passed"]
+    assert refusal(api).endswith(f"publish. 'partial' (test 2) has a check that gave no score in {run['id']}.")
+
+
+def test_a_crash_blocks_although_its_test_has_no_checks(api, agent):
+    add_test(api, says("yes"))
+    smoke = add_test(api, name="smoke", says=["smoke"])
+    agent.replies["smoke"] = CRASH
+    crashed = run_tests(api, version=2)
+    agent.replies.clear()
+    run_tests(api, version=2, tests=[smoke])
+    assert f"'smoke' (test 2) failed in {crashed['id']}" in refusal(api)
     run_tests(api, version=2)
-    message = api.get("/agents/agent/readiness", version=2)["message"]
-    assert ("'partial' (test 2)" in message, "whole" in message) == (True, False)
+    assert is_ready(api)
+
+
+def test_never_called_says_nothing_of_a_tool_that_a_prompt_agent_lacks(api, serve):
+    api.add_model(serve(lambda _: chat_reply("yes")).url, name="main")
+    api.post("/agents", name="agent")
+    api.patch("/agents/agent", require_passing_tests=True)
+    api.post("/agents/agent/versions", target={"kind": "prompt", "model": "main"}, tools=[{"name": "refund"}])
+    add_test(api, {"op": "tool_not_called", "tool": "refund"})
+    add_test(api, {"op": "tool_not_called", "tool": "refnud"}, name="misspelt")
+    add_test(api, {"op": "tool_count", "tool": "refnud", "count": 0}, name="counted")
+    report = api.get(f"/agents/agent/test-runs/{run_tests(api)['id']}")
+    assert "refnud; it declares refund." in report["tests"][1]["checks"][0]["reason"]
+    refused = api.refused(409, "POST", "/agents/agent/versions/1/promote")
+    assert [(test["name"], test["failed"]) for test in refused["tests"]] == [("misspelt", False), ("counted", False)]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from scoring.readiness import Trial, obstacles
+from scoring.readiness import Trial, obstacles, result_of
+from scoring.rollups import Mark
 
 
 def trial(number, result, revision):
@@ -13,3 +14,7 @@ def trial(number, result, revision):
 @pytest.mark.parametrize(("revision", "in_the_way"), [(4, {1: "failed in run 1"}), (5, {}), (6, {})])
 def test_a_pass_on_an_older_list_of_tests_clears_no_failure(revision, in_the_way):
     assert obstacles({1: True}, [trial(1, "failed", 5), trial(2, "passed", revision)])[0] == in_the_way
+
+
+def test_a_stored_pass_that_lacks_a_score_is_no_pass():
+    assert result_of([Mark("passed", None, {"reply": True, "limit": None})], 1) == "unfinished"
