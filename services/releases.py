@@ -53,12 +53,21 @@ async def live_version(caller: Caller, name: str) -> VersionView:
     return versions.view(agent, await versions.find_version(caller.db, agent, agent.live))
 
 
-async def roll_back(caller: Caller, name: str) -> VersionView:
+async def roll_back(caller: Caller, name: str, to: int | None = None) -> VersionView:
+    """Make the previous version live. With `to`, that version is live afterwards or nothing has changed."""
     agent = await caller.find(Agent, name, locked=True)
-    if agent.previous is None:
+    number = to or agent.previous
+    if number is None:
         raise Conflict(f"The agent {name!r} has no previous version to go back to.")
-    version = await versions.find_version(caller.db, agent, agent.previous)
-    _switch(caller, agent, version, "rollback")
+    version = await versions.find_version(caller.db, agent, number, field="to")
+    if number == agent.previous:
+        _switch(caller, agent, version, "rollback")
+    elif number != agent.live:
+        # A rollback skips the publish requirement, so it reaches no further than the previous version.
+        previous = f"v{agent.previous} is" if agent.previous else "there is none"
+        raise Conflict(
+            f"Nothing changed: v{number} is not the previous version ({previous}). Promote it instead.", "to"
+        )
     return versions.view(agent, version)
 
 

@@ -72,6 +72,11 @@ async def fingerprint(db: Session, environment_id: int, content: dict[str, Any])
     return _fingerprint(content, await registry.models_of(db, environment_id, content["config"]["models"].values()))
 
 
+async def current_fingerprint(db: Session, agent: Agent, version: AgentVersion) -> str:
+    """It differs from the stored one once a model of the version has been pointed elsewhere."""
+    return await fingerprint(db, agent.environment_id, version.model_dump(include=CONTENT))
+
+
 async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVersion) -> str:
     """That of the version with the experiment's config, and with the models that it would call now."""
     content = version.model_dump(include=CONTENT) | {"config": experiment.config}

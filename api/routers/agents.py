@@ -10,6 +10,7 @@ from models.shapes.agents import (
     EndpointView,
     NewAgent,
     NewEndpoint,
+    Rollback,
     VersionSpec,
     VersionView,
 )
@@ -70,9 +71,9 @@ async def get_live_version(caller: Reader, agent: str) -> VersionView:
 
 
 @router.post("/{agent}/rollback")
-async def roll_back(caller: Admin, agent: str) -> VersionView:
-    """Make the previous version live again."""
-    return await releases.roll_back(caller, agent)
+async def roll_back(caller: Admin, agent: str, body: Rollback | None = None) -> VersionView:
+    """Make the previous version live again. If `to` is live already, nothing changes; if it is neither, 409."""
+    return await releases.roll_back(caller, agent, body.to if body else None)
 
 
 @router.get("/{agent}/deployments")

@@ -147,6 +147,7 @@ class Obstacle(Reply):
     id: int
     name: str
     reason: str
+    failed: bool = Field(description="It failed, rather than lacks a result. False for a sealed test.")
 
 
 class Readiness(Reply):

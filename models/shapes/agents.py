@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from models.shapes.base import Headers, Json, Label, Name, PerMinute, Reply, Request, Url
+from models.shapes.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url
 
 DEFAULT_CAPABILITY = "answer"
 VersionStatus = Literal["live", "previous", "candidate", "retired"]
@@ -122,6 +122,10 @@ class VersionView(Reply):
     tools: list[dict[str, Any]]
     created_by: str
     created_at: datetime
+
+
+class Rollback(Request):
+    to: Id | None = Field(default=None, description="The version that you mean. No other one then goes live.")
 
 
 class NewEndpoint(Request):

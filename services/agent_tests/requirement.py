@@ -1,13 +1,14 @@
 """The publish requirement: may this content go live?"""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlmodel import col, select
 
 from models.shapes.agent_tests import Obstacle, Readiness
-from models.tables.agents import Agent
+from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
-from scoring.readiness import Trial, has_a_gap, obstacles, result_in
+from scoring.readiness import Trial, failures, has_a_gap, obstacles, result_in
 from services import held_out, items, versions
 from services.agent_tests import store
 from services.agent_tests.scenario import KIND
@@ -22,11 +23,17 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     has_checks = {key: bool(test.scenario.checks) for key, test in tests.items()}
     trials = await _trials(caller.db, agent, fingerprint)
     reasons, any_passed = obstacles(has_checks, trials)
+    failed = {tests[key].row.id for key in failures(tests, trials)}
     sealed = await held_out.sealed_tests(caller, agent.id)
     names = await store.names_of(caller.db, agent.id, sealed)
     ids = {tests[key].row.id: reason for key, reason in reasons.items()}
     in_the_way = [
-        Obstacle(id=number, name=names[number], reason="has not passed" if number in sealed else reason)
+        Obstacle(
+            id=number,
+            name=names[number],
+            reason="has not passed" if number in sealed else reason,
+            failed=number in failed and number not in sealed,
+        )
         for number, reason in ids.items()
     ]
     if in_the_way:
@@ -34,11 +41,20 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     else:
         message = "The tests pass." if any_passed else "At least one test with checks must pass, and none has."
     ready = any_passed and not in_the_way
-    gaps = {tests[key].row.id for trial in trials for key in trial.gaps if key in tests} - sealed
-    if ready and gaps:
-        listed = ", ".join(f"{names[number]!r} (test {number})" for number in sorted(gaps))
-        message += f" But some checks gave no score, and so vouch for nothing, in {listed}."
     return Readiness(required=agent.require_passing_tests, ready=ready, message=message, tests=in_the_way)
+
+
+async def failing_tests(caller: Caller, agent: Agent, of: Iterable[AgentVersion]) -> dict[int, list[str]]:
+    """By version number, the names of the tests that fail on it, whether or not the agent requires them to pass."""
+    ids = {test.key: test.row.id for test in await store.all_tests(caller.db, agent)}
+    if not ids:
+        return {}
+    names = await store.names_of(caller.db, agent.id, await held_out.sealed_tests(caller, agent.id))
+    found = {}
+    for version in of:
+        trials = await _trials(caller.db, agent, await versions.current_fingerprint(caller.db, agent, version))
+        found[version.number] = [names[ids[key]] for key in failures(ids, trials)]
+    return found
 
 
 async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:

@@ -65,8 +65,9 @@ class Agents(Resource):
     def promote(self, name: str, version: int) -> Version:
         return self._call(Version, "POST", path("agents", name, "versions", version, "promote"))
 
-    def roll_back(self, name: str) -> Version:
-        return self._call(Version, "POST", path("agents", name, "rollback"))
+    def roll_back(self, name: str, to: int | None = None) -> Version:
+        """Make the previous version live again. With `to`, no other version goes live, so it is safe to repeat."""
+        return self._call(Version, "POST", path("agents", name, "rollback"), {"to": to}, safe=to is not None)
 
     def deployments(self, name: str) -> Iterator[Deployment]:
         return self._http.pages(path("agents", name, "deployments"))

@@ -7,8 +7,9 @@ from models.shapes.base import Paging
 from models.tables.agents import Agent
 from models.tables.registry import Model
 from services import drafts, evals, releases, versions
+from services.agent_tests import requirement
 from services.caller import page_of
-from services.experiments import matrix, reading
+from services.experiments import matrix, pass_rates, reading
 from web import choices, lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
 
@@ -18,8 +19,8 @@ router = page_router("/agents")
 @router.get("")
 async def agents_page(visit: Visit) -> Response:
     agents = await page_of(visit.caller, Agent, visit.paging, AgentView.model_validate)
-    latest = {agent.name: await lookups.latest_experiment(visit.caller, agent=agent.name) for agent in agents.items}
-    return visit.render("agents/list.html", agents=agents, latest=latest)
+    rates = {agent.name: await pass_rates.of_live(visit.caller, agent.name) for agent in agents.items}
+    return visit.render("agents/list.html", agents=agents, rates=rates)
 
 
 @router.get("/{name}")
@@ -62,14 +63,14 @@ async def eval_tab(visit: Visit, name: str) -> Response:
 async def deploy_tab(visit: Visit, name: str, version: QueryId = None) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
-    runnable = await lookups.runnable_versions(caller, agent)
+    runnable = await versions.runnable_versions(caller.db, agent)
     return visit.render(
         "agents/deploy.html",
         agent=agent,
-        versions=runnable,
+        versions=[versions.view(agent, each) for each in runnable],
         opened=versions.view(agent, await versions.find_version(caller.db, agent, version)) if version else None,
         deployments=await releases.list_deployments(caller, name, visit.paging),
-        # By fingerprint, so that a candidate shows the experiment whose override it was made from.
-        tested=[await lookups.latest_experiment(caller, agent=name, fingerprint=each.fingerprint) for each in runnable],
+        rates={each.number: await pass_rates.of_version(caller, agent, each) for each in runnable},
+        failing=await requirement.failing_tests(caller, agent, runnable) if visit.can("admin") else {},
         models=await choices.names(visit, Model),
     )

@@ -1,7 +1,12 @@
 """`shipworthy agents`."""
 
+from typing import Annotated
+
+import typer
+
 from shipworthy.cli.app import AsJson, client, described
 from shipworthy.cli.output import show, show_all
+from shipworthy.client.agents import Version
 from shipworthy.errors import ShipworthyError
 
 agents = described("agents", "Agents and their versions.")
@@ -40,12 +45,27 @@ def add_version(name: str, url: str, image: str | None = None, as_json: AsJson =
 @agents.command()
 def promote(name: str, version: str, as_json: AsJson = False) -> None:
     """Make a version live. Reports call it v2, so 2 and v2 are the same."""
-    if not (number := version.lower().removeprefix("v")).isdecimal():
-        raise ShipworthyError(f"{version!r} is not a version's number; `shipworthy agents versions` lists them.")
-    show(client().agents.promote(name, int(number)), as_json)
+    _show_live(name, client().agents.promote(name, _number_of(version)), as_json)
 
 
 @agents.command()
-def rollback(name: str, as_json: AsJson = False) -> None:
+def rollback(
+    name: str,
+    to: Annotated[str | None, typer.Option(help="The version that you mean. No other one then goes live.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Make the previous version live again."""
-    show(client().agents.roll_back(name), as_json)
+    _show_live(name, client().agents.roll_back(name, None if to is None else _number_of(to)), as_json)
+
+
+def _number_of(version: str) -> int:
+    if not (number := version.lower().removeprefix("v")).isdecimal():
+        raise ShipworthyError(f"{version!r} is not a version's number; `shipworthy agents versions` lists them.")
+    return int(number)
+
+
+def _show_live(name: str, version: Version, as_json: bool) -> None:
+    show(version, as_json)
+    in_the_way = client().tests.readiness(name, version["version"])["tests"]
+    if failing := [repr(test["name"]) for test in in_the_way if test["failed"]]:
+        typer.echo(f"v{version['version']} is live, and these tests fail on it: {', '.join(failing)}.", err=True)

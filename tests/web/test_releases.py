@@ -1,0 +1,68 @@
+"""What the pages say of a version before it goes live."""
+
+import asyncio
+
+from playwright.sync_api import expect
+
+from tests.conversations.support import add_test, run_tests, says
+from tests.support.api import numbered
+from tests.support.stand_ins import echo
+
+DEPLOY = "/agents/agent/deploy"
+
+
+def test_a_rollback_goes_where_its_confirmation_said_and_names_failing_tests(tab, api, serve):
+    url = serve(echo).url
+    api.add_agent(url, image="one")
+    add_test(api, says("Goodbye"), name="100% parting")
+    run_tests(api)
+    api.add_version(url, image="two")
+    api.post("/agents/agent/versions/2/promote")
+
+    page = tab.go(DEPLOY)
+    tab.press("Roll back")
+    expect(page.locator("#confirm p")).to_have_text("Make v1 live again? It fails 1 test: “100% parting”.")
+    api.post("/agents/agent/rollback")
+    tab.submit("Roll back")
+
+    assert api.get("/agents/agent")["live"] == 1
+    tab.press("Roll back")
+    expect(page.locator("#confirm p")).to_have_text("Make v2 live again?")
+
+
+def test_a_pass_rate_is_of_a_whole_run_of_the_eval_as_it_now_reads(tab, api, serve):
+    async def never(_):
+        await asyncio.sleep(60)
+
+    def shown(text):
+        for path in ("/agents", DEPLOY):
+            tab.page.goto(tab.base + path)
+            expect(tab.page.locator("tbody tr").first).to_contain_text(text)
+
+    def cancel_a_run():
+        agent.behave = never
+        api.post(f"/experiments/{api.start()}/cancel")
+        agent.behave = echo
+
+    agent = serve(echo)
+    api.add_eval(agent.url, [*numbered(3), {"input": 3, "expected": 4}], version={"config": {"params": {"k": 1}}})
+    cancel_a_run()
+    shown("Cut short")
+    api.run(sample=2)
+    shown("Only some items")
+
+    api.run()
+    cancel_a_run()
+    api.run(sample=2)
+    agent.behave = lambda _: {"output": "wrong"}
+    api.run(override={"params": {"k": 2}})
+    api.run(version=api.add_version(agent.url, config={"params": {"k": 3}})["version"])
+    shown("3/4")
+
+    api.post("/datasets/cases/items", items=[{"input": 5, "expected": 5}])
+    shown("Outdated")
+    api.run()
+    shown("0/5")
+    api.patch("/evaluators/right", config={"fields": "all", "mode": "normalized"})
+    shown("Outdated")
+    tab.check()
