@@ -1,6 +1,7 @@
 """How a run's input becomes a function's arguments.
 
-One parameter gets the whole input. Several get the fields of an object, by name.
+One parameter gets the whole input. Several get the fields of an object, by name. A parameter that only its name
+marks as the run's context gives way to a field of that name, such as a retrieval agent's `context`.
 """
 
 from __future__ import annotations
@@ -19,17 +20,25 @@ _NOT_OBJECTS = ("string", "boolean", "integer", "number", "array")
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], fields: frozenset[str] = frozenset()) -> None:
+        """`fields` are parameters that take the input whatever they are called."""
+        self._function = function
         self._signature = inspect.signature(function)
         everything = self._signature.parameters.values()
         named = [p for p in everything if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         hints = {p.name: _resolve(p.annotation, function) for p in named}
-        self._contexts = [name for name, hint in hints.items() if _is_context(name, hint, alone=len(named) == 1)]
+        guessed = {name for name, hint in hints.items() if _named_as_context(name, hint, alone=len(named) == 1)}
+        self._contexts = [name for name, hint in hints.items() if _typed_as_context(hint) or name in guessed - fields]
         self._inputs = {name: Hint(hint) for name, hint in hints.items() if name not in self._contexts}
         self._required = [p.name for p in named if p.name in self._inputs and p.default is p.empty]
         self._positional = [p for p in named if p.kind is p.POSITIONAL_ONLY]
         self._open = any(p.kind is p.VAR_KEYWORD for p in everything)
         self._whole = self._whole_input_parameter()
+        # A typed object takes the whole input, its own `context` field included.
+        takes_object = self._whole and self._inputs[self._whole].accepts and not self._whole_is_no_object()
+        self._may_be_fields = frozenset() if takes_object else frozenset(guessed - fields)
+        self._readings: dict[frozenset[str], Signature] = {}
+        self._named_fields = fields
         self.output_schema = Hint(_without_hold(_resolve(self._signature.return_annotation, function))).returns
 
     def _whole_input_parameter(self) -> str | None:
@@ -39,7 +48,9 @@ class Signature:
 
     def _by_name(self, value: Any) -> bool:
         """`answer(question: str)` takes both `"Why?"` and `{"question": "Why?"}`, which cannot be confused."""
-        return self._whole is None or (isinstance(value, dict) and self._whole_is_no_object())
+        if self._whole is None or self._named_fields:
+            return True
+        return isinstance(value, dict) and self._whole_is_no_object()
 
     def _whole_is_no_object(self) -> bool:
         schema = self._inputs[self._whole or ""].accepts
@@ -55,7 +66,7 @@ class Signature:
         definitions = {key: value for field in fields.values() for key, value in field.pop("$defs", {}).items()}
         schema = {
             "type": "object",
-            "properties": fields,
+            "properties": fields | {name: {} for name in sorted(self._may_be_fields)},
             "required": self._required,
             "additionalProperties": self._open,
         }
@@ -63,7 +74,18 @@ class Signature:
             schema = {"if": {"type": "object"}, "then": schema, "else": fields[self._whole]}
         return {**schema, "$defs": definitions} if definitions else schema
 
+    def _reading_for(self, value: Any) -> Signature:
+        """Of `question` and `context`, `f(question, context)` takes each, and `f(row, context)` the whole row."""
+        fields = self._may_be_fields.intersection(value) if isinstance(value, dict) else frozenset()
+        if not fields or not all(name in value for name in self._required):
+            return self
+        if fields not in self._readings:
+            self._readings[fields] = Signature(self._function, fields)
+        return self._readings[fields]
+
     def bind(self, value: Any, context: Context) -> tuple[list[Any], dict[str, Any]]:
+        if (reading := self._reading_for(value)) is not self:
+            return reading.bind(value, context)
         if not self._inputs and not (self._open and isinstance(value, dict)):
             given = {}
         elif not self._by_name(value):
@@ -72,17 +94,21 @@ class Signature:
             given = value
         else:
             raise TypeError(f"the input must be an object with the fields {', '.join(self._inputs)}")
+        if clash := next((name for name in self._contexts if name in given), None):
+            raise TypeError(f"the input has a field {clash}, but that parameter takes the run's Context; rename one")
         keywords = {name: self._inputs[name].parse(v) if name in self._inputs else v for name, v in given.items()}
         keywords.update(dict.fromkeys(self._contexts, context))
         return [keywords.pop(p.name, p.default) for p in self._positional], keywords
 
 
-def _is_context(name: str, hint: Any, *, alone: bool) -> bool:
-    if hint is Context or Context in typing.get_args(hint):
-        return True
+def _typed_as_context(hint: Any) -> bool:
+    return hint is Context or Context in typing.get_args(hint)
+
+
+def _named_as_context(name: str, hint: Any, *, alone: bool) -> bool:
     # A retrieval agent's `context: str` is a field of its input.
     loosely_typed = hint in (inspect.Parameter.empty, Any) or (not alone and _is_dict(hint))
-    return name in ("context", "ctx") and loosely_typed
+    return name in ("context", "ctx") and loosely_typed and not _typed_as_context(hint)
 
 
 def _is_dict(hint: Any) -> bool:
