@@ -2,7 +2,7 @@
 
 import json
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,6 +26,28 @@ app = typer.Typer(
 cleanup = ExitStack()
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if not wanted:
+        return
+    from importlib import metadata
+
+    # The same package comes in two distributions.
+    for distribution in ("shipworthy", "shipworthy-sdk"):
+        with suppress(metadata.PackageNotFoundError):
+            print(distribution, metadata.version(distribution))
+            raise typer.Exit
+    raise ShipworthyError("This copy of Shipworthy is not installed, so it has no version. Install it with pip.")
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @cache

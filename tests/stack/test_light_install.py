@@ -53,6 +53,11 @@ def test_a_command_that_needs_more_says_what_to_install(venv, project, command):
     assert (done.returncode, "install" in line) == (2, True)
 
 
+def test_it_prints_its_own_name_and_version(venv, project):
+    version = tomllib.loads((ROOT / "sdk/pyproject.toml").read_text())["project"]["version"]
+    assert light(venv, project.write(), "--version").stdout == f"shipworthy-sdk {version}\n"
+
+
 def test_the_two_distributions_agree():
     whole, sdk = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"] for folder in (".", "sdk"))
     for field in ("version", "requires-python", "scripts", "entry-points"):
