@@ -1,20 +1,58 @@
-"""Recognising an eval file on sight, so that an image can leave out it and its datasets."""
+"""Recognising an eval file on sight, so that an image can leave out it, its datasets and its evaluators."""
 
+import glob
 import re
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from shipworthy.sdk.imports import folders_above
+
+_MALFORMED = (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError)
+
 
 def data_files(path: Path) -> list[Path]:
-    """The eval file and the datasets that it names; nothing if it is some other YAML."""
+    """The eval file and the datasets that it names; nothing if it is some other file."""
     try:
-        text = path.read_bytes()
-        if not (re.search(rb"\bagent\W?:", text) and re.search(rb"\b(evals|tests)\W?:", text)):
-            return []
-        document = yaml.load(text, yaml.BaseLoader)
-        if not document["agent"].keys() & {"python", "command", "url", "prompt"}:
-            return []
-        return [path, *(path.parent / each["dataset"] for each in document.get("evals") or [])]
-    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+        return [path, *(path.parent / each["dataset"] for each in _evals(path))]
+    except _MALFORMED:
         return []
+
+
+def evaluator_files(path: Path) -> set[Path]:
+    """The file of each Python evaluator that an eval file names, and what its `files` match."""
+    try:
+        listed = [each for part in _evals(path) for each in part["evaluators"] if isinstance(each, dict)]
+        found = [file for each in listed if "python" in each for file in _files_of(each, path)]
+    except _MALFORMED:
+        return set()
+    return {file.resolve() for file in found if file.is_file()}
+
+
+def _files_of(evaluator: dict[str, Any], path: Path) -> list[Path]:
+    source = evaluator["python"].rpartition(":")[0]
+    if source.endswith(".py"):
+        files = [path.parent / source]
+    else:
+        module, folders = source.replace(".", "/"), folders_above(path.resolve())
+        names = [f"{layout}{module}{end}" for layout in ("", "src/") for end in ("/__init__.py", ".py")]
+        files = [folder / name for folder in folders for name in names if (folder / name).is_file()][:1]
+    for pattern in evaluator.get("files", []):
+        files += [path.parent / name for name in glob.glob(pattern, root_dir=path.parent, recursive=True)]
+    return files
+
+
+def _evals(path: Path) -> list[Any]:
+    """Raises one of `_MALFORMED` unless it is an eval file."""
+    return _evals_in(path.read_bytes() if path.suffix in (".yaml", ".yml") else b"")
+
+
+@lru_cache(maxsize=32)
+def _evals_in(text: bytes) -> list[Any]:
+    if re.search(rb"\bagent\W?:", text) and re.search(rb"\b(evals|tests)\W?:", text):
+        document = yaml.load(text, yaml.BaseLoader)
+        if document["agent"].keys() & {"python", "command", "url", "prompt"}:
+            return list(document.get("evals") or [])
+    raise LookupError

@@ -11,8 +11,8 @@ from shipworthy.client.evaluators import Evaluators
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.home import home_folder
-from shipworthy.hosting.image import image_of
 from shipworthy.hosting.processes import SECRET_HEADER, AgentProcess, CommandProcess, Place, PythonProcess
+from shipworthy.hosting.sources import Sources
 
 TTL_SECONDS = 30
 
@@ -36,8 +36,12 @@ def code_of(reference: str, place: Place) -> tuple[Path, list[Path]]:
 
 def start_python(reference: str, place: Place, without: Iterable[Path] = ()) -> AgentProcess:
     folder, entry = code_of(reference, place)
-    image = _started_as(image_of(folder, without=without, always=entry), reference)
-    return PythonProcess(reference, place, image, folder)
+    sources = Sources(folder, without)
+
+    def image_for(modules: list[Path]) -> str:
+        return _started_as(sources.python_image([*entry, *modules]), reference)
+
+    return PythonProcess(reference, place, folder, image_for)
 
 
 def _started_as(image: str, entry: str | list[str]) -> str:
@@ -52,7 +56,9 @@ def _not_code(file: EvalFile, reports: Iterable[Path]) -> list[Path]:
 
 
 def folder_image(file: EvalFile, entry: str | list[str], reports: Iterable[Path]) -> str:
-    return _started_as(image_of(file.folder, without=_not_code(file, reports)), entry)
+    """The image of a `command:` agent, or of a `url:` one on this machine. `entry` is that command or URL."""
+    sources, place = Sources(file.folder, _not_code(file, reports)), Place(file.folder, file.environment)
+    return _started_as(sources.program_image(file.shape.agent.command or "", place), entry)
 
 
 @contextmanager

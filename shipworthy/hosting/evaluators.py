@@ -29,7 +29,7 @@ class HostedEvaluators:
                 with self._blaming(at):
                     folder, _ = code_of(evaluator.python, place)
                 more = {"evaluator": {"files": evaluator.files}}
-                processes[key] = PythonProcess(evaluator.python, replace(place, port=0), "", folder, more)
+                processes[key] = PythonProcess(evaluator.python, replace(place, port=0), folder, more=more)
                 stack.callback(processes[key].stop)
             self._hosted[at] = evaluator, processes[key]
 

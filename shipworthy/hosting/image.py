@@ -1,4 +1,4 @@
-"""An agent's image: a hash of its folder as it is on disk, without the files that cannot be its code."""
+"""An agent's image: a hash of its files as they are on disk, without those that cannot be its code."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from shipworthy.evalfile.references import data_files
@@ -33,20 +34,57 @@ _REPORT = "report"
 _SETTLED_NS = 2_000_000_000
 
 
-def image_of(folder: Path, *, without: Iterable[Path] = (), always: Iterable[Path] = ()) -> str:
-    """`always` is hashed even when git ignores it or it lies elsewhere."""
+@dataclass
+class Files:
+    paths: set[Path]
+    # Those that were found and left out. All count: `smoke.yaml` and `full.yaml` test the same image.
+    eval_files: list[Path]
+
+    def leave_out(self, paths: Iterable[Path]) -> None:
+        self.paths -= {path.parent.resolve() / path.name for path in paths}
+
+
+def files_in(folder: Path, without: Iterable[Path] = ()) -> Files:
+    """What could be code or its data. `folder` has no link in its path."""
+    names = _walk(str(folder), "", _git_ignored(folder), {os.path.realpath(home())})
+    paths = {folder / name for name in names}
+    files = Files(paths, [path for path in paths if path.suffix in (".yaml", ".yml") and data_files(path)])
+    files.leave_out([*without, *(path for each in files.eval_files for path in data_files(each))])
+    return files
+
+
+def not_ignored(root: Path, paths: set[Path]) -> set[Path]:
+    """Without those that `files_in(root)` would pass over, by their names or on git's word."""
+    inside = {path: path.relative_to(root) for path in paths if path.is_relative_to(root)}
+    skipped = {path for path in paths if _SKIPPED_FILES.fullmatch(path.name)}
+    skipped |= {path for path, name in inside.items() if any(map(_SKIPPED_FOLDERS.fullmatch, name.parent.parts))}
+    if (asked := inside.keys() - skipped) and (root / ".git").exists() and shutil.which("git"):
+        command, listed = ["git", "check-ignore", "-z", "--stdin"], b"\0".join(map(os.fsencode, asked))
+        said = subprocess.run(command, cwd=root, input=listed, capture_output=True, check=False).stdout
+        skipped |= {Path(os.fsdecode(name)) for name in said.split(b"\0")}
+    return paths - skipped
+
+
+def image_of(folder: Path, paths: Iterable[Path] | None = None) -> str:
+    """Of these files; by default, of all in the folder."""
     folder = folder.resolve()
-    files = dict(_walk(str(folder), "", _git_ignored(folder), {os.path.realpath(home())}))
-    left_out = [*without, *(path for name in files for path in _eval_file_and_data(folder, name))]
-    for path in left_out:
-        files.pop(os.path.relpath(path.parent.resolve() / path.name, folder), None)
-    files.update({os.path.relpath(path.resolve(), folder): path.stat() for path in always})
-    digests = _digests(folder, _without_our_output(files))
-    listing = sorted((name, digest) for name, digest in digests.items() if digest != _REPORT)
+    stats = {}
+    for path in files_in(folder).paths if paths is None else paths:
+        with suppress(OSError):  # Removed meanwhile.
+            stats[str(path)] = path.stat()
+    digests = _digests(folder, _without_our_output(stats))
+    listing = sorted((_label(path, folder), digest) for path, digest in digests.items() if digest != _REPORT)
     return "sha256:" + hashlib.sha256(json.dumps(listing).encode()).hexdigest()
 
 
-def _walk(folder: str, prefix: str, ignored: set[str], seen: set[str]) -> Iterator[tuple[str, os.stat_result]]:
+def _label(path: str, folder: Path) -> str:
+    """The same on every machine, wherever a file outside the folder is checked out or installed."""
+    if path.startswith(prefix := os.path.join(folder, "")):
+        return path.removeprefix(prefix)
+    return "../" + "/".join(Path(path).parts[-2 if Path(path).with_name("__init__.py").exists() else -1 :])
+
+
+def _walk(folder: str, prefix: str, ignored: set[str], seen: set[str]) -> Iterator[str]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError:
@@ -61,7 +99,7 @@ def _walk(folder: str, prefix: str, ignored: set[str], seen: set[str]) -> Iterat
             continue
         with suppress(OSError):  # Removed meanwhile, or a link that leads nowhere.
             if entry.is_file() and not _SKIPPED_FILES.fullmatch(entry.name):
-                yield name, entry.stat()
+                yield name
             elif entry.is_dir() and not _SKIPPED_FOLDERS.fullmatch(entry.name) and _is_new(entry.path, seen):
                 yield from _walk(entry.path, name + "/", ignored, seen)
 
@@ -92,11 +130,6 @@ def _ask_git(folder: Path, *options: str) -> set[str] | None:
     return None if listed.returncode else {os.fsdecode(name).rstrip("/") for name in listed.stdout.split(b"\0")}
 
 
-def _eval_file_and_data(folder: Path, name: str) -> list[Path]:
-    """Every eval file counts, not only the one being run: `smoke.yaml` and `full.yaml` test the same image."""
-    return data_files(folder / name) if name.endswith((".yaml", ".yml")) else []
-
-
 def _without_our_output(files: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
     """Leaves out where this command's output is going: by `>`, or by `tee`, whose file is still empty."""
     outputs = set()
@@ -122,7 +155,7 @@ def _digests(folder: Path, files: dict[str, os.stat_result]) -> dict[str, str]:
     for name, stat in files.items():
         key = f"{name} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
         with suppress(OSError):  # What we cannot read, the agent cannot either.
-            digests[name] = known.get(key) or _digest(folder / name)
+            digests[name] = known.get(key) or _digest(Path(name))
             if stat.st_ctime_ns < settled_before:  # A newer file could change again within one tick of the clock.
                 keep[key] = digests[name]
     if keep != known:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -87,10 +88,16 @@ class AgentProcess:
 
 class PythonProcess(AgentProcess):
     def __init__(
-        self, reference: str, place: Place, image: str, code_folder: Path, more: dict[str, Any] | None = None
+        self,
+        reference: str,
+        place: Place,
+        code_folder: Path,
+        image_for: Callable[[list[Path]], str] | None = None,
+        more: dict[str, Any] | None = None,
     ) -> None:
-        """`more` are further settings for the host."""
-        super().__init__(place, image)
+        """`image_for` makes an agent's image from its modules, once it is loaded. `more` are settings for the host."""
+        super().__init__(place, "")
+        self._image_for = image_for
         self._reference = reference
         self._channel, theirs = socket.socketpair()
         with theirs:
@@ -101,7 +108,6 @@ class PythonProcess(AgentProcess):
             "reference": reference,
             "host": place.host,
             "port": place.port,
-            "image": image,
             "secret": self.secret,
             "folders": [str(code_folder.resolve())],
             "cache_tag": sys.implementation.cache_tag,
@@ -122,6 +128,10 @@ class PythonProcess(AgentProcess):
         if "error" in reply:
             raise ShipworthyError(f"Cannot load {self._reference}: {reply['error']}")
         self.port = reply["port"]
+        if self._image_for:
+            self.image = self._image_for([Path(module) for module in reply["modules"]])
+        with suppress(OSError):  # Whoever uses it sees that it has ended.
+            self._channel.sendall(json.dumps(self.image).encode() + b"\n")
         return dict(reply["declared"])
 
     def stop(self) -> None:

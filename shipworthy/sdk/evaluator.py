@@ -7,11 +7,7 @@ import hashlib
 import inspect
 import json
 import os
-import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +16,17 @@ from shipworthy.sdk.calls import Wait, log
 from shipworthy.sdk.hints import jsonable
 
 GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
-_SDK = Path(__file__).resolve().parents[1]
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 class HostedEvaluator:
-    def __init__(self, function: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, function: Any, modules: set[Path], settings: dict[str, Any]) -> None:
+        """Its image covers `modules` and not its whole folder: an edit to the agent must not change the evaluator."""
         if not callable(function):
             raise ShipworthyError("an evaluator is a function; name one after the colon.")
         self._function = function
         self._wanted = _parameters(function)
-        folders = [Path(folder) for folder in settings["folders"]]
-        files = _modules_in(folders) | _matching(settings["evaluator"]["files"])
-        # Its own module counts wherever that lies, as in a package that is installed for editing.
+        files = modules | _matching(settings["evaluator"]["files"])
+        # Its own module counts wherever that lies, even in a library.
         if own := getattr(inspect.getmodule(function), "__file__", None):
             files.add(Path(own).resolve())
         self._image = _hash(settings["reference"], files)
@@ -73,28 +67,6 @@ def _as_reply(result: Any) -> dict[str, Any]:
     if not isinstance(result, Mapping):
         return {"passed": result}
     return dict(result) if "passed" in result or list(result) == ["scores"] else {"scores": result}
-
-
-def _modules_in(folders: list[Path]) -> set[Path]:
-    """The project's modules that the function's own imports, at its top or inside a function.
-
-    Not the whole folder, as for an agent: an edit to the agent must not look like a change of yardstick.
-    """
-
-    def is_own(file: str | None) -> bool:
-        path = Path(file).resolve() if file else _SDK
-        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, (_SDK, _STANDARD_LIBRARY)))
-        return not is_library and any(map(path.is_relative_to, folders))
-
-    loaded = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    files = {name: file for name, file in loaded.items() if is_own(file)}
-    finder = ModuleFinder([entry for entry in sys.path if is_own(entry)])
-    for name in files:
-        # It cannot follow every import, such as one of a folder without __init__.py.
-        with suppress(ImportError, SyntaxError, AttributeError):
-            finder.import_hook(name)
-    found = [vars(module)["__file__"] for module in finder.modules.values()]
-    return {Path(file).resolve() for file in [*files.values(), *found] if file and is_own(file)}
 
 
 def _matching(patterns: list[str]) -> set[Path]:

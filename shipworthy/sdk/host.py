@@ -1,8 +1,8 @@
 """The process that hosts a Python agent, or a Python evaluator.
 
-Its parent sends one line of settings over a socket and gets one line back: the agent's description, or why it did not
-load. A further byte warns that the host is about to be stopped. When the socket closes, however the parent ended, the
-host ends too.
+Its parent sends one line of settings over a socket and gets one line back: the agent's description and modules, or why
+it did not load. It then sends the image, and calls are answered from there on. An empty line warns that the host is
+about to be stopped. When the socket closes, however the parent ended, the host ends too.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.agent import as_agent
 from shipworthy.sdk.calls import answer
 from shipworthy.sdk.evaluator import HostedEvaluator
 from shipworthy.sdk.hints import jsonable
-from shipworthy.sdk.loading import ignore_bytecode_in, load
+from shipworthy.sdk.imports import imported_by, loaded_files
+from shipworthy.sdk.loading import distrust_bytecode, load
 from shipworthy.sdk.server import AgentServer, Respond
 from shipworthy.sdk.threads import carry_context_into_threads
 
@@ -38,35 +38,39 @@ _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions"
 def main(descriptor: int) -> None:
     parent = socket.socket(fileno=descriptor)
     parent.set_inheritable(False)
-    line = parent.makefile("rb").readline()
+    lines = parent.makefile("rb", buffering=0)  # A thread that waits on a buffer would block the interpreter's exit.
+    line = lines.readline()
     if not line:
         return
     settings = json.loads(line)
     servers: list[AgentServer] = []
-    threading.Thread(target=_end_with, args=(parent, servers), daemon=True).start()
+    threading.Thread(target=_follow, args=(parent, lines, settings, servers), daemon=True).start()
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     _prepare(settings)
     try:
-        respond, declared = _hosted(load(settings["reference"]), settings)
+        respond, described = _hosted(settings)
         server = AgentServer((settings["host"], settings["port"]), respond, settings["secret"], loop)
-        reply = json.dumps({"port": server.server_address[1], "declared": declared}, default=jsonable)
+        reply = json.dumps({"port": server.server_address[1], **described}, default=jsonable)
     except BaseException as error:
         traceback.print_exc()
         parent.sendall(json.dumps({"error": _explain(error)}).encode() + b"\n")
         return
     servers.append(server)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
     parent.sendall(reply.encode() + b"\n")
     loop.run_forever()
 
 
-def _hosted(found: Any, settings: dict[str, Any]) -> tuple[Respond, dict[str, Any]]:
+def _hosted(settings: dict[str, Any]) -> tuple[Respond, dict[str, Any]]:
+    ours = set(sys.modules)
+    found = load(settings["reference"])
+    modules = imported_by(loaded_files(sys.modules.keys() - ours))
     if "evaluator" in settings:
-        evaluator = HostedEvaluator(found, settings)
-        return evaluator.answer, evaluator.describe()
+        evaluator = HostedEvaluator(found, modules, settings)
+        return evaluator.answer, {"declared": evaluator.describe()}
     agent = as_agent(found)
-    return partial(answer, agent, settings["image"]), agent.describe()
+    described = {"declared": agent.describe(), "modules": sorted(map(str, modules))}
+    return lambda request, wait: answer(agent, settings["image"], request, wait), described
 
 
 def _prepare(settings: dict[str, Any]) -> None:
@@ -79,7 +83,7 @@ def _prepare(settings: dict[str, Any]) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
     if settings["cache_tag"] == sys.implementation.cache_tag:
         sys.meta_path.append(_Lender(settings["libraries"]))
-    ignore_bytecode_in([Path(folder) for folder in settings["folders"]])
+    distrust_bytecode([Path(folder) for folder in settings["folders"]])
     carry_context_into_threads()
     sys.argv = [settings["reference"].rpartition(":")[0]]
 
@@ -94,10 +98,12 @@ class _Lender:
         return PathFinder.find_spec(name, self._folders) if name in _PYDANTIC else None
 
 
-def _end_with(parent: socket.socket, servers: list[AgentServer]) -> None:
-    """`servers` is empty while the agent loads."""
+def _follow(parent: socket.socket, lines: IO[bytes], settings: dict[str, Any], servers: list[AgentServer]) -> None:
+    """Does what the parent says, and ends with it. `servers` is empty while the agent loads."""
     with suppress(OSError):
-        parent.recv(1)
+        while line := lines.readline().strip():
+            settings["image"] = json.loads(line)
+            threading.Thread(target=servers[0].serve_forever, daemon=True).start()
     for server in servers:
         server.abandon_calls()
     with suppress(OSError):

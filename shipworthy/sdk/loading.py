@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 from importlib import machinery
 from pathlib import Path
@@ -11,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk.imports import is_project_folder
 
 
 def load(reference: str) -> Any:
@@ -34,30 +36,37 @@ def _import_file(path: Path) -> ModuleType:
         sys.path.append(str(path.parent))
         return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
     name = f"{path.stem}_agent" if path.stem in sys.modules else path.stem
-    spec = machinery.ModuleSpec(name, _FromSource(name, str(path)), origin=str(path))
+    loader = machinery.SourceFileLoader(name, str(path))
+    spec = machinery.ModuleSpec(name, loader, origin=str(path))
     spec.has_location = True
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _FromSource(name, str(path)).exec_module(module)
+    loader.exec_module(module)
     return module
 
 
-class _FromSource(machinery.SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+def distrust_bytecode(folders: list[Path]) -> None:
+    """Python trusts a .pyc after an edit of the same size within the same second, and would run the old code.
+
+    Modules in `folders` are compiled afresh, and leave no .pyc. The project's others use one that is newer than they.
+    """
+    cached = machinery.SourceFileLoader.get_code
+
+    def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
+        if is_project_folder(os.path.dirname(loader.path)):
+            source = Path(loader.path).resolve()
+            if any(map(source.is_relative_to, folders)) or not _remove_stale_bytecode(loader.path):
+                return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        return cached(loader, name)
+
+    machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
-def ignore_bytecode_in(folders: list[Path]) -> None:
-    """Python trusts a .pyc after an edit of the same size within the same second, and would run the old code."""
-
-    def finder(entry: str) -> machinery.FileFinder:
-        path = Path(entry).resolve()
-        if not path.is_dir() or "site-packages" in path.parts or not any(map(path.is_relative_to, folders)):
-            raise ImportError(entry)
-        return machinery.FileFinder(
-            entry,
-            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-            (_FromSource, machinery.SOURCE_SUFFIXES),
-            (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-        )
-
-    sys.path_hooks.insert(0, finder)
+def _remove_stale_bytecode(source: str) -> bool:
+    """False if there may still be some."""
+    try:
+        bytecode = importlib.util.cache_from_source(source)
+        if os.stat(bytecode).st_mtime_ns <= os.stat(source).st_ctime_ns:
+            os.remove(bytecode)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
