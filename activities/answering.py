@@ -8,6 +8,7 @@ from typing import Any
 from temporalio import activity
 
 from activities import contracts
+from activities.agents.replies import failed
 from activities.contracts import Pack, PackResult
 from activities.definition import HandOver, define
 from activities.dialogue import Dialogue
@@ -23,6 +24,7 @@ from services.secrets import hider
 
 # Runs are claimed and their items loaded this many at a time, so a waiting pack holds no content.
 CHUNK = 250
+DRIFTED = "A model of this version was pointed elsewhere after the experiment began. Start a new one."
 
 
 @define(contracts.CALL_AGENT)
@@ -104,6 +106,8 @@ class _Answering:
             self._superseded = True
 
     async def _ask(self, seq: int, attempt: int, item: ItemContent) -> Answer:
+        if self._station.setup.agent_drifted:
+            return failed("model_changed", DRIFTED, "platform")
         context = self._context(seq, attempt, item)
         if self._of_tests:
             test = scenario.Scenario.of(item)

@@ -14,8 +14,6 @@ from services.experiments.results import Answer
 from services.gateway import checkpoints, journal
 from services.secrets import hider
 
-DRIFTED = "A model of this version was pointed elsewhere after the run began. Run the tests again."
-
 
 class Dialogue:
     def __init__(self, setup: Setup, agent: CallableAgent, scenario: Scenario, context: dict[str, Any], attempt: int):
@@ -33,8 +31,6 @@ class Dialogue:
         total = self._total
         if not self._scenario.says:
             return failed("removed", "The test was removed.", "platform")
-        if self._setup.drifted:
-            return failed("model_changed", DRIFTED, "platform")
         if self._scenario.mode == "live" and self._attempt > 1:
             await patiently(self._resume)
         for said in self._scenario.says:
@@ -85,8 +81,9 @@ class Dialogue:
         # Of an agent that does not count its own rounds, each tool call and each reply is taken as one.
         total.rounds = (total.rounds or 0) + (answer.rounds or max(len(calls) + 1, len(answer.usage)))
         total.notes += answer.notes
+        total.refused = sorted({*total.refused, *answer.refused})
         if answer.read is not None:
-            total.read = sorted({*(total.read or ()), *answer.read})
+            total.read = sorted({*(total.read or ()), *answer.read} - {*total.refused})
 
 
 def _in_order(steps: list[dict[str, Any]], calls: list[Step]) -> list[Step]:

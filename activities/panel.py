@@ -20,7 +20,10 @@ from services.secrets import hider
 if TYPE_CHECKING:
     from activities.llm import ModelClient
 
-NO_TEMPERATURE = " (The judge model refuses temperature 0, so it was called without it.)"
+REFUSED = {
+    "temperature": " (The judge model refuses temperature 0, so it was called without it.)",
+    "response_format": " (The judge model refuses a response format, so it was asked in words.)",
+}
 Called = Judge | CodeEvaluator
 
 
@@ -72,6 +75,8 @@ class Panel(ABC):
 
         if judge.model not in self._setup.models:
             return judge.broken(f"There is no registered model {judge.model!r}.")
+        if judge.model in self._setup.drifted_judges:
+            return judge.broken(f"The model {judge.model} was pointed elsewhere after the experiment began.")
         if judge.model not in self._clients:
             self._clients[judge.model] = ModelClient(self._setup.models[judge.model], self._pause)
         try:
@@ -79,12 +84,13 @@ class Panel(ABC):
                 judge.messages(case), temperature=0, response_format=judge.response_format, max_tokens=judge.max_tokens
             )
         except ModelFailure as failure:
+            if failure.spent:
+                usage.append(failure.spent.usage)
             return judge.broken(str(failure))
         usage.append(reply.usage)
         scores = judge.read(reply.text, case)
-        if "temperature" in reply.dropped:
-            for score in scores:
-                score.reason += NO_TEMPERATURE
+        for score in scores:
+            score.reason += "".join(REFUSED[option] for option in sorted(reply.dropped))
         return scores
 
 

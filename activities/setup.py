@@ -1,4 +1,8 @@
-"""What a worker needs to know to run an experiment. None of it changes while it runs."""
+"""What a worker needs to know to run an experiment. None of it changes while it runs.
+
+A worker keeps the models that it loaded. One that joins later may find a name pointed at another model, whose results
+would be filed with those of the first. It calls no such model, and the runs count as missing.
+"""
 
 from dataclasses import dataclass
 
@@ -6,8 +10,11 @@ from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from scoring.mapping import ItemMapping
+from scoring.values import digest
 from services import registry, versions
+from services.agent_tests import scenario
 from services.database import Session
+from services.experiments import yardsticks
 from services.prices import Prices
 
 
@@ -19,8 +26,9 @@ class Setup:
     models: dict[str, Model]
     prices: Prices
     mapping: ItemMapping
-    # A model was pointed elsewhere since the start, so results would be filed under the wrong fingerprint.
-    drifted: bool
+    # Whether a model of the agent was pointed elsewhere since the start, and which of the judges' were.
+    agent_drifted: bool
+    drifted_judges: set[str]
 
 
 async def load_setup(db: Session, experiment_id: str) -> Setup:
@@ -28,5 +36,23 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
     agent = await db.get_one(Agent, experiment.agent_id)
     version = await db.get_one(AgentVersion, experiment.version_id)
     models = await registry.models_for(db, experiment)
-    drifted = experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
-    return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping), drifted)
+    # Read after the models, so that a change in between counts as drift.
+    drift = await _agent_drifted(db, experiment, version), await _drifted_judges(db, experiment, models)
+    return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping), *drift)
+
+
+async def _agent_drifted(db: Session, experiment: Experiment, version: AgentVersion) -> bool:
+    """The registry cannot change what an agent with code answers, but it is part of what its tests vouch for."""
+    if version.target["kind"] != "prompt" and experiment.kind != scenario.KIND:
+        return False
+    return experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
+
+
+async def _drifted_judges(db: Session, experiment: Experiment, models: dict[str, Model]) -> set[str]:
+    """An eval's judge has its model in its hash. Tests bring their own judges, so their run lists the models."""
+    judges = [each for each in experiment.evaluators if each["kind"] == "ai_judge"]
+    if experiment.kind == scenario.KIND:
+        now = {name: digest(registry.meaning(model)) for name, model in models.items()}
+        return {name for judge in judges for name, then in judge.get("models", {}).items() if now.get(name) != then}
+    changed = yardsticks.differing(experiment.scoring, await yardsticks.scoring_of(db, experiment)) if judges else []
+    return {judge["config"]["model"] for judge in judges if judge["name"] in changed}
