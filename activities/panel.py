@@ -13,6 +13,7 @@ from scoring.evaluators import Assertion, Code, Judge, Reference, build_evaluato
 from scoring.scores import Case, Score
 from services import versions
 from services.agent_tests.scenario import CRITERIA, KIND, RULES, Scenario, judged_case
+from services.experiments.cases import case_of
 from services.experiments.results import Usage, verdict_row
 from services.experiments.work import Answered
 from services.secrets import hider
@@ -67,12 +68,14 @@ class Panel(ABC):
 
     async def _call(self, evaluator: Called, run: Answered, case: Case, usage: Usage) -> list[Score]:
         if isinstance(evaluator, Judge):
-            return await self._grade(evaluator, case, usage)
+            return await self._grade(evaluator.for_case(case), case, usage)
         return await evaluator.score(case, run.item.metadata, run_id(self._setup.experiment.id, run.seq))
 
     async def _grade(self, judge: Judge, case: Case, usage: Usage) -> list[Score]:
         from activities.llm import ModelClient, ModelFailure
 
+        if not judge.rubrics:
+            return judge.broken("No rubric can be filled in for this item.")
         if judge.model not in self._setup.models:
             return judge.broken(f"There is no registered model {judge.model!r}.")
         if judge.model in self._setup.drifted_judges:
@@ -120,9 +123,9 @@ class _Evaluators(Panel):
         return [(name, each) for name, each in self._called.items() if name not in run.scores]
 
     def _case(self, run: Answered) -> Case:
-        item, mapping = run.item, self._setup.mapping
-        sent = mapping.input_for(item.input, item.expected, item.metadata)
-        return Case(sent, item.expected, run.output, mapping.compared(run.output), self._output_schema)
+        case = case_of(self._setup.mapping, run.item, run.output)
+        case.output_schema = self._output_schema
+        return case
 
 
 class _Checks(Panel):

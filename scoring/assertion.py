@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from scoring.config import read_choice, read_named, read_object, read_text
-from scoring.errors import Malformed, Undecidable
+from scoring.errors import Malformed, Undecidable, at
+from scoring.mapping import CASE_ROOTS
 from scoring.patterns import Pattern
 from scoring.scores import Case, Score
+from scoring.templates import Template, Text, Values, in_check, in_pattern, is_one_placeholder
 from scoring.text import normalize, plain
-from scoring.values import MISSING, json_equal, lookup, parse_output_path, refuse_deep, show
+from scoring.values import MISSING, json_equal, lookup, parse_output_path, show
 
 MAX_CHECKS = 50
 MAX_TEXT_LENGTH = 100_000
@@ -26,10 +28,8 @@ class Assertion:
         entries = read_named(settings.get("checks"), "checks", MAX_CHECKS, ("op", "path", "value"))
         self._checks: dict[str, Check] = {}
         for index, (name, entry) in enumerate(entries.items()):
-            try:
+            with at(f"checks.{index}"):
                 self._checks[name] = _build_check(name, entry)
-            except Malformed as error:
-                raise error.under(f"checks.{index}") from None
 
     def score_names(self, expected: Any) -> list[str]:
         return list(self._checks)
@@ -43,6 +43,8 @@ def _run(name: str, check: Check, case: Case) -> Score:
         return check(case)
     except Undecidable as error:
         return Score(name, None, str(error), broke=True)
+    except Malformed as error:
+        return Score(name, None, f"The check cannot be filled in for this item. {error.message}", broke=True)
     except RecursionError:
         return Score(name, None, "The output is nested too deeply to check.", broke=True)
 
@@ -58,11 +60,42 @@ def _build_check(name: str, entry: dict[str, Any]) -> Check:
         raise Malformed("value", f"The op {op} needs a value.")
 
     path = "output" if entry.get("path") is None else entry["path"]
+    return _build_from_templates(name, op, path, entry.get("value"))
+
+
+def _build_from_templates(name: str, op: str, path: Any, value: Any) -> Check:
+    """A check with placeholders is built for each item, and once here with samples, to refuse a faulty one."""
+    with at("path"):
+        where = Text(path, CASE_ROOTS, in_check) if isinstance(path, str) else Template(path, CASE_ROOTS)
+    with at("value"):
+        wanted = _value_template(op, value)
+    sample = 0 if op == "max_words" and is_one_placeholder(value) else wanted.sample()
+    check = _build_rule(name, op, where.sample(), sample)
+    if not where.paths and not wanted.paths:
+        return check
+
+    def filled(values: Values) -> Any:
+        found = wanted.fill(values)
+        # A spreadsheet's cells are text.
+        return int(found) if op == "max_words" and re.fullmatch("[0-9]{1,9}", str(found)) else found
+
+    return lambda case: _build_rule(name, op, where.fill(case.values), filled(case.values))(case)
+
+
+def _value_template(op: str, value: Any) -> Text | Template:
+    if not isinstance(value, str) or op in ("equals", "max_words"):
+        return Template(value, CASE_ROOTS)
+    if op != "matches":
+        return Text(value, CASE_ROOTS, in_check)
+    if _CHARACTER_CODE.search(value):
+        return Text(value, CASE_ROOTS, in_pattern)
+    return Text(value, CASE_ROOTS, lambda found: in_pattern(plain(in_check(found), keep=value)))
+
+
+def _build_rule(name: str, op: str, path: Any, value: Any) -> Check:
     parts = parse_output_path(path, "path")
-    try:
-        wanted, test = _build_test(op, entry.get("value"))
-    except Malformed as error:
-        raise error.under("value") from None
+    with at("value"):
+        wanted, test = _build_test(op, value)
     describe = _show_word_count if op == "max_words" else show
 
     def check(case: Case) -> Score:
@@ -77,7 +110,6 @@ def _build_test(op: str, value: Any) -> tuple[str, Test]:
     if op == "exists":
         return "a value", lambda actual: actual is not MISSING and actual is not None
     if op == "equals":
-        refuse_deep(value)
         return show(value), lambda actual: json_equal(value, actual)
     wanted, test = _build_text_test(op, value)
     # Where there is no text, not even "does not contain" or "at most" has been shown.

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from scoring.config import read_choice, read_object, read_text
-from scoring.errors import Malformed
+from scoring.config import read_choice, read_object, read_template, read_text
+from scoring.errors import Malformed, at
 from scoring.hiding import Hider, holds_hidden, is_hidden, is_secret, leaves, structure_in
-from scoring.judge import MAX_CRITERIA, MAX_MODEL_LENGTH, MAX_RUBRIC_LENGTH, Judge
+from scoring.judge import MAX_CRITERIA, MAX_MODEL_LENGTH, Judge, read_rubric
 from scoring.pointers import parse_pointer, value_at
 from scoring.scores import Score
+from scoring.templates import Template, Text, in_check, meaning
 from scoring.text import normalize
 from scoring.transcripts import Step, arguments_of, calls_in, said_by
 from scoring.values import json_equal, show
@@ -19,6 +20,8 @@ Check = Mapping[str, Any]
 Verdict = tuple[bool | None, str]
 JUDGED = "ai_judge"
 MAX_TEXT_LENGTH = 10_000
+# A placeholder in a check reads what the person says in the test, as in `{{ says.0 }}`.
+ROOTS = ("says",)
 
 
 @dataclass
@@ -141,6 +144,10 @@ def _text(value: Any, field: str) -> None:
     read_text(value, field, MAX_TEXT_LENGTH)
 
 
+def _phrase(value: Any, field: str) -> None:
+    read_template(value, field, MAX_TEXT_LENGTH)
+
+
 def _whole(least: int) -> Callable[[Any, str], None]:
     def read(value: Any, field: str) -> None:
         if type(value) is not int or value < least:
@@ -156,8 +163,8 @@ class _Op(NamedTuple):
 
 
 _OPS = {
-    "reply_contains": _Op({"value": _text}, "A reply contains {value}", _reply_contains),
-    "reply_omits": _Op({"value": _text}, "No reply contains {value}", _reply_omits),
+    "reply_contains": _Op({"value": _phrase}, "A reply contains {value}", _reply_contains),
+    "reply_omits": _Op({"value": _phrase}, "No reply contains {value}", _reply_omits),
     "tool_called": _Op({"tool": _text}, "{tool} is called", _tool_called),
     "tool_not_called": _Op({"tool": _text}, "{tool} is never called", _tool_count),
     "tool_order": _Op({"first": _text, "then": _text}, "{first} is called before {then}", _tool_order),
@@ -170,7 +177,7 @@ _OPS = {
     "max_rounds": _Op({"value": _whole(1)}, "At most {value} rounds", _max_rounds),
     JUDGED: _Op(
         {
-            "rubric": lambda value, field: read_text(value, field, MAX_RUBRIC_LENGTH),
+            "rubric": lambda value, field: read_rubric(value, field, ROOTS),
             "model": lambda value, field: read_text(value, field, MAX_MODEL_LENGTH),
         },
         "{rubric}",
@@ -191,6 +198,17 @@ def read_check(check: Check) -> None:
         raise Malformed("then", "Name two different tools.")
 
 
+def filled(check: Check, says: Sequence[str]) -> Check:
+    """The check with its placeholders filled. Raises Malformed."""
+    field = "rubric" if check["op"] == JUDGED else "value"
+    if field not in check:
+        return check
+    with at(field):
+        is_phrase = check["op"].startswith("reply_")
+        template = Text(check[field], ROOTS, in_check) if is_phrase else Template(check[field], ROOTS)
+        return {**check, field: template.fill({"says": list(says)})}
+
+
 def describe(check: Check) -> str:
     worded = {**check, "value": show(check.get("value")), "count": _times(check.get("count", 0))}
     return str(check.get("description") or _OPS[check["op"]].wording.format_map(worded))
@@ -198,12 +216,19 @@ def describe(check: Check) -> str:
 
 def substance(check: Check) -> dict[str, Any]:
     """What a check looks for, whatever it is called."""
-    return {field: value for field, value in check.items() if field not in ("id", "description")}
+    kept = {field: value for field, value in check.items() if field not in ("id", "description")}
+    return kept | {field: meaning(kept[field]) for field in ("value", "rubric") if field in kept}
 
 
 def verdict_on(check: Check, run: Evidence) -> Verdict:
     apply = _OPS[check["op"]].apply
-    return apply(check, run) if apply else (None, "It takes a model to judge this.")
+    if apply is None:
+        return None, "It takes a model to judge this."
+    try:
+        check = filled(check, said_by("user", run.transcript))
+    except Malformed as error:
+        return None, f"The check cannot be filled in. {error.message}"
+    return apply(check, run)
 
 
 def apply_checks(checks: Sequence[Check], run: Evidence) -> list[Score]:
@@ -219,7 +244,7 @@ def judges_for(checks: Sequence[Check]) -> list[Judge]:
         if check["op"] == JUDGED:
             by_model.setdefault(check["model"], []).append({"name": check["id"], "rubric": check["rubric"]})
     return [
-        Judge({"model": model, "criteria": criteria[start : start + MAX_CRITERIA]})
+        Judge({"model": model, "criteria": criteria[start : start + MAX_CRITERIA]}, ROOTS)
         for model, criteria in by_model.items()
         for start in range(0, len(criteria), MAX_CRITERIA)
     ]

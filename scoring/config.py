@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scoring.errors import Malformed, subfield
+from scoring.templates import as_read
 from scoring.text import shorten
 from scoring.values import show
 
@@ -31,6 +32,12 @@ def read_text(value: Any, field: str, longest: int) -> str:
         fix = "; put it in quotes" if isinstance(value, int | float) else ""
         raise Malformed(field, f"Give text of 1 to {longest:,} characters, not {show(value)}{fix}.")
     return value
+
+
+def read_template(value: Any, field: str, longest: int) -> str:
+    """Text that may hold placeholders. Literal braces count as long as they read, not as long as they are spelled."""
+    read_text(as_read(value) if isinstance(value, str) else value, field, longest)
+    return str(value)
 
 
 def read_choice(value: Any, field: str, choices: Sequence[str]) -> str:

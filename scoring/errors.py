@@ -1,5 +1,8 @@
 """The two ways in which scoring says no."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Malformed(ValueError):
     """Something a user wrote is wrong. `field` is a dotted path into it, empty for the whole."""
@@ -19,6 +22,15 @@ class Malformed(ValueError):
 
 class Undecidable(Exception):
     """A pattern or a schema ran out of time or depth, so the value neither fits nor misfits."""
+
+
+@contextmanager
+def at(field: str) -> Iterator[None]:
+    """What is found malformed in the block lies under this field."""
+    try:
+        yield
+    except Malformed as error:
+        raise error.under(field) from None
 
 
 def subfield(*parts: object) -> str:

@@ -1,12 +1,17 @@
 """The `ai_judge` evaluator: what to ask a model, and how far to believe its reply."""
 
+import copy
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
-from scoring.config import read_named, read_object, read_text
+from scoring.config import read_named, read_object, read_template, read_text
+from scoring.errors import Malformed, at
+from scoring.mapping import CASE_ROOTS
 from scoring.replies import Piece, Unreadable, ends_malformed, final_answer
 from scoring.scores import Case, Score
+from scoring.templates import Text
 from scoring.text import encodable, shorten
 from scoring.values import show
 
@@ -43,16 +48,39 @@ class Judge:
     max_tokens = 4_096
     """Far more than the verdicts take, because a reasoning model's thinking counts too."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, roots: Collection[str] = CASE_ROOTS) -> None:
+        """`roots` are what the placeholders in a rubric may start with."""
         settings = read_object(config, "", ("model", "criteria"))
         self.model = read_text(settings.get("model"), "model", MAX_MODEL_LENGTH)
         criteria = read_named(settings.get("criteria"), "criteria", MAX_CRITERIA, ("rubric",))
         self._keys = _reply_keys(list(criteria))
-        rubrics = {
-            self._keys[name]: read_text(entry.get("rubric"), f"criteria.{index}.rubric", MAX_RUBRIC_LENGTH)
+        self._templates = {
+            name: read_rubric(entry.get("rubric"), f"criteria.{index}.rubric", roots)
             for index, (name, entry) in enumerate(criteria.items())
         }
-        self._instructions = _INSTRUCTIONS.format(rubrics=_as_json(rubrics))
+        self.has_placeholders = any(template.paths for template in self._templates.values())
+        # Why a criterion cannot be asked about, by its name.
+        self._unfilled: dict[str, str] = {}
+        self._ask_about({name: template.sample() for name, template in self._templates.items()})
+
+    def for_case(self, case: Case) -> "Judge":
+        """With its rubrics filled in. One that cannot be is left out of the question, and its score is broken."""
+        if not self.has_placeholders:
+            return self
+        judge, rubrics = copy.copy(self), {}
+        judge._unfilled = {}
+        for name, template in self._templates.items():
+            try:
+                rubrics[name] = template.fill(case.values)
+            except Malformed as error:
+                judge._unfilled[name] = f"The rubric cannot be filled in for this item. {error.message}"
+        judge._ask_about(rubrics)
+        return judge
+
+    def _ask_about(self, by_name: dict[str, str]) -> None:
+        self.rubrics = by_name
+        rubrics = {self._keys[name]: rubric for name, rubric in by_name.items()}
+        self._instructions = _INSTRUCTIONS.format(rubrics=_as_prompt(rubrics))
         schema = {
             "type": "object",
             "properties": dict.fromkeys(rubrics, _VERDICT_SCHEMA),
@@ -68,8 +96,8 @@ class Judge:
         return list(self._keys)
 
     def messages(self, case: Case) -> list[dict[str, Any]]:
-        # Some servers would read <|...|> as the end of a turn; escaped, it is the same JSON.
-        material = _material(case).replace("<|", "\\u003c|")
+        """Of a judge with placeholders, ask the one that `for_case` gives."""
+        material = _as_prompt(_material(case))
         return [{"role": "system", "content": self._instructions}, {"role": "user", "content": material}]
 
     def read(self, reply_text: str | None, case: Case | None = None) -> list[Score]:
@@ -80,15 +108,25 @@ class Judge:
             pieces = final_answer(reply_text)
         except Unreadable as error:
             return self.broken(f"The judge's reply {error}.")
-        if len(self._keys) == 1:
-            pieces = _with_key(pieces, *self._keys.values())
-        material = _material(case) if case else ""
+        if len(self.rubrics) == 1:
+            pieces = _with_key(pieces, *(self._keys[name] for name in self.rubrics))
+        # What fills a placeholder comes from the item, as the material does.
+        material = _as_json([_material(case), self.rubrics if self.has_placeholders else None]) if case else ""
         # Nearly always the material holds no verdict, and the slower search for one can be skipped.
         material = _letters(material) if "passed" in material.lower() or "\\u00" in material else ""
-        return [_score(name, key, pieces, material) for name, key in self._keys.items()]
+        return [
+            _no_score(name, self._unfilled[name]) if name in self._unfilled else _score(name, key, pieces, material)
+            for name, key in self._keys.items()
+        ]
 
     def broken(self, cause: str) -> list[Score]:
-        return [_no_score(name, cause) for name in self._keys]
+        return [_no_score(name, self._unfilled.get(name, cause)) for name in self._keys]
+
+
+def read_rubric(rubric: Any, field: str, roots: Collection[str]) -> Text:
+    """Values need no escaping of their own, since the model is given each rubric as a JSON string."""
+    with at(field):
+        return Text(read_template(rubric, "", MAX_RUBRIC_LENGTH), roots)
 
 
 def _reply_keys(names: list[str]) -> dict[str, str]:
@@ -102,9 +140,14 @@ def _as_json(value: Any) -> str:
     return encodable(json.dumps(value, ensure_ascii=False))
 
 
-def _material(case: Case) -> str:
+def _as_prompt(value: Any) -> str:
+    # Some servers would read <|...|> as the end of a turn; escaped, it is the same JSON.
+    return _as_json(value).replace("<|", "\\u003c|")
+
+
+def _material(case: Case) -> dict[str, Any]:
     expected = {} if case.expected is None else {"expected": case.expected}
-    return _as_json({"input": case.input, "output": case.output, **expected})
+    return {"input": case.input, "output": case.output, **expected}
 
 
 def _with_key(pieces: list[Piece], key: str) -> list[Piece]:

@@ -4,10 +4,19 @@ from typing import Any
 
 from scoring.config import read_object
 from scoring.errors import Malformed
+from scoring.scores import Case
 from scoring.templates import Template
 from scoring.values import lookup, parse_output_path
 
-_ROOTS = ("item.input", "item.expected", "item.metadata")
+ITEM_ROOTS = ("item.input", "item.expected", "item.metadata")
+# In a check or a rubric, `input` is what the agent was sent.
+CASE_ROOTS = (*ITEM_ROOTS, "input")
+
+
+def item_values(input: Any, expected: Any, metadata: Any) -> dict[str, Any]:  # noqa: A002
+    """What `{{ item... }}` reads."""
+    optional = {"expected": expected, "metadata": metadata}
+    return {"item": {"input": input} | {name: value for name, value in optional.items() if value is not None}}
 
 
 class ItemMapping:
@@ -15,7 +24,7 @@ class ItemMapping:
         settings = read_object({} if mapping is None else mapping, "", ("input", "expected"))
         template, compared = settings.get("input"), settings.get("expected")
         try:
-            self._template = None if template is None else Template(template, _ROOTS, namespace="item")
+            self._template = None if template is None else Template(template, ITEM_ROOTS)
         except Malformed as error:
             raise error.under("input") from None
         self._compared = () if compared is None else parse_output_path(compared, "expected")
@@ -24,15 +33,16 @@ class ItemMapping:
         """Raises Malformed when the item lacks something that the mapping asks for."""
         if self._template is None:
             return input
-        item = {"input": input}
-        if expected is not None:
-            item["expected"] = expected
-        if metadata is not None:
-            item["metadata"] = metadata
         try:
-            return self._template.fill({"item": item})
+            return self._template.fill(item_values(input, expected, metadata))
         except Malformed as error:
             raise error.under("input") from None
+
+    def case(self, input: Any, expected: Any, metadata: Any, output: Any) -> Case:  # noqa: A002
+        """What evaluators are given of one run of an item."""
+        sent = self.input_for(input, expected, metadata)
+        values = item_values(input, expected, metadata) | {"input": sent}
+        return Case(sent, expected, output, self.compared(output), values=values)
 
     def compared(self, output: Any) -> Any:
         """The part of an output that the expected answer describes, or MISSING."""

@@ -36,7 +36,8 @@ You fix an AI agent that fails some of its tests, given its config, its tools an
 Find the cause, and make the smallest general change that removes it. Do not write a test's own details into the \
 agent: other tests, which you cannot see, will judge the fix. Reply with one JSON object and nothing else:
 {{"reason": "the cause and the change, briefly", "prompts": {{KEY: "its whole new text"}}, "params": {{KEY: ANY}}}}
-Give only the keys that change, and only keys that the config already has."""
+Give only the keys that change, and only keys that the config already has. Keep a prompt's \
+{{{{ ... }}}} placeholders as they are written, and add no others."""
 
 
 def _messages(instructions: str, material: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ class Case:
     output: Any
     compared: Any
     output_schema: "Schema | None" = None
+    # What the placeholders in checks and rubrics read.
+    values: dict[str, Any] = field(default_factory=dict)
 
 
 def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:

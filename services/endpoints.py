@@ -26,6 +26,8 @@ class Address:
     # Of a relay: the endpoint to post calls to, and where its agent finds the gateway.
     relay: int | None = None
     gateway_url: str = ""
+    # And, for one call, what its host is to put in place of the placeholders in its own URL and headers.
+    values: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
 
 def _image_code(image: str) -> str:

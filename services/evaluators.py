@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from models.shapes.evals import CodeAddress, NewEvaluator
 from models.tables.evals import Evaluator
 from models.tables.registry import Model
-from scoring.evaluators import build_evaluator
+from scoring.evaluators import build_evaluator, hashed_config
 from scoring.judge import Judge
 from scoring.values import json_equal
 from services import endpoints
@@ -36,8 +36,10 @@ async def change_evaluator(caller: Caller, name: str, config: dict[str, Any], ki
     kind = kind or evaluator.kind
     config, address = _take_address(caller, kind, config, evaluator.config.get("url"))
     await check_config(caller, kind, config)
+    if kind != evaluator.kind or not json_equal(hashed_config(kind, config), hashed_config(kind, evaluator.config)):
+        evaluator.version += 1
     if kind != evaluator.kind or not json_equal(config, evaluator.config):
-        evaluator.kind, evaluator.config, evaluator.version = kind, config, evaluator.version + 1
+        evaluator.kind, evaluator.config = kind, config
     await _store_address(caller, evaluator, address)
     return evaluator
 

@@ -7,6 +7,7 @@ from typing import Any
 from models.shapes.agents import Tool, VersionSpec
 from models.tables.tools import ToolHeaders
 from scoring.schemas import Schema
+from scoring.templates import meaning
 from scoring.values import digest
 from services.database import Session
 from services.errors import Invalid, checking
@@ -32,15 +33,19 @@ def check(spec: VersionSpec) -> None:
                 Schema(tool.parameters)
 
 
+def _key(name: str, url: str) -> str:
+    return digest([name, meaning(url)])
+
+
 async def store_headers(db: Session, agent_id: int, tools: Sequence[Tool], *, replace: bool = True) -> None:
     """A tool that is given without `headers` keeps those that it had at that URL."""
     for tool in tools:
         if tool.url and "headers" in tool.model_fields_set:
-            key = digest([tool.name, tool.url])
+            key = _key(tool.name, tool.url)
             if replace or await db.get(ToolHeaders, (agent_id, key)) is None:
                 await db.merge(ToolHeaders(agent_id=agent_id, tool=key, sealed=seal(tool.headers)))
 
 
 async def tool_headers(db: Session, agent_id: int, tool: dict[str, Any]) -> dict[str, str]:
-    row = await db.get(ToolHeaders, (agent_id, digest([tool["name"], tool["url"]])))
+    row = await db.get(ToolHeaders, (agent_id, _key(tool["name"], tool["url"])))
     return unseal(row.sealed) if row else {}

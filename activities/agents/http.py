@@ -5,7 +5,8 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import aiohttp
@@ -17,19 +18,19 @@ from models import jsontext
 from models.tables.agents import Agent, AgentVersion
 from scoring.errors import Malformed
 from scoring.templates import Template
-from services import endpoints
+from services import endpoints, placeholders
 from services.database import Session, patiently
 from services.endpoints import Address
 from services.experiments.results import Answer
+from services.placeholders import REQUEST_ROOTS
 from services.secrets import without_secrets
 from services.traces.marking import marking_headers
-from services.versions import TEMPLATE_ROOTS
 
 MAX_REPLY_BYTES = 10 * 2**20
 CONNECT_SECONDS = 10
 BUSY = (429, 503)
-# The body as it reads for a relay's agent, given where that finds the gateway.
-ForRelay = Callable[[str], bytes]
+# For one address: that address with its placeholders filled, and the body as it reads there.
+Prepare = Callable[[Address], tuple[Address, bytes]]
 
 
 class RelayAway(Exception):
@@ -77,26 +78,24 @@ class HttpCode(ABC):
     @abstractmethod
     def _read(self, reply: bytes) -> Answer: ...
 
-    async def send(
-        self, body: bytes, idempotency_key: str | None = None, for_relay: ForRelay | None = None, mode: str = "dataset"
-    ) -> Answer:
+    async def send(self, body: bytes | Prepare, idempotency_key: str | None = None, mode: str = "dataset") -> Answer:
         try:
-            return await self._patience.call(lambda: self._send(body, idempotency_key, for_relay, mode))
+            return await self._patience.call(lambda: self._send(body, idempotency_key, mode))
         except TryLater as refusal:
             return failed("unreachable", f"Gave up waiting: {refusal.reason}")
 
-    async def _send(self, body: bytes, key: str | None, for_relay: ForRelay | None, mode: str) -> Answer:
+    async def _send(self, body: bytes | Prepare, key: str | None, mode: str) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         if not self._addresses:
             self._addresses = await patiently(self._find)
         reason = f"nothing hosts this version of the {self.noun} now."
         key, marks = key or secrets.token_hex(16), marking_headers(mode)
         for address in list(self._addresses):
+            filled, content = body(address) if callable(body) else (address, body)
             try:
                 if address.relay is None:
-                    return await self._timed(address, body, key, marks)
-                relayed = for_relay(address.gateway_url) if for_relay else body
-                return await self._relayed(address, address.relay, relayed, key, marks)
+                    return await self._timed(filled, content, key, marks)
+                return await self._relayed(filled, address.relay, content, key, marks)
             except NOT_CONNECTED as problem:
                 reason = f"the {self.noun} cannot be reached ({problem})."
                 self._addresses = [other for other in self._addresses if other != address]
@@ -105,7 +104,7 @@ class HttpCode(ABC):
     async def _relayed(
         self, address: Address, endpoint_id: int, body: bytes, key: str, marks: dict[str, str]
     ) -> Answer:
-        reply = await call_relay(endpoint_id, body, key, marks, self._seconds, self._patience.seconds)
+        reply = await call_relay(endpoint_id, body, key, marks, self._seconds, self._patience.seconds, address.values)
         match reply.outcome:
             case "refused":
                 raise RelayAway("its relay is not connected, or finds nothing listening")
@@ -171,22 +170,29 @@ class HttpAgent(HttpCode):
         super().__init__(target["timeout"], patience)
         self._version = version
         self._endpoint_id = endpoint_id
-        self._template = None if target["template"] is None else Template(target["template"], TEMPLATE_ROOTS)
+        self._template = None if target["template"] is None else Template(target["template"], REQUEST_ROOTS)
         self._output_path = _output_path(target)
         self._image = version.image if self._output_path is None else None
 
     async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
         """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
+        mode = (request["context"]["eval"] or {}).get("mode", "production")
         try:
-            body = jsontext.dumps(self._body(request)).encode()
+            return await self.send(partial(self._prepare, request), idempotency_key, mode)
         except Malformed as problem:
             return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
-        mode = (request["context"]["eval"] or {}).get("mode", "production")
-        return await self.send(body, idempotency_key, lambda url: self._with_gateway(request, url), mode)
 
-    def _with_gateway(self, request: dict[str, Any], url: str) -> bytes:
-        context = request["context"] | {"gateway": request["context"]["gateway"] | {"url": url}}
-        return jsontext.dumps(self._body(request | {"context": context})).encode()
+    def _prepare(self, request: dict[str, Any], address: Address) -> tuple[Address, bytes]:
+        if address.relay is None:
+            url, headers = placeholders.filled_address(address.url, address.headers, REQUEST_ROOTS, request)
+            address = Address(url, headers)
+        else:
+            # A relay's agent finds the gateway at its host.
+            gateway = request["context"]["gateway"] | {"url": address.gateway_url}
+            request = request | {"context": request["context"] | {"gateway": gateway}}
+            wanted = self._version.target.get("relayed_placeholders", {})
+            address = replace(address, values=placeholders.filled_for_relay(wanted, request))
+        return address, jsontext.dumps(self._body(request)).encode()
 
     def _body(self, request: dict[str, Any]) -> Any:
         if self._template is not None:

@@ -8,6 +8,8 @@ import aiohttp
 from activities.agents.http import CONNECT_SECONDS, NOT_CONNECTED, read_body, session
 from activities.agents.replies import excerpt
 from models import jsontext
+from scoring.errors import Malformed
+from services import placeholders
 from services.secrets import without_secrets
 
 TIMEOUT_SECONDS = 120
@@ -23,10 +25,16 @@ async def run_tool(
 ) -> dict[str, Any]:
     """`{result}` or `{error}`. Raises NoResult, unless the tool only reads."""
     try:
+        url, headers = placeholders.filled_address(
+            tool["url"], headers, placeholders.TOOL_ROOTS, {"arguments": arguments}
+        )
+    except Malformed as problem:
+        return {"error": f"The tool was not run. {problem.message}"}
+    try:
         if tool["protocol"] == "mcp":
-            answer = await _by_mcp(tool, headers, arguments)
+            answer = await _by_mcp(tool | {"url": url}, headers, arguments)
         else:
-            answer = await _by_http(tool["url"], headers | {"Idempotency-Key": idempotency_key}, arguments)
+            answer = await _by_http(url, headers | {"Idempotency-Key": idempotency_key}, arguments)
     except NoResult:
         if not tool["read_only"]:
             raise

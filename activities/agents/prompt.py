@@ -12,9 +12,10 @@ from activities.patience import Pause
 from models import jsontext
 from models.tables.agents import Agent, AgentVersion
 from models.tables.registry import Model
+from scoring.errors import Malformed
 from scoring.text import encodable
 from scoring.transcripts import arguments_of, text_of
-from services import prompt_targets, registry, versions
+from services import placeholders, prompt_targets, registry, versions
 from services.database import Session, patiently
 from services.errors import Conflict
 from services.experiments.results import OUTPUT_SCHEMA, Answer, Failure
@@ -53,7 +54,10 @@ class PromptAgent:
             if name not in found:
                 return failed("unknown_model", f"models.main is {name!r}, which is not a registered model.", "platform")
             self._clients.setdefault(name, ModelClient(found[name], self._pause))
-        loop = _Loop(self, self._clients[name], request)
+        try:
+            loop = _Loop(self, self._clients[name], request)
+        except Malformed as problem:
+            return failed("template", f"The instructions do not fit this input: {problem.message}", "platform")
         try:
             await loop.run()
         except ModelFailure as problem:
@@ -74,10 +78,12 @@ class _Loop:
         self._tools = {tool["name"]: tool for tool in self._version.tools}
         self._schema = versions.capability_of(self._version, request["capability"])["output_schema"]
         self._options = _options(context["config"]["params"], self._version.tools, self._schema)
-        instructions = context["config"]["prompts"].get("system")
+        template = placeholders.instructions_in(context["config"])
+        instructions = template.fill(request)
         said = request.get("messages") or [{"role": "user", "content": _as_text(request["input"])}]
         self._opening = [{"role": "system", "content": instructions}, *said] if instructions else said
-        self.answer = Answer(read=["models.main", "prompts.system", *(f"params.{name}" for name in MODEL_PARAMS)])
+        read = ["models.main", "prompts.system", *(f"params.{name}" for name in MODEL_PARAMS)]
+        self.answer = Answer(read=read + placeholders.config_keys_in(template, context["config"]))
 
     async def run(self) -> None:
         answer = self.answer

@@ -15,11 +15,19 @@ LEAST_GRACE = 30
 
 
 async def call_relay(
-    endpoint_id: int, body: bytes, key: str, marks: dict[str, str], timeout: float, patience: float
+    endpoint_id: int,
+    body: bytes,
+    key: str,
+    marks: dict[str, str],
+    timeout: float,
+    patience: float,
+    values: dict[str, dict[str, str]],
 ) -> CallReply:
     """The host applies `timeout` and times the call, so a slow or broken connection is not held against the agent."""
     grace = max(patience, LEAST_GRACE)
     request = {"body": base64.b64encode(body).decode(), "key": key, "marks": marks, "timeout": timeout}
+    if values:
+        request["values"] = values
     return await _switchboard().call(Call(secrets.token_hex(16), endpoint_id, request, grace, timeout + 2 * grace))
 
 

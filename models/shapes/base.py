@@ -46,6 +46,8 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
 
 
 def _http_url(url: str) -> str:
+    if "{{" in url:
+        raise ValueError("can hold no placeholder, since nothing would fill it; write a brace as %7B or %7D")
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
         raise ValueError("must be an http:// or https:// URL")
@@ -62,6 +64,16 @@ def name_from(text: str) -> str:
 LONGEST_NAME = 128
 _PUNCTUATION = " .@:+-"
 _NOT_IN_A_NAME = regex.compile(rf"[^\w{_PUNCTUATION}]+")
+
+
+def _http_url_template(url: str) -> str:
+    """An item must not choose the host that a key is sent to."""
+    if "{" in urlsplit(url).netloc:
+        raise ValueError("may have a placeholder in its path or its query only")
+    _http_url(re.sub(r"""\{\{(?:\s*(?:'[^']*'|"[^"]*")\s*\}\}|[^{}]*\}\})?""", "x", url))
+    return url
+
+
 _ONE_LINE = _matching(r"[^\x00-\x1f\x7f]*", "must be one line of text")
 
 Label = Annotated[str, Field(min_length=1, max_length=200), _ONE_LINE]
@@ -71,6 +83,9 @@ Name = Annotated[
     _matching(r"\w([\w .@:+-]*\w)?", "must start and end with a letter or digit, with only those and _ .@:+- between"),
 ]
 Url = Annotated[str, Field(max_length=2000, examples=["http://127.0.0.1:9000"]), _ONE_LINE, AfterValidator(_http_url)]
+UrlTemplate = Annotated[
+    str, Field(max_length=2000, examples=["http://127.0.0.1:9000"]), _ONE_LINE, AfterValidator(_http_url_template)
+]
 Headers = Annotated[
     dict[
         Annotated[str, _matching(r"[A-Za-z0-9_!#$%&'*+.^`|~-]+", "is not a header name")],

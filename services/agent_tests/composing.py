@@ -77,6 +77,10 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
     _check_scenario(test.scenario)
     if "checks" in given:
         test.scenario.checks = await _checks(caller, test, request.checks)
+    elif "says" in given:
+        for index, check in enumerate(test.scenario.checks):
+            with checking(f"checks.{index}"):
+                checks.filled(check, test.scenario.says)
     for name in given & {"name", "held_out"}:
         setattr(test.row, name, getattr(request, name))
 
@@ -131,6 +135,7 @@ async def held_to(
         raise Invalid(f"A check keeps its type, here {saved['op']}. Remove it and add another.", f"{prefix}op")
     with checking(field):
         checks.read_check(check)
+        checks.filled(check, test.scenario.says)
     if check["op"] == "tool_sent":
         hide = hider(caller.environment_id)
         check["value"] = hide.placeholder(check["value"]) if checks.names_a_secret(check) else hide(check["value"])

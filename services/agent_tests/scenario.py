@@ -46,4 +46,4 @@ class Scenario:
 
 def judged_case(item: ItemContent, details: dict[str, Any]) -> Case:
     """What a judge is shown of a test's run."""
-    return Case(item.input, None, {"conversation": details.get("transcript")}, None)
+    return Case(item.input, None, {"conversation": details.get("transcript")}, None, values={"says": item.input})

@@ -15,14 +15,17 @@ from models.shapes.datasets import ItemContent
 from models.tables.agreement import Mark
 from models.tables.experiments import Experiment
 from scoring import checks
-from scoring.mapping import ItemMapping
+from scoring.errors import Malformed
+from scoring.mapping import CASE_ROOTS, ItemMapping
 from scoring.scores import Case, Score, name_scores
+from scoring.templates import Text, as_read, meaning
 from scoring.values import digest
 from services.agent_tests import scenario
 from services.agreement import judges
 from services.caller import Caller
 from services.database import Session, int_array, sql
 from services.experiments import reading, work
+from services.experiments.cases import case_of, key_of_copy
 from services.experiments.results import read_scores
 
 Place = tuple[str, int]
@@ -61,7 +64,7 @@ class Verdict:
             score=self.name,
             criterion=self.identity.criterion,
             version=self.identity.version,
-            rubric=self.rubric,
+            rubric=self._rubric_as_asked(),
             input=self.case.input,
             expected=self.case.expected,
             output=self.case.output,
@@ -69,6 +72,12 @@ class Verdict:
             reason=self.score.reason,
             mark=self._mark_view(mark) if mark else None,
         )
+
+    def _rubric_as_asked(self) -> str:
+        try:
+            return Text(self.rubric, self.case.values.keys()).fill(self.case.values)
+        except Malformed:
+            return as_read(self.rubric)
 
     def _mark_view(self, mark: Mark) -> MarkView:
         right = mark.should_pass == self.score.passed
@@ -82,6 +91,8 @@ class _Criterion(NamedTuple):
     name: str
     version: int
     rubric: str
+    # Some rubric of its evaluator has a placeholder.
+    reads_item: bool = False
 
 
 _RUNS = """
@@ -120,10 +131,13 @@ def _of_run(experiment: Experiment, mapping: ItemMapping, item: ItemContent, row
         case = scenario.judged_case(item, read(row.details) or {})
     else:
         criteria = _of_evaluators(experiment)
-        case = Case(mapping.input_for(item.input, item.expected, item.metadata), item.expected, read(row.output), None)
-    case_key = digest([case.input, case.expected, case.output])
+        case = case_of(mapping, item, read(row.output))
+    shown = [case.input, case.expected, case.output]
+    plain_key = digest(shown)
     for name, evaluator, score in name_scores(list(read_scores(read(row.scores)).items()), experiment.clashes):
         if criterion := criteria.get((evaluator, score.name)):
+            # Through placeholders, two items with the same input and answer may put different questions.
+            case_key = key_of_copy(item) or (digest([shown, case.values]) if criterion.reads_item else plain_key)
             identity = Identity(criterion.judge, case_key, criterion.name, criterion.version, score.passed)
             yield Verdict(identity, (experiment.id, row.seq), row.item_id, name, criterion.rubric, case, score)
 
@@ -135,6 +149,7 @@ def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
             _criterion_name(experiment, pinned, each["name"]),
             pinned["version"],
             each["rubric"],
+            any(Text(criterion["rubric"], CASE_ROOTS).paths for criterion in pinned["config"]["criteria"]),
         )
         for pinned in experiment.evaluators
         if pinned["kind"] == judges.KIND
@@ -153,7 +168,7 @@ def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str
     return {
         (scenario.CRITERIA, check["id"]): _Criterion(
             judges.checks_key(experiment.agent_id),
-            f"check-{digest([models.get(check['model']), check['rubric']])[:8]}",
+            f"check-{digest([models.get(check['model']), meaning(check['rubric'])])[:8]}",
             judges.CHECKS_VERSION,
             check["rubric"],
         )

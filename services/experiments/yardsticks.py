@@ -3,6 +3,7 @@
 from typing import Any
 
 from models.tables.experiments import Experiment
+from scoring.evaluators import hashed_config
 from scoring.values import digest
 from services import registry
 from services.database import Session
@@ -18,7 +19,10 @@ async def scoring_of(db: Session, experiment: Experiment) -> dict[str, str]:
         model = models.get(evaluator["config"].get("model")) if evaluator["kind"] == "ai_judge" else None
         return model and registry.meaning(model)
 
-    return {each["name"]: digest([each["kind"], each["config"], depends_on(each)]) for each in experiment.evaluators}
+    return {
+        each["name"]: digest([each["kind"], hashed_config(each["kind"], each["config"]), depends_on(each)])
+        for each in experiment.evaluators
+    }
 
 
 def differing(one: dict[str, str], other: dict[str, str]) -> list[str]:

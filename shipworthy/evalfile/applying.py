@@ -9,6 +9,7 @@ from shipworthy.client import Client
 from shipworthy.errors import ApiError
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.evalfile.shape import EvalPart
+from shipworthy.hosting.placeholders import has_fixed_host, placeholders_in
 from shipworthy.sdk.config import merge_config
 
 # Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
@@ -43,6 +44,10 @@ def _agent(file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
     config = merge_config(declared.get("config", {}), agent.config.model_dump())
     # A hosted or relayed agent's address and keys stay on this machine.
     target = {key: value for key, value in _target(file).items() if not (declared and key in ("url", "headers"))}
+    if declared and agent.url and (placeholders := placeholders_in(agent.url, agent.headers or {})):
+        if not has_fixed_host(agent.url):
+            raise file.document.error("agent.url", "a placeholder may stand in the path or the query only.")
+        target["relayed_placeholders"] = placeholders
     return content | {"target": target, "config": config}
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import aiohttp
 
+from shipworthy.hosting.placeholders import filled
+
 Send = Callable[[dict[str, Any]], None]
 
 # The server takes no more; one byte past it is enough for it to say so.
@@ -67,6 +69,8 @@ class RelayedCall:
 
     async def _post(self) -> dict[str, Any]:
         marks = {name: value for name, value in self._message["marks"].items() if name in MARKS}
+        url, own_headers = filled(self._agent.url, self._agent.headers, self._message.get("values", {}))
+        self._agent = LocalAgent(url, own_headers)
         headers = {"Content-Type": "application/json", **marks, **self._agent.headers}
         headers["Idempotency-Key"] = self._message["key"]
         unlimited = aiohttp.ClientTimeout()

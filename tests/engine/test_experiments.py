@@ -81,7 +81,7 @@ def test_the_mapping_builds_the_input_and_picks_what_is_compared(api, serve):
     api.add_eval(agent.url, [{"input": {"file": 2**70}, "expected": {"id": 2**70}}], mapping=mapping)
 
     assert api.run()["summary"]["items_passed"] == 1
-    assert agent.calls[0]["input"] == {"document": 2**70, "note": "id {{ item.input.file }}"}
+    assert agent.calls[0]["input"] == {"document": 2**70, "note": f"id {2**70}"}
 
 
 def test_an_existing_endpoint_is_called_through_a_template(api, serve):

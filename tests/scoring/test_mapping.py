@@ -12,11 +12,12 @@ def test_as_is(mapping):
     assert (identity.input_for(0, 1, {}), identity.compared([2])) == (0, [2])
 
 
-def test_only_whole_placeholders_are_filled_and_only_once():
-    literals = ["see {{ item.input.a }}", "{{ name }}", None, 1]
-    template = {"a": "{{item.input.a}}", "b": ["{{ item.metadata.tags.0 }}", "{{ item.expected }}"], "c": literals}
+def test_placeholders_are_filled_only_once():
+    texts = ["see {{ item.input.a }}", "{{ '{{ name }}' }}", None, 1]
+    template = {"a": "{{item.input.a}}", "b": ["{{ item.metadata.tags.0 }}", "{{ item.expected }}"], "c": texts}
     filled = ItemMapping({"input": template}).input_for({"a": "{{ item.expected }}"}, False, {"tags": [None]})
-    assert filled == {"a": "{{ item.expected }}", "b": [None, False], "c": literals}
+    assert filled.pop("c") == ["see {{ item.expected }}", "{{ name }}", None, 1]
+    assert filled == {"a": "{{ item.expected }}", "b": [None, False]}
 
 
 @pytest.mark.parametrize("path", ["item.input.file_id", "item.expected"])
@@ -38,6 +39,7 @@ def test_part_of_the_output_is_compared():
         ({"expected": "fields"}, "expected"),
         ({"input": ["{{ item.inputs }}"]}, "input.0"),
         ({"input": "{{ item }}"}, "input"),
+        ({"input": {"q": "Say {{ name }}"}}, "input.q"),
     ],
 )
 def test_malformed(mapping, field):

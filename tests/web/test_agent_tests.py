@@ -248,8 +248,9 @@ def test_markup_in_tests_stays_text(tab, api, serve):
     add_shop(api, serve)
     script = [{"name": "find_order", "result": MARKUP}, {"name": MARKUP, "when": {MARKUP: MARKUP}, "error": MARKUP}]
     test = {"name": MARKUP, "says": [MARKUP], "tools": script}
-    add_test(api, says(MARKUP) | {"description": MARKUP}, **test)
-    api.post("/agents/agent/proposals", tests=[test | {"type": "simulated", "checks": [says(MARKUP)]}])
+    check = says(MARKUP.replace("{{", "{{ '{{' }}"))
+    add_test(api, check | {"description": MARKUP}, **test)
+    api.post("/agents/agent/proposals", tests=[test | {"type": "simulated", "checks": [check]}])
     api.patch("/agents/agent", require_passing_tests=True)
     latest = run_tests(api)["id"]
     for path in (TESTS, RUNS, f"{RUNS}/{latest}?test=1", f"{TESTS}?test=1"):
