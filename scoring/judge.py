@@ -160,9 +160,11 @@ def _with_key(pieces: list[Piece], key: str) -> list[Piece]:
 
 def _score(name: str, key: str, pieces: list[Piece], material: str) -> Score:
     given = [(piece.fields[key], piece.text) for piece in pieces if piece.fields and key in piece.fields]
-    if not given or ends_malformed(pieces, (key, "passed")) or ends_malformed(pieces, [key]):
-        answer = show("".join(piece.text for piece in pieces).strip())
-        return _no_score(name, f"The judge gave no readable final verdict on this criterion. It replied {answer}")
+    # A later criterion's verdict must not hide that this one's is malformed, so its own key is also tried alone.
+    malformed = ends_malformed(pieces, (key, "passed")) or ends_malformed(pieces, [key])
+    if malformed or not given:
+        cause = "The judge's final verdict is malformed" if malformed else "The judge gave no verdict on this criterion"
+        return _no_score(name, f"{cause}. It replied {show(''.join(piece.text for piece in pieces).strip())}")
     own = [verdict for verdict, source in given if not _copied(verdict, source, material)]
     if not own:
         return _no_score(name, "The judge only repeated a verdict that stands in the material.")
