@@ -1,8 +1,13 @@
-"""Routes that read and write JSON exactly. FastAPI's own accept NaN, and fail on a lone surrogate."""
+"""Routes that read and write JSON exactly. FastAPI's own accept NaN, and fail on a lone surrogate.
+
+Those that write also honour `Idempotency-Key` and `If-Match`.
+"""
 
 import functools
+import inspect
 import json
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,9 +16,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from api import idempotency, preconditions
+from api.params import IdempotencyKey
 from models import jsontext
 
 MAX_BODY_BYTES = 32 * 2**20
+_request: ContextVar[Request] = ContextVar("request")
 
 
 @dataclass(frozen=True)
@@ -60,21 +68,41 @@ class _ExactRequest(Request):
 class ExactRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         status = options.get("status_code") or 200
+        parameters = inspect.signature(endpoint).parameters
+        extra = options.get("openapi_extra") or {}
+        writes, is_upload = "GET" not in options["methods"], "requestBody" in extra
+        self.edited: preconditions.Edited | None = getattr(endpoint, "edited", None)
+        # A route that takes the key itself stores it on the experiment or run that it starts, where it never expires.
+        takes_key = any(parameter.annotation is IdempotencyKey for parameter in parameters.values())
+        self.stores_reply = writes and "caller" in parameters and not takes_key
 
-        @functools.wraps(endpoint)
-        async def encoded(**arguments: Any) -> Response:
+        async def answer(arguments: dict[str, Any]) -> Response:
+            if writes:
+                await preconditions.check(_request.get(), self.edited, arguments)
             reply = await endpoint(**arguments)
             if isinstance(reply, Response):
                 return reply
-            return Response(None if reply is None else encode(reply), status, media_type="application/json")
+            content = None if reply is None else encode(reply)
+            return Response(content, status, preconditions.etag_header(reply), "application/json")
 
+        @functools.wraps(endpoint)
+        async def encoded(**arguments: Any) -> Response:
+            if not self.stores_reply:
+                return await answer(arguments)
+            work = functools.partial(answer, arguments)
+            return await idempotency.run_once(arguments["caller"], _request.get(), work, is_upload=is_upload)
+
+        headers = [idempotency.PARAMETER] * self.stores_reply + [preconditions.PARAMETER] * bool(self.edited)
+        if headers:
+            options["openapi_extra"] = extra | {"parameters": headers}
         super().__init__(path, encoded, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def exact(request: Request) -> Response:
-            return await handle(_ExactRequest(request.scope, request.receive))
+            _request.set(_ExactRequest(request.scope, request.receive))
+            return await handle(_request.get())
 
         return exact
 

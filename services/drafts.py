@@ -5,6 +5,7 @@ from typing import Any
 from models.shapes.agents import VersionSpec, VersionView
 from models.shapes.drafts import DraftChange, DraftView
 from models.tables.agents import Agent, AgentVersion
+from scoring.values import json_equal
 from services import endpoints, prompt_targets, releases, versions
 from services.caller import Caller
 from services.draft_edits import PARTS, Edits, changes_from, flat
@@ -42,6 +43,20 @@ async def view(caller: Caller, agent: Agent) -> DraftView:
         version=frozen.number if frozen else None,
         fingerprint=fingerprint,
     )
+
+
+def as_known_to(draft: DraftView, override: dict[str, Any], *configs: dict[str, Any]) -> DraftView:
+    """The draft as the author of `override` took it to be, who had seen only `configs` and not the draft itself.
+
+    It differs from the draft wherever saving the override would replace a value that its author never saw.
+    """
+    known = [flat(config) for config in (*configs, override)]
+    config = {group: dict(values) for group, values in draft.config.items()}
+    for name in flat(override):
+        group, _, key = name.partition(".")
+        if not any(json_equal(config[group].get(key), each.get(name)) for each in known):
+            config[group][key] = known[0].get(name)
+    return draft.model_copy(update={"config": config})
 
 
 async def change_draft(caller: Caller, name: str, change: DraftChange) -> DraftView:

@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from services import preconditions
 from web import charts, diffs, formats
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -53,6 +54,7 @@ def _templates() -> Environment:
     templates.filters.update(formats.FILTERS)
     templates.globals.update({name: _of_the_visit(name) for name in ("url", "here", "can", "download")})
     templates.globals.update(geometry=charts, diff=diffs.diff)
+    templates.filters.update(editable_fields=preconditions.editable_fields, etag=preconditions.etag_of)
     for path in sorted((TEMPLATES / "macros").glob("*.html")):
         templates.globals[path.stem] = _Macros(templates, f"macros/{path.name}")
     return templates

@@ -3,9 +3,11 @@
 from api.auth import Admin, Bearer
 from api.exact import make_router
 from api.params import Paged, PathId
+from api.preconditions import edits
 from models.shapes.accounts import InvitationView, IssuedLink, NewInvitation, NewSignInLink, PersonView, RoleChange
 from models.shapes.base import Page
 from services.accounts import links, people
+from services.caller import Caller
 from services.errors import Forbidden
 
 router = make_router("People")
@@ -16,12 +18,23 @@ async def list_people(caller: Admin, paging: Paged) -> Page[PersonView]:
     return await people.list_people(caller, paging)
 
 
+@router.get("/people/{person}")
+async def get_person(caller: Admin, person: PathId) -> PersonView:
+    return await people.get_person(caller, person)
+
+
+async def _person(caller: Caller, person: int) -> PersonView:
+    return await people.get_person(caller, person, locked=True)
+
+
 @router.patch("/people/{person}")
+@edits(_person, locks=None)
 async def change_role(caller: Admin, person: PathId, body: RoleChange) -> PersonView:
     return await people.change_role(caller, person, body.role)
 
 
 @router.delete("/people/{person}", status_code=204)
+@edits(_person, locks=None)
 async def remove_person(caller: Admin, person: PathId) -> None:
     await people.remove(caller, person)
 

@@ -7,6 +7,7 @@ from fastapi import Query
 from api.auth import Member, Reader, Runner
 from api.exact import make_router
 from api.params import IdempotencyKey, Paged, PathId, QueryId
+from api.preconditions import edits
 from models.shapes.agent_tests import (
     AppliedTests,
     Check,
@@ -59,6 +60,7 @@ async def get_test(caller: Reader, agent: str, test: PathId) -> TestDetail:
 
 
 @router.patch("/tests/{test}")
+@edits(get_test, locks=Agent)
 async def change_test(caller: Member, agent: str, test: PathId, body: TestChange) -> TestDetail:
     found = await _to_edit(caller, agent, test)
     await editing.change_test(caller, *found, body, body.model_fields_set)
@@ -66,12 +68,14 @@ async def change_test(caller: Member, agent: str, test: PathId, body: TestChange
 
 
 @router.delete("/tests/{test}", status_code=204)
+@edits(get_test, locks=Agent)
 async def remove_test(caller: Member, agent: str, test: PathId) -> None:
     """Erases its content everywhere, transcripts included. Its verdicts stay. It may be a branch's own."""
     await erasing.remove_by_id(caller.db, await caller.find(Agent, agent, locked=True), test)
 
 
 @router.post("/tests/{test}/checks", status_code=201)
+@edits(get_test, locks=Agent)
 async def add_check(caller: Member, agent: str, test: PathId, body: Check) -> TestDetail:
     found = await _to_edit(caller, agent, test)
     await editing.add_check(caller, *found, body)
@@ -79,6 +83,7 @@ async def add_check(caller: Member, agent: str, test: PathId, body: Check) -> Te
 
 
 @router.patch("/tests/{test}/checks/{check}")
+@edits(get_test, locks=Agent)
 async def change_check(caller: Member, agent: str, test: PathId, check: str, body: Check) -> TestDetail:
     """Only the fields that are given change, and never the `op`."""
     found = await _to_edit(caller, agent, test)
@@ -87,6 +92,7 @@ async def change_check(caller: Member, agent: str, test: PathId, check: str, bod
 
 
 @router.delete("/tests/{test}/checks/{check}", status_code=204)
+@edits(get_test, locks=Agent)
 async def remove_check(caller: Member, agent: str, test: PathId, check: str) -> None:
     await editing.remove_check(caller, *await _to_edit(caller, agent, test), check)
 

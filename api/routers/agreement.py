@@ -7,10 +7,14 @@ from fastapi import Query
 from api.auth import Member, Reader
 from api.exact import make_router
 from api.params import IdempotencyKey, Paged, PathId, QueryId
+from api.preconditions import edits
 from models.shapes.agreement import Agreement, JudgedScore, NewMark, NewTrial, Sample, Trial
 from models.shapes.base import Page
+from models.tables.agreement import Mark
+from models.tables.evals import Evaluator
 from services.agreement import figures, marking, sampling, trials
 from services.agreement.judges import find_subject
+from services.caller import Caller
 
 router = make_router("Judge agreement")
 
@@ -18,13 +22,27 @@ OfEvaluator = Annotated[str | None, Query(description="An `ai_judge` evaluator. 
 OfAgent = Annotated[str | None, Query(description="For the judged checks of this agent's conversation tests.")]
 
 
+async def _marked(caller: Caller, body: NewMark) -> Mark:
+    return await marking.find_mark(caller, body)
+
+
+async def _mark(caller: Caller, mark: int) -> Mark:
+    return await caller.get(Mark, mark)
+
+
+async def _evaluator_tried(caller: Caller, body: NewTrial) -> Evaluator:
+    return await caller.find(Evaluator, body.evaluator, locked=True, field="evaluator")
+
+
 @router.put("/marks")
+@edits(_marked, locks=None)
 async def mark_score(caller: Member, body: NewMark) -> JudgedScore:
     """Say that a judge's score is right or wrong. It replaces an earlier mark, and changes no run's outcome."""
     return await marking.set_mark(caller, body)
 
 
 @router.delete("/marks/{mark}", status_code=204)
+@edits(_mark, locks=Mark)
 async def remove_mark(caller: Member, mark: PathId) -> None:
     await marking.remove_mark(caller, mark)
 
@@ -63,6 +81,7 @@ async def get_sample(
 
 
 @router.post("/agreement/trials", status_code=201)
+@edits(_evaluator_tried, locks=None)
 async def start_trial(caller: Member, body: NewTrial, key: IdempotencyKey = None) -> Trial:
     """Judge the marked cases again under another config. No agent is called, and the evaluator does not change."""
     return await trials.read_trial(caller, (await trials.start_trial(caller, body, key)).id)

@@ -2,11 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 
 from api.auth import Member, Reader, Runner
 from api.exact import make_router
 from api.params import Paged, PathId
+from api.preconditions import edits
+from api.routers.drafts import get_draft
 from models.shapes.agent_tests import Acceptance, Accepted, FixWanted, NewProposal, ProposalView, TestsWanted
 from models.shapes.base import Page
 from models.tables.agents import Agent
@@ -51,12 +53,18 @@ async def get_proposal(
 
 
 @router.post("/proposals/{proposal}/accept")
-async def accept_proposal(caller: Member, agent: str, proposal: PathId, body: Acceptance | None = None) -> Accepted:
-    """Tests are saved; a fix goes into the agent's draft."""
+@edits(get_draft, locks=Agent)
+async def accept_proposal(
+    caller: Member, agent: str, proposal: PathId, request: Request, body: Acceptance | None = None
+) -> Accepted:
+    """Tests are saved; a fix goes into the agent's draft.
+
+    A fix that would undo an edit which Builder never saw is refused, unless `If-Match` holds the draft's ETag.
+    """
     found = await caller.find(Agent, agent, locked=True)
-    return await proposals.accept(
-        caller, found, await proposals.find_proposal(caller, found, proposal), body or Acceptance()
-    )
+    chosen = await proposals.find_proposal(caller, found, proposal)
+    has_read_draft = "If-Match" in request.headers
+    return await proposals.accept(caller, found, chosen, body or Acceptance(), has_read_draft=has_read_draft)
 
 
 @router.post("/proposals/{proposal}/dismiss")

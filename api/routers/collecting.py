@@ -3,6 +3,7 @@
 from api.auth import Admin, Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId
+from api.preconditions import edits
 from models.shapes.base import Page
 from models.shapes.collecting import CandidateView, CollectRuleView, ItemEdits, NewCollectRule, RunToAdd
 from models.shapes.datasets import ItemView
@@ -18,18 +19,20 @@ async def add_run_to_dataset(caller: Member, dataset: str, body: RunToAdd) -> It
     return await collecting.add_run(caller, await caller.find(Dataset, dataset, locked=True), body)
 
 
-@router.put("/collect-rule")
-async def set_collect_rule(caller: Admin, dataset: str, body: NewCollectRule) -> CollectRuleView:
-    """Applies to the runs that end from now on."""
-    return await collecting.set_rule(caller, await caller.find(Dataset, dataset, locked=True), body)
-
-
 @router.get("/collect-rule")
 async def get_collect_rule(caller: Reader, dataset: str) -> CollectRuleView:
     return await collecting.get_rule(caller.db, await caller.find(Dataset, dataset))
 
 
+@router.put("/collect-rule")
+@edits(get_collect_rule, locks=Dataset)
+async def set_collect_rule(caller: Admin, dataset: str, body: NewCollectRule) -> CollectRuleView:
+    """Applies to the runs that end from now on."""
+    return await collecting.set_rule(caller, await caller.find(Dataset, dataset, locked=True), body)
+
+
 @router.delete("/collect-rule", status_code=204)
+@edits(get_collect_rule, locks=Dataset)
 async def remove_collect_rule(caller: Admin, dataset: str) -> None:
     await collecting.remove_rule(caller.db, await caller.find(Dataset, dataset))
 

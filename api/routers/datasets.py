@@ -5,6 +5,7 @@ from fastapi.responses import StreamingResponse
 from api.auth import Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId, QueryId
+from api.preconditions import edits
 from models.shapes.base import Page
 from models.shapes.datasets import (
     AddedItems,
@@ -38,6 +39,7 @@ async def get_dataset(caller: Reader, dataset: str) -> DatasetView:
 
 
 @router.patch("/{dataset}")
+@edits(get_dataset, locks=Dataset)
 async def change_dataset(caller: Member, dataset: str, body: DatasetChange) -> DatasetView:
     found = await caller.find(Dataset, dataset, locked=True)
     if "item_schema" in body.model_fields_set:
@@ -64,11 +66,13 @@ async def get_item(caller: Reader, dataset: str, item: PathId) -> ItemView:
 
 
 @router.patch("/{dataset}/items/{item}")
+@edits(get_item, locks=Dataset)
 async def change_item(caller: Member, dataset: str, item: PathId, body: ItemChange) -> ItemView:
     return await items.change_item(caller.db, await caller.find(Dataset, dataset, locked=True), item, body)
 
 
 @router.delete("/{dataset}/items/{item}", status_code=204)
+@edits(get_item, locks=Dataset)
 async def remove_item(caller: Member, dataset: str, item: PathId) -> None:
     """Removes it from the draft. Published versions keep it."""
     found = await caller.find(Dataset, dataset, locked=True)

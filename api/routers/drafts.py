@@ -2,6 +2,7 @@
 
 from api.auth import Admin, Member, Reader
 from api.exact import make_router
+from api.preconditions import edits
 from models.shapes.agents import VersionView
 from models.shapes.drafts import DraftChange, DraftView, Publishing
 from models.tables.agents import Agent
@@ -17,11 +18,13 @@ async def get_draft(caller: Reader, agent: str) -> DraftView:
 
 
 @router.patch("/{agent}/draft")
+@edits(get_draft, locks=Agent)
 async def change_draft(caller: Member, agent: str, body: DraftChange) -> DraftView:
     return await drafts.change_draft(caller, agent, body)
 
 
 @router.delete("/{agent}/draft", status_code=204)
+@edits(get_draft, locks=Agent)
 async def discard_draft(caller: Member, agent: str) -> None:
     """Make the draft a copy of the live version again."""
     await drafts.discard_draft(caller, agent)

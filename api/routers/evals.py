@@ -3,6 +3,7 @@
 from api.auth import Admin, Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId, QueryId
+from api.preconditions import edits
 from models.shapes.agents import EndpointView, NewEndpoint
 from models.shapes.base import Page
 from models.shapes.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView, Fit, NewEval, NewEvaluator
@@ -29,6 +30,7 @@ async def get_evaluator(caller: Reader, evaluator: str) -> EvaluatorView:
 
 
 @router.patch("/evaluators/{evaluator}")
+@edits(get_evaluator, locks=Evaluator)
 async def change_evaluator(caller: Member, evaluator: str, body: EvaluatorChange) -> EvaluatorView:
     """A new config raises the version. Experiments that have started keep the old one."""
     return EvaluatorView.model_validate(await evaluators.change_evaluator(caller, evaluator, body.config))
@@ -64,6 +66,7 @@ async def get_eval(caller: Reader, name: str) -> EvalView:
 
 
 @router.patch("/evals/{name}")
+@edits(get_eval, locks=Eval)
 async def change_eval(caller: Member, name: str, body: EvalChange) -> EvalView:
     return await evals.view(caller.db, await evals.change_eval(caller, name, body))
 

@@ -3,6 +3,7 @@
 from api.auth import Admin, Reader
 from api.exact import make_router
 from api.params import Paged
+from api.preconditions import edits
 from models.shapes.base import Page
 from models.shapes.registry import ModelSettings, ModelView, NewModel
 from models.tables.registry import Model
@@ -28,6 +29,7 @@ async def get_model(caller: Reader, model: str) -> ModelView:
 
 
 @router.put("/{model:path}")
+@edits(get_model, locks=Model)
 async def replace_model(caller: Admin, model: str, body: ModelSettings) -> ModelView:
     """Replaces every setting, the key too: send it again."""
     return registry.view(await registry.replace_model(caller, model, body))

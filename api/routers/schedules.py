@@ -7,6 +7,7 @@ from fastapi import Query
 from api.auth import Member, Reader
 from api.exact import make_router
 from api.params import Paged
+from api.preconditions import edits
 from models.shapes.base import Page
 from models.shapes.experiments import ExperimentView
 from models.shapes.schedules import NewSchedule, ScheduleChange, ScheduleView
@@ -36,11 +37,13 @@ async def get_schedule(caller: Reader, schedule: str) -> ScheduleView:
 
 
 @router.patch("/{schedule}")
+@edits(get_schedule, locks=Schedule)
 async def change_schedule(caller: Member, schedule: str, body: ScheduleChange) -> ScheduleView:
     return await schedules.view(caller.db, await schedules.change_schedule(caller, schedule, body))
 
 
 @router.delete("/{schedule}", status_code=204)
+@edits(get_schedule, locks=Schedule)
 async def delete_schedule(caller: Member, schedule: str) -> None:
     await schedules.delete_schedule(caller, schedule)
 

@@ -3,6 +3,7 @@
 from api.auth import Admin
 from api.exact import make_router
 from api.params import Paged, PathId
+from api.preconditions import edits
 from models.shapes.base import Page
 from models.shapes.webhooks import CreatedWebhook, DeliveryStatus, DeliveryView, NewWebhook, WebhookChange, WebhookView
 from models.tables.webhooks import Webhook
@@ -22,13 +23,20 @@ async def list_webhooks(caller: Admin, paging: Paged) -> Page[WebhookView]:
     return await page_of(caller, Webhook, paging, WebhookView.model_validate)
 
 
+@router.get("/{webhook}")
+async def get_webhook(caller: Admin, webhook: str) -> WebhookView:
+    return WebhookView.model_validate(await caller.find(Webhook, webhook))
+
+
 @router.patch("/{webhook}")
+@edits(get_webhook, locks=Webhook)
 async def change_webhook(caller: Admin, webhook: str, body: WebhookChange) -> WebhookView:
     """Deliveries that are still pending go to the new URL."""
     return await managing.change_webhook(caller, webhook, body)
 
 
 @router.delete("/{webhook}", status_code=204)
+@edits(get_webhook, locks=Webhook)
 async def remove_webhook(caller: Admin, webhook: str) -> None:
     """Its deliveries go with it, pending ones too."""
     await caller.db.delete(await caller.find(Webhook, webhook, locked=True))

@@ -92,6 +92,8 @@ class Trial(Reply):
     id: str = Field(description="That of the experiment which runs it.")
     evaluator: str
     config: dict[str, Any]
+    saved_config: dict[str, Any] | None = Field(description="The evaluator's own, when the trial started.")
+    evaluator_etag: str = Field(description="Send it as `If-Match` to save `config` without undoing a later edit.")
     status: str
     message: str | None
     cases: int

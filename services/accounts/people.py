@@ -46,6 +46,12 @@ async def list_people(caller: Caller, paging: Paging) -> Page[PersonView]:
     return Page(items=[await _view(caller, row) for row in rows], next=cursor)
 
 
+async def get_person(caller: Caller, person: int, *, locked: bool = False) -> PersonView:
+    if locked:
+        await access.lock_rights(caller)
+    return await _view(caller, await caller.get(Membership, person))
+
+
 async def _someone_else(caller: Caller, person: int) -> Membership:
     await access.lock_rights(caller)
     membership = await caller.get(Membership, person)

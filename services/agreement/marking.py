@@ -15,23 +15,37 @@ from services.agreement.judges import Subject
 from services.agreement.verdicts import Identity, Verdict, marks_on, verdicts_at, verdicts_in
 from services.caller import Caller, read_page, save
 from services.database import Session, lock
-from services.errors import Invalid
+from services.errors import Invalid, NotFound
 from services.experiments import reading
 
 
-async def set_mark(caller: Caller, request: NewMark) -> JudgedScore:
-    """Marking again replaces the mark, whoever made it."""
+async def _locked_verdict(caller: Caller, request: NewMark) -> Verdict:
     experiment_id, seq = split_run_id(request.run)
     experiment = await reading.find_of_kind(caller, experiment_id, "eval", scenario.KIND)
     if experiment.kind == scenario.KIND:
         await _take_turn(caller.db, judges.checks_key(experiment.agent_id))
     verdict = _named(await verdicts_in(caller.db, experiment, [seq]), request.score)
     await _take_turn(caller.db, f"{caller.environment_id} {verdict.identity.case_key}")
+    return verdict
+
+
+async def find_mark(caller: Caller, request: NewMark) -> Mark:
+    """The mark that `request` would replace. Nobody else can set one until the transaction ends."""
+    verdict = await _locked_verdict(caller, request)
+    if mark := (await marks_on(caller, [verdict])).get(verdict.identity):
+        return mark
+    raise NotFound("This score has no mark.")
+
+
+async def set_mark(caller: Caller, request: NewMark) -> JudgedScore:
+    """Marking again replaces the mark, whoever made it."""
+    verdict = await _locked_verdict(caller, request)
+    experiment_id, seq = verdict.place
     mark = (await marks_on(caller, [verdict])).get(verdict.identity) or Mark(
         **verdict.identity._asdict(),
         environment_id=caller.environment_id,
         rubric=verdict.rubric,
-        experiment_id=experiment.id,
+        experiment_id=experiment_id,
         seq=seq,
         item_id=verdict.item_id,
         # A change of mind does not change how the score was come upon.

@@ -29,6 +29,7 @@ from services.database import after_commit, copy_rows
 from services.errors import Invalid, NotFound
 from services.experiments import orchestration, pinning, reading, starting
 from services.experiments.pinning import Pin
+from services.preconditions import etag_of
 
 KIND = "trial"
 PACK_SIZE = 100
@@ -41,6 +42,7 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
     if earlier := await starting.started_with(caller, key, asked):
         return earlier
     [pinned] = await evaluators.pin_evaluators(caller, [request.evaluator])
+    pinned["saved_config"] = pinned["config"]
     if request.config is not None:
         await evaluators.check_config(caller, judges.KIND, request.config)
         pinned["config"] = request.config
@@ -110,6 +112,8 @@ async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
         **view.model_dump(include={"id", "status", "message", "spent"}),
         evaluator=pinned["name"],
         config=pinned["config"],
+        saved_config=pinned.get("saved_config"),
+        evaluator_etag=etag_of({"config": pinned.get("saved_config")}),
         cases=experiment.runs,
         finished=experiment.finished,
         criteria=[_compared(name, tried[name]) for name in experiment.score_names if name in tried],

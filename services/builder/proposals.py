@@ -11,7 +11,7 @@ from models.shapes.drafts import DraftChange
 from models.tables.agents import Agent, AgentVersion
 from models.tables.conversations import Proposal
 from models.tables.experiments import Experiment
-from services import drafts, registry, temporal
+from services import drafts, preconditions, registry, temporal
 from services.agent_tests import composing, editing, reports, running
 from services.agent_tests.scenario import KIND
 from services.applying.naming import within
@@ -98,7 +98,9 @@ async def list_proposals(caller: Caller, agent: Agent, paging: Paging) -> Page[P
     return Page(items=[ProposalView.model_validate(row) for row in rows], next=cursor)
 
 
-async def accept(caller: Caller, agent: Agent, proposal: Proposal, request: Acceptance) -> Accepted:
+async def accept(
+    caller: Caller, agent: Agent, proposal: Proposal, request: Acceptance, *, has_read_draft: bool = False
+) -> Accepted:
     """Tests are saved, and a fix goes into the draft. The agent's row must be locked."""
     if proposal.status != "ready":
         raise Conflict(f"Only a proposal that is ready can be accepted, and this one is {proposal.status}.")
@@ -109,10 +111,25 @@ async def accept(caller: Caller, agent: Agent, proposal: Proposal, request: Acce
             raise Invalid(f"The proposal has {len(proposal.tests)} tests, counted from 0.", "only")
         ids.append((await editing.add_test(caller, agent, NewTest.model_validate(proposal.tests[index]))).row.id)
     if proposal.override:
+        if not has_read_draft:
+            await _require_same_draft(caller, agent, proposal, proposal.override)
         await drafts.change_draft(caller, agent.name, DraftChange.model_validate({"config": proposal.override}))
     # From here on the tests are the only copy, so holding one out or removing it leaves nothing behind.
     proposal.status, proposal.tests = "accepted", []
     return Accepted(**dict(ProposalView.model_validate(proposal)), test_ids=ids)
+
+
+async def _require_same_draft(caller: Caller, agent: Agent, fix: Proposal, override: dict[str, Any]) -> None:
+    """Builder rewrote the values that it was shown, so its fix would undo any edit that they have had since."""
+    source = await caller.db.get_one(Experiment, fix.source_id)
+    version = await caller.db.get_one(AgentVersion, source.version_id)
+    draft = await drafts.view(caller, agent)
+    preconditions.require_unchanged(
+        draft,
+        drafts.as_known_to(draft, override, source.config, version.config),
+        "The draft has changed since the test run that this fix was written from, and the fix would undo that. "
+        "Run the tests and ask again, or accept it with the draft's ETag.",
+    )
 
 
 def dismiss(proposal: Proposal) -> Proposal:

@@ -1,6 +1,9 @@
 """Never pay twice: a re-score or a retry is a new experiment that starts with its source's runs."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from sqlmodel import col, select
 
 from models.shapes.experiments import Rescoring, Retrying
 from models.tables.agents import AgentVersion
@@ -9,7 +12,7 @@ from models.tables.experiments import Experiment
 from scoring.values import digest
 from services import evaluators, registry, versions
 from services.caller import Caller, save
-from services.database import after_commit, sql
+from services.database import after_commit, lock, sql
 from services.errors import Conflict, Invalid
 from services.experiments import copying, orchestration, pinning, planning, reading, starting, yardsticks
 from services.experiments.pinning import Selection
@@ -27,6 +30,14 @@ def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experimen
         "root_number": source.line,
     }
     return Experiment(**source.model_dump(exclude=_OWN | own.keys() | settings.keys()), **own, **settings)
+
+
+async def _derived_from(caller: Caller, source: Experiment, how: str) -> Sequence[Experiment]:
+    """The source's retries or re-scores, newest first. Requests for one source take turns, so none is missed."""
+    await lock(caller.db, f"derive {source.id}")
+    later = select(Experiment).where(Experiment.agent_id == source.agent_id, Experiment.number > source.number)
+    derived = later.where(Experiment.source_id == source.id, Experiment.derived_by == how)
+    return (await caller.db.exec(derived.order_by(col(Experiment.number).desc()))).all()
 
 
 async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str | None = None) -> Experiment:
@@ -49,6 +60,9 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
     changed = yardsticks.differing(source.scoring, experiment.scoring)
     if not changed:
         raise Conflict(f"No evaluator has changed since {source.id} was scored, so there is nothing to re-score.")
+    for other in await _derived_from(caller, source, "rescore"):
+        if (other.status, other.request_digest, other.scoring) == ("running", asked, experiment.scoring):
+            return other
     experiment.reused = [name for name in experiment.scoring if name not in changed]
     query = "SELECT item_id FROM experiment_items WHERE experiment_id = :id"
     selection = Selection(item_ids=set((await sql(caller.db, query, id=source.id)).scalars()))
@@ -84,6 +98,13 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
     asked = digest(["retry", source_id, request.model_dump()])
     if earlier := await starting.started_with(caller, key, asked):
         return earlier
+    if retries := await _derived_from(caller, source, "retry"):
+        if retries[0].status == "running" and retries[0].request_digest == asked:
+            return retries[0]
+        raise Conflict(
+            f"{source.id} was already retried, as {retries[0].id}. If that one has runs missing too, retry it.",
+            retried_as=retries[0].id,
+        )
     calls, verdicts = await copying.spoiled_in(caller.db, source)
     if not calls and not verdicts:
         raise Conflict(f"No run of {source.id} was spoiled or left unstarted. An agent's own failure stands.")

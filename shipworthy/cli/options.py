@@ -1,4 +1,4 @@
-"""The options that every command which starts an experiment shares."""
+"""Options that several commands share."""
 
 import json
 from pathlib import Path
@@ -15,6 +15,9 @@ Set = Annotated[
 StopEarly = Annotated[bool, typer.Option("--stop-early", help="End once the comparison with the baseline is settled.")]
 Branch = Annotated[str | None, typer.Option(help="By default as CI or git says. Only `main` changes what others see.")]
 MaxCost = Annotated[float | None, typer.Option(min=1e-9, max=1e9, metavar="USD", help="Start no call after this much.")]
+IfMatch = Annotated[
+    str | None, typer.Option(metavar="ETAG", help="The etag that `show` gave. Refuse if it has changed since.")
+]
 
 
 def config_of(settings: list[str] | None) -> dict[str, dict[str, Any]] | None:

@@ -1,10 +1,9 @@
 """Marks on a judge's scores, its agreement with them, and trials of a changed rubric."""
 
-import os
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
 class Mark(TypedDict):
@@ -15,7 +14,7 @@ class Mark(TypedDict):
     marked_at: str
 
 
-class JudgedScore(TypedDict):
+class JudgedScore(Editable):
     experiment: str
     run: str
     item_id: int
@@ -61,6 +60,8 @@ class TriedCriterion(TypedDict):
 
 
 class Trial(TypedDict):
+    saved_config: dict[str, Any] | None
+    evaluator_etag: str
     id: str
     evaluator: str
     config: dict[str, Any]
@@ -85,14 +86,14 @@ class Agreement(Resource):
         query: dict[str, Any] = {"evaluator": evaluator, "agent": agent, "size": size, "seed": seed}
         return list(self._http.request("GET", "/agreement/sample", **query)["items"])
 
-    def mark(self, run: str, score: str, *, right: bool, sampled: bool = False) -> JudgedScore:
+    def mark(self, run: str, score: str, *, right: bool, sampled: bool = False, etag: str | None = None) -> JudgedScore:
         """Pass `sampled` for a score that came from `sample`."""
         return self._call(
-            JudgedScore, "PUT", "/marks", {"run": run, "score": score, "right": right, "sampled": sampled}
+            JudgedScore, "PUT", "/marks", {"run": run, "score": score, "right": right, "sampled": sampled}, etag=etag
         )
 
-    def unmark(self, mark: int) -> None:
-        self._http.request("DELETE", path("marks", mark))
+    def unmark(self, mark: int, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("marks", mark), etag=etag)
 
     def marks(self, evaluator: str | None = None, **filters: Any) -> Iterator[JudgedScore]:
         """`filters` are `agent`, `criterion`, `version` and `right`; `right=False` gives the disagreements."""
@@ -101,7 +102,7 @@ class Agreement(Resource):
     def start_trial(self, evaluator: str, config: dict[str, Any] | None = None, **options: Any) -> Trial:
         """`options` are `concurrency` and `max_cost`."""
         body = {"evaluator": evaluator, "config": config, **options}
-        return self._call(Trial, "POST", "/agreement/trials", body, key=os.urandom(16).hex())
+        return self._call(Trial, "POST", "/agreement/trials", body)
 
     def trial(self, trial: str, wait: float = 0) -> Trial:
         return self._call(Trial, "GET", path("agreement", "trials", trial), wait=wait)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, TypedDict
 
 from shipworthy.client.datasets import Item
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class CollectRule(TypedDict):
+class CollectRule(Editable):
     agent: str
     capability: str
     when: str
@@ -31,15 +31,17 @@ class Collecting(Resource):
         """`edits` replace the run's `input`, `expected` or `metadata`."""
         return self._call(Item, "POST", path("datasets", dataset, "runs"), {"run": run_id, **edits})
 
-    def set_rule(self, dataset: str, agent: str, **rule: str) -> CollectRule:
+    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: str) -> CollectRule:
         """`rule` takes `capability`, `when` (decided, edited) and `to` (candidates, draft)."""
-        return self._call(CollectRule, "PUT", path("datasets", dataset, "collect-rule"), {"agent": agent, **rule})
+        return self._call(
+            CollectRule, "PUT", path("datasets", dataset, "collect-rule"), {"agent": agent, **rule}, etag=etag
+        )
 
     def rule(self, dataset: str) -> CollectRule:
         return self._call(CollectRule, "GET", path("datasets", dataset, "collect-rule"))
 
-    def remove_rule(self, dataset: str) -> None:
-        self._http.request("DELETE", path("datasets", dataset, "collect-rule"), safe=True)
+    def remove_rule(self, dataset: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("datasets", dataset, "collect-rule"), safe=True, etag=etag)
 
     def candidates(self, dataset: str) -> Iterator[CollectedRun]:
         return self._http.pages(path("datasets", dataset, "candidates"))

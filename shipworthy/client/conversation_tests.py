@@ -1,11 +1,10 @@
 """Conversations, the tests of an agent, their runs, and Builder's proposals."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
 from shipworthy.client.experiments import Experiment
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 Json = dict[str, Any]
 
@@ -37,7 +36,7 @@ class Result(TypedDict):
     checks: list[CheckResult]
 
 
-class StoredTest(TypedDict, total=False):
+class StoredTest(Editable, total=False):
     id: int
     name: str
     type: str | None
@@ -110,26 +109,28 @@ class ConversationTests(Resource):
     def get(self, agent: str, test: int) -> StoredTest:
         return self._call(StoredTest, "GET", path("agents", agent, "tests", test))
 
-    def change(self, agent: str, test: int, **changes: Any) -> StoredTest:
-        return self._call(StoredTest, "PATCH", path("agents", agent, "tests", test), changes)
+    def change(self, agent: str, test: int, *, etag: str | None = None, **changes: Any) -> StoredTest:
+        return self._call(StoredTest, "PATCH", path("agents", agent, "tests", test), changes, etag=etag)
 
-    def remove(self, agent: str, test: int) -> None:
+    def remove(self, agent: str, test: int, *, etag: str | None = None) -> None:
         """Erases its content everywhere."""
-        self._http.request("DELETE", path("agents", agent, "tests", test))
+        self._http.request("DELETE", path("agents", agent, "tests", test), etag=etag)
 
-    def add_check(self, agent: str, test: int, check: Json) -> StoredTest:
-        return self._call(StoredTest, "POST", path("agents", agent, "tests", test, "checks"), check)
+    def add_check(self, agent: str, test: int, check: Json, *, etag: str | None = None) -> StoredTest:
+        return self._call(StoredTest, "POST", path("agents", agent, "tests", test, "checks"), check, etag=etag)
 
-    def change_check(self, agent: str, test: int, check: str, changes: Json) -> StoredTest:
-        return self._call(StoredTest, "PATCH", path("agents", agent, "tests", test, "checks", check), changes)
+    def change_check(self, agent: str, test: int, check: str, changes: Json, *, etag: str | None = None) -> StoredTest:
+        return self._call(
+            StoredTest, "PATCH", path("agents", agent, "tests", test, "checks", check), changes, etag=etag
+        )
 
-    def remove_check(self, agent: str, test: int, check: str) -> None:
-        self._http.request("DELETE", path("agents", agent, "tests", test, "checks", check))
+    def remove_check(self, agent: str, test: int, check: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("agents", agent, "tests", test, "checks", check), etag=etag)
 
     def start(self, agent: str, *, key: str | None = None, **options: Any) -> RunOfTests:
         """By default all tests, once, on the draft. Wait for it or cancel it through `client.experiments`."""
         route = path("agents", agent, "test-runs")
-        return self._call(RunOfTests, "POST", route, _given(**options), key=key or os.urandom(16).hex())
+        return self._call(RunOfTests, "POST", route, _given(**options), key=key)
 
     def runs(self, agent: str) -> Iterator[RunOfTests]:
         return self._http.pages(path("agents", agent, "test-runs"))
@@ -167,8 +168,12 @@ class Builder(Resource):
     def get(self, agent: str, proposal: int, wait: float = 0) -> Proposal:
         return self._call(Proposal, "GET", path("agents", agent, "proposals", proposal), wait=wait)
 
-    def accept(self, agent: str, proposal: int, only: Sequence[int] | None = None) -> Proposal:
-        return self._call(Proposal, "POST", path("agents", agent, "proposals", proposal, "accept"), _given(only=only))
+    def accept(
+        self, agent: str, proposal: int, only: Sequence[int] | None = None, *, etag: str | None = None
+    ) -> Proposal:
+        return self._call(
+            Proposal, "POST", path("agents", agent, "proposals", proposal, "accept"), _given(only=only), etag=etag
+        )
 
     def dismiss(self, agent: str, proposal: int) -> Proposal:
         return self._call(Proposal, "POST", path("agents", agent, "proposals", proposal, "dismiss"))

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class Dataset(TypedDict):
+class Dataset(Editable):
     name: str
     item_schema: Any
     items: int
@@ -23,7 +23,7 @@ class DatasetVersion(TypedDict):
     created_at: str
 
 
-class Item(TypedDict):
+class Item(Editable):
     id: int
     key: str | None
     input: Any
@@ -51,6 +51,10 @@ class Datasets(Resource):
     def get(self, name: str) -> Dataset:
         return self._call(Dataset, "GET", path("datasets", name))
 
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Dataset:
+        """`changes` is `item_schema`."""
+        return self._call(Dataset, "PATCH", path("datasets", name), changes, etag=etag)
+
     def import_file(
         self, name: str, file: str | os.PathLike[str], columns: Mapping[str, Any] | None = None, **options: Any
     ) -> Imported:
@@ -67,14 +71,17 @@ class Datasets(Resource):
     def items(self, name: str, version: int | None = None) -> Iterator[Item]:
         return self._http.pages(path("datasets", name, "items"), version=version)
 
+    def item(self, name: str, item_id: int) -> Item:
+        return self._call(Item, "GET", path("datasets", name, "items", item_id))
+
     def add_items(self, name: str, items: Sequence[Mapping[str, Any]]) -> list[int]:
         return list(self._http.request("POST", path("datasets", name, "items"), {"items": items})["ids"])
 
-    def change_item(self, name: str, item_id: int, **changes: Any) -> Item:
-        return self._call(Item, "PATCH", path("datasets", name, "items", item_id), changes)
+    def change_item(self, name: str, item_id: int, *, etag: str | None = None, **changes: Any) -> Item:
+        return self._call(Item, "PATCH", path("datasets", name, "items", item_id), changes, etag=etag)
 
-    def remove_item(self, name: str, item_id: int) -> None:
-        self._http.request("DELETE", path("datasets", name, "items", item_id))
+    def remove_item(self, name: str, item_id: int, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("datasets", name, "items", item_id), etag=etag)
 
     def publish(self, name: str) -> DatasetVersion:
         return self._call(DatasetVersion, "POST", path("datasets", name, "publish"), safe=True)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class Eval(TypedDict):
+class Eval(Editable):
     name: str
     title: str | None
     agent: str
@@ -36,8 +36,8 @@ class Evals(Resource):
     def get(self, name: str) -> Eval:
         return self._call(Eval, "GET", path("evals", name))
 
-    def change(self, name: str, **changes: Any) -> Eval:
-        return self._call(Eval, "PATCH", path("evals", name), changes)
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Eval:
+        return self._call(Eval, "PATCH", path("evals", name), changes, etag=etag)
 
     def fit(self, name: str, version: int | None = None) -> Fit:
         return self._call(Fit, "GET", path("evals", name, "fit"), version=version)

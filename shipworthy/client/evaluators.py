@@ -1,13 +1,13 @@
 """Evaluators."""
 
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any
 
 from shipworthy.client.agents import Endpoint
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class Evaluator(TypedDict):
+class Evaluator(Editable):
     name: str
     kind: str
     version: int
@@ -22,8 +22,8 @@ class Evaluators(Resource):
     def get(self, name: str) -> Evaluator:
         return self._call(Evaluator, "GET", path("evaluators", name))
 
-    def change(self, name: str, config: dict[str, Any]) -> Evaluator:
-        return self._call(Evaluator, "PATCH", path("evaluators", name), {"config": config})
+    def change(self, name: str, config: dict[str, Any], *, etag: str | None = None) -> Evaluator:
+        return self._call(Evaluator, "PATCH", path("evaluators", name), {"config": config}, etag=etag)
 
     def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
         """Say where a `code` evaluator's image answers for the next `ttl` seconds."""
@@ -31,7 +31,7 @@ class Evaluators(Resource):
         return self._call(Endpoint, "PUT", path("evaluators", name, "endpoints"), body)
 
     def withdraw(self, name: str, endpoint: int) -> None:
-        self._http.request("DELETE", path("evaluators", name, "endpoints", endpoint))
+        self._http.try_once("DELETE", path("evaluators", name, "endpoints", endpoint))
 
     def list(self) -> Iterator[Evaluator]:
         return self._http.pages("/evaluators")

@@ -1,6 +1,5 @@
 """Experiments and their runs."""
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -102,7 +101,7 @@ class Experiments(Resource):
         """`options` are `version`, `override`, `repeats`, `concurrency` and the like. One `key` starts at most one."""
         given = {name: value for name, value in options.items() if value is not None}
         route = path("evals", eval_name, "experiments")
-        return self._call(Experiment, "POST", route, given, key=key or os.urandom(16).hex())
+        return self._call(Experiment, "POST", route, given, key=key)
 
     def get(self, experiment: str, wait: float = 0) -> Experiment:
         return self._call(Experiment, "GET", path("experiments", experiment), wait=wait)
@@ -128,12 +127,12 @@ class Experiments(Resource):
     def rescore(self, experiment: str, *, like: str | None = None, max_cost: float | None = None) -> Experiment:
         """Start a new experiment that scores the stored outputs with the evaluators that changed."""
         route, body = path("experiments", experiment, "rescore"), {"like": like, "max_cost": max_cost}
-        return self._call(Experiment, "POST", route, body, key=os.urandom(16).hex())
+        return self._call(Experiment, "POST", route, body)
 
     def retry(self, experiment: str, *, max_cost: float | None = None) -> Experiment:
         """Start a new experiment that redoes the runs that were spoiled or never started."""
         route = path("experiments", experiment, "retry")
-        return self._call(Experiment, "POST", route, {"max_cost": max_cost}, key=os.urandom(16).hex())
+        return self._call(Experiment, "POST", route, {"max_cost": max_cost})
 
     def make_candidate(self, experiment: str) -> Version:
         return self._call(Version, "POST", path("experiments", experiment, "candidate"), safe=True)

@@ -1,6 +1,5 @@
 """Turning outputs into expected answers."""
 
-import os
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
@@ -27,7 +26,7 @@ class SavedOutputs(TypedDict):
 class Labelling(Resource):
     def fill(self, agent: str, **options: Any) -> Experiment:
         """Start on the empty answers of `rows` or a `dataset`. Also `model`, `mapping` and an experiment's options."""
-        return self._call(Experiment, "POST", path("agents", agent, "fills"), options, key=os.urandom(16).hex())
+        return self._call(Experiment, "POST", path("agents", agent, "fills"), options)
 
     def answers(self, experiment: str) -> Iterator[ProposedAnswer]:
         return self._http.pages(path("experiments", experiment, "answers"))

@@ -1,13 +1,13 @@
 """Scheduled re-runs."""
 
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any
 
 from shipworthy.client.experiments import Experiment
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class Schedule(TypedDict):
+class Schedule(Editable):
     name: str
     agent: str
     eval: str | None
@@ -39,8 +39,8 @@ class Schedules(Resource):
     def get(self, name: str) -> Schedule:
         return self._call(Schedule, "GET", path("schedules", name))
 
-    def change(self, name: str, **changes: Any) -> Schedule:
-        return self._call(Schedule, "PATCH", path("schedules", name), changes)
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Schedule:
+        return self._call(Schedule, "PATCH", path("schedules", name), changes, etag=etag)
 
     def pause(self, name: str) -> Schedule:
         return self._call(Schedule, "POST", path("schedules", name, "pause"), safe=True)
@@ -51,8 +51,8 @@ class Schedules(Resource):
     def run_now(self, name: str) -> Experiment:
         return self._call(Experiment, "POST", path("schedules", name, "run"))
 
-    def delete(self, name: str) -> None:
-        self._http.request("DELETE", path("schedules", name))
+    def delete(self, name: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("schedules", name), etag=etag)
 
     def experiments(self, name: str) -> Iterator[Experiment]:
         return self._http.pages(path("schedules", name, "experiments"))

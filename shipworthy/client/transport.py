@@ -6,10 +6,10 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypedDict, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from shipworthy.errors import ApiError
@@ -35,21 +35,39 @@ class Transport:
         self._timeout = timeout
 
     def request(
-        self, method: str, route: str, body: Any = None, *, key: str | None = None, safe: bool = False, **query: Any
+        self,
+        method: str,
+        route: str,
+        body: Any = None,
+        *,
+        key: str | None = None,
+        safe: bool = False,
+        etag: str | None = None,
+        **query: Any,
     ) -> Any:
-        """Tried again only if that cannot do a thing twice: a read, a PUT, a call with a `key`, or a `safe` one."""
-        repeatable = safe or key is not None or method in ("GET", "PUT")
-        delays = iter(_RETRY_DELAYS if repeatable else ())
-        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        """Tried again when the server is away. An `Idempotency-Key` keeps a write from acting twice.
+
+        A `safe` request, like a PUT, can be repeated without one. With `etag`, a write is refused if what it edits
+        has changed since that was read; an empty one stands for a read that found nothing.
+        """
+        headers = {"Content-Type": "application/json"}
+        if etag is not None:
+            headers |= {"If-Match": f'"{etag}"'} if etag else {"If-None-Match": "*"}
+        if key or etag is not None or not (safe or method in ("GET", "PUT")):
+            headers["Idempotency-Key"] = key or _new_key()
         content = None if body is None else json.dumps(body).encode()
-        while True:
-            try:
-                with self.open(method, route, content, headers, **query) as response:
-                    return json.loads(response.read() or "null")
-            except ApiError as error:
-                if error.status not in _PASSING_TROUBLE or (delay := next(delays, None)) is None:
-                    raise
-                time.sleep(delay)
+
+        def send() -> Any:
+            with self.open(method, route, content, headers, **query) as response:
+                reply, tag = json.loads(response.read() or "null"), response.getheader("ETag")
+                return reply | {"etag": tag.removeprefix("W/").strip('"')} if tag and isinstance(reply, dict) else reply
+
+        return _with_retries(send)
+
+    def try_once(self, method: str, route: str) -> None:
+        """For cleaning up on the way out, which is not worth waiting for a server that is away."""
+        with self.open(method, route):
+            pass
 
     def pages(self, route: str, **query: Any) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time."""
@@ -64,11 +82,16 @@ class Transport:
         """Stream a file as the body, with its name in `filename`."""
         source = Path(file)
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(source.stat().st_size)}
-        with (
-            source.open("rb") as content,
-            self.open("POST", route, content, headers, filename=source.name, **query) as reply,
-        ):
-            return json.load(reply)
+        headers["Idempotency-Key"] = _new_key()
+
+        def send() -> Any:
+            with (
+                source.open("rb") as content,
+                self.open("POST", route, content, headers, filename=source.name, **query) as reply,
+            ):
+                return json.load(reply)
+
+        return _with_retries(send)
 
     def download(self, route: str, target: str | os.PathLike[str]) -> None:
         """`target` changes only once all of it has arrived."""
@@ -105,12 +128,33 @@ class Transport:
             raise ApiError(f"No answer from Shipworthy at {self.url}: {error}.") from None
 
 
+def _new_key() -> str:
+    return os.urandom(16).hex()
+
+
+def _with_retries(send: Callable[[], T]) -> T:
+    for delay in _RETRY_DELAYS:
+        try:
+            return send()
+        except ApiError as error:
+            if error.status not in _PASSING_TROUBLE:
+                raise
+        time.sleep(delay)
+    return send()
+
+
 def _refusal(response: http.client.HTTPResponse, url: str) -> ApiError:
     try:
         problem = json.loads(response.read())
         return ApiError(str(problem["detail"]), response.status, problem)
     except (ValueError, KeyError, TypeError):
         return ApiError(f"The server at {url} answered {response.status} {response.reason}.", response.status)
+
+
+class Editable(TypedDict, total=False):
+    """A thing that was read or saved on its own, not in a list, has an `etag`. Pass it to the call that edits it."""
+
+    etag: str
 
 
 class Resource:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class Webhook(TypedDict):
+class Webhook(Editable):
     name: str
     url: str
     events: list[str]
@@ -36,11 +36,18 @@ class Webhooks(Resource):
         body = {"name": name, "url": url, **({"events": events} if events else {})}
         return self._call(WebhookWithSecret, "POST", "/webhooks", body)
 
-    def change(self, name: str, url: str | None = None, events: Sequence[str] | None = None) -> Webhook:
-        return self._call(Webhook, "PATCH", path("webhooks", name), {"url": url, "events": events}, safe=True)
+    def get(self, name: str) -> Webhook:
+        return self._call(Webhook, "GET", path("webhooks", name))
 
-    def remove(self, name: str) -> None:
-        self._http.request("DELETE", path("webhooks", name))
+    def change(
+        self, name: str, url: str | None = None, events: Sequence[str] | None = None, *, etag: str | None = None
+    ) -> Webhook:
+        return self._call(
+            Webhook, "PATCH", path("webhooks", name), {"url": url, "events": events}, safe=True, etag=etag
+        )
+
+    def remove(self, name: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("webhooks", name), etag=etag)
 
     def renew_secret(self, name: str) -> WebhookWithSecret:
         return self._call(WebhookWithSecret, "POST", path("webhooks", name, "secret"))

@@ -16,7 +16,7 @@ _RULES = """
 /tokens/{token_id}                                  DELETE=admin
 /environments                                       POST=admin
 /people                                             GET=admin
-/people/{person}                                    PATCH=admin DELETE=admin
+/people/{person}                                    GET=admin PATCH=admin DELETE=admin
 /people/{person}/reset-link                         POST=admin
 /invitations                                        GET=admin POST=admin
 /invitations/{invitation}                           DELETE=admin
@@ -129,7 +129,7 @@ _RULES = """
 /traces                                             POST=member
 /metrics                                            GET=viewer
 /webhooks                                           GET=admin POST=admin
-/webhooks/{webhook}                                 PATCH=admin DELETE=admin
+/webhooks/{webhook}                                 GET=admin PATCH=admin DELETE=admin
 /webhooks/{webhook}/secret                          POST=admin
 /webhooks/{webhook}/ping                            POST=admin
 /webhooks/{webhook}/deliveries                      GET=admin

@@ -6,8 +6,8 @@ from fastapi import Response
 
 from models.shapes.base import Paging
 from models.shapes.comparisons import Change
-from models.tables.agents import Agent
-from services import evals
+from models.tables.agents import Agent, AgentVersion
+from services import drafts, evals
 from services.caller import Caller
 from services.experiments import reading, searching
 from web import lookups
@@ -42,4 +42,10 @@ async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
         change: (await searching.side_by_side(caller, found, Paging(10), searching.Search(change=change))).items
         for change in (_CHANGES if comparison and found.status != "running" else ())
     }
-    return {"trial": await reading.view(caller, found), "comparison": comparison, "changed": changed}
+    shown = {"trial": await reading.view(caller, found), "comparison": comparison, "changed": changed}
+    if prompts := (found.override or {}).get("prompts"):
+        # The prompts were rewritten from those of the version, and this page does not show the draft's.
+        version = await caller.db.get_one(AgentVersion, found.version_id)
+        draft = await drafts.view(caller, await caller.db.get_one(Agent, found.agent_id))
+        shown["draft_as_known"] = drafts.as_known_to(draft, {"prompts": prompts}, version.config)
+    return shown

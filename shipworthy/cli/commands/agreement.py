@@ -8,6 +8,7 @@ import typer
 from shipworthy.cli.app import AsJson, client, described, interrupt_on_sigterm, json_option
 from shipworthy.cli.options import MaxCost
 from shipworthy.cli.output import say, show, show_all, table
+from shipworthy.errors import ApiError
 
 if TYPE_CHECKING:
     from shipworthy.client.agreement import Figures
@@ -65,7 +66,12 @@ def review(
             {name: dict(judged)[name] for name in ("input", "expected", "output", "rubric", "passed", "reason")}, False
         )
         right = typer.confirm("Is the judge right?", default=None)
-        server.agreement.mark(judged["run"], judged["score"], right=right, sampled=True)
+        try:
+            server.agreement.mark(judged["run"], judged["score"], right=right, sampled=True, etag="")
+        except ApiError as refusal:
+            if refusal.status != 412:
+                raise
+            say("Someone else has marked it meanwhile, and that mark stays.", "yellow")
     return show_agreement(evaluator, tests_of)
 
 
@@ -121,4 +127,5 @@ def try_config(
         if each["no_score"]:
             say(f"{each['criterion']}: {each['no_score']} got no score, and are not counted. {each['cause']}", "yellow")
     table(["criterion", "verdicts", *_FIGURES], rows)
-    return say(trial["message"] or "Nothing was saved. To keep it, change the evaluator.")
+    keep = f"To keep it, change the evaluator with --if-match {trial['evaluator_etag']}."
+    return say(trial["message"] or f"Nothing was saved. {keep}")

@@ -59,9 +59,12 @@ def accept(
     agent: str,
     proposal: int,
     only: Annotated[list[int] | None, typer.Option(help="The number of a test to keep; may be repeated.")] = None,
+    if_match: Annotated[
+        str | None, typer.Option(metavar="ETAG", help="As `drafts show` gave it, to put a fix over later edits.")
+    ] = None,
 ) -> None:
     """Save the proposed tests, or put the fix into the draft."""
-    accepted = lasting_client().builder.accept(agent, proposal, only or None)
+    accepted = lasting_client().builder.accept(agent, proposal, only or None, etag=if_match)
     say("The fix is in the draft." if accepted["override"] else f"Saved as tests {accepted['test_ids']}.")
 
 

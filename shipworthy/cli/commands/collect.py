@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from shipworthy.cli.app import AsJson, client, described, json_or_text, noun
+from shipworthy.cli.options import IfMatch
 from shipworthy.cli.output import show, show_all
 
 collect = described("collect", "Collect production runs into a dataset.")
@@ -29,10 +30,11 @@ def set_rule(
     capability: str = "answer",
     when: Annotated[str, typer.Option(help="decided: a person decided a hold; edited: they edited it.")] = "decided",
     to: Annotated[str, typer.Option(help="candidates or draft.")] = "candidates",
+    if_match: IfMatch = None,
     as_json: AsJson = False,
 ) -> None:
     """Set a dataset's collect rule."""
-    show(client().collecting.set_rule(dataset, agent, capability=capability, when=when, to=to), as_json)
+    show(client().collecting.set_rule(dataset, agent, capability=capability, when=when, to=to, etag=if_match), as_json)
 
 
 @collect.command("show")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from shipworthy.cli.app import AsJson, client, described, interrupt_on_sigterm, json_option, lasting_client
+from shipworthy.cli.options import IfMatch
 from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ShipworthyError
 
@@ -38,7 +39,7 @@ def _show_test(test: Any, as_json: bool) -> None:
     if as_json:
         show(test, as_json)
         return
-    show({name: test[name] for name in ("id", "name", "type", "held_out", "says", "tools", "ignore")}, as_json)
+    show({name: test[name] for name in ("id", "name", "type", "held_out", "says", "tools", "ignore", "etag")}, as_json)
     if test["conversation_gone"]:
         say("The conversation that it came from is gone; the test keeps its own copy.")
     checks = [
@@ -64,9 +65,9 @@ def show_test(agent: str, test: int, as_json: AsJson = False) -> None:
 
 
 @tests.command()
-def edit(agent: str, test: int, changes: JsonText, as_json: AsJson = False) -> None:
+def edit(agent: str, test: int, changes: JsonText, if_match: IfMatch = None, as_json: AsJson = False) -> None:
     """Change some fields of a test, such as {"held_out": true}."""
-    _show_test(client().tests.change(agent, test, **_object(changes)), as_json)
+    _show_test(client().tests.change(agent, test, **{"etag": if_match} | _object(changes)), as_json)
 
 
 @tests.command()
@@ -82,9 +83,11 @@ def add_check(agent: str, test: int, check: JsonText, as_json: AsJson = False) -
 
 
 @tests.command()
-def edit_check(agent: str, test: int, check: str, changes: JsonText, as_json: AsJson = False) -> None:
+def edit_check(
+    agent: str, test: int, check: str, changes: JsonText, if_match: IfMatch = None, as_json: AsJson = False
+) -> None:
     """Change what a check looks for, or its description."""
-    _show_test(client().tests.change_check(agent, test, check, _object(changes)), as_json)
+    _show_test(client().tests.change_check(agent, test, check, _object(changes), etag=if_match), as_json)
 
 
 @tests.command()

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from shipworthy.cli.app import AsJson, client, described, json_option
+from shipworthy.cli.options import IfMatch
 from shipworthy.cli.output import show, show_all
 
 evaluators = described("evaluators", "The checks that score runs.")
@@ -30,6 +31,6 @@ def show_evaluator(name: str, as_json: AsJson = False) -> None:
 
 
 @evaluators.command()
-def change(name: str, config: Config, as_json: AsJson = False) -> None:
+def change(name: str, config: Config, if_match: IfMatch = None, as_json: AsJson = False) -> None:
     """Replace an evaluator's config, which raises its version."""
-    show(client().evaluators.change(name, json_option(config)), as_json)
+    show(client().evaluators.change(name, json_option(config), etag=if_match), as_json)

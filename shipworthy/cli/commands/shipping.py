@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shipworthy.cli.app import AsJson, app, client, described, noun
-from shipworthy.cli.options import Set, config_of
+from shipworthy.cli.options import IfMatch, Set, config_of
 from shipworthy.cli.output import say, show, show_all
 
 drafts = described("drafts", "Edit an agent's draft, and publish it.")
@@ -24,17 +24,19 @@ def edit(
     settings: Set = None,
     remove: Annotated[list[str] | None, typer.Option(metavar="KEY", help="As in prompts.old. May repeat.")] = None,
     based_on: Annotated[int | None, typer.Option(help="Keep the edits on top of this version.")] = None,
+    if_match: IfMatch = None,
     as_json: AsJson = False,
 ) -> None:
     """Change the draft's config."""
     changes = {"config": config_of(settings), "remove": remove, "based_on": based_on}
-    show(client().drafts.change(agent, **{name: value for name, value in changes.items() if value}), as_json)
+    given = {name: value for name, value in changes.items() if value}
+    show(client().drafts.change(agent, etag=if_match, **given), as_json)
 
 
 @drafts.command()
-def discard(agent: str) -> None:
+def discard(agent: str, if_match: IfMatch = None) -> None:
     """Make the draft a copy of the live version again."""
-    client().drafts.discard(agent)
+    client().drafts.discard(agent, etag=if_match)
 
 
 @drafts.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from shipworthy.cli.app import AsJson, described, lasting_client
+from shipworthy.cli.options import IfMatch
 from shipworthy.cli.output import show, show_all
 
 webhooks = described("webhooks", "Tell other systems of runs, holds and experiments.")
@@ -25,10 +26,18 @@ def create(name: str, url: str, events: Events = None, as_json: AsJson = False) 
     show(lasting_client().webhooks.create(name, url, events), as_json)
 
 
+@webhooks.command("show")
+def show_webhook(name: str, as_json: AsJson = False) -> None:
+    """Show a webhook."""
+    show(lasting_client().webhooks.get(name), as_json)
+
+
 @webhooks.command()
-def change(name: str, url: str | None = None, events: Events = None, as_json: AsJson = False) -> None:
+def change(
+    name: str, url: str | None = None, events: Events = None, if_match: IfMatch = None, as_json: AsJson = False
+) -> None:
     """Give a webhook another URL, or other events."""
-    show(lasting_client().webhooks.change(name, url, events or None), as_json)
+    show(lasting_client().webhooks.change(name, url, events or None, etag=if_match), as_json)
 
 
 @webhooks.command()

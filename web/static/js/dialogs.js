@@ -1,4 +1,5 @@
 // Dialogs, and the drawer, whose address can be shared.
+import { restUnderPointer } from "./clicks.js";
 import { announce, fetchPage, on } from "./dom.js";
 import { isEdited } from "./fields.js";
 
@@ -7,6 +8,7 @@ export function show(dialog) {
   dialog.showModal();
   dialog.querySelector("form :is(input:not([type=hidden]), select, textarea):not(.drawer *)")?.focus();
   announce(dialog);
+  restUnderPointer(dialog);
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
 }
 
@@ -63,6 +65,7 @@ on("click", "a[data-drawer]", (link, event) => {
   loadDrawer(link.href);
 });
 on("mousedown", ".drawer", (drawer, event) => {
+  if (event.detail > 1) return; // The double click that opened it.
   if (event.target === drawer && event.clientX < drawer.getBoundingClientRect().left) close(drawer);
 });
 showDrawer();

@@ -8,7 +8,7 @@ let latest;
 async function estimate() {
   const asked = (latest = Symbol());
   const reply = await Promise.resolve(line.closest("form"))
-    .then((form) => api("POST", line.dataset.estimate, readFields(form)))
+    .then((form) => api("POST", line.dataset.estimate, readFields(form), { safe: true }))
     .catch((problem) => problem);
   if (asked === latest) line.textContent = reply.message;
 }

@@ -1,11 +1,19 @@
 // Sends forms and buttons that have `data-api="METHOD /path"`. web/README.md lists the attributes.
-import { api } from "./api.js";
+import { api, Problem } from "./api.js";
+import { restNextPage } from "./clicks.js";
 import { ask, reveal, tell } from "./dialogs.js";
 import { dataOf, on, toast } from "./dom.js";
 import { clearProblems, readFields, showProblem } from "./fields.js";
 import { parse } from "./json.js";
+import { confirmChanges } from "./stale.js";
 
 const unsaved = new Set();
+
+class NotSaved extends Problem {
+  constructor() {
+    super("Not saved, since this has changed in the meantime. Reload the page to start from what is there now.");
+  }
+}
 
 export function markUnsaved(form) {
   unsaved.add(form);
@@ -33,9 +41,37 @@ function requestOf(source) {
   return { method, path, body: source.matches("form") ? readFields(source, fixed) : fixed };
 }
 
+/** Goes to `url`, or reloads. It resolves only if the person stays and edits on, so `source` cannot act twice. */
+export function leave(source, url) {
+  restNextPage();
+  if (url) location.assign(url);
+  else location.reload();
+  return new Promise((resolve) => {
+    addEventListener("pageshow", resolve, { once: true });
+    if (!source.matches("[data-on-change]")) document.addEventListener("input", resolve, { once: true });
+  });
+}
+
+/** Sends a request with the ETag of what the page read. If that is stale, the person sees why and decides. */
+async function save(source, { method, path, body }, label) {
+  const read = dataOf(source).read ? parse(dataOf(source).read) : {};
+  let { etag } = read;
+  for (;;) {
+    try {
+      return await api(method, path, body, { etag });
+    } catch (problem) {
+      if (!problem.reply?.changes) throw problem;
+      if (!(await confirmChanges(problem.reply, read.fields, label))) throw new NotSaved();
+      etag = problem.reply.etag;
+    }
+  }
+}
+
 async function finish(source, reply) {
   markSaved(source);
-  if (!source.dispatchEvent(new CustomEvent("api:done", { detail: reply, bubbles: true, cancelable: true }))) return;
+  const detail = { reply, next: null };
+  source.dispatchEvent(new CustomEvent("api:done", { detail, bubbles: true }));
+  if (detail.next) return detail.next;
   const { then, done, reveal: secret } = dataOf(source);
   if (secret) await reveal(reply[secret]);
   if (done)
@@ -43,8 +79,7 @@ async function finish(source, reply) {
       "toast",
       done.replace(/\{(\w+)\}/g, (_, name) => reply[name]),
     );
-  if (then) location.assign(fill(then, (name) => reply[name]));
-  else location.reload();
+  await leave(source, then && fill(then, (name) => reply[name]));
 }
 
 /** Runs `work` once at a time for a form or button, and shows what goes wrong. */
@@ -55,14 +90,16 @@ export async function attempt(source, work) {
   try {
     await work();
   } catch (problem) {
+    if (source.matches("form[data-on-change]")) source.reset();
     if (source.querySelector("[data-problem]")) showProblem(source, problem);
-    else tell(problem.message);
+    else if (!(problem instanceof NotSaved)) tell(problem.message);
   } finally {
     source.ariaBusy = null;
   }
 }
 
 async function send(source, label) {
+  if (source.ariaBusy === "true") return;
   if (dataOf(source).confirm && !(await ask(dataOf(source).confirm, label))) return;
   await attempt(source, async () => {
     const request = requestOf(source);
@@ -70,7 +107,7 @@ async function send(source, label) {
     const fail = (problem) => (failure = problem);
     source.dispatchEvent(new CustomEvent("api:request", { detail: Object.assign(request, { fail }), bubbles: true }));
     if (failure) throw failure;
-    await finish(source, await api(request.method, request.path, request.body));
+    await finish(source, await save(source, request, label));
   });
 }
 

@@ -8,24 +8,42 @@ function isInUse(part) {
   return (
     isSelected ||
     hasUnsaved(part) ||
-    part.querySelector("dialog[open], .menu[open], :is(input, select, textarea):focus")
+    part.ariaBusy ||
+    part.querySelector("[aria-busy], dialog[open], .menu[open], :is(input, select, textarea):focus")
   );
+}
+
+/** What an element is about, whatever its place: its own id, or what it does in the nearest element that has one. */
+function identityOf(element) {
+  const { api, body, opens } = element.dataset;
+  const title = element.querySelector(":scope > summary") ?? element;
+  const isNamed = element.id || (element.matches("summary") && element.parentElement.id);
+  const purpose = isNamed ? "" : (api ?? opens ?? element.getAttribute("href") ?? title.ariaLabel ?? title.textContent);
+  return JSON.stringify([element.closest("[id]").id, element.tagName, purpose, body]);
+}
+
+/** The elements that match, by identity. Only those that are alike in every way are told apart by their order. */
+function identified(part, selector) {
+  const [found, counts] = [new Map(), new Map()];
+  for (const element of part.querySelectorAll(selector)) {
+    const identity = identityOf(element);
+    counts.set(identity, (counts.get(identity) ?? 0) + 1);
+    found.set(`${identity} ${counts.get(identity)}`, element);
+  }
+  return found;
 }
 
 /** What a person unfolded or folded stays so. */
 function keepFolds(part, fresh) {
-  const key = (fold) => fold.querySelector("summary").textContent;
-  const folds = [...part.querySelectorAll("details")];
-  for (const [index, fold] of fresh.querySelectorAll("details").entries()) {
-    if (folds[index] && key(folds[index]) === key(fold)) fold.open = folds[index].open;
-  }
+  const folds = identified(part, "details");
+  for (const [identity, fold] of identified(fresh, "details")) fold.open = folds.get(identity)?.open ?? fold.open;
 }
 
 function swap(part, fresh) {
   const focusable = "a, button, summary";
-  const focused = [...part.querySelectorAll(focusable)].indexOf(document.activeElement);
+  const [focused] = [...identified(part, focusable)].find(([, element]) => element === document.activeElement) ?? [];
   part.replaceWith(fresh);
-  fresh.querySelectorAll(focusable)[focused]?.focus({ preventScroll: true });
+  if (focused) identified(fresh, focusable).get(focused)?.focus({ preventScroll: true });
   announce(fresh);
 }
 

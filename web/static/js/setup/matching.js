@@ -15,7 +15,7 @@ const isSheet = (report) => ["csv", "tsv", "xlsx"].includes(report.format);
 function read(file, header, columns) {
   const query = new URLSearchParams({ filename: file.name ?? "", header });
   if (columns) query.set("columns", JSON.stringify(columns));
-  return api("POST", `/imports/preview?${query}`, file);
+  return api("POST", `/imports/preview?${query}`, file, { safe: true });
 }
 
 /** The grid's only column of a side. One of the input counts once a name or a case has settled its shape. */

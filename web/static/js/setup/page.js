@@ -2,7 +2,7 @@
 import { api, Problem } from "../api.js";
 import { dataOf, element, on, toast } from "../dom.js";
 import { readFields } from "../fields.js";
-import { attempt, markSaved, markUnsaved } from "../forms.js";
+import { attempt, leave, markSaved, markUnsaved } from "../forms.js";
 import { isObject } from "../json.js";
 import { Cases } from "./cases.js";
 import { Grid, preview } from "./grid.js";
@@ -75,7 +75,7 @@ onSubmit("#setup", async () => {
   grid.draw();
   const experiment = await api("POST", `${agentPath}/evals`, { ...body, items: await itemsOf(cases.filled()) });
   markSaved(form);
-  location.assign(`${dataOf(form).experiments}/${experiment.id}`);
+  await leave(form, `${dataOf(form).experiments}/${experiment.id}`);
 });
 
 onSubmit("#paste form", (pasted) => {
