@@ -107,7 +107,8 @@ class TestView(Reply):
     conversation_gone: bool = False
     origin: str | None = None
     changed: bool = Field(default=False, description="It was edited after its latest run.")
-    latest: TestResult | None = None
+    latest: TestResult | None = Field(default=None, description="On the version under test, if it has run there.")
+    outdated: bool = Field(default=False, description="It has not run there, so `latest` is of another version.")
 
 
 class TestDetail(TestView):
@@ -140,6 +141,7 @@ class TestReport(TestRunView):
     models: list[str] = Field(description="Those that answered, as far as the agent said.")
     tests: list[TestResult]
     compared_with: str | None
+    not_compared: int = Field(description="How many of its tests the other run does not have.")
     changes: list[CheckChange]
 
 

@@ -4,25 +4,33 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from sqlmodel import col, select
+from sqlalchemy import case
+from sqlmodel import col, or_, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from models import jsontext
 from models.shapes.agent_tests import CheckChange, TestReport, TestRunView
 from models.shapes.base import Page, Paging
-from models.tables.agents import Agent
+from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from scoring.checks import substance
 from scoring.readiness import result_in
+from scoring.rollups import read_rollup
 from scoring.values import json_equal
+from services import drafts, items, versions
 from services.agent_tests.results import ResultReader, Tested
 from services.agent_tests.scenario import KIND
 from services.caller import Caller, read_page
-from services.database import sql
+from services.database import Session, sql
 from services.errors import NotFound
 from services.experiments import baselines, reading, sealing
 
 # The first of these that any test has is the result of the whole run.
 RESULTS = ("failed", "unfinished", "passed", "unscored")
+# How many earlier runs are looked through for one to compare with.
+LOOK_BACK = 200
+_PLAIN = col(Experiment.override).is_(None)
+_SCHEDULED = col(Experiment.schedule_id).is_not(None)
 
 
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
@@ -35,13 +43,46 @@ async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     )
 
 
-async def list_test_runs(caller: Caller, agent: Agent, paging: Paging, *, overrides: bool = True) -> Page[TestRunView]:
-    """Newest first. Without `overrides`, only the runs of the agent as it is."""
+def _main_runs(caller: Caller, agent: Agent) -> SelectOfScalar[Experiment]:
     query = reading.own_experiments(caller).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
-    query = query if overrides else query.where(col(Experiment.override).is_(None))
-    query = query.where(col(Experiment.branch).is_(None))
-    rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
+    return query.where(col(Experiment.branch).is_(None))
+
+
+async def list_test_runs(caller: Caller, agent: Agent, paging: Paging) -> Page[TestRunView]:
+    """Newest first."""
+    rows, cursor = await read_page(caller.db, _main_runs(caller, agent), Experiment.number, paging, newest_first=True)
     return Page(items=[await run_view(caller, experiment) for experiment in rows], next=cursor)
+
+
+async def fingerprint_under_test(caller: Caller, agent: Agent) -> str | None:
+    """Of the content that is being worked on, whose results are the tests' latest.
+
+    That is the draft, if it has changes. Otherwise it is the candidate or the live version that somebody tested last,
+    as an eval file does. A schedule only watches the live version, so its runs do not decide this.
+    """
+    draft = None if agent.live is None else await drafts.view(caller, agent)
+    if draft and draft.changes:
+        return draft.fingerprint
+    query = _main_runs(caller, agent).where(_PLAIN, ~_SCHEDULED).order_by(col(Experiment.number).desc())
+    query = query.join(AgentVersion, col(AgentVersion.id) == Experiment.version_id)
+    query = query.where(or_(col(AgentVersion.candidate), AgentVersion.number == agent.live))
+    if last := (await caller.db.exec(query.limit(1))).first():
+        version = await caller.db.get_one(AgentVersion, last.version_id)
+        return await versions.current_fingerprint(caller.db, agent, version)
+    return draft.fingerprint if draft else None
+
+
+def latest_first(caller: Caller, agent: Agent, under_test: str | None) -> SelectOfScalar[Experiment]:
+    """The runs without an override: first those of the content under test, and last a schedule's on another."""
+    rank = case((col(Experiment.fingerprint) == under_test, 0), (_SCHEDULED, 2), else_=1)
+    return _main_runs(caller, agent).where(_PLAIN).order_by(rank, col(Experiment.number).desc())
+
+
+async def latest_run(caller: Caller, agent: Agent) -> tuple[TestRunView | None, bool]:
+    """Also whether it is outdated, being of another content than the one under test."""
+    under_test = await fingerprint_under_test(caller, agent)
+    found = (await caller.db.exec(latest_first(caller, agent, under_test).limit(1))).first()
+    return (await run_view(caller, found), found.fingerprint != under_test) if found else (None, False)
 
 
 async def find_test_run(caller: Caller, agent: Agent, experiment_id: str) -> Experiment:
@@ -53,23 +94,44 @@ async def find_test_run(caller: Caller, agent: Agent, experiment_id: str) -> Exp
 
 async def report(caller: Caller, agent: Agent, experiment: Experiment, compared_with: str | None) -> TestReport:
     reader = await ResultReader.open(caller, agent.id)
-    tests, other = await reader.read(experiment), compared_with or await _run_before(caller, experiment)
+    tests = await reader.read(experiment)
+    other = compared_with or await _run_before(caller, experiment, set(tests))
     before = await reader.read(await find_test_run(caller, agent, other)) if other else {}
     return TestReport(
         **dict(await run_view(caller, experiment)),
         models=await _models(caller, experiment, reader.sealed),
         tests=[tested.result for tested in tests.values()],
         compared_with=other,
+        not_compared=sum(key not in before or not before[key].result.runs for key in tests) if other else 0,
         changes=[change for key, now in tests.items() if key in before for change in _changes(before[key], now)],
     )
 
 
-async def _run_before(caller: Caller, experiment: Experiment) -> str | None:
-    query = select(Experiment.id).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == KIND)
+async def _run_before(caller: Caller, experiment: Experiment, tests: set[int]) -> str | None:
+    """The newest earlier run without an override that has the most of these tests."""
+    query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == KIND, _PLAIN)
     query = query.where(Experiment.status == "completed", Experiment.number < experiment.number)
     # A branch's own earlier run serves only while the main branch has none.
     query = query.where(baselines.seen_from(experiment)).order_by(col(Experiment.branch).is_not(None))
-    return (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(1))).first()
+    # A schedule tests the live version and people test their changes, so each follows its own runs.
+    query = query.order_by(col(Experiment.schedule_id).is_distinct_from(experiment.schedule_id))
+    best, most = None, 0
+    for earlier in await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(LOOK_BACK)):
+        tried = await _tests_tried(caller.db, earlier)
+        if len(tests & tried) > most:
+            best, most = earlier.id, len(tests & tried)
+        # What a run of all tests lacks was added later, so no older run has it either.
+        if tests <= tried or len(tried) == await items.count_items(
+            caller.db, earlier.dataset_id, earlier.dataset_revision
+        ):
+            break
+    return best
+
+
+async def _tests_tried(db: Session, experiment: Experiment) -> set[int]:
+    """Those of its tests that were not cut short or spoiled by us."""
+    rows = await sql(db, "SELECT item_id, rollup FROM experiment_items WHERE experiment_id = :id", id=experiment.id)
+    return {row.item_id for row in rows if any(run.fault != "platform" for run in read_rollup(row.rollup))}
 
 
 async def _models(caller: Caller, experiment: Experiment, sealed: set[int]) -> list[str]:

@@ -12,22 +12,23 @@ from models.tables.conversations import AgentTest, Conversation
 from models.tables.experiments import Experiment
 from scoring.checks import describe
 from scoring.values import json_equal
-from services.agent_tests import store
+from services.agent_tests import reports, store
 from services.agent_tests.results import ResultReader, Tested
 from services.agent_tests.store import Test
 from services.caller import Caller, read_page
 from services.database import sql
 
 RECENT = 10
-_RUNS_OF_TESTS = """
-    SELECT test.id AS test_id, run.id FROM unnest(CAST(:tests AS bigint[])) AS test(id), LATERAL (
-        SELECT e.id FROM experiments e, LATERAL (
-            SELECT 1 FROM experiment_items WHERE experiment_id = e.id AND item_id = test.id AND item_id > 0 OFFSET 0
-        ) pin
-        WHERE e.agent_id = :agent AND e.kind = 'tests' AND e.branch IS NULL
-            AND (:any OR (e.status = 'completed' AND e.override IS NULL))
-        ORDER BY e.number DESC LIMIT :most
-    ) run
+_HAS_TEST = "SELECT 1 FROM experiment_items WHERE experiment_id = run.id AND item_id = test.id AND item_id > 0 OFFSET 0"
+_RECENT_RUNS = f"""
+    SELECT run.id FROM (SELECT CAST(:test AS bigint) AS id) test, experiments run, LATERAL ({_HAS_TEST}) pin
+    WHERE run.agent_id = :agent AND run.kind = 'tests' AND run.branch IS NULL ORDER BY run.number DESC LIMIT :most
+"""
+_FIRST_RUN_OF_EACH = f"""
+    SELECT test.id AS test_id, found.id FROM unnest(CAST(:tests AS bigint[])) AS test(id), LATERAL (
+        SELECT run.id FROM unnest(CAST(:runs AS text[])) WITH ORDINALITY AS run(id, place), LATERAL ({_HAS_TEST}) pin
+        ORDER BY run.place LIMIT 1
+    ) found
 """
 
 
@@ -40,9 +41,10 @@ async def list_tests(caller: Caller, agent: Agent, paging: Paging) -> Page[TestV
 async def detail(caller: Caller, agent: Agent, test: Test) -> TestDetail:
     reader = await ResultReader.open(caller, agent.id)
     [view] = await _views(caller, agent, reader, [test])
-    recent = await _results(caller, agent, reader, [test.row.id], most=RECENT, any=True)
+    runs = (await sql(caller.db, _RECENT_RUNS, agent=agent.id, test=test.row.id, most=RECENT)).scalars().all()
+    recent = [await reader.read(await caller.db.get_one(Experiment, run), [test.row.id]) for run in runs]
     recording = None if view.sealed else (test.row.recording or {}).get("transcript")
-    return TestDetail(**dict(view), recording=recording, recent=[tested.result for tested in recent])
+    return TestDetail(**dict(view), recording=recording, recent=[each[test.row.id].result for each in recent])
 
 
 def unrun(test: Test) -> TestDetail:
@@ -51,25 +53,34 @@ def unrun(test: Test) -> TestDetail:
     return TestDetail(**dict(view), recording=(test.row.recording or {}).get("transcript"))
 
 
-async def _results(caller: Caller, agent: Agent, reader: ResultReader, ids: list[int], **which: Any) -> list[Tested]:
+async def _latest(
+    caller: Caller, agent: Agent, reader: ResultReader, ids: list[int]
+) -> tuple[dict[int, Tested], set[int]]:
+    """Each test's latest result, and the tests for which that is not of the content under test."""
+    under_test = await reports.fingerprint_under_test(caller, agent)
+    completed = reports.latest_first(caller, agent, under_test).where(Experiment.status == "completed")
+    runs = list(await caller.db.scalars(completed.with_only_columns(col(Experiment.id))))
     by_run = defaultdict(list)
-    for row in await sql(caller.db, _RUNS_OF_TESTS, agent=agent.id, tests=ids, **which):
+    for row in await sql(caller.db, _FIRST_RUN_OF_EACH, tests=ids, runs=runs):
         by_run[row.id].append(row.test_id)
-    found: list[Tested] = []
+    latest: dict[int, Tested] = {}
+    outdated: set[int] = set()
     for experiment_id, test_ids in by_run.items():
-        found += (await reader.read(await caller.db.get_one(Experiment, experiment_id), test_ids)).values()
-    return found
+        experiment = await caller.db.get_one(Experiment, experiment_id)
+        latest |= await reader.read(experiment, test_ids)
+        outdated.update(test_ids if experiment.fingerprint != under_test else ())
+    return latest, outdated
 
 
 async def _views(caller: Caller, agent: Agent, reader: ResultReader, tests: list[Test]) -> list[TestView]:
-    results = await _results(caller, agent, reader, [test.row.id for test in tests], most=1, any=False)
-    latest = {tested.result.test_id: tested for tested in results}
+    latest, outdated = await _latest(caller, agent, reader, [test.row.id for test in tests])
     sources = [test.row.conversation_id for test in tests if test.row.conversation_id]
     present = set(await caller.db.exec(select(Conversation.id).where(col(Conversation.id).in_(sources))))
-    return [
+    views = [
         _view(test, reader.names[test.row.id], latest.get(test.row.id), present, sealed=test.row.id in reader.sealed)
         for test in tests
     ]
+    return [view.model_copy(update={"outdated": view.id in outdated}) for view in views]
 
 
 def _view(test: Test, name: str, tested: Tested | None, conversations: set[int], *, sealed: bool = False) -> TestView:

@@ -54,14 +54,15 @@ async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
     # Read first: once it has ended the page stops refreshing, so nothing else may be older.
-    latest = await reports.list_test_runs(caller, agent, Paging(1), overrides=False)
+    latest, outdated = await reports.latest_run(caller, agent)
     opened = None if test is None else await views.detail(caller, agent, await store.find_test(caller.db, agent, test))
     return visit.render(
         "tests/tests.html",
         agent=agent,
         tests=await views.list_tests(caller, agent, visit.paging),
         test=opened,
-        latest=latest.items,
+        latest=latest,
+        outdated=outdated,
         **await _with_builder(visit, agent, await _open_proposals(caller, agent)),
     )
 
