@@ -28,6 +28,8 @@ def config_of(settings: list[str] | None) -> dict[str, dict[str, Any]] | None:
         group, _, key = name.strip().partition(".")
         if not (equals and key and group in ("models", "prompts", "params")):
             raise ShipworthyError(f"--set {name}: write models.KEY=VALUE, prompts.KEY=VALUE or params.KEY=VALUE.")
+        if key in config.get(group, {}):
+            raise ShipworthyError(f"--set {group}.{key} is given twice. Give each key one value.")
         text = _read(name, Path(text[1:])) if text.startswith("@") and group != "models" else text
         config.setdefault(group, {})[key] = _param(text) if group == "params" else text
     return config or None
