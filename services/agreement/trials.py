@@ -4,14 +4,12 @@ A trial is an experiment whose runs start out answered, on a copy of the marked 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from sqlmodel import col
 
 from models import jsontext
 from models.shapes.agreement import NewTrial, Trial, TriedCriterion
-from models.shapes.datasets import ItemContent
 from models.shapes.experiments import RunOptions
 from models.tables.agents import AgentVersion
 from models.tables.agreement import Mark
@@ -28,6 +26,7 @@ from services.caller import Caller, save
 from services.database import after_commit, copy_rows
 from services.errors import Invalid, NotFound
 from services.experiments import orchestration, pinning, reading, starting
+from services.experiments.cases import as_item
 from services.experiments.pinning import Pin
 from services.preconditions import etag_of
 
@@ -51,7 +50,7 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
     if not marks:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")
     cases = {each.case_key: verdict.case for each, verdict in (await marked_verdicts(caller, marks)).items()}
-    marked = [cases[case_key] for case_key in dict.fromkeys(mark.case_key for mark in marks)]
+    marked = {mark.case_key: cases[mark.case_key] for mark in marks}
 
     # Every experiment is on some version. This one's is never called.
     source = await caller.db.get_one(Experiment, marks[0].experiment_id)
@@ -61,7 +60,7 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
     settings: dict[str, Any] = {"evaluators": [pinned], "score_names": names, "items": len(pins)}
     settings |= {"kind": KIND, "capability": source.capability, "idempotency_key": key, "request_digest": asked}
     experiment = await save(caller.db, await starting.outline(caller, version, rows, options, **settings))
-    await _store_runs(caller, experiment, dict(zip(pins, marked, strict=True)))
+    await _store_runs(caller, experiment, dict(zip(pins, marked.values(), strict=True)))
     after_commit(caller.db, lambda: orchestration.try_to_start(experiment))
     return experiment
 
@@ -72,10 +71,10 @@ async def _newest_marks(caller: Caller, judge: str) -> dict[tuple[str, str], Mar
     return {(mark.case_key, mark.criterion): mark for mark in await caller.db.exec(query)}
 
 
-async def _store_cases(caller: Caller, cases: Sequence[Case]) -> tuple[Dataset, list[Pin]]:
+async def _store_cases(caller: Caller, cases: dict[str, Case]) -> tuple[Dataset, list[Pin]]:
     rows = Dataset(environment_id=caller.environment_id, name=f"{KIND}/{starting.new_id()}", listed=False)
     await save(caller.db, rows)
-    ids = await items.add_items(caller.db, rows, [ItemContent(case.input, case.expected) for case in cases])
+    ids = await items.add_items(caller.db, rows, [as_item(case, key) for key, case in cases.items()])
     return rows, [Pin(item_id, rows.revision, pair_key=item_id) for item_id in ids]
 
 
