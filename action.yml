@@ -13,7 +13,7 @@ inputs:
     description: A token of that server.
     default: ""
   baseline:
-    description: A JSON report saved from the main branch. If there is no such file yet, nothing is compared.
+    description: A JSON report saved from the main branch. If there is no such file, there is no baseline.
     default: ""
   sample:
     description: Run only this many items of each eval.
@@ -23,6 +23,9 @@ inputs:
     default: ""
   promote:
     description: Whether to make a version that passes live. Only for the main branch.
+    default: "false"
+  accept:
+    description: Whether the report may be the next baseline even if this run is worse.
     default: "false"
   reports:
     description: The folder to write report.json, junit.xml and summary.md to.
@@ -63,6 +66,7 @@ runs:
         INPUT_SAMPLE: ${{ inputs.sample }}
         INPUT_MAX_COST: ${{ inputs.max-cost }}
         INPUT_PROMOTE: ${{ inputs.promote }}
+        INPUT_ACCEPT: ${{ inputs.accept }}
         INPUT_REPORTS: ${{ inputs.reports }}
       run: |
         export SHIPWORTHY_URL="${INPUT_URL:-${SHIPWORTHY_URL:-}}"
@@ -83,6 +87,7 @@ runs:
         if [ -n "$INPUT_SAMPLE" ]; then options+=("--sample=$INPUT_SAMPLE"); fi
         if [ -n "$INPUT_MAX_COST" ]; then options+=("--max-cost=$INPUT_MAX_COST"); fi
         if [ "$INPUT_PROMOTE" = true ]; then options+=(--promote); fi
+        if [ "$INPUT_ACCEPT" = true ]; then options+=(--accept); fi
 
         # The log quotes the agent, and the runner would take a line of that for a command.
         resume="shipworthy-$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')"

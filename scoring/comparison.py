@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from scoring.rollups import Mark, read_rollup
-from scoring.statistics import Differences, Interval, items_needed, paired_interval
+from scoring.rollups import Mark, read_rollup, scores_given
+from scoring.statistics import Differences, Interval, Z, corrected_z, items_needed, paired_interval
 
 Verdict = Literal["better", "worse", "undecided"]
 Change = Literal["fixed", "broken", "same"]
@@ -32,11 +32,15 @@ class Difference:
 
 @dataclass(frozen=True, slots=True)
 class Paired:
-    """`left_out` counts the pairs that are not in `overall`, under each of CAUSES."""
+    """`left_out` counts the pairs that are not in `overall`, under each of CAUSES.
+
+    A score's verdict is corrected for `tests`, the number of scores that the baseline gives.
+    """
 
     overall: Difference
     scores: dict[str, Difference]
     left_out: dict[str, int]
+    tests: int
 
 
 class _Item:
@@ -126,9 +130,9 @@ class _Sums:
         self._base += pair.base * count
         self._changes[pair.change] += count
 
-    def result(self) -> Difference:
+    def result(self, z: float = Z) -> Difference:
         pairs, interval = self._differences.items, paired_interval(self._differences)
-        verdict = _verdict(interval)
+        verdict = _verdict(paired_interval(self._differences, z))
         return Difference(
             verdict=verdict,
             difference=self._differences.mean,
@@ -169,10 +173,12 @@ def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repea
     scores: defaultdict[str, _Sums] = defaultdict(_Sums)
     new_side, base_side = _Experiment(), _Experiment()
     both_unanswered = 0
+    given_before: set[str] = set()
     for new_rollup, base_rollup, count in groups:
         new, base = _Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats)
         new_side.add(new)
         base_side.add(base)
+        given_before |= scores_given(base.marks)
         pair = _pair(new, base, None)
         overall.add(pair, count)
         names = new.score_names | base.score_names
@@ -186,11 +192,6 @@ def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repea
         sums.add(_Rates(0.0, 0.0), both_unanswered)
     # A score that only one side gives would be paired with nothing but the other side's errors.
     shared = [name for name in sorted(scores) if new_side.may_give(name) and base_side.may_give(name)]
-    return Paired(overall.result(), {name: scores[name].result() for name in shared}, overall.left_out)
-
-
-def fell_short(rollup: str, repeats: int) -> bool:
-    """Whether the agent is known not to have passed every repeat of an item."""
-    item = _Item(rollup, repeats)
-    rate = item.rate(None)
-    return not isinstance(rate, str) and rate < 1 and not item.unreached
+    tests = max(1, len(given_before))
+    by_score = {name: scores[name].result(corrected_z(tests)) for name in shared}
+    return Paired(overall.result(), by_score, overall.left_out, tests)

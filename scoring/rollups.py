@@ -29,6 +29,11 @@ class Mark(NamedTuple):
     def agent_gave_no_answer(self) -> bool:
         return self.outcome in ("error", "asked") and self.fault in (None, "agent")
 
+    @property
+    def crashed(self) -> bool:
+        """The agent was called, and gave an error."""
+        return self.outcome == "error" and self.fault == "agent" and not self.unreached
+
 
 @dataclass(frozen=True, slots=True)
 class ScoreTotals:
@@ -69,6 +74,11 @@ def mark(outcome: str, fault: str | None, scores: Mapping[str, bool | None], unr
 
 def read_rollup(text: str) -> tuple[Mark, ...]:
     return tuple(Mark(*run) for run in json.loads(text)) if text else ()
+
+
+def scores_given(runs: Iterable[Mark]) -> set[str]:
+    """The scores that any of these runs passed or failed."""
+    return {name for run in runs for name, passed in run.scores.items() if passed is not None}
 
 
 def is_flaky(marks: Iterable[Mark]) -> bool:
@@ -142,14 +152,6 @@ class _ScoreCounts:
         passed, failed = self._runs[name, True], self._runs[name, False]
         rate, interval = _rate(passed, passed + failed, self._items_scored[name])
         return ScoreTotals(passed, failed, finished - passed - failed, rate, interval)
-
-
-def settled(rollup: str, repeats: int, outcome: str) -> str:
-    """The rollup if every run that an error, a broken evaluator or a cancel left open had had this outcome."""
-    # A score that failed decides its run, whichever other evaluator broke.
-    runs = [run._replace(fault=None) if run.outcome == "failed" else run for run in read_rollup(rollup)]
-    decided = [run for run in runs if run.outcome not in ("error", "incomplete") and run.fault != "judge"]
-    return rollup_of([*decided, *[Mark(outcome, None, {})] * (repeats - len(decided))])
 
 
 def rollup_of(marks: Iterable[Mark]) -> str:

@@ -1,9 +1,10 @@
 """Intervals, sample sizes and agreement. Wherever there is an n, it counts items and never runs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from math import ceil, comb, sqrt
+from statistics import NormalDist
 
 Z = 1.96
 """The normal quantile for 95% confidence, two-sided."""
@@ -11,6 +12,18 @@ Z_POWER = 0.8416
 """The normal quantile for 80% power."""
 
 Interval = tuple[float, float]
+Range = tuple[float, float]
+"""The least and the most that something unknown can be."""
+
+
+def percent(share: float) -> str:
+    """To one decimal, but never 0.0% or 100.0% for a share that is not."""
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def corrected_z(tests: int) -> float:
+    """The quantile at which any of this many tests errs as seldom as one does at Z: Bonferroni's correction."""
+    return Z if tests <= 1 else NormalDist().inv_cdf(1 - 0.025 / tests)
 
 
 def wilson(rate: float, items: int) -> Interval | None:
@@ -51,7 +64,7 @@ def _adjusted(differences: Differences) -> tuple[float, float]:
     return mean, (differences.squares + 2) / (differences.items + 2) - mean * mean
 
 
-def paired_interval(differences: Differences) -> Interval | None:
+def paired_interval(differences: Differences, z: float = Z) -> Interval | None:
     """The adjusted Wald interval of Bonett and Price (2012, J. Educ. Behav. Stat. 37:479).
 
     The paper treats one run an item. Its use on the fractions that repeats give is ours, tested by simulation.
@@ -59,8 +72,41 @@ def paired_interval(differences: Differences) -> Interval | None:
     if not differences.items:
         return None
     mean, variance = _adjusted(differences)
-    half = Z * sqrt(variance / (differences.items + 2))
+    half = z * sqrt(variance / (differences.items + 2))
     return max(-1.0, mean - half), min(1.0, mean + half)
+
+
+def _nearest_to(difference: float, ranges: Mapping[Range, int]) -> Differences:
+    differences = Differences()
+    for (least, most), items in ranges.items():
+        differences.add(min(max(difference, least), most), items)
+    return differences
+
+
+def _shows_loss(differences: Differences, z: float) -> bool:
+    interval = paired_interval(differences, z)
+    return interval is not None and interval[1] < 0
+
+
+def is_loss(ranges: Mapping[Range, int], z: float) -> bool:
+    """Whether the paired interval lies below zero even with each item's difference at the top of its range."""
+    return _shows_loss(_nearest_to(1, ranges), z)
+
+
+def may_be_loss(ranges: Mapping[Range, int], z: float) -> bool:
+    """Whether any differences within these ranges put the paired interval below zero.
+
+    The lowest ones need not: many small, even losses can be more certain than a few large ones. The interval is below
+    zero when -sum * sqrt(1 + z²/(n + 2)) - z * sqrt(squares + 2) is positive. That is concave, and greatest with every
+    difference as near as it can be to the one loss that the loop finds.
+    """
+    loss, stretch = 1.0, sqrt(1 + z * z / (sum(ranges.values()) + 2))
+    for _ in range(50):
+        lower = stretch * sqrt(_nearest_to(-loss, ranges).squares + 2) / z
+        if lower >= loss:
+            break
+        loss = lower
+    return _shows_loss(_nearest_to(-loss, ranges), z)
 
 
 def items_needed(differences: Differences) -> int | None:

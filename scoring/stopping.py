@@ -21,6 +21,8 @@ class Bets:
     Once there is a verdict, nothing changes: `items` is how many it took. Wealth is kept as its logarithm.
     """
 
+    # How many such tests are made side by side. Each then needs that many times the wealth.
+    tests: int = 1
     items: int = 0
     verdict: Literal["better", "worse"] | None = None
     on_better: list[float] = field(default_factory=_opening_wealth)
@@ -36,10 +38,13 @@ class Bets:
             return
         self.on_better = _settle(self.on_better, difference)
         self.on_worse = _settle(self.on_worse, -difference)
-        if _has_won(self.on_better):
+        if self._has_won(self.on_better):
             self.verdict = "better"
-        elif _has_won(self.on_worse):
+        elif self._has_won(self.on_worse):
             self.verdict = "worse"
+
+    def _has_won(self, log_wealth: list[float]) -> bool:
+        return sum(map(exp, log_wealth)) / len(STAKES) >= WEALTH_TO_STOP * self.tests
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -51,7 +56,3 @@ class Bets:
 
 def _settle(log_wealth: list[float], gain: float) -> list[float]:
     return [wealth + log1p(stake * gain) for wealth, stake in zip(log_wealth, STAKES, strict=True)]
-
-
-def _has_won(log_wealth: list[float]) -> bool:
-    return sum(map(exp, log_wealth)) / len(STAKES) >= WEALTH_TO_STOP

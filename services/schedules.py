@@ -20,17 +20,18 @@ from services.agent_tests.running import start_tests
 from services.caller import Caller, read_page
 from services.database import Session, after_commit, transaction
 from services.errors import Conflict, Invalid, Refusal
-from services.experiments import starting
+from services.experiments import reading, starting
 
 # Seconds by which Temporal's clock may differ from ours.
 CLOCK_SLACK = 20
 
 
-async def view(db: Session, schedule: Schedule) -> ScheduleView:
-    return await _view(db, schedule, await timers.next_turn(schedule))
+async def view(caller: Caller, schedule: Schedule) -> ScheduleView:
+    return await _view(caller, schedule, await timers.next_turn(schedule))
 
 
-async def _view(db: Session, schedule: Schedule, next_run: datetime | None) -> ScheduleView:
+async def _view(caller: Caller, schedule: Schedule, next_run: datetime | None) -> ScheduleView:
+    db = caller.db
     last = await _last_experiment(db, schedule)
     return ScheduleView(
         **schedule.model_dump(),
@@ -38,6 +39,8 @@ async def _view(db: Session, schedule: Schedule, next_run: datetime | None) -> S
         eval=(await db.get_one(Eval, schedule.eval_id)).name if schedule.eval_id else None,
         next_run=next_run,
         last_experiment=last.id if last else None,
+        last_gate=await reading.gate_of(caller, last) if last else None,
+        last_verdict=last.verdict if last else None,
     )
 
 
@@ -57,7 +60,7 @@ async def list_schedules(
         query = query.where(Schedule.eval_id == (await caller.find(Eval, of_eval)).id)
     rows, cursor = await read_page(caller.db, query, Schedule.id, paging)
     turns = await asyncio.gather(*map(timers.next_turn, rows))
-    return Page(items=[await _view(caller.db, *each) for each in zip(rows, turns, strict=True)], next=cursor)
+    return Page(items=[await _view(caller, *each) for each in zip(rows, turns, strict=True)], next=cursor)
 
 
 async def create_schedule(caller: Caller, request: NewSchedule) -> Schedule:

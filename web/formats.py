@@ -9,6 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from services.experiments.wording import counted, short_image
+from services.experiments.wording import percent as one_decimal
 
 UNKNOWN = "–"
 
@@ -83,8 +84,7 @@ def percent(share: float | None) -> str:
     """Never rounds to 0% or 100% from something that is not."""
     if share is None:
         return UNKNOWN
-    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
-    return f"{shown * 100:.1f}".removesuffix(".0") + "%"
+    return one_decimal(share).replace(".0%", "%")
 
 
 def share_of(part: float, whole: float) -> float | None:

@@ -4,8 +4,8 @@ from api.auth import Member
 from api.exact import make_router
 from api.params import IdempotencyKey, PathId
 from models.shapes.agent_tests import NewTestRun
-from models.shapes.applying import Applied, EvalFile
-from models.shapes.experiments import ExperimentView, NewExperiment
+from models.shapes.applying import Applied, EvalFile, NewFileExperiment
+from models.shapes.experiments import ExperimentView
 from services.applying import running
 from services.applying.files import apply_file
 from services.experiments import reading
@@ -24,10 +24,11 @@ async def apply(caller: Member, body: EvalFile) -> Applied:
 
 @router.post("/snapshots/{snapshot}/evals/{name}/experiments", status_code=201)
 async def start_applied_eval(
-    caller: Member, snapshot: PathId, name: str, body: NewExperiment | None = None, key: IdempotencyKey = None
+    caller: Member, snapshot: PathId, name: str, body: NewFileExperiment | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """Runs one eval of a file as it was applied, whatever has been applied since."""
-    return await reading.view(caller, await running.start_eval(caller, snapshot, name, body or NewExperiment(), key))
+    started = await running.start_eval(caller, snapshot, name, body or NewFileExperiment(), key)
+    return await reading.view(caller, started)
 
 
 @router.post("/snapshots/{snapshot}/test-runs", status_code=201)

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import Query
 
-from api.auth import Reader
+from api.auth import Member, Reader
 from api.exact import make_router
 from api.params import Paged, With
 from models.shapes.base import Page
-from models.shapes.comparisons import Change, Comparison, Matrix, PairedItem, Slices
-from models.shapes.regressions import Regression, RegressionCheck, SavedBaseline
-from services.experiments import comparing, matrix, reading, regressions, searching, slices
+from models.shapes.baselines import SavedBaseline
+from models.shapes.comparisons import Change, Comparison, Matrix, PairedItem, Regression, Slices
+from models.shapes.experiments import ExperimentView
+from services.experiments import comparing, gates, matrix, reading, saved_baselines, searching, slices
 
 router = make_router("Comparisons")
 
@@ -38,14 +39,22 @@ async def compare_items(
 @router.get("/experiments/{experiment}/as-baseline")
 async def as_baseline(caller: Reader, experiment: str) -> SavedBaseline:
     """All that another server needs in order to compare with this experiment. It holds no item's content."""
-    return await regressions.saved(caller.db, await reading.find_ended(caller, experiment, "eval"))
-
-
-@router.post("/experiments/{experiment}/regression")
-async def check_regression(caller: Reader, experiment: str, body: RegressionCheck | None = None) -> Regression:
-    """What broke since the baseline, or since a saved one. It stores nothing."""
     found = await reading.find_ended(caller, experiment, "eval")
-    return await regressions.check(caller, found, body or RegressionCheck())
+    return await saved_baselines.save(caller.db, found, await comparing.side_of(caller.db, found))
+
+
+@router.get("/experiments/{experiment}/regression")
+async def get_regression(caller: Reader, experiment: str) -> Regression:
+    """The comparison with the baseline, and the ids of the items that broke."""
+    return await gates.regression_of(caller.db, await reading.find_ended(caller, experiment, "eval"))
+
+
+@router.post("/experiments/{experiment}/accept")
+async def accept_experiment(caller: Member, experiment: str) -> ExperimentView:
+    """Lets it be a baseline although it is, or may be, worse than its own. Its gate stays as it is."""
+    found = await reading.find_ended(caller, experiment, "eval")
+    await gates.accept(caller, found)
+    return await reading.view(caller, found)
 
 
 @router.get("/experiments/{experiment}/slices")

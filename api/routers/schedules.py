@@ -21,7 +21,7 @@ router = make_router("Schedules", "/schedules")
 @router.post("", status_code=201)
 async def create_schedule(caller: Member, body: NewSchedule) -> ScheduleView:
     """Each of its experiments is compared with the one before. A turn is skipped while the last is still running."""
-    return await schedules.view(caller.db, await schedules.create_schedule(caller, body))
+    return await schedules.view(caller, await schedules.create_schedule(caller, body))
 
 
 @router.get("")
@@ -33,13 +33,13 @@ async def list_schedules(
 
 @router.get("/{schedule}")
 async def get_schedule(caller: Reader, schedule: str) -> ScheduleView:
-    return await schedules.view(caller.db, await caller.find(Schedule, schedule))
+    return await schedules.view(caller, await caller.find(Schedule, schedule))
 
 
 @router.patch("/{schedule}")
 @edits(get_schedule, locks=Schedule)
 async def change_schedule(caller: Member, schedule: str, body: ScheduleChange) -> ScheduleView:
-    return await schedules.view(caller.db, await schedules.change_schedule(caller, schedule, body))
+    return await schedules.view(caller, await schedules.change_schedule(caller, schedule, body))
 
 
 @router.delete("/{schedule}", status_code=204)
@@ -50,12 +50,12 @@ async def delete_schedule(caller: Member, schedule: str) -> None:
 
 @router.post("/{schedule}/pause")
 async def pause_schedule(caller: Member, schedule: str) -> ScheduleView:
-    return await schedules.view(caller.db, await schedules.set_paused(caller, schedule, True))
+    return await schedules.view(caller, await schedules.set_paused(caller, schedule, True))
 
 
 @router.post("/{schedule}/resume")
 async def resume_schedule(caller: Member, schedule: str) -> ScheduleView:
-    return await schedules.view(caller.db, await schedules.set_paused(caller, schedule, False))
+    return await schedules.view(caller, await schedules.set_paused(caller, schedule, False))
 
 
 @router.post("/{schedule}/run", status_code=201)

@@ -5,7 +5,9 @@ from pydantic import Field
 from models.shapes.agent_tests import NewTest
 from models.shapes.agents import VersionSpec, VersionView
 from models.shapes.base import Label, Name, Reply, Request
+from models.shapes.baselines import SavedBaseline
 from models.shapes.evals import EvalChange, NewEvaluator
+from models.shapes.experiments import NewExperiment
 from models.shapes.imports import Columns
 from models.shapes.registry import NewModel
 
@@ -38,6 +40,11 @@ class EvalFile(Request):
     models: list[NewModel] = []
     evals: list[FileEval] = Field(default=[], max_length=200)
     tests: list[NewTest] = Field(default=[], max_length=5000)
+
+
+class NewFileExperiment(NewExperiment):
+    saved_baseline: SavedBaseline | None = Field(default=None, description="Compare with this, not with a stored run.")
+    no_regression: bool = Field(default=False, description="Require this too, whatever the eval does.")
 
 
 class AppliedEval(Reply):

@@ -6,14 +6,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from models.shapes.base import Json, Reply
-from models.shapes.experiments import Interval, RunView, ScoreSummary
+from models.shapes.experiments import Interval, RunView, ScoreSummary, Verdict
+from models.shapes.gates import Gate
 
 Change = Literal["fixed", "broken", "same"]
 Result = Literal["passed", "failed", "no_score"]
 
 
 class Difference(Reply):
-    verdict: Literal["better", "worse", "undecided"]
+    verdict: Verdict
     difference: float | None = Field(description="The mean, over paired items, of pass rate minus baseline pass rate.")
     interval: Interval | None
     pairs: int
@@ -39,18 +40,30 @@ class Side(Reply):
     repeats: int
     ran_at: datetime = Field(description="When its outputs were made; for a re-score or a retry, its source's start.")
     age_seconds: float
+    saved: bool = Field(default=False, description="It came in a saved report, so its runs are not on this server.")
 
 
 class Comparison(Difference):
+    """`verdict` is worse if any score is, and otherwise `items_verdict`. The other figures are of whole items."""
+
+    items_verdict: Verdict
+    worse_scores: list[str]
     message: str = Field(description="The verdict in plain words.")
     notes: list[str]
     experiment: Side
     baseline: Side
     partial: bool
     test: Literal["interval", "sequential"] = Field(description="Sequential after `stop_early`.")
-    scores: dict[str, Difference]
+    scores: dict[str, Difference] = Field(description="Their verdicts are corrected for how many there are.")
     left_out: dict[str, int] = Field(description="Items that are in no pair, by cause.")
     changed_evaluators: list[str] = Field(description="While there are any, re-score the baseline `like` this one.")
+
+
+class Regression(Reply):
+    comparison: Comparison | None
+    no_baseline: str | None = Field(description="Why there is no comparison.")
+    broken: list[int] = Field(description="The items that passed every repeat in the baseline, and do not now.")
+    must_pass: list[int] = Field(description="The items marked so, but for those that already failed in the baseline.")
 
 
 class PairedItem(Reply):
@@ -72,6 +85,7 @@ class Cell(Reply):
 
 
 class Column(Side):
+    gate: Gate | None
     same_evaluators: bool = Field(description="As the oldest column's.")
     items_passed: Cell
     scores: dict[str, Cell]

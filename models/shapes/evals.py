@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from models.shapes.base import Headers, Json, Label, Name, Reply, Request, Url
+from models.shapes.gates import Require
 
 EvaluatorKind = Literal["assertion", "reference", "ai_judge", "code"]
 Repeats = Annotated[int, Field(ge=1, le=10)]
@@ -44,6 +45,7 @@ class EvalChange(Request):
     mapping: dict[str, Json] | None = Field(default=None, description="Null sends each item's input as it is.")
     repeats: Repeats = 1
     live_tools: bool = Field(default=False, description="Let gateway tools run for real.")
+    require: Require | None = Field(default=None, description="What an experiment must meet. Null for no gate.")
 
 
 class NewEval(EvalChange):
@@ -63,6 +65,7 @@ class EvalView(Reply):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    require: dict[str, Any] | None
     created_at: datetime
 
 

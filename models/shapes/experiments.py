@@ -8,8 +8,10 @@ from pydantic import Field
 from models.shapes.agents import Config
 from models.shapes.base import Id, Json, Label, Reply, Request
 from models.shapes.evals import Repeats
+from models.shapes.gates import Gate
 
 Outcome = Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+Verdict = Literal["better", "worse", "undecided"]
 Interval = tuple[float, float]
 
 
@@ -134,6 +136,11 @@ class ExperimentView(Reply):
     spent: Spent
     warnings: list[str]
     summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None = Field(description="Whether it met `require`. Null while it runs, and if nothing is required.")
+    verdict: Verdict | None = Field(description="Against its baseline. Null while it runs, and if it has none.")
+    barred: bool = Field(description="It is or may be worse than its baseline, so it is none itself until accepted.")
+    accepted_by: str | None
 
 
 class ScoreView(Reply):

@@ -8,7 +8,8 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, Field, model_validator
 
 from models.shapes.base import Name, Reply, Request
-from models.shapes.experiments import NewExperiment
+from models.shapes.experiments import NewExperiment, Verdict
+from models.shapes.gates import Gate
 
 _CRON = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|([A-Za-z0-9*/,?-]+ ){4}[A-Za-z0-9*/,?-]+")
 
@@ -64,6 +65,8 @@ class ScheduleView(Reply):
     options: dict[str, Any]
     next_run: datetime | None = Field(description="Null while it is paused, or Temporal is away.")
     last_experiment: str | None
+    last_gate: Gate | None
+    last_verdict: Verdict | None
     problem: str | None = Field(description="Why its last turn started nothing.")
     created_by: str
     created_at: datetime

@@ -29,6 +29,7 @@ class Eval(Named, table=True):
     mapping: dict[str, Any] | None = json_field()
     repeats: int = 1
     live_tools: bool = False
+    require: dict[str, Any] | None = json_field()
     # False once its file no longer has it.
     listed: bool = True
     origin: str | None = None

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, Column, Identity, Index, String, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
+from models.shapes.experiments import Verdict
 from models.tables.base import counter, json_field, now, reference
 
 
@@ -51,6 +52,7 @@ class Experiment(SQLModel, table=True):
     live_tools: bool = False
     # Evaluator name -> a hash of all that decides its scores.
     scoring: dict[str, str] = json_field(dict)
+    require: dict[str, Any] | None = json_field()
 
     # Set if it ran a seeded subset of this many items. It is then never a baseline.
     sample: int | None = None
@@ -81,8 +83,6 @@ class Experiment(SQLModel, table=True):
     seed: int = counter()
     max_cost: float | None = None
     stop_early: bool = False
-    # What `stop_early` bets against.
-    baseline_id: str | None = None
 
     # How far it is.
     status: str = Field(default="running", index=True)
@@ -100,6 +100,15 @@ class Experiment(SQLModel, table=True):
     unpriced: int = counter()
     finished_at: datetime | None = None
     summary: dict[str, Any] | None = json_field()
+
+    # What it came to; see `services.experiments.gates`.
+    # Chosen when it ends or, with `stop_early`, when it starts.
+    baseline_id: str | None = None
+    verdict: Verdict | None = Field(default=None, sa_type=String)
+    gate: dict[str, Any] | None = json_field()
+    # It is, or may be, worse than its baseline, so it is no baseline itself. Null if that was never decided.
+    barred: bool | None = None
+    accepted_by: str | None = None
 
     @property
     def runs(self) -> int:

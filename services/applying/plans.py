@@ -41,6 +41,7 @@ class EvalPlan(Cases):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    require: dict[str, Any] | None = None
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Planner:
             row.agent_id, row.dataset_id, row.capability = agent.id, found.dataset_id, capability
         return EvalPlan(
             **vars(found),
-            **settings.model_dump(include={"mapping", "repeats", "live_tools"}),
+            **settings.model_dump(include={"mapping", "repeats", "live_tools", "require"}),
             name=name,
             eval_id=row.id if row else None,
             capability=capability,

@@ -3,7 +3,8 @@
 from typing import Any
 
 from models.shapes.agent_tests import NewTestRun
-from models.shapes.experiments import NewExperiment, RunOptions
+from models.shapes.applying import NewFileExperiment
+from models.shapes.experiments import RunOptions
 from models.tables.agents import Agent, AgentVersion
 from models.tables.conversations import AgentTest
 from models.tables.datasets import Dataset
@@ -16,7 +17,7 @@ from services.agent_tests.scenario import Scenario
 from services.applying.plans import EvalPlan
 from services.caller import Caller
 from services.errors import Conflict, Invalid, NotFound
-from services.experiments import starting
+from services.experiments import saved_baselines, starting
 
 
 async def _open(caller: Caller, snapshot_id: int, request: RunOptions) -> tuple[Snapshot, AgentVersion]:
@@ -34,11 +35,13 @@ def _settings(snapshot: Snapshot, key: str | None, asked: str) -> dict[str, Any]
 
 
 async def start_eval(
-    caller: Caller, snapshot_id: int, name: str, request: NewExperiment, key: str | None
+    caller: Caller, snapshot_id: int, name: str, request: NewFileExperiment, key: str | None
 ) -> Experiment:
-    asked = digest(["snapshot", snapshot_id, name, request.model_dump()])
+    asked = digest(["snapshot", snapshot_id, name, request.model_dump(mode="json")])
     if earlier := await starting.started_with(caller, key, asked):
         return earlier
+    if request.saved_baseline and request.stop_early:
+        raise Invalid("It needs a baseline on the server; leave it out, or leave out the saved one.", "stop_early")
     snapshot, version = await _open(caller, snapshot_id, request)
     plan = next((EvalPlan(**each) for each in snapshot.evals if each["name"] == name), None)
     if plan is None:
@@ -55,10 +58,14 @@ async def start_eval(
         evaluators=plan.evaluators,
         repeats=request.repeats or plan.repeats,
         live_tools=plan.live_tools,
+        require=(plan.require or {}) | {"no_regression": True} if request.no_regression else plan.require,
         **place | _settings(snapshot, key, asked),
     )
     experiment.dataset_revision = plan.revision
-    return await starting.launch_eval(caller, experiment, version, request, plan.origin)
+    await starting.launch_eval(caller, experiment, version, request, plan.origin)
+    if request.saved_baseline:
+        saved_baselines.give(caller.db, experiment, request.saved_baseline)
+    return experiment
 
 
 async def start_tests(caller: Caller, snapshot_id: int, request: NewTestRun, key: str | None) -> Experiment:

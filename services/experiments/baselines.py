@@ -1,147 +1,166 @@
-"""What an experiment is compared with by default."""
+"""An experiment's baseline: the newest run of the live version that pairs the most of its items."""
 
+from collections.abc import Iterator, Set
 from typing import Any
 
 from sqlalchemy import ColumnElement, func
-from sqlmodel import col, or_, select
-from sqlmodel.sql.expression import SelectOfScalar
+from sqlmodel import and_, col, or_, select
 
 from models.tables.agents import AgentVersion
 from models.tables.experiments import Experiment
+from scoring.rollups import read_rollup
 from services.database import Session
-from services.errors import Invalid, NotFound
-from services.experiments import yardsticks
+from services.errors import Invalid
+from services.experiments import indexes, yardsticks
 
-_LINE = func.coalesce(Experiment.root_number, Experiment.number)
-# How far back to look for a baseline that no outage spoiled.
-_LOOK_BACK = 20
-_WHOLE = (col(Experiment.status) == "completed", ~col(Experiment.partial))
+Condition = ColumnElement[bool]
+LINE = func.coalesce(Experiment.root_number, Experiment.number)
+# How many runs are looked at, and how many of those are paired item by item. An older one is not found.
+_MOST_LISTED, _MOST_PAIRED = 200, 20
 _PLAIN = col(Experiment.override).is_(None)
 
 
-def seen_from(experiment: Experiment) -> ColumnElement[bool]:
+def seen_from(experiment: Experiment) -> Condition:
     """A condition on experiments: those of the main branch, and those of this one's own."""
     return or_(col(Experiment.branch).is_(None), Experiment.branch == experiment.branch)
 
 
-async def default_baseline(db: Session, experiment: Experiment) -> Experiment | None:
-    return await _best_of(db, experiment, await _baseline_line(db, experiment))
+def unfit(experiment: Experiment) -> str | None:
+    """Why it could not be a baseline even if a person accepted it."""
+    if experiment.status != "completed" or experiment.partial or experiment.summary is None:
+        return "it did not run to its end"
+    if experiment.sample:
+        return "it ran only a sample"
+    return None if _has_results(experiment.summary) else "none of its runs was scored by all evaluators"
 
 
-async def _best_of(db: Session, experiment: Experiment, line: int | None) -> Experiment | None:
-    """Among an experiment, its re-scores and its retries: the newest that was scored like this one."""
-    if line is None:
-        return None
-    query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, line == _LINE, *_WHOLE)
-    found = (await db.exec(query.where(seen_from(experiment)).order_by(col(Experiment.number).desc()))).all()
-    # Passing over a spoiled re-score also lets the next gate re-score again.
-    found = [each for each in found if each.summary and _is_sound(each.summary)] or found
-    return next((each for each in found if each.scoring == experiment.scoring), found[0])
+def _has_results(summary: dict[str, Any]) -> bool:
+    """Against a run in which the agent or a judge broke throughout, no regression would show."""
+    outcomes, faults = summary["outcomes"], summary["faults"]
+    decided = outcomes["passed"] + outcomes["failed"] + outcomes["asked"]
+    return bool(decided and faults["judge"] + faults["platform"] < summary["runs"])
 
 
-def _whole_lines(experiment: Experiment, branch: str | None) -> SelectOfScalar[Any]:
-    lines = select(_LINE).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == experiment.kind, *_WHOLE)
-    return lines.where(Experiment.branch == branch, col(Experiment.sample).is_(None))
-
-
-def _peers(experiment: Experiment) -> SelectOfScalar[Any]:
-    """Always on the main branch. A branch has its items in a dataset of its own."""
-    peers = _whole_lines(experiment, None)
-    if experiment.branch is not None:
-        return peers.where(Experiment.eval_id == experiment.main_eval_id)
-    return peers.where(Experiment.eval_id == experiment.eval_id, Experiment.dataset_id == experiment.dataset_id)
-
-
-def _place(experiment: Experiment) -> int:
-    """One that is not saved yet comes after all."""
-    return experiment.line or 2**62
-
-
-async def _baseline_line(db: Session, experiment: Experiment) -> int | None:
-    peers = _peers(experiment)
-    earlier = peers.where(_place(experiment) > _LINE).order_by(_LINE.desc())
-    choices = [_on_live(earlier, experiment)]
-    if experiment.schedule_id is not None:
-        choices.insert(0, earlier.where(Experiment.schedule_id == experiment.schedule_id))
-    if experiment.branch is not None:
-        # Failing that, the best that the main branch has; and for one who never runs there, the branch's own last.
-        mine = _whole_lines(experiment, experiment.branch).where(Experiment.eval_name == experiment.eval_name, _PLAIN)
-        mine = mine.where(Experiment.dataset_id == experiment.dataset_id, _place(experiment) > _LINE)
-        mine = mine.order_by(_LINE.desc())
-        # Another version comes first, so that running a worse one twice does not clear it.
-        changed = mine.where(Experiment.fingerprint != experiment.fingerprint)
-        choices += [_as_live(earlier, experiment), earlier.where(_PLAIN), changed, mine]
-    elif not await _is_plain_live(db, experiment):
-        # A change that was tried before the live version was takes the first baseline that there is.
-        choices.append(_on_live(peers, experiment).order_by(_LINE))
-    found: list[Any] = []
-    for query in choices:
-        rows = (await db.execute(query.add_columns(col(Experiment.summary)).limit(_LOOK_BACK))).all()
-        if sound := [line for line, summary in rows if _is_sound(summary)]:
-            return int(sound[0])
-        found += [line for line, _ in rows]
-    return int(found[0]) if found else None
-
-
-def _is_sound(summary: dict[str, Any]) -> bool:
-    """Not if the agent was away, or it or the judge broke throughout: against that, no regression would show."""
-    spoiled = summary["faults"]["judge"] + summary["faults"]["platform"]
-    return not summary["unreached"] and max(spoiled, summary["outcomes"]["error"]) < summary["runs"]
-
-
-def _on_live(query: SelectOfScalar[Any], experiment: Experiment) -> SelectOfScalar[Any]:
-    on_version = query.join(AgentVersion, col(AgentVersion.id) == Experiment.version_id)
-    return on_version.where(AgentVersion.number == experiment.live_version, _PLAIN)
-
-
-async def _is_plain_live(db: Session, experiment: Experiment) -> bool:
-    version = await db.get_one(AgentVersion, experiment.version_id)
-    return experiment.override is None and version.number == experiment.live_version
-
-
-def _as_live(query: SelectOfScalar[Any], experiment: Experiment) -> SelectOfScalar[Any]:
-    live = select(AgentVersion.fingerprint).where(
-        AgentVersion.agent_id == experiment.agent_id, AgentVersion.number == experiment.live_version
+def _whole_runs(experiment: Experiment) -> Condition:
+    return and_(
+        Experiment.agent_id == experiment.agent_id,
+        Experiment.kind == experiment.kind,
+        Experiment.status == "completed",
+        ~col(Experiment.partial),
+        col(Experiment.sample).is_(None),
     )
-    return query.where(Experiment.fingerprint == live.scalar_subquery())
 
 
-async def _stand_in(db: Session, experiment: Experiment) -> Experiment | None:
-    """An experiment whose override made it the same as the live version, as when that was made from it."""
-    query = _as_live(_peers(experiment), experiment).where(_place(experiment) > _LINE)
-    return await _best_of(db, experiment, (await db.exec(query.order_by(_LINE.desc()).limit(1))).first())
+def _on_main(experiment: Experiment) -> Condition:
+    return and_(col(Experiment.branch).is_(None), Experiment.eval_id == (experiment.eval_id or experiment.main_eval_id))
 
 
-async def to_defend(db: Session, experiment: Experiment) -> Experiment | None:
-    """What a gate compares with. Without the stand-in, a version made from an override would have no defence."""
-    if experiment.baseline_id is not None:
-        return await db.get_one(Experiment, experiment.baseline_id)
-    return await default_baseline(db, experiment) or await _stand_in(db, experiment)
+def _earlier(experiment: Experiment) -> Condition:
+    """One that is not saved yet comes after all."""
+    return (experiment.line or 2**62) > LINE
 
 
-async def baseline_of(db: Session, experiment: Experiment) -> Experiment:
-    if experiment.baseline_id is not None:
-        return await db.get_one(Experiment, experiment.baseline_id)
-    if baseline := await default_baseline(db, experiment):
-        return baseline
+def _on_live(experiment: Experiment) -> Condition:
+    """Runs of the version that was live at its start, and of the override that this version was made from."""
+    live = (AgentVersion.agent_id == experiment.agent_id, AgentVersion.number == experiment.live_version)
+    return or_(
+        and_(_PLAIN, Experiment.version_id == select(AgentVersion.id).where(*live).scalar_subquery()),
+        Experiment.fingerprint == select(AgentVersion.fingerprint).where(*live).scalar_subquery(),
+    )
+
+
+async def _tests_live(db: Session, experiment: Experiment) -> bool:
+    version = await db.get_one(AgentVersion, experiment.version_id)
+    return experiment.branch is None and experiment.override is None and version.number == experiment.live_version
+
+
+def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[Condition, Any]]:
+    """Where the baseline may be, best first, each with the order to look in."""
+    main, earlier, newest = _on_main(experiment), _earlier(experiment), LINE.desc()
+    if experiment.schedule_id is not None:
+        yield and_(main, earlier, Experiment.schedule_id == experiment.schedule_id), newest
+    yield and_(main, earlier, _on_live(experiment)), newest
+    if experiment.branch is None and not tests_live:
+        # A change that was tried before the live version was takes the first baseline that follows.
+        yield and_(main, experiment.line != LINE, _on_live(experiment)), LINE
+    if experiment.branch is not None or experiment.live_version is None:
+        yield and_(main, earlier, _PLAIN), newest
     if experiment.branch is not None:
-        raise NotFound(
-            f"{experiment.id} has no baseline: it has no whole run before it, on the main branch or its own."
-        )
-    place = f"version {experiment.live_version}, which was live when it started"
-    if stand_in := await _stand_in(db, experiment):
-        advice = f"{stand_in.id} tested the same content as an override, so name that in `with`"
-        raise NotFound(f"{experiment.id} has no baseline on {place}. But {advice}.", stand_in=stand_in.id)
-    if await _is_plain_live(db, experiment):
-        cause = f"it is the first to run to its end on {place}. Later experiments are compared with it"
-    else:
-        cause = f"nothing has run to its end, without overrides, on {place}. Run that version"
-    raise NotFound(f"{experiment.id} has no baseline: {cause}; or name another experiment in `with`.")
+        own = and_(Experiment.branch == experiment.branch, Experiment.eval_name == experiment.eval_name)
+        own = and_(own, Experiment.dataset_id == experiment.dataset_id, earlier, _PLAIN)
+        yield and_(own, Experiment.fingerprint != experiment.fingerprint), newest
+        yield own, newest
 
 
-async def to_settle_against(db: Session, experiment: Experiment) -> str:
+async def choose(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Experiment | None:
+    """The baseline for an experiment whose items have these pair keys."""
+    usable = and_(_whole_runs(experiment), col(Experiment.barred).is_not(True))
+    for place, order in _places_to_look(experiment, await _tests_live(db, experiment)):
+        if (line := await _line_pairing_most(db, and_(usable, place), order, pair_keys)) is not None:
+            # Of an experiment, its re-scores and its retries: the newest that was scored like this one.
+            query = select(Experiment).where(usable, line == LINE, seen_from(experiment))
+            found = [each for each in await db.exec(query.order_by(col(Experiment.number).desc())) if not unfit(each)]
+            return next((each for each in found if each.scoring == experiment.scoring), found[0])
+    return None
+
+
+async def _line_pairing_most(db: Session, among: Condition, order: Any, pair_keys: Set[int]) -> int | None:
+    query = select(Experiment.id, Experiment.items, col(Experiment.summary)).where(among).order_by(order)
+    line, most, paired = None, -1, 0
+    for found_id, items, summary in await db.exec(query.limit(_MOST_LISTED)):
+        if min(items, len(pair_keys)) > most and summary and _has_results(summary) and paired < _MOST_PAIRED:
+            candidate, paired = await db.get_one(Experiment, found_id), paired + 1
+            if (pairs := await _count_pairs(db, candidate, pair_keys)) > most:
+                line, most = candidate.line, pairs
+    return line
+
+
+async def _count_pairs(db: Session, candidate: Experiment, pair_keys: Set[int]) -> int:
+    """Items that were out of reach, or that Shipworthy or a judge spoiled, make no pair."""
+    index = await indexes.index_of(db, candidate)
+    whole = [
+        not any(run.unreached or run.fault in ("platform", "judge") for run in read_rollup(rollup))
+        for rollup in index.rollups
+    ]
+    return sum(whole[code] for key, code in zip(index.pair_keys, index.codes, strict=True) if key in pair_keys)
+
+
+async def baseline_of(db: Session, experiment: Experiment) -> Experiment | None:
+    """The one that was chosen when it ended; until then, the one that would be."""
+    if experiment.baseline_id is not None:
+        return await db.get_one(Experiment, experiment.baseline_id)
+    return await choose(db, experiment, set((await indexes.index_of(db, experiment)).pair_keys))
+
+
+async def _earlier_live_run(db: Session, experiment: Experiment) -> Experiment | None:
+    """The newest that could be a baseline, whether it is barred or not."""
+    where = (_whole_runs(experiment), _on_main(experiment), _earlier(experiment), _on_live(experiment))
+    found = await db.exec(select(Experiment).where(*where).order_by(LINE.desc()).limit(_MOST_LISTED))
+    return next((each for each in found if not unfit(each)), None)
+
+
+async def is_first_live_run(db: Session, experiment: Experiment) -> bool:
+    """Only such a run needs no baseline."""
+    return await _tests_live(db, experiment) and await _earlier_live_run(db, experiment) is None
+
+
+async def why_none(db: Session, experiment: Experiment) -> str:
+    """Why an experiment has no baseline, and what gives it one."""
+    live = f"version {experiment.live_version}, which was live when it started"
+    if barred := await _earlier_live_run(db, experiment):
+        return f"{barred.id} ran {live}, but may be worse than its own baseline. To use it anyway, accept it"
+    if experiment.branch is not None:
+        return "run the eval on the main branch, or pass a report from there as --baseline"
+    if experiment.live_version is None:
+        return "no version is live, and it takes an admin's token to promote one"
+    if await _tests_live(db, experiment) and not unfit(experiment):
+        return f"it is the first to run to its end on {live}. Later experiments are compared with it"
+    return f"nothing has run all items to the end, without overrides, on {live}. Run that version"
+
+
+async def to_settle_against(db: Session, experiment: Experiment, pair_keys: Set[int]) -> str:
     """The baseline of an experiment that is to stop early. It is fixed before the first run."""
-    baseline = await default_baseline(db, experiment) or await _stand_in(db, experiment)
+    baseline = await choose(db, experiment, pair_keys)
     if baseline is None:
         raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
     if changed := yardsticks.differing(experiment.scoring, baseline.scoring):

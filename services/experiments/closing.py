@@ -7,10 +7,9 @@ from services import holds
 from services.caller import Caller
 from services.database import Session, sql, transaction
 from services.errors import Forbidden
-from services.experiments import indexes, orchestration, recording
+from services.experiments import gates, indexes, orchestration, recording
 from services.experiments.results import STOP_REASONS, Failure
 from services.experiments.summary import summarize
-from services.webhooks.experiments import announce_end
 
 LOST = Failure("lost", "platform", "This run's workflow failed or was ended in Temporal; the worker's log may say why.")
 
@@ -45,7 +44,7 @@ async def close(db: Session, experiment_id: str, status: str) -> Experiment:
     experiment.partial |= cut_short
     experiment.summary, experiment.finished_at = summary.model_dump(), now()
     await indexes.store(db, experiment)
-    await announce_end(db, experiment)
+    await gates.decide_at_end(db, experiment)
     return experiment
 
 

@@ -1,6 +1,7 @@
 """Is this experiment better than that one?"""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy.dialects.postgresql import insert
@@ -13,18 +14,46 @@ from models.tables.comparisons import StoredComparison
 from models.tables.experiments import Experiment
 from services.caller import Caller
 from services.database import Session
-from services.errors import Invalid
-from services.experiments import baselines, indexes, pairing, reading, wording, yardsticks
+from services.errors import Invalid, NotFound
+from services.experiments import baselines, indexes, pairing, reading, saved_baselines, wording, yardsticks
+from services.experiments.indexes import ItemIndex
 
 
-async def other_side(caller: Caller, experiment: Experiment, other_id: str | None) -> Experiment:
+@dataclass
+class Baseline:
+    """What an experiment is compared with: a stored experiment, or one from a saved report."""
+
+    experiment: Experiment
+    # Read when it is first needed, since a stored comparison needs none.
+    index: ItemIndex | None
+    side: Side
+
+    @classmethod
+    async def stored(cls, db: Session, experiment: Experiment) -> "Baseline":
+        return cls(experiment, None, await side_of(db, experiment))
+
+    async def pair_with(self, db: Session, experiment: Experiment) -> pairing.Pairs:
+        self.index = self.index or await indexes.index_of(db, self.experiment)
+        return pairing.Pairs(experiment, await indexes.index_of(db, experiment), self.experiment, self.index)
+
+
+async def default_baseline(db: Session, experiment: Experiment) -> Baseline | None:
+    if given := await saved_baselines.given_to(db, experiment):
+        return Baseline(*given)
+    stored = await baselines.baseline_of(db, experiment)
+    return await Baseline.stored(db, stored) if stored else None
+
+
+async def other_side(caller: Caller, experiment: Experiment, other_id: str | None) -> Baseline:
     """The experiment named in `with`, or else the baseline."""
     if other_id is None:
-        return await baselines.baseline_of(caller.db, experiment)
+        if baseline := await default_baseline(caller.db, experiment):
+            return baseline
+        raise NotFound(f"{experiment.id} has no baseline: {await baselines.why_none(caller.db, experiment)}.")
     other = await reading.find_experiment(caller, other_id)
     if other.kind != experiment.kind:
         raise Invalid(f"{other.id} is of kind {other.kind!r}, and {experiment.id} of {experiment.kind!r}.", "with")
-    return other
+    return await Baseline.stored(caller.db, other)
 
 
 async def side_of(db: Session, experiment: Experiment) -> Side:
@@ -42,39 +71,43 @@ async def side_of(db: Session, experiment: Experiment) -> Side:
 
 
 async def compare(caller: Caller, experiment: Experiment, other_id: str | None = None) -> Comparison:
-    db, base = caller.db, await other_side(caller, experiment, other_id)
-    return await judged(db, await _figures(db, experiment, base), experiment, base, await side_of(db, base))
+    return await compare_with(caller.db, experiment, await other_side(caller, experiment, other_id))
 
 
-async def judged(
-    db: Session, figures: dict[str, Any], experiment: Experiment, base: Experiment, base_side: Side
-) -> Comparison:
+async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) -> Comparison:
     """The figures, with the verdict that they allow and its words."""
+    base, figures = baseline.experiment, await _figures(db, experiment, baseline)
+    changed = yardsticks.differing(experiment.scoring, base.scoring)
+    overall, scores = figures["overall"], figures["scores"]
+    # The runs that finish first are no fair sample, and scores by other evaluators give no difference.
+    if changed or "running" in (experiment.status, base.status):
+        undecided = {"verdict": "undecided", "items_needed": None}
+        overall, scores = overall | undecided, {name: score | undecided for name, score in scores.items()}
+    worse_scores = [name for name, score in scores.items() if score["verdict"] == "worse"]
     result = Comparison(
-        **figures["overall"],
-        scores=figures["scores"],
+        **overall | ({"verdict": "worse", "items_needed": None} if worse_scores else {}),
+        items_verdict=overall["verdict"],
+        worse_scores=worse_scores,
+        scores=scores,
         left_out=figures["left_out"],
         experiment=await side_of(db, experiment),
-        baseline=base_side,
+        baseline=baseline.side,
         partial=experiment.partial or base.partial,
         test="sequential" if pairing.is_sequential(experiment, base) else "interval",
-        changed_evaluators=yardsticks.differing(experiment.scoring, base.scoring),
+        changed_evaluators=changed,
         message="",
         notes=[],
     )
-    # The runs that finish first are no fair sample, and two yardsticks give no difference.
-    if result.changed_evaluators or "running" in (experiment.status, base.status):
-        for difference in (result, *result.scores.values()):
-            difference.verdict, difference.items_needed = "undecided", None
     result.message, result.notes = wording.verdict(result), wording.notes(result)
     return result
 
 
-async def _figures(db: Session, experiment: Experiment, base: Experiment) -> dict[str, Any]:
-    keys = {"experiment_id": experiment.id, "baseline_id": base.id}
-    if stored := await db.get(StoredComparison, keys):
+async def _figures(db: Session, experiment: Experiment, baseline: Baseline) -> dict[str, Any]:
+    keys = {"experiment_id": experiment.id, "baseline_id": baseline.side.id}
+    is_kept = indexes.is_kept(experiment) and not baseline.side.saved and indexes.is_kept(baseline.experiment)
+    if is_kept and (stored := await db.get(StoredComparison, keys)):
         return stored.figures
-    figures = await asyncio.to_thread((await pairing.pairs_of(db, experiment, base)).figures)
-    if indexes.is_kept(experiment) and indexes.is_kept(base):
+    figures = await asyncio.to_thread((await baseline.pair_with(db, experiment)).figures)
+    if is_kept:
         await db.exec(insert(StoredComparison).values(**keys, figures=figures).on_conflict_do_nothing())
     return figures

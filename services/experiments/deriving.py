@@ -20,6 +20,7 @@ from services.experiments.pinning import Selection
 # What a new experiment has of its own, rather than from its source.
 _OWN = {"number", "created_at", "status", "stop_reason", "partial", "finished", "frontier", "bets", "baseline_id"}
 _OWN |= {"calls", "call_seconds", "spent", "unpriced", "finished_at", "summary", "stop_early"}
+_OWN |= {"verdict", "gate", "barred"}
 
 
 def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experiment:
@@ -72,25 +73,26 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
 
 
 async def _measures(caller: Caller, source: Experiment, like_id: str | None) -> dict[str, Any]:
-    """The evaluators and the compared part. What the agent was sent stays as it was."""
+    """The evaluators, the compared part and what is required. What the agent was sent stays as it was."""
     place: dict[str, Any] = {"snapshot_id": None}
     if like_id is None:
         if source.branch is not None:
             raise Invalid(f"{source.id} ran on a branch, whose eval is not stored. Name a later run of it.", "like")
         row = await caller.db.get_one(Eval, source.eval_id)
-        pinned, mapping = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping
+        pinned, mapping, require = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping, row.require
     else:
         like = await reading.find_of_kind(caller, like_id, "eval")
         if changed := yardsticks.differing(like.scoring, await yardsticks.scoring_of(caller.db, like)):
             message = f"The judge model of {', '.join(changed)} has changed since {like.id} ran. Re-score both."
             raise Invalid(message, "like")
-        pinned, mapping, place = like.evaluators, like.mapping, {"snapshot_id": like.snapshot_id}
+        pinned, mapping, require = like.evaluators, like.mapping, like.require
+        place = {"snapshot_id": like.snapshot_id}
         if like.branch is not None and source.branch is None:
             # Scores by a branch's evaluators are for that branch alone.
             place |= {"eval_id": None, **like.model_dump(include={"branch", "eval_name", "main_eval_id"})}
     parts = {"input": (source.mapping or {}).get("input"), "expected": (mapping or {}).get("expected")}
     given = {name: part for name, part in parts.items() if part is not None}
-    return {"evaluators": pinned, "mapping": given or None, **place}
+    return {"evaluators": pinned, "mapping": given or None, "require": require, **place}
 
 
 async def retry(caller: Caller, source_id: str, request: Retrying, key: str | None = None) -> Experiment:

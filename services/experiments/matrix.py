@@ -3,6 +3,7 @@
 from sqlmodel import col
 
 from models.shapes.comparisons import Cell, Column, Matrix
+from models.shapes.gates import Gate
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
@@ -34,6 +35,7 @@ async def _column(db: Session, experiment: Experiment, oldest: Experiment) -> Co
     summary = await summary_of(db, experiment)
     return Column(
         **dict(await comparing.side_of(db, experiment)),
+        gate=Gate.model_validate(experiment.gate) if experiment.gate else None,
         same_evaluators=experiment.scoring == oldest.scoring,
         items_passed=Cell(
             passed=summary.items_passed,

@@ -8,8 +8,7 @@ from typing import Any
 from models.tables.experiments import Experiment
 from scoring import comparison
 from scoring.stopping import Bets
-from services.database import Session
-from services.experiments.indexes import ItemIndex, index_of
+from services.experiments.indexes import ItemIndex
 
 
 class Pairs:
@@ -28,6 +27,12 @@ class Pairs:
         place = self.places[at]
         return None if place is None else self._change(*self._rollups(at, place), *self._repeats, score)
 
+    def all_rollups(self) -> list[tuple[str, str]]:
+        """For each item, its rollup and the baseline's, which is empty if the baseline lacks the item."""
+        own, base = self.index.rollups, [self.base_index.rollups[code] for code in self.base_index.codes]
+        both = zip(self.index.codes, self.places, strict=True)
+        return [(own[code], "" if place is None else base[place]) for code, place in both]
+
     def figures(self) -> dict[str, Any]:
         base_codes = self.base_index.codes
         both = zip(self.index.codes, self.places, strict=True)
@@ -36,7 +41,7 @@ class Pairs:
         paired = asdict(comparison.compare(groups, *self._repeats))
         if is_sequential(self.new, self.base):
             for score, difference in [(None, paired["overall"]), *paired["scores"].items()]:
-                difference.update(verdict=self._bet(score), items_needed=None)
+                difference.update(verdict=self._bet(score, 1 if score is None else paired["tests"]), items_needed=None)
         unpaired = {"changed": self.new.items - counts.total(), "baseline_only": self.base.items - counts.total()}
         return paired | {"left_out": unpaired | paired["left_out"]}
 
@@ -51,8 +56,8 @@ class Pairs:
                 by_turn[turn] = self._rollups(at, place)
         return [pair for pair in by_turn[: side.frontier // side.repeats] if pair]
 
-    def _bet(self, score: str | None) -> str:
-        bets = Bets()
+    def _bet(self, score: str | None, tests: int) -> str:
+        bets = Bets(tests)
         for pair in self._in_turn:
             if difference := self._difference(*pair, *self._repeats, score):
                 bets.add(difference)
@@ -64,7 +69,3 @@ class Pairs:
 def is_sequential(new: Experiment, base: Experiment) -> bool:
     """Where the results chose when to stop, only the betting test keeps its promise."""
     return new.stop_early or (base.stop_early and base.partial)
-
-
-async def pairs_of(db: Session, new: Experiment, base: Experiment) -> Pairs:
-    return Pairs(new, await index_of(db, new), base, await index_of(db, base))

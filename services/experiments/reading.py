@@ -5,6 +5,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from models.shapes.base import Page, Paging
 from models.shapes.experiments import ExperimentView, Spent
+from models.shapes.gates import Gate
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
@@ -14,7 +15,7 @@ from services import holds, presence
 from services.caller import Caller, read_page
 from services.database import Session, wait_while
 from services.errors import Conflict, NotFound
-from services.experiments import leases, overrides, planning, recording, sealing
+from services.experiments import baselines, leases, overrides, planning, recording, sealing
 from services.experiments.results import STOP_REASONS
 from services.experiments.summary import summary_of
 
@@ -77,7 +78,9 @@ async def view(caller: Caller, experiment: Experiment) -> ExperimentView:
     if await sealing.sealed_in(caller, experiment):
         summary, spent = await sealing.seal_summary(caller, experiment, summary), Spent(agent_calls=0, cost=None)
     return ExperimentView(
-        **experiment.model_dump(exclude={"summary", "spent"}),
+        **experiment.model_dump(exclude={"summary", "spent", "gate", "barred"}),
+        gate=await gate_of(caller, experiment),
+        barred=bool(experiment.barred) and not baselines.unfit(experiment),
         message=await _message(db, experiment, version),
         eval=of_eval.name if of_eval else experiment.eval_name,
         agent=agent.name,
@@ -90,6 +93,13 @@ async def view(caller: Caller, experiment: Experiment) -> ExperimentView:
         warnings=overrides.warnings(experiment, summary.override_use),
         summary=summary,
     )
+
+
+async def gate_of(caller: Caller, experiment: Experiment) -> Gate | None:
+    """The gate tells an error from a wrong answer, which is more than a builder may know of a held-out test."""
+    if experiment.gate is None or await sealing.sealed_in(caller, experiment):
+        return None
+    return Gate.model_validate(experiment.gate)
 
 
 async def stored_eval(caller: Caller, experiment: Experiment) -> str | None:

@@ -80,7 +80,7 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
 
 
 async def _pairs(caller: Caller, experiment: Experiment, other_id: str | None) -> pairing.Pairs:
-    return await pairing.pairs_of(caller.db, experiment, await comparing.other_side(caller, experiment, other_id))
+    return await (await comparing.other_side(caller, experiment, other_id)).pair_with(caller.db, experiment)
 
 
 async def side_by_side(caller: Caller, experiment: Experiment, paging: Paging, search: Search) -> Page[PairedItem]:
@@ -94,13 +94,14 @@ async def side_by_side(caller: Caller, experiment: Experiment, paging: Paging, s
     shown, ids = found[: paging.limit], pairs.index.ids
     base_ids = {at: pairs.base_index.ids[place] for at in shown if (place := pairs.places[at]) is not None}
     new_runs = await _runs_by_item(caller, experiment, [ids[at] for at in shown])
-    base_runs = await _runs_by_item(caller, pairs.base, list(base_ids.values()))
+    # A baseline from a saved report has no id here, and no runs to show.
+    base_runs = await _runs_by_item(caller, pairs.base, list(base_ids.values())) if pairs.base.id else {}
     paired = [
         PairedItem(
             item_id=ids[at],
             change=pairs.change(at, search.score),
             runs=new_runs[ids[at]],
-            baseline_runs=base_runs[base_ids[at]] if at in base_ids else [],
+            baseline_runs=base_runs.get(base_ids[at], []) if at in base_ids else [],
         )
         for at in shown
     ]

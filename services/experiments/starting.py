@@ -39,6 +39,7 @@ async def start_eval(
         evaluators=await evaluators.pin_evaluators(caller, row.evaluators),
         repeats=request.repeats or row.repeats,
         live_tools=row.live_tools,
+        require=row.require,
         idempotency_key=key,
         request_digest=asked,
         schedule_id=schedule_id,
@@ -50,8 +51,6 @@ async def launch_eval(
     caller: Caller, experiment: Experiment, version: AgentVersion, request: NewExperiment, origin: str | None
 ) -> Experiment:
     experiment.stop_early, experiment.sample = request.stop_early, request.sample
-    if request.stop_early:
-        experiment.baseline_id = await baselines.to_settle_against(caller.db, experiment)
     return await launch(caller, experiment, version, Selection(origin, sample=request.sample, seed=request.seed or 0))
 
 
@@ -103,6 +102,10 @@ async def outline(
 async def launch(caller: Caller, experiment: Experiment, version: AgentVersion, selection: Selection) -> Experiment:
     """Pin the items, save the experiment, and start its workflow once the request commits."""
     pins = await pinning.survey_items(caller.db, experiment, version, selection)
+    if experiment.stop_early:
+        experiment.baseline_id = await baselines.to_settle_against(
+            caller.db, experiment, {pin.pair_key for pin in pins}
+        )
     await save(caller.db, experiment)
     await pinning.store_pins(caller.db, experiment, pins)
     after_commit(caller.db, lambda: orchestration.try_to_start(experiment))

@@ -3,6 +3,7 @@
 import re
 
 from models.shapes.comparisons import Comparison, Side
+from scoring.statistics import percent as percent
 
 _LEFT_OUT = {
     "changed": "new or changed since the baseline",
@@ -39,20 +40,28 @@ def _named(side: Side) -> str:
 def verdict(result: Comparison) -> str:
     baseline = _named(result.baseline)
     if result.changed_evaluators:
-        return (
-            f"Undecided: the baseline {baseline} was scored differently ({', '.join(result.changed_evaluators)}). "
-            "Re-score it, which calls no agent."
-        )
+        cure = "Save a new report on the main branch" if result.baseline.saved else "Re-score it, which calls no agent"
+        changed = ", ".join(result.changed_evaluators)
+        return f"Undecided: the baseline {baseline} was scored differently ({changed}). {cure}."
     if "running" in (result.experiment.status, result.baseline.status):
         return f"Undecided against {baseline} until both have ended."
     if result.difference is None or result.interval is None:
+        if result.worse_scores:
+            return f"Worse than {baseline} on {_worse_scores(result)}."
         return f"Undecided: no item can be paired with {baseline}."
-    lead = "Undecided against" if result.verdict == "undecided" else f"{result.verdict.capitalize()} than"
     low, high = (f"{100 * bound:+.1f}" for bound in result.interval)
-    return (
-        f"{lead} {baseline}: {100 * result.difference:+.1f} points (95% interval {low} to {high}), "
-        f"{result.fixed:,} fixed and {result.broken:,} broken of {counted(result.pairs, 'item')}.{_outlook(result)}"
+    figures = (
+        f"{100 * result.difference:+.1f} points (95% interval {low} to {high}), "
+        f"{result.fixed:,} fixed and {result.broken:,} broken of {counted(result.pairs, 'item')}."
     )
+    if result.verdict != result.items_verdict:
+        return f"Worse than {baseline} on {_worse_scores(result)}. In items that pass every score: {figures}"
+    lead = "Undecided against" if result.verdict == "undecided" else f"{result.verdict.capitalize()} than"
+    return f"{lead} {baseline}: {figures}{_outlook(result)}"
+
+
+def _worse_scores(result: Comparison) -> str:
+    return ", ".join(f"{name} ({result.scores[name].broken:,} broken)" for name in result.worse_scores)
 
 
 def _outlook(result: Comparison) -> str:

@@ -6,39 +6,30 @@ from models.shapes.comparisons import Comparison
 from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
-from services.caller import Caller
 from services.database import Session
-from services.errors import NotFound
-from services.experiments import comparing
 from services.webhooks import outbox
 
-_OF_EXPERIMENT = {"id", "kind", "status", "partial", "schedule_id"}
+_OF_EXPERIMENT = {"id", "kind", "status", "partial", "schedule_id", "gate"}
 _OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost")
-_OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "broken"}
+_OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "broken", "worse_scores"}
 
 
-async def announce_end(db: Session, experiment: Experiment) -> None:
-    """Call it in the transaction that ends the experiment. Nothing is compared unless a webhook listens."""
-    if experiment.branch is not None:
+async def announce_end(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
+    """Call it in the transaction that ends the experiment."""
+    await _announce(db, "experiment.finished", experiment, comparison if experiment.status == "completed" else None)
+    await announce_regression(db, experiment, comparison)
+
+
+async def announce_regression(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
+    if experiment.status == "completed" and comparison is not None and comparison.verdict == "worse":
+        await _announce(db, "experiment.regressed", experiment, comparison)
+
+
+async def _announce(db: Session, event: str, experiment: Experiment, comparison: Comparison | None) -> None:
+    if experiment.branch is not None or experiment.kind == "trial":
         return
-    finished = await outbox.listeners(db, experiment.environment_id, "experiment.finished")
-    regressed = await outbox.listeners(db, experiment.environment_id, "experiment.regressed")
-    if experiment.kind == "trial" or not (finished or regressed):
-        return
-    comparison = await _with_baseline(db, experiment)
-    payload = await _payload(db, experiment, comparison)
-    await outbox.enqueue(db, finished, "experiment.finished", [payload])
-    if comparison is not None and comparison.verdict == "worse":
-        await outbox.enqueue(db, regressed, "experiment.regressed", [payload])
-
-
-async def _with_baseline(db: Session, experiment: Experiment) -> Comparison | None:
-    if experiment.status != "completed":
-        return None
-    try:
-        return await comparing.compare(Caller(db, experiment.environment_id, "viewer", "webhooks"), experiment)
-    except NotFound:
-        return None
+    if listeners := await outbox.listeners(db, experiment.environment_id, event):
+        await outbox.enqueue(db, listeners, event, [await _payload(db, experiment, comparison)])
 
 
 async def _payload(db: Session, experiment: Experiment, comparison: Comparison | None) -> dict[str, Any]:

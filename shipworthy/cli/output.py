@@ -55,6 +55,13 @@ def show_all(records: Iterable[Mapping[str, Any]], as_json: bool, *columns: str)
     if as_json:
         print(json.dumps(found, indent=2))
     elif found:
-        table(columns, [[record[column] for column in columns] for record in found])
+        headings = [column.partition(".")[0] for column in columns]
+        table(headings, [[_cell(record, column) for column in columns] for record in found])
     else:
         say("There are none.")
+
+
+def _cell(record: Mapping[str, Any], column: str) -> Any:
+    """A column such as `gate.result` shows one field of an object that may be null."""
+    name, _, field = column.partition(".")
+    return record[name] and record[name][field] if field else record[name]

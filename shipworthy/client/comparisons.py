@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
-from shipworthy.client.experiments import Run
+from shipworthy.client.experiments import Gate, Run
 from shipworthy.client.transport import Resource, path
 
 
@@ -29,9 +29,12 @@ class Side(TypedDict):
     override: dict[str, Any] | None
     ran_at: str
     age_seconds: float
+    saved: bool
 
 
 class Comparison(Difference):
+    items_verdict: str
+    worse_scores: list[str]
     message: str
     notes: list[str]
     experiment: Side
@@ -60,6 +63,7 @@ class Cell(TypedDict):
 
 
 class Column(Side):
+    gate: Gate | None
     same_evaluators: bool
     items_passed: Cell
     scores: dict[str, Cell]

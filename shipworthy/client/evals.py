@@ -16,6 +16,7 @@ class Eval(Editable):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    require: dict[str, Any] | None
     created_at: str
 
 
@@ -29,7 +30,7 @@ class Fit(TypedDict):
 
 class Evals(Resource):
     def create(self, name: str, agent: str, dataset: str, evaluators: Sequence[str], **settings: Any) -> Eval:
-        """`settings` are `capability`, `mapping`, `repeats`, `title` and `live_tools`."""
+        """`settings` are `capability`, `mapping`, `repeats`, `title`, `live_tools` and `require`."""
         body = {"name": name, "agent": agent, "dataset": dataset, "evaluators": evaluators, **settings}
         return self._call(Eval, "POST", "/evals", body)
 

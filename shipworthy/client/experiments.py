@@ -50,6 +50,18 @@ class Estimate(TypedDict):
     message: str
 
 
+class GateCheck(TypedDict):
+    name: str
+    verdict: str
+    detail: str
+    names: str
+
+
+class Gate(TypedDict):
+    result: str
+    checks: list[GateCheck]
+
+
 class Experiment(TypedDict):
     id: str
     status: str
@@ -70,6 +82,11 @@ class Experiment(TypedDict):
     spent: Spent
     warnings: list[str]
     summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None
+    verdict: str | None
+    barred: bool
+    accepted_by: str | None
 
 
 class Score(TypedDict):
@@ -118,6 +135,10 @@ class Experiments(Resource):
 
     def cancel(self, experiment: str) -> Experiment:
         return self._call(Experiment, "POST", path("experiments", experiment, "cancel"), safe=True)
+
+    def accept(self, experiment: str) -> Experiment:
+        """Let it be a baseline although it is, or may be, worse than its own."""
+        return self._call(Experiment, "POST", path("experiments", experiment, "accept"), safe=True)
 
     def estimate(self, eval_name: str, **options: Any) -> Estimate:
         """What `start` with these options would cost."""

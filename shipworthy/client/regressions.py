@@ -10,18 +10,16 @@ SavedBaseline = dict[str, Any]
 
 class Regression(TypedDict):
     comparison: Comparison | None
+    no_baseline: str | None
     broken: list[int]
     must_pass: list[int]
-    surely_worse: bool
-    possibly_worse: bool
 
 
 class Regressions(Resource):
     def as_baseline(self, experiment: str) -> SavedBaseline:
-        """What `check` takes as `saved`, on any server."""
+        """All that another server needs in order to compare with this experiment."""
         return self._call(SavedBaseline, "GET", path("experiments", experiment, "as-baseline"))
 
-    def check(self, experiment: str, saved: SavedBaseline | None = None, *, stored: bool = True) -> Regression:
-        """Against `saved`; without it, against the stored baseline, unless `stored` is false."""
-        body = {"saved": saved, "stored": stored}
-        return self._call(Regression, "POST", path("experiments", experiment, "regression"), body, safe=True)
+    def get(self, experiment: str) -> Regression:
+        """The comparison with the baseline, and the ids of the items that broke."""
+        return self._call(Regression, "GET", path("experiments", experiment, "regression"))

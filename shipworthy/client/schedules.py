@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from shipworthy.client.experiments import Experiment
+from shipworthy.client.experiments import Experiment, Gate
 from shipworthy.client.transport import Editable, Resource, path
 
 
@@ -17,6 +17,8 @@ class Schedule(Editable):
     options: dict[str, Any]
     next_run: str | None
     last_experiment: str | None
+    last_gate: Gate | None
+    last_verdict: str | None
     problem: str | None
 
 

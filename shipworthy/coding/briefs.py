@@ -41,7 +41,8 @@ def pick(source: Mapping[str, Any], *names: str) -> Json:
 
 
 def experiment_line(experiment: Json) -> Json:
-    named = pick(experiment, "id", "status", "kind", "agent", "eval", "version")
+    named = pick(experiment, "id", "status", "kind", "agent", "eval", "version", "verdict")
+    named |= {"gate": experiment["gate"]["result"]} if experiment["gate"] else {}
     changed = [f"{group}.{key}" for group, values in (experiment["override"] or {}).items() for key in values]
     return named | pick({"overridden": changed}, "overridden") | pick(experiment["summary"], "items", "items_passed")
 
@@ -51,6 +52,7 @@ def experiment_brief(experiment: Json) -> Json:
     return {
         **experiment_line(experiment),
         **pick(experiment, "message", "stop_reason", "warnings"),
+        **({"gate": experiment["gate"]} if experiment["gate"] else {}),
         **pick(summary, "runs", "finished", "flaky", "p95_duration", "override_use"),
         "cost": summary["cost"],
         "outcomes": {outcome: count for outcome, count in summary["outcomes"].items() if count},
@@ -70,7 +72,7 @@ def run_brief(run: Json, *more: str) -> Json:
 def verdict_brief(comparison: Json) -> Json:
     figures = ("verdict", "difference", "interval", "fixed", "broken")
     return {
-        **pick(comparison, "message", *figures, "pairs", "items_needed", "notes", "changed_evaluators"),
+        **pick(comparison, "message", *figures, "worse_scores", "pairs", "items_needed", "notes", "changed_evaluators"),
         "baseline": comparison["baseline"]["id"],
         "scores": {name: pick(score, *figures) for name, score in comparison["scores"].items()},
     }

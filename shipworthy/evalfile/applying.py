@@ -68,6 +68,7 @@ def _target(file: EvalFile) -> dict[str, Any]:
 def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
     body = part.model_dump(include={"name", "capability", "evaluators"})
     body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools"})
+    body["settings"]["require"] = part.require.model_dump(exclude_defaults=True)
     data = file.dataset_file(part)
     if data is None:
         return body | {"dataset": part.dataset}

@@ -63,13 +63,6 @@ class Require(Part):
     p95: Limit | None = Field(default=None, description="The seconds within which 95% of runs must end.")
     no_regression: bool = Field(default=False, description="Not worse than the baseline, and no must-pass item broke.")
 
-    @model_validator(mode="after")
-    def _some_bar_for_answers(self) -> Self:
-        """A limit on cost or time alone must not let wrong answers through."""
-        if self.items_passed is None and not (self.scores or self.no_regression):
-            self.items_passed = 1
-        return self
-
 
 class EvalPart(Part):
     name: str

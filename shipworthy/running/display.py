@@ -4,18 +4,16 @@ from collections.abc import Container
 
 from shipworthy.cli.output import say, table
 from shipworthy.client.experiments import Experiment, Run
-from shipworthy.running import advice
-from shipworthy.running.checks import rate
+from shipworthy.running.checks import percent, rate
 from shipworthy.running.conversation_report import show_report
-from shipworthy.running.results import Result, brief, overall, reasons
+from shipworthy.running.results import Result, brief, gate_checks, overall, reasons
 from shipworthy.running.verdicts import show_verdict, span
 
 MOST_ROWS = 50
-NO_SAVED_BASELINE = "There is no baseline: the saved report has no eval of this name."
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
-def show_results(results: list[Result], live: int | None, *, saved: bool = False) -> None:
+def show_results(results: list[Result]) -> None:
     for result in results:
         if result.report:
             show_report(result.report)
@@ -23,9 +21,9 @@ def show_results(results: list[Result], live: int | None, *, saved: bool = False
             continue
         show_heading(result.experiment)
         if result.comparison:
-            show_verdict(result.comparison, saved=saved)
-        elif result.experiment["eval"]:
-            say(NO_SAVED_BASELINE if saved else advice.no_baseline(result.experiment, live))
+            show_verdict(result.comparison)
+        elif result.regression:
+            say(f"There is no baseline yet: {result.regression['no_baseline']}.")
         show_figures(result.experiment)
         show_failures(result.runs, set(result.regression["broken"] if result.regression else ()))
         _show_checks(result)
@@ -49,6 +47,16 @@ def _show_checks(result: Result) -> None:
 def show_experiment(experiment: Experiment) -> None:
     show_heading(experiment)
     show_figures(experiment)
+    summary, gate = experiment["summary"], experiment["gate"]
+    if experiment["status"] == "running":
+        return say(f"For its result: shipworthy experiments show {experiment['id']} --wait")
+    verdict = f"; against its baseline: {experiment['verdict']}" if experiment["verdict"] else ""
+    say(f"{rate(summary['items_passed'], summary['items'])} items passed{verdict}")
+    if gate:
+        say(f"Gate: {gate['result']}.", f"bold {_COLOURS[gate['result']]}")
+    for check in gate_checks(experiment):
+        say(f"  {check.verdict}: {check}", _COLOURS[check.verdict])
+    return None
 
 
 def show_heading(experiment: Experiment) -> None:
@@ -80,7 +88,7 @@ def show_figures(experiment: Experiment) -> None:
         facts.append(f"made from {experiment['source']} with {experiment['spent']['agent_calls']} agent calls")
     say("; ".join(facts))
     if experiment["repeats"] > 1 and summary["pass_k"]:
-        chances = ", ".join(f"pass^{k} {chance:.3f}" for k, chance in summary["pass_k"].items())
+        chances = ", ".join(f"pass^{k} {percent(chance)}" for k, chance in summary["pass_k"].items())
         say(f"{chances}; {summary['flaky']} flaky")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from shipworthy.running.checks import Check
 from shipworthy.running.junit import as_junit
 from shipworthy.running.markdown import as_markdown
-from shipworthy.running.reports import as_json
+from shipworthy.running.reports import Baselines, as_json
 from shipworthy.running.results import Result
 
 
@@ -29,9 +29,9 @@ class ReportFiles:
             if path.exists() or path != self.json:
                 path.open("w" if path in (self.junit, self.markdown) else "a").close()
 
-    def write(self, results: list[Result], promotion: Check | None) -> None:
+    def write(self, results: list[Result], promotion: Check | None, given: Baselines) -> None:
         if self.json:
-            self.json.write_text(as_json(results) + "\n", encoding="utf-8")
+            self.json.write_text(as_json(results, given) + "\n", encoding="utf-8")
         if self.junit:
             self.junit.write_text(as_junit(results, promotion), encoding="utf-8")
         if self.markdown:

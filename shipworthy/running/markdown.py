@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from shipworthy.client.comparisons import Comparison
 from shipworthy.running.checks import Check, rate, worst
 from shipworthy.running.results import Result, Shortfall, brief
-from shipworthy.running.verdicts import span
+from shipworthy.running.verdicts import points
 
 # GitHub takes a comment of 65,536 characters, and a step summary of 1 MiB.
 MOST_BYTES = 60_000
@@ -62,16 +63,29 @@ def _verdict(result: Result) -> Iterator[str]:
     link = f" [Open the results]({quote(result.url, safe=':/%[]')})" if result.url else ""
     passed = "" if result.report else f" {rate(summary['items_passed'], summary['items'])} items passed{sample}."
     yield f"- {text(result.name)} **{result.verdict}**.{passed}{link}"
-    if (found := result.comparison) and found["difference"] is not None and not found["changed_evaluators"]:
-        base = found["baseline"]
-        lead = "**Undecided** against" if found["verdict"] == "undecided" else f"**{found['verdict'].title()}** than"
-        place = f" of {text(base['branch'])}" if base["branch"] else ""
+    if found := result.comparison:
+        yield from (f"  - {line}" for line in _comparison(found))
+    yield from (f"  - {_check(check)}" for check in result.checks)
+
+
+def _comparison(found: Comparison) -> Iterator[str]:
+    if found["changed_evaluators"]:
+        return
+    base = found["baseline"]
+    place = f" of {text(base['branch'])}" if base["branch"] else ""
+    lead = "**Undecided** against" if found["verdict"] == "undecided" else f"**{found['verdict'].title()}** than"
+    line = f"{lead} the baseline (version {base['version']}{place}, {base['ran_at'][:10]})"
+    if found["verdict"] != found["items_verdict"]:
+        scores = (f"{text(name)} ({found['scores'][name]['broken']} broken)" for name in found["worse_scores"])
+        line += f" on {', '.join(scores)}. In items that pass every score"
+    if found["difference"] is None:
+        yield f"{line}: no item can be paired."
+    else:
         yield (
-            f"  - {lead} the baseline (version {base['version']}{place}, {base['ran_at'][:10]}): "
-            f"{100 * found['difference']:+.1f} points (95% interval {span(found['interval'], '+')}), "
+            f"{line}: {100 * found['difference']:+.1f} points (95% interval {points(found['interval'])}), "
             f"{found['fixed']} fixed and {found['broken']} broken of {found['pairs']}."
         )
-    yield from (f"  - {_check(check)}" for check in result.checks)
+    yield from found["notes"]
 
 
 def _items(heading: str, shortfalls: list[Shortfall]) -> Iterator[str]:
@@ -98,5 +112,4 @@ def _figures(result: Result) -> Iterator[str]:
         yield line
     cost = "unknown" if summary["cost"] is None else f"${summary['cost']:.4f}"
     p95 = "unknown" if summary["p95_duration"] is None else f"{summary['p95_duration']:.2f} s"
-    notes = [result.experiment["message"], *(comparison["notes"] if comparison else ())]
-    yield from ("", " ".join(filter(None, [f"Cost {cost}; p95 {p95}.", *notes])))
+    yield from ("", " ".join(filter(None, [f"Cost {cost}; p95 {p95}.", result.experiment["message"]])))

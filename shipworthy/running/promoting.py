@@ -7,16 +7,9 @@ from shipworthy.running.results import Result, overall
 
 
 def promote(client: Client, results: list[Result], live_before: int | None) -> Check:
-    """Its verdict decides the exit code."""
+    """The experiments must have been started with `no_regression`. The verdict decides the exit code."""
     if overall(results) != "passed":
         return Check("promote", overall(results), "Not promoted: it did not pass.")
-    for result in results:
-        comparison = result.comparison
-        if comparison and comparison["verdict"] == "worse":
-            return Check("promote", "failed", "Not promoted:", f"on {result.name} it is worse than the live version.")
-        in_doubt = result.regression and result.regression["possibly_worse"]
-        if in_doubt or result.experiment["partial"] or (comparison and comparison["changed_evaluators"]):
-            return Check("promote", "inconclusive", "Not promoted:", f"the comparison on {result.name} is not whole.")
     tested = results[0].experiment
     if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
         return Check("promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again.")

@@ -1,4 +1,4 @@
-"""What an experiment came to, judged against what the file requires."""
+"""What an experiment came to, with all that a report says of it."""
 
 import json
 from collections import defaultdict
@@ -11,8 +11,7 @@ from shipworthy.client.comparisons import Comparison
 from shipworthy.client.conversation_tests import Report
 from shipworthy.client.experiments import Experiment, Run
 from shipworthy.client.regressions import Regression, SavedBaseline
-from shipworthy.evalfile.shape import Require
-from shipworthy.running.checks import Check, checks_of, items_passed, verdict_of, worst
+from shipworthy.running.checks import Check, verdict_of, worst
 
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
@@ -33,10 +32,9 @@ class Shortfall:
 class Result:
     name: str
     experiment: Experiment
-    require: Require
     runs: list[Run]
     regression: Regression | None = None
-    # What a later run can be compared with. None unless this one is whole.
+    # What a later run can be compared with. None if this one cannot be a baseline.
     as_baseline: SavedBaseline | None = None
     # Its page, on a server that stays.
     url: str | None = None
@@ -72,26 +70,16 @@ class Result:
 
     @cached_property
     def checks(self) -> list[Check]:
-        if self.report:
-            found = [items_passed(1, self.judged, "tests with checks")]
-        else:
-            found = list(checks_of(self.require, self.experiment["summary"], self.by_item, self.regression))
-        return found + self._ending()
-
-    def _ending(self) -> list[Check]:
-        stopped = self.experiment["stop_reason"] == "settled"
-        if stopped and self.comparison and self.comparison["verdict"] == "worse":
-            return [Check("stop_early", "failed", "it was stopped as worse than the baseline.")]
+        """Those of its gate. The limit on spending is the whole command's, so that one is added here."""
+        found = gate_checks(self.experiment)
         if self.last_affordable:
             cause = "--max-cost was reached, or a cost is unknown"
-            return [Check("max_cost", "inconclusive", f"the evals after it did not run: {cause}.")]
-        if self.experiment["status"] != "completed":
-            return [Check("status", "inconclusive", f"the experiment ended as {self.experiment['status']}.")]
-        return []
+            found.append(Check("max_cost", "inconclusive", f"the evals after it did not run: {cause}."))
+        return found
 
     @property
     def verdict(self) -> str:
-        return worst([check.verdict for check in self.checks])
+        return worst([check.verdict for check in self.checks]) if self.checks else "inconclusive"
 
     @cached_property
     def shortfalls(self) -> dict[int, Shortfall]:
@@ -113,6 +101,10 @@ class Result:
 
     def _reasons(self, runs: Sequence[Run]) -> list[str]:
         return list(dict.fromkeys(reason for run in runs for reason in reasons(run, self._check_words)))
+
+
+def gate_checks(experiment: Experiment) -> list[Check]:
+    return [Check(**check) for check in experiment["gate"]["checks"]] if experiment["gate"] else []
 
 
 def overall(results: list[Result]) -> str:

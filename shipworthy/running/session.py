@@ -11,21 +11,22 @@ from typing import Any
 
 from shipworthy.client import Client
 from shipworthy.client.experiments import Experiment
-from shipworthy.client.regressions import Regression, SavedBaseline
+from shipworthy.client.regressions import SavedBaseline
 from shipworthy.client.transport import path
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.applying import apply
 from shipworthy.evalfile.loading import EvalFile
-from shipworthy.evalfile.shape import Require
 from shipworthy.home import local_url
 from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.offers import Offer
 from shipworthy.hosting.processes import AgentProcess, Place
+from shipworthy.running.reports import Baselines
 from shipworthy.running.results import Result
 from shipworthy.running.server import connected
 
 MOST_TEST_REPEATS = 5
+_OF_EVALS_ONLY = ("sample", "stop_early", "no_regression")
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Session:
     endpoint: int | None
     offer: Offer
     # By eval, the baselines of a saved report. They take the place of the server's.
-    saved: dict[str, SavedBaseline] | None = None
+    saved: Baselines | None = None
     # Where the server's pages are, unless it ends with this command.
     pages: str | None = None
     interrupted: bool = False
@@ -62,17 +63,17 @@ class Session:
         for note in stored["notes"]:
             print(f"{part.dataset}: {note}", file=sys.stderr)
         options["concurrency"] = options.get("concurrency") or part.concurrency
+        options["saved_baseline"] = (self.saved or {}).get(part.name)
         started = self._start(path("evals", stored["name"], "experiments"), f"evals.{index}", options)
         experiment = self.follow(part.name, started)
-        result = self._result(part.name, experiment, part.require)
-        return replace(result, regression=self._regression(result), as_baseline=self._as_baseline(experiment))
+        return self._with_baselines(self._result(part.name, experiment), experiment)
 
     def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
         """The file's conversation tests. They are few, so they are never sampled and never stop early."""
-        options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), "sample": None, "stop_early": None}
+        options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), **dict.fromkeys(_OF_EVALS_ONLY)}
         experiment = self.follow("tests", self._start("/test-runs", "tests", options))
         report = self.client.tests.report(self.applied["agent"], experiment["id"])
-        return replace(self._result("tests", experiment, Require()), report=report)
+        return replace(self._result("tests", experiment), report=report)
 
     def _start(self, route: str, place: str, options: dict[str, Any]) -> Experiment:
         """From the snapshot, so that it tests this file even if another has been applied since."""
@@ -87,21 +88,24 @@ class Session:
             self.client.experiments.cancel(start()["id"])
             raise
         except ApiError as error:
+            if error.detail.startswith("saved_baseline"):
+                raise ShipworthyError(f"--baseline: the report is damaged; save it again. {error.detail}") from None
             in_file = error.status == 422 and not error.detail.startswith(("override", "stop_early"))
             raise self.file.document.error(place, error.detail) if in_file else error from None
 
-    def _result(self, name: str, experiment: Experiment, require: Require) -> Result:
+    def _result(self, name: str, experiment: Experiment) -> Result:
         url = self.pages and self.pages + path("experiments", experiment["id"])
-        return Result(name, experiment, require, list(self.client.experiments.runs(experiment["id"])), url=url)
+        return Result(name, experiment, list(self.client.experiments.runs(experiment["id"])), url=url)
 
-    def _regression(self, result: Result) -> Regression:
-        saved = (self.saved or {}).get(result.name)
-        try:
-            return self.client.regressions.check(result.experiment["id"], saved, stored=self.saved is None)
-        except ApiError as error:
-            if error.status != 422:
-                raise
-            raise ShipworthyError(f"--baseline: the report is damaged; save it again. {error.detail}") from None
+    def _with_baselines(self, result: Result, experiment: Experiment) -> Result:
+        regression = self.client.regressions.get(experiment["id"])
+        return replace(result, experiment=experiment, regression=regression, as_baseline=self._as_baseline(experiment))
+
+    def accept(self, result: Result) -> Result:
+        """Let it be the baseline, whatever its verdict."""
+        if result.report or not result.experiment["barred"]:
+            return result
+        return self._with_baselines(result, self.client.experiments.accept(result.experiment["id"]))
 
     def _as_baseline(self, experiment: Experiment) -> SavedBaseline | None:
         try:
@@ -116,14 +120,14 @@ class Session:
         paid_for, settled = [result.experiment for result in results], []
         for result in results:
             left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
-            needed = result.experiment["status"] == "completed"
-            possible = self.saved is None and not self.interrupted and (left is None or left > 0)
-            if needed and possible and result.comparison and result.comparison["changed_evaluators"]:
-                baseline = result.comparison["baseline"]["id"]
+            found = result.comparison
+            needed = result.experiment["status"] == "completed" and found and found["changed_evaluators"]
+            if needed and found and not (found["baseline"]["saved"] or self.interrupted) and (left is None or left > 0):
+                baseline = found["baseline"]["id"]
                 print(f"{result.name}: the evaluators changed, so {baseline} is scored again.", file=sys.stderr)
                 started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
-                result = replace(result, regression=self._regression(result))
+                result = self._with_baselines(result, self.client.experiments.get(result.experiment["id"]))
             settled.append(result)
         return settled
 
@@ -172,7 +176,7 @@ def opened(
     url: str | None = None,
     to_all: bool = False,
     branch: str | None = None,
-    saved: dict[str, SavedBaseline] | None = None,
+    saved: Baselines | None = None,
 ) -> Iterator[Session]:
     """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
     lasting = os.environ.get("SHIPWORTHY_URL") or local_url()

@@ -5,24 +5,26 @@ from itertools import islice
 
 from shipworthy.cli.output import say, table
 from shipworthy.client.comparisons import Cell, Column, Comparison, Matrix, PairedItem, Slices
+from shipworthy.running.checks import percent
 from shipworthy.running.results import brief, reasons
 
 MOST_BROKEN = 20
 _COLOURS = {"better": "green", "worse": "red", "undecided": "yellow"}
 
 
-def percent(rate: float | None) -> str:
-    return "" if rate is None else f"{rate:.1%}"
+def span(interval: list[float] | None) -> str:
+    """Of a rate."""
+    return " to ".join(percent(bound).removesuffix("%") for bound in interval or ())
 
 
-def span(interval: list[float] | None, sign: str = "") -> str:
-    return " to ".join(f"{100 * bound:{sign}.1f}" for bound in interval or ())
+def points(interval: list[float] | None) -> str:
+    """Of a difference between rates."""
+    return " to ".join(f"{100 * bound:+.1f}" for bound in interval or ())
 
 
-def show_verdict(comparison: Comparison, *, saved: bool = False) -> None:
-    """A `saved` baseline came from a file, so it cannot be re-scored."""
+def show_verdict(comparison: Comparison) -> None:
     say(comparison["message"], f"bold {_COLOURS[comparison['verdict']]}")
-    if comparison["changed_evaluators"] and saved:
+    if comparison["changed_evaluators"] and comparison["baseline"]["saved"]:
         return
     if comparison["changed_evaluators"]:
         new, base = comparison["experiment"]["id"], comparison["baseline"]["id"]
@@ -35,7 +37,7 @@ def show_verdict(comparison: Comparison, *, saved: bool = False) -> None:
             name,
             percent(score["baseline_rate"]),
             percent(score["rate"]),
-            span(score["interval"], "+"),
+            points(score["interval"]),
             score["fixed"],
             score["broken"],
             score["verdict"],
@@ -77,6 +79,8 @@ def show_matrix(matrix: Matrix) -> None:
     if not columns:
         return say(f"{matrix['eval']} has no experiments yet.")
     rows = [["items passed", *(_cell(column["items_passed"]) for column in columns)]]
+    if any(column["gate"] for column in columns):
+        rows.insert(0, ["gate", *(column["gate"]["result"] if column["gate"] else "" for column in columns)])
     rows += [[name, *(_cell(column["scores"].get(name)) for column in columns)] for name in matrix["scores"]]
     return table(["", *map(_heading, columns)], rows)
 

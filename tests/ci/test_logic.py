@@ -1,27 +1,14 @@
-"""Properties of the checks, the sample and the Markdown."""
+"""Properties of the sample and the Markdown."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from services.experiments.pinning import Pin, drawn
-from shipworthy.evalfile.shape import Require
-from shipworthy.running.checks import items_passed
 from shipworthy.running.markdown import as_markdown, text
 from shipworthy.running.results import Result
 
 seeded = settings(derandomize=True, deadline=None)
-
-
-@seeded
-@given(st.lists(st.sampled_from(["passed", "failed", "error", "incomplete"]), min_size=1), st.integers(0, 100))
-def test_a_verdict_holds_however_the_errors_would_have_come_out(outcomes, percent):
-    def verdict(undecided=None):
-        settled = [each if each in ("passed", "failed") else undecided or each for each in outcomes]
-        return items_passed(percent / 100, {at: [{"outcome": each}] for at, each in enumerate(settled)}).verdict
-
-    ends = {verdict("passed"), verdict("failed")}
-    assert verdict() == (ends.pop() if len(ends) == 1 else "inconclusive")
 
 
 @seeded
@@ -46,8 +33,10 @@ def test_the_summary_fits_a_comment():
     run = {"outcome": "failed", "input": "界" * 1000, "error": None, "hold": None, "scores": {"right": score}}
     summary = {"items": 50, "items_passed": 0, "scores": {}, "cost": None, "p95_duration": None}
     experiment = {"summary": summary, "sample": None, "status": "completed", "stop_reason": None, "message": None}
+    check = {"name": "items_passed", "verdict": "failed", "detail": "0/50", "names": ""}
+    experiment |= {"gate": {"result": "failed", "checks": [check]}, "barred": False}
     runs = [run | {"item_id": item} for item in range(50)]
-    written = as_markdown([Result(f"eval {number}", experiment, Require(), runs) for number in range(200)])
+    written = as_markdown([Result(f"eval {number}", experiment, runs) for number in range(200)])
     assert 50_000 < len(written.encode()) < 65_536
     assert "`eval 199` **failed**" in written
     assert "Cut short" in written

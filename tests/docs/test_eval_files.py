@@ -90,7 +90,7 @@ def test_mapped_columns(columns, project, api):
     assert (run["input"], run["metadata"]) == ({"question": "Why?", "age": 7}, {"topic": "logic"})
 
 
-@examples(require="ci.md#what-to-require", saved="ci.md#without-a-server")
+@examples(require="gate.md#what-to-require", saved="ci.md#without-a-server")
 def test_the_gate(require, saved, project, shell):
     project.write(ECHO_ON_A_MODEL, cases=["yes"])
     polite = "{name: rules, kind: assertion, config: {checks: [{name: polite, op: exists}]}}"

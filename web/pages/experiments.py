@@ -12,7 +12,7 @@ from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.agreement import marking
 from services.caller import Caller
-from services.experiments import comparing, labelling, reading, searching, slices
+from services.experiments import baselines, comparing, labelling, reading, searching, slices
 from services.experiments.searching import Search
 from web import choices, lookups
 from web.visits import QueryId, Visit, page_router
@@ -69,12 +69,13 @@ async def experiment_page(
         return RedirectResponse(visit.url("agents", agent, "test-runs", found.id), 303)
     found = await reading.find_of_kind(caller, experiment_id, "eval")
     comparison = await lookups.comparison_of(caller, found, other)
-    baseline = comparison.baseline.id if comparison else None
+    baseline = comparison.baseline.id if comparison and not comparison.baseline.saved else None
     search = Search(outcome, None, score, result, change, baseline, flaky)
     return visit.render(
         "experiments/experiment.html",
         **await _header(caller, found),
         comparison=comparison,
+        no_baseline=None if comparison else await baselines.why_none(caller.db, found),
         runs=await searching.find_runs(caller, found, visit.paging, search),
         slices=await slices.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
@@ -94,11 +95,11 @@ async def side_by_side_page(
     caller = visit.caller
     found = await reading.find_of_kind(caller, experiment_id, "eval")
     comparison = await comparing.compare(caller, found, other)
-    search = Search(score=score, change=change, baseline_id=comparison.baseline.id)
+    search = Search(score=score, change=change, baseline_id=other)
     return visit.render(
         "experiments/compare.html",
         **await _header(caller, found),
         comparison=comparison,
         pairs=await searching.side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
-        opened=await _item(caller, found, item, comparison.baseline.id),
+        opened=await _item(caller, found, item, None if comparison.baseline.saved else comparison.baseline.id),
     )

@@ -42,7 +42,7 @@ async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
         change: (await searching.side_by_side(caller, found, Paging(10), searching.Search(change=change))).items
         for change in (_CHANGES if comparison and found.status != "running" else ())
     }
-    shown = {"trial": await reading.view(caller, found), "comparison": comparison, "changed": changed}
+    shown: dict[str, Any] = {"trial": await reading.view(caller, found), "comparison": comparison, "changed": changed}
     if prompts := (found.override or {}).get("prompts"):
         # The prompts were rewritten from those of the version, and this page does not show the draft's.
         version = await caller.db.get_one(AgentVersion, found.version_id)

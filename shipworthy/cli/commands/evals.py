@@ -25,11 +25,20 @@ def create(
     capability: str | None = None,
     mapping: Annotated[str | None, typer.Option(help="JSON, or @file.")] = None,
     repeats: int = 1,
+    require: Annotated[str | None, typer.Option(help="What an experiment must meet: JSON, or @file.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create an eval."""
     settings = {"capability": capability, "mapping": json_option(mapping), "repeats": repeats}
-    show(client().evals.create(name, agent, dataset, evaluator, **settings), as_json)
+    show(client().evals.create(name, agent, dataset, evaluator, **settings, require=json_option(require)), as_json)
+
+
+@evals.command("require")
+def set_requirement(
+    name: str, require: Annotated[str, typer.Argument(help="JSON or @file; null for no gate.")], as_json: AsJson = False
+) -> None:
+    """Set what an eval's experiments must meet."""
+    show(client().evals.change(name, require=json_option(require)), as_json)
 
 
 @evals.command("show")

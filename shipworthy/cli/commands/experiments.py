@@ -6,7 +6,7 @@ import typer
 
 from shipworthy.cli.app import AsJson, client, described, lasting_client
 from shipworthy.cli.options import MaxCost, Set, StopEarly, config_of
-from shipworthy.cli.output import show, show_all
+from shipworthy.cli.output import say, show, show_all
 
 experiments = described("experiments", "Start, read and cancel experiments.")
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
@@ -27,6 +27,8 @@ def list_experiments(
         "agent",
         "version",
         "status",
+        "gate.result",
+        "verdict",
         "created_at",
     )
 
@@ -59,18 +61,13 @@ def start(
 @experiments.command("show")
 def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> None:
     """Show an experiment's summary."""
-    from shipworthy.running.checks import rate
     from shipworthy.running.display import show_experiment
 
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
     if as_json:
         show(found, as_json)
-        return
-    show_experiment(found)
-    if found["status"] == "running":
-        print(f"For its result: shipworthy experiments show {found['id']} --wait")
     else:
-        print(f"{rate(found['summary']['items_passed'], found['summary']['items'])} items passed")
+        show_experiment(found)
 
 
 @experiments.command()
@@ -85,6 +82,13 @@ def runs(
     """List an experiment's finished runs."""
     found = client().experiments.runs(experiment, outcome=outcome, score=score, change=change, flaky=flaky)
     show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
+
+
+@experiments.command()
+def accept(experiment: str, as_json: AsJson = False) -> None:
+    """Let an experiment be a baseline although it is, or may be, worse than its own."""
+    accepted = client().experiments.accept(experiment)
+    return show(accepted, as_json) if as_json else say(f"{experiment} can now be a baseline.")
 
 
 @experiments.command()

@@ -30,10 +30,11 @@ def run(
     stop_early: StopEarly = False,
     max_cost: MaxCost = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it live if it passes and is not worse.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Let this run be the baseline even if it is worse.")] = False,
 ) -> None:
     """Test the agent that an eval file describes.
 
-    Exits 0 if it passed, 1 if it failed, 2 on bad usage or a bad file, and 3 if errors left the answer open.
+    Exits 0 if it passed, 1 if it failed, 2 on bad usage or a bad file, and 3 if missing results leave it open.
     """
     from shipworthy.evalfile.loading import load
     from shipworthy.running import advice, display, promoting, reports
@@ -57,17 +58,23 @@ def run(
         for estimate in session.estimates(**options):
             print(estimate, file=sys.stderr)
         results = session.run_evals(
-            **options, seed=seed, concurrency=concurrency, stop_early=stop_early, max_cost=max_cost
+            **options,
+            seed=seed,
+            concurrency=concurrency,
+            stop_early=stop_early,
+            max_cost=max_cost,
+            no_regression=promote,
         )
         results, promotion = session.rescore_baselines(results, max_cost), None
         try:
+            results = [session.accept(result) for result in results] if accept else results
             promotion = promoting.promote(session.client, results, live_before) if promote else None
         finally:
-            files.write(results, promotion)
+            files.write(results, promotion, saved or {})
         if as_json:
-            print(reports.as_json(results), flush=True)
+            print(reports.as_json(results, saved or {}), flush=True)
         else:
-            display.show_results(results, live_before, saved=saved is not None)
+            display.show_results(results)
             for step in () if promote else advice.next_steps(results, live_before, saved=saved is not None):
                 say(step)
         if session.process and (log := session.process.place.log) and log.stat().st_size:

@@ -24,6 +24,8 @@ def list_schedules(as_json: AsJson = False) -> None:
         "time_zone",
         "paused",
         "next_run",
+        "last_gate.result",
+        "last_verdict",
         "problem",
     )
 

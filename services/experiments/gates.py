@@ -1,0 +1,210 @@
+"""Deciding an experiment's gate and verdict, and keeping them with it.
+
+That happens when it ends, and again when a run that it may be compared with ends or is accepted.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from itertools import compress
+
+from sqlmodel import and_, col, or_, select
+
+from models import jsontext
+from models.shapes.comparisons import Comparison, Regression
+from models.tables.experiments import Experiment
+from scoring import gate
+from scoring.gate import Evidence, Requirement, Usage
+from scoring.regression import Counts, Pair
+from services.caller import Caller
+from services.database import Session, lock, sql
+from services.errors import Conflict
+from services.experiments import baselines, comparing, indexes, saved_baselines
+from services.experiments.comparing import Baseline
+from services.experiments.work import PINNED_ITEM
+from services.webhooks import experiments as webhooks
+
+MOST_FOLLOWERS = 50
+
+
+class _Items:
+    """An experiment's items, each with its rollup and the baseline's, which is empty if the baseline lacks it."""
+
+    def __init__(self, ids: Iterable[int], rollups: list[tuple[str, str]], must_pass: set[int]) -> None:
+        self.ids, self.rollups, self.must_pass = list(ids), rollups, must_pass
+
+    @classmethod
+    async def read(cls, db: Session, experiment: Experiment, baseline: Baseline | None) -> "_Items":
+        must_pass = await _marked_must_pass(db, experiment)
+        if baseline is None:
+            index = await indexes.index_of(db, experiment)
+            return cls(index.ids, [(index.rollups[code], "") for code in index.codes], must_pass)
+        pairs = await baseline.pair_with(db, experiment)
+        return cls(pairs.index.ids, pairs.all_rollups(), must_pass)
+
+    def pairs(self, only: set[int] | None = None) -> list[Pair]:
+        rollups = self.rollups if only is None else compress(self.rollups, (item in only for item in self.ids))
+        return [Pair.of(*both, items) for both, items in Counter(rollups).items()]
+
+
+async def decide_at_end(db: Session, experiment: Experiment) -> None:
+    """Call it in the transaction that ends the experiment, once its summary and index are stored."""
+    comparison = None
+    if experiment.kind == "tests":
+        await _decide_tests(db, experiment)
+    elif experiment.kind == "eval":
+        await _take_lock(db, experiment)
+        comparison = await _decide(db, experiment, await _choose(db, experiment))
+        await _decide_followers(db, experiment)
+    await webhooks.announce_end(db, experiment, comparison)
+
+
+async def accept(caller: Caller, experiment: Experiment) -> None:
+    """Let a run be a baseline although it is, or may be, worse than its own."""
+    if cause := baselines.unfit(experiment):
+        raise Conflict(f"{experiment.id} cannot be a baseline: {cause}.")
+    await _take_lock(caller.db, experiment)
+    await caller.db.refresh(experiment)
+    if experiment.barred:
+        experiment.barred, experiment.accepted_by = False, caller.name
+        await _decide_followers(caller.db, experiment)
+
+
+async def _take_lock(db: Session, experiment: Experiment) -> None:
+    """Of two experiments that end together, the second must see the first."""
+    await lock(db, f"baselines {experiment.agent_id}")
+
+
+async def _choose(db: Session, experiment: Experiment) -> Baseline | None:
+    if given := await saved_baselines.given_to(db, experiment):
+        return Baseline(*given)
+    if experiment.stop_early and experiment.baseline_id is not None:
+        return await Baseline.stored(db, await db.get_one(Experiment, experiment.baseline_id))
+    chosen = await baselines.choose(db, experiment, set((await indexes.index_of(db, experiment)).pair_keys))
+    return await Baseline.stored(db, chosen) if chosen else None
+
+
+async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None) -> Comparison | None:
+    comparison = await comparing.compare_with(db, experiment, baseline) if baseline else None
+    experiment.baseline_id = baseline.side.id if baseline and not baseline.side.saved else None
+    experiment.verdict = comparison.verdict if comparison else None
+    cleared = True
+    if experiment.require is not None:
+        require = Requirement(**experiment.require)
+        evidence = await _evidence(db, experiment, baseline, comparison)
+        decided = await asyncio.to_thread(gate.decide, require, evidence)
+        experiment.gate = asdict(decided)
+        cleared = all(check.verdict == "passed" for check in decided.checks if check.name == "no_regression")
+    # A saved baseline cannot be re-scored, so new evaluators have to start from this run.
+    starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved)
+    is_sound = experiment.verdict != "worse" and (cleared or starts_anew)
+    experiment.barred = not (experiment.accepted_by or await _stands(db, experiment, comparison, is_sound))
+    return comparison
+
+
+async def _stands(db: Session, experiment: Experiment, comparison: Comparison | None, is_sound: bool) -> bool:
+    """A re-score has its source's outputs, so it stands if that does. Otherwise it has to show that it is sound."""
+    if experiment.derived_by != "rescore":
+        return is_sound
+    source = await db.get_one(Experiment, experiment.source_id)
+    return not source.barred or (is_sound and not (comparison and comparison.changed_evaluators))
+
+
+async def _decide_followers(db: Session, ended: Experiment) -> None:
+    """Those that may have `ended` as their baseline now. One that was shown to be worse stays so."""
+    if ended.barred or baselines.unfit(ended):
+        return
+    if ended.branch is None:
+        of_eval = or_(Experiment.eval_id == ended.eval_id, Experiment.main_eval_id == ended.eval_id)
+    else:
+        of_eval = and_(Experiment.branch == ended.branch, Experiment.eval_name == ended.eval_name)
+    later = and_(ended.line < baselines.LINE, Experiment.scoring == ended.scoring)
+    waiting = and_(
+        col(Experiment.verdict).is_(None),
+        Experiment.live_version == ended.live_version,
+        Experiment.fingerprint != ended.fingerprint,
+    )
+    query = select(Experiment).where(Experiment.agent_id == ended.agent_id, of_eval, or_(later, waiting))
+    query = query.where(col(Experiment.barred).is_not(None), col(Experiment.verdict).is_distinct_from("worse"))
+    newest = await db.exec(query.order_by(col(Experiment.number).desc()).limit(MOST_FOLLOWERS))
+    for follower in reversed(newest.all()):
+        baseline = await _choose(db, follower)
+        if baseline and not baseline.side.saved and baseline.side.id != follower.baseline_id:
+            await webhooks.announce_regression(db, follower, await _decide(db, follower, baseline))
+
+
+async def _decide_tests(db: Session, experiment: Experiment) -> None:
+    """Every test must pass. One without checks is there to be read, and counts only if it did not get through."""
+    index = await indexes.index_of(db, experiment)
+    pairs = [Pair.of(index.rollups[code], "", items) for code, items in Counter(index.codes).items()]
+    checked = [
+        pair for pair in pairs if not pair.runs or any(run.scores or run.outcome != "no_scores" for run in pair.runs)
+    ]
+    evidence = Evidence(checked, experiment.repeats, status=experiment.status, noun="tests with checks")
+    experiment.gate = asdict(gate.decide(Requirement(items_passed=1), evidence))
+
+
+async def _evidence(
+    db: Session, experiment: Experiment, baseline: Baseline | None, comparison: Comparison | None
+) -> Evidence:
+    items = await _Items.read(db, experiment, baseline)
+    return Evidence(
+        pairs=await asyncio.to_thread(items.pairs),
+        repeats=experiment.repeats,
+        must_pass=items.pairs(items.must_pass) if items.must_pass else (),
+        score_names=experiment.score_names,
+        idle_evaluators=[name for name in experiment.scoring if not await _gave_scores(db, experiment, name)],
+        usage=await _usage(db, experiment),
+        baseline_repeats=baseline.side.repeats if baseline else None,
+        needs_baseline=bool(baseline) or not await baselines.is_first_live_run(db, experiment),
+        changed_evaluators=comparison.changed_evaluators if comparison else (),
+        status=experiment.status,
+        stopped_as_worse=experiment.verdict == (experiment.bets or {}).get("verdict") == "worse",
+    )
+
+
+async def _gave_scores(db: Session, experiment: Experiment, evaluator: str) -> bool:
+    query = "SELECT EXISTS (SELECT FROM runs WHERE experiment_id = :id AND strpos(scores, :opening) > 0)"
+    return bool((await sql(db, query, id=experiment.id, opening=f"{jsontext.dumps(evaluator)}:[{{")).scalar())
+
+
+async def _usage(db: Session, experiment: Experiment) -> Usage:
+    summary, limit = experiment.summary or {}, (experiment.require or {}).get("p95")
+    not_made = summary["faults"]["platform"] + summary["unreached"]
+    usage = Usage(summary["known_cost"], summary["cost"] is not None and not not_made, summary["p95_duration"])
+    if limit is None:
+        return usage
+    query = """
+        SELECT count(*) FILTER (WHERE duration <= :limit), count(*) FILTER (WHERE duration > :limit)
+        FROM runs WHERE experiment_id = :id AND fault IS DISTINCT FROM 'platform'
+    """
+    quick, slow = (await sql(db, query, id=experiment.id, limit=limit)).one()
+    return replace(usage, durations=Counts(quick, slow, experiment.runs - quick - slow))
+
+
+async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
+    query = f"""
+        SELECT item.id, item.extras FROM experiment_items pin, {PINNED_ITEM}
+        WHERE pin.experiment_id = :id AND strpos(item.extras, '"must_pass"') > 0
+    """
+    rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
+    return {row.id for row in rows if jsontext.stored(row.extras).get("must_pass")}
+
+
+async def regression_of(db: Session, experiment: Experiment) -> Regression:
+    """The comparison with the baseline, and the items that a report should lead with."""
+    baseline = await comparing.default_baseline(db, experiment)
+    items = await _Items.read(db, experiment, baseline)
+    must_pass = [
+        item
+        for item, rollups in zip(items.ids, items.rollups, strict=True)
+        if item in items.must_pass and not Pair.of(*rollups, 1).failed_before()
+    ]
+    if baseline is None:
+        cause = await baselines.why_none(db, experiment)
+        return Regression(comparison=None, no_baseline=cause, broken=[], must_pass=must_pass)
+    pairs = await baseline.pair_with(db, experiment)
+    broken = [item for at, item in enumerate(items.ids) if pairs.change(at, None) == "broken"]
+    comparison = await comparing.compare_with(db, experiment, baseline)
+    return Regression(comparison=comparison, no_baseline=None, broken=broken, must_pass=must_pass)
