@@ -3,6 +3,7 @@
 from api.auth import Admin, Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId
+from api.preconditions import edits
 from models.shapes.agents import (
     AgentChange,
     AgentView,
@@ -38,6 +39,7 @@ async def get_agent(caller: Reader, agent: str) -> AgentView:
 
 
 @router.patch("/{agent}")
+@edits(get_agent, locks=Agent)
 async def change_agent(caller: Member, agent: str, body: AgentChange) -> AgentView:
     return AgentView.model_validate(await agents.change_agent(caller, agent, body))
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 
-class StoredAgent(TypedDict):
+class StoredAgent(Editable):
     name: str
     live: int | None
     previous: int | None
@@ -49,8 +49,8 @@ class Agents(Resource):
     def get(self, name: str) -> StoredAgent:
         return self._call(StoredAgent, "GET", path("agents", name))
 
-    def change(self, name: str, **changes: Any) -> StoredAgent:
-        return self._call(StoredAgent, "PATCH", path("agents", name), changes)
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> StoredAgent:
+        return self._call(StoredAgent, "PATCH", path("agents", name), changes, etag=etag)
 
     def add_version(self, name: str, target: dict[str, Any], **content: Any) -> Version:
         """`content` is `image`, `capabilities`, `config` and `tools`."""
