@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col
 
 from activities import contracts
 from models.shapes.agent_tests import Acceptance, Accepted, FixWanted, NewProposal, NewTest, ProposalView, TestsWanted
@@ -13,7 +13,6 @@ from models.tables.conversations import Proposal
 from models.tables.experiments import Experiment
 from services import drafts, preconditions, registry, temporal
 from services.agent_tests import composing, editing, reports, running
-from services.agent_tests.scenario import KIND
 from services.applying.naming import within
 from services.builder import drafting
 from services.caller import Caller, read_page, save
@@ -29,12 +28,9 @@ async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> P
 
 
 async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Proposal:
-    latest = select(Experiment.id).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
-    latest = latest.where(Experiment.status == "completed", col(Experiment.override).is_(None))
-    latest = latest.where(col(Experiment.branch).is_(None))
-    source_id = (
-        request.test_run or (await caller.db.exec(latest.order_by(col(Experiment.number).desc()).limit(1))).first()
-    )
+    latest = reports.latest_first(caller, agent, await reports.fingerprint_under_test(caller, agent))
+    latest = latest.where(Experiment.status == "completed").limit(1)
+    source_id = request.test_run or await caller.db.scalar(latest.with_only_columns(col(Experiment.id)))
     if source_id is None:
         raise Conflict("Builder works from failures, and the tests have not run yet.")
     source = await reports.find_test_run(caller, agent, source_id)

@@ -48,6 +48,7 @@ class StoredTest(Editable, total=False):
     conversation: int | None
     conversation_gone: bool
     changed: bool
+    outdated: bool
     latest: Result | None
     recent: list[Result]
 
@@ -61,6 +62,7 @@ class Report(RunOfTests):
     models: list[str]
     tests: list[Result]
     compared_with: str | None
+    not_compared: int
     changes: list[Json]
 
 

@@ -32,6 +32,8 @@ def list_tests(agent: str, as_json: AsJson = False) -> None:
 
 
 def _status(test: Any) -> str:
+    if test["outdated"]:
+        return f"not run yet (on v{test['latest']['version']}: {test['latest']['result']})"
     return "changed since the last run" if test["changed"] else (test["latest"] or {}).get("result", "not run yet")
 
 
