@@ -1,14 +1,16 @@
 """What is particular to a version whose target is `prompt`: its model, and the tools that we call for it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from models.shapes.agents import Tool, VersionSpec
+from models.tables.agents import AgentVersion
 from models.tables.tools import ToolHeaders
 from scoring.schemas import Schema
 from scoring.templates import meaning
 from scoring.values import digest
+from services import placeholders
 from services.database import Session
 from services.errors import Invalid, checking
 from services.secrets import seal, unseal
@@ -31,6 +33,19 @@ def check(spec: VersionSpec) -> None:
         if is_prompt and tool.parameters is not None:
             with checking(f"tools.{index}.parameters"):
                 Schema(tool.parameters)
+
+
+def require_runnable(version: AgentVersion, override: dict[str, Any] | None, registered: Collection[str]) -> None:
+    """Refuses a prompt agent that could answer nothing, for want of a model or of a placeholder's value."""
+    if version.target["kind"] != "prompt":
+        return
+    override = override or {}
+    config = {group: values | override.get(group, {}) for group, values in version.config.items()}
+    if override:
+        placeholders.check_instructions(config, "override.prompts.system")
+    if (name := config["models"]["main"]) not in registered:
+        field = "override.models.main" if "main" in override.get("models", {}) else "config.models.main"
+        raise Invalid(f"There is no registered model {name!r}; there are: {', '.join(registered) or 'none'}.", field)
 
 
 def _key(name: str, url: str) -> str:

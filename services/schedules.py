@@ -15,7 +15,7 @@ from models.tables.agents import Agent
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from models.tables.schedules import Schedule
-from services import timers, versions
+from services import prompt_targets, registry, timers, versions
 from services.agent_tests.running import start_tests
 from services.caller import Caller, read_page
 from services.database import Session, after_commit, transaction
@@ -84,8 +84,11 @@ async def create_schedule(caller: Caller, request: NewSchedule) -> Schedule:
 async def _check_options(db: Session, schedule: Schedule, options: NewExperiment) -> None:
     if schedule.eval_id is None:
         _test_run(options, None)
-    version = await versions.runnable_version(db, await db.get_one(Agent, schedule.agent_id), options.version)
-    versions.overridden(version.config, versions.changes_in(options.override))
+    agent = await db.get_one(Agent, schedule.agent_id)
+    version = await versions.runnable_version(db, agent, options.version)
+    override = versions.changes_in(options.override)
+    versions.overridden(version.config, override)
+    prompt_targets.require_runnable(version, override, await registry.models_of(db, agent.environment_id))
 
 
 def _test_run(options: NewExperiment, live: int | None) -> NewTestRun:

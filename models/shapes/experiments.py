@@ -89,6 +89,9 @@ class Summary(Reply):
     judge_tokens: int
     judge_cost: float | None
     override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
+    refused_settings: list[str] = Field(
+        default=[], description="What a prompt agent's model would not take, such as params.temperature."
+    )
 
 
 class Spent(Reply):

@@ -4,9 +4,11 @@ import re
 from collections.abc import Collection
 
 from models import jsontext
+from models.shapes.experiments import Summary
 from models.tables.experiments import Experiment
 from services import registry
 from services.database import Session, sql
+from services.experiments.results import refusal_note
 
 # Providers answer with a dated name: gpt-4o-2024-08-06 is gpt-4o, and gpt-4o-mini is not.
 _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)(-v\d+(:\d+)?)?$")
@@ -45,11 +47,13 @@ async def use_of(db: Session, experiment: Experiment) -> dict[str, str]:
     return {f"{group}.{key}": use(group, key, value) for group, key, value in changes}
 
 
-def warnings(experiment: Experiment, uses: dict[str, str]) -> list[str]:
-    """None until it has ended, since a later run may yet use the key."""
+def warnings(experiment: Experiment, summary: Summary) -> list[str]:
+    """Of settings that changed nothing. None until it has ended, since a later run may yet use the key."""
     if experiment.status == "running":
         return []
-    return [_warning(experiment, name, use) for name, use in uses.items() if use != "used"]
+    refused = summary.refused_settings
+    unused = {name: use for name, use in summary.override_use.items() if use != "used" and name not in refused}
+    return [*map(refusal_note, refused), *(_warning(experiment, name, use) for name, use in unused.items())]
 
 
 def _warning(experiment: Experiment, name: str, use: str) -> str:

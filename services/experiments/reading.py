@@ -90,7 +90,7 @@ async def view(caller: Caller, experiment: Experiment) -> ExperimentView:
         workflow_url=_workflow_url(experiment.id),
         source=experiment.source_id,
         spent=spent,
-        warnings=overrides.warnings(experiment, summary.override_use),
+        warnings=overrides.warnings(experiment, summary),
         summary=summary,
     )
 

@@ -24,6 +24,7 @@ _NO_FIGURES: dict[str, Any] = {
     "judge_tokens": 0,
     "judge_cost": None,
     "override_use": {},
+    "refused_settings": [],
 }
 
 

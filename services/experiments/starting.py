@@ -11,7 +11,7 @@ from models.tables.datasets import Dataset
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from scoring.values import digest
-from services import evaluators, versions
+from services import evaluators, prompt_targets, registry, versions
 from services.caller import Caller, save
 from services.database import after_commit, lock
 from services.errors import Conflict
@@ -101,6 +101,8 @@ async def outline(
 
 async def launch(caller: Caller, experiment: Experiment, version: AgentVersion, selection: Selection) -> Experiment:
     """Pin the items, save the experiment, and start its workflow once the request commits."""
+    models = await registry.models_for(caller.db, experiment)
+    prompt_targets.require_runnable(version, experiment.override, models)
     pins = await pinning.survey_items(caller.db, experiment, version, selection)
     if experiment.stop_early:
         experiment.baseline_id = await baselines.to_settle_against(

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from models import jsontext
 from models.shapes.experiments import Summary
 from models.tables.experiments import Experiment
 from scoring.rollups import tally
@@ -15,7 +16,8 @@ _USAGE = """
         count(coalesce(input_tokens, output_tokens)) AS with_tokens,
         percentile_disc(0.95) WITHIN GROUP (ORDER BY duration) AS p95,
         coalesce(sum(judge_tokens), 0) AS judge_tokens,
-        CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost
+        CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost,
+        array_agg(DISTINCT used) FILTER (WHERE strpos(used, '"refused"') > 0) AS with_refusals
     FROM runs WHERE experiment_id = :id AND state = 'done'
 """
 
@@ -37,11 +39,13 @@ async def summarize(db: Session, experiment: Experiment) -> Summary:
 async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
     row = (await sql(db, _USAGE, id=experiment.id)).one()
     cost = row.cost if row.calls and not row.unpriced else None
+    refused = {setting for used in row.with_refusals or () for setting in jsontext.stored(used).get("refused", ())}
     tokens = int((row.input_tokens or 0) + (row.output_tokens or 0))
     return {
         "cost": cost,
         "cost_per_item": None if cost is None else cost / row.calls * experiment.repeats,
         "known_cost": row.cost,
+        "refused_settings": sorted(refused),
         "runs_without_cost": row.unpriced,
         "input_tokens": row.input_tokens,
         "output_tokens": row.output_tokens,
