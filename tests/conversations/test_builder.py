@@ -36,6 +36,16 @@ def test_proposed_tests_are_saved_only_when_accepted(api, serve):
     api.refused(409, "POST", f"{path}/accept")
 
 
+def test_a_fix_is_written_from_the_drafts_failures_whatever_ran_since(api, serve):
+    add_parrot(api, serve, {"reason": "It was short.", "prompts": {"system": "Go away, please."}})
+    add_test(api, says("away"))
+    api.patch("/agents/agent/draft", config={"prompts": {"system": "Go."}})
+    of_the_draft = run_tests(api)
+    run_tests(api, version=1)
+
+    assert ask(api, "fix")["source_id"] == of_the_draft["id"]
+
+
 def test_a_fix_is_written_without_held_out_tests_and_tried_on_them(api, serve):
     model = add_parrot(api, serve, {"reason": "It was rude.", "prompts": {"system": "Hello!", "unknown": "x"}})
     add_test(api, says("hello"), says=["An open question"])
