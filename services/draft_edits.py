@@ -19,7 +19,7 @@ class Edits:
     # By keys such as `prompts.system`.
     values: dict[str, Any] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
-    # Those of the edited target.
+    # Those given with the edited target: None if it came without any, and empty if they are to be removed.
     sealed_headers: str | None = None
 
     @classmethod
@@ -42,7 +42,7 @@ class Edits:
         self.parts = {
             name: value
             for name, value in self.parts.items()
-            if _differ(value, getattr(base, name)) or (name == "target" and self.sealed_headers)
+            if _differ(value, getattr(base, name)) or (name == "target" and self.sealed_headers is not None)
         }
         if self.based_on == agent.live:
             self.based_on = None

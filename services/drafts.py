@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from models.shapes.agents import VersionSpec, VersionView
+from models.shapes.agents import HttpTarget, PromptTarget, VersionSpec, VersionView, given_headers
 from models.shapes.drafts import DraftChange, DraftView
 from models.tables.agents import Agent, AgentVersion
 from scoring.values import json_equal
@@ -31,11 +31,20 @@ async def draft_content(caller: Caller, agent: Agent) -> dict[str, Any]:
     return edits.applied_to(await _base(caller, agent, edits))
 
 
+async def _has_other_headers(caller: Caller, edits: Edits, live: AgentVersion) -> bool:
+    if edits.sealed_headers is None:
+        return False
+    endpoint = await endpoints.lasting_endpoint(caller.db, live)
+    return endpoint is not None and unseal(endpoint.sealed_headers) != unseal(edits.sealed_headers)
+
+
 async def view(caller: Caller, agent: Agent) -> DraftView:
     live, content = await _live(caller, agent), await draft_content(caller, agent)
     changes = changes_from(live, content)
     fingerprint = await versions.fingerprint(caller.db, caller.environment_id, content)
     frozen = await versions.with_fingerprint(caller.db, agent, fingerprint) if changes else live
+    if "target" not in changes and await _has_other_headers(caller, Edits.of(agent), live):
+        changes.append("target.headers")
     return DraftView(
         **content,
         based_on=Edits.of(agent).based_on or live.number,
@@ -69,8 +78,8 @@ async def change_draft(caller: Caller, name: str, change: DraftChange) -> DraftV
     edits = Edits.of(agent)
     if "based_on" in change.model_fields_set:
         edits.based_on = change.based_on
-    if "target" in given:
-        edits.sealed_headers = seal(getattr(change.target, "headers", {}))
+    if change.target is not None:
+        _edit_headers(edits, change.target)
     base = await _base(caller, agent, edits)
     _edit_config(edits, base, change)
     edits.parts = edits.parts | given
@@ -79,6 +88,13 @@ async def change_draft(caller: Caller, name: str, change: DraftChange) -> DraftV
     edits.store(agent, base)
     await prompt_targets.store_headers(caller.db, agent.id, change.tools)
     return await view(caller, agent)
+
+
+def _edit_headers(edits: Edits, target: HttpTarget | PromptTarget) -> None:
+    if (headers := given_headers(target)) is not None:
+        edits.sealed_headers = seal(headers) or ""
+    elif getattr(target, "url", None) != edits.parts.get("target", {}).get("url"):
+        edits.sealed_headers = None
 
 
 def _edit_config(edits: Edits, base: AgentVersion, change: DraftChange) -> None:
@@ -103,7 +119,7 @@ async def freeze_draft(caller: Caller, agent: Agent) -> AgentVersion:
     live, content = await _live(caller, agent), await draft_content(caller, agent)
     if not changes_from(live, content):
         return live
-    version = await versions.freeze(caller, agent, _checked(content))
+    version = await versions.freeze(caller, agent, _checked(content), await _base(caller, agent, Edits.of(agent)))
     # Trying a draft must not move a version that already has an address.
     if Edits.of(agent).parts.keys() & {"target", "image"} and not await endpoints.own_address(caller.db, version):
         await _give_address(caller, agent, version)
@@ -113,11 +129,12 @@ async def freeze_draft(caller: Caller, agent: Agent) -> AgentVersion:
 async def _give_address(caller: Caller, agent: Agent, version: AgentVersion) -> None:
     edits = Edits.of(agent)
     if "target" not in edits.parts:
-        if address := await endpoints.own_address(caller.db, await _base(caller, agent, edits)):
-            await endpoints.set_address(caller.db, version, address.url, address.headers)
+        if inherited := await endpoints.lasting_endpoint(caller.db, await _base(caller, agent, edits)):
+            await endpoints.set_address(caller.db, version, inherited.url, unseal(inherited.sealed_headers))
     elif url := edits.parts["target"].get("url"):
         version.target = version.target | {"url": url}
-        await endpoints.set_address(caller.db, version, url, unseal(edits.sealed_headers))
+        headers = None if edits.sealed_headers is None else unseal(edits.sealed_headers)
+        await endpoints.set_address(caller.db, version, url, headers)
 
 
 async def publish(caller: Caller, name: str, fingerprint: str | None = None) -> VersionView:

@@ -1,13 +1,13 @@
 """Where a version's code, or an evaluator's, can be reached."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement
 from sqlmodel import col, delete, or_, select
 from sqlmodel.sql.expression import Select
 
-from models.shapes.agents import NewEndpoint
+from models.shapes.agents import NewEndpoint, given_headers
 from models.tables.agents import Agent, AgentVersion, Endpoint
 from models.tables.base import now
 from models.tables.evals import Evaluator
@@ -55,19 +55,53 @@ def _alive() -> ColumnElement[bool]:
 
 
 async def set_address(
-    db: Session, version: AgentVersion, url: str, headers: dict[str, str], *, lent: bool = False
+    db: Session, version: AgentVersion, url: str, headers: dict[str, str] | None, *, lent: bool = False
 ) -> None:
-    """Give a version its lasting address, in place of the one it had."""
-    endpoint = (await db.exec(select(Endpoint).where(Endpoint.version_id == version.id))).first()
+    """Give a version its lasting address, in place of the one it had. For `headers`, see `headers_for`."""
+    sealed = seal(await headers_for(db, version, url, headers))
+    endpoint = await _endpoint_of(db, version.id)
     endpoint = endpoint or Endpoint(agent_id=version.agent_id, code=_code_of(version), version_id=version.id, url=url)
-    endpoint.url, endpoint.sealed_headers, endpoint.updated_at = url, seal(headers), now()
+    endpoint.url, endpoint.sealed_headers, endpoint.updated_at = url, sealed, now()
     endpoint.lent = lent
     await save(db, endpoint)
 
 
+async def headers_for(db: Session, version: AgentVersion, url: str, given: dict[str, str] | None) -> dict[str, str]:
+    """Those given, or else those stored for this very URL: the version's own, the live version's, or the newest."""
+    if given is not None:
+        return given
+    return await _stored_headers(db, await db.get_one(Agent, version.agent_id), url, version)
+
+
+async def _stored_headers(
+    db: Session, owner: Agent | Evaluator, url: str, version: AgentVersion | None = None
+) -> dict[str, str]:
+    query = select(Endpoint).where(_owned_by(owner), Endpoint.url == url, ~col(Endpoint.lent))
+    stored = (await db.exec(query.order_by(col(Endpoint.updated_at).desc()))).all()
+    by_version = {endpoint.version_id: endpoint for endpoint in stored if endpoint.version_id is not None}
+    nearest = [version] if version else []
+    if isinstance(owner, Agent):
+        nearest += await db.exec(select(AgentVersion).filter_by(agent_id=owner.id, number=owner.live))
+    holders = [holder for each in nearest for holder in (each.id, each.shares_address_with)]
+    found = [by_version[holder] for holder in holders if holder in by_version] or stored
+    return unseal(found[0].sealed_headers) if found else {}
+
+
+async def _endpoint_of(db: Session, version_id: int) -> Endpoint | None:
+    return (await db.exec(select(Endpoint).where(Endpoint.version_id == version_id))).first()
+
+
 async def own_address(db: Session, version: AgentVersion) -> Address | None:
-    endpoint = (await db.exec(select(Endpoint).where(Endpoint.version_id == version.id))).first()
-    return Address(endpoint.url, unseal(endpoint.sealed_headers)) if endpoint else None
+    endpoint = await _endpoint_of(db, version.id)
+    return _address(endpoint, None) if endpoint else None
+
+
+async def lasting_endpoint(db: Session, version: AgentVersion) -> Endpoint | None:
+    """The version's own or, without one, that of the version which it was made from."""
+    endpoint = await _endpoint_of(db, version.id)
+    if endpoint is None and version.shares_address_with is not None:
+        endpoint = await _endpoint_of(db, version.shares_address_with)
+    return endpoint if endpoint and endpoint.code == _code_of(version) else None
 
 
 async def lend_address(db: Session, agent: Agent, address: Address, version: AgentVersion | None = None) -> Endpoint:
@@ -85,9 +119,11 @@ async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoin
     code = _image_code(request.image)
     same = select(Endpoint).where(_owned_by(owner), Endpoint.code == code, Endpoint.url == request.url)
     endpoint = (await caller.db.exec(same.where(col(Endpoint.version_id).is_(None)))).first()
+    if (headers := given_headers(request)) is None:
+        headers = unseal(endpoint.sealed_headers) if endpoint else await _stored_headers(caller.db, owner, request.url)
     endpoint = endpoint or Endpoint(code=code, url=request.url)
     setattr(endpoint, _owner_column(owner), owner.id)
-    endpoint.sealed_headers, endpoint.expires_at = seal(request.headers), now() + timedelta(seconds=request.ttl)
+    endpoint.sealed_headers, endpoint.expires_at = seal(headers), now() + timedelta(seconds=request.ttl)
     await save(caller.db, endpoint)
     await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.expires_at) < now()))
     return endpoint
@@ -98,14 +134,16 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
 
 
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
-    """Every place that runs the version's code: the preferred one, the version's own, then the newest."""
+    """Every place that runs the version's code: the preferred one, its own, the one that it shares, then the newest."""
     query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
     query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred, Endpoint.version_id == version.id))
-    found = sorted(
-        await db.exec(query),
-        key=lambda row: (row[0].id == preferred, row[0].version_id == version.id, row[0].updated_at),
-        reverse=True,
-    )
+    shared = version.shares_address_with or version.id
+
+    def rank(endpoint: Endpoint) -> tuple[bool, bool, bool, datetime]:
+        holder = endpoint.version_id
+        return endpoint.id == preferred, holder == version.id, holder == shared, endpoint.updated_at
+
+    found = sorted(await db.exec(query), key=lambda row: rank(row[0]), reverse=True)
     return [_address(endpoint, relay) for endpoint, relay in found]
 
 

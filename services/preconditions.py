@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from models.shapes.accounts import PersonView, RoleChange
 from models.shapes.agent_tests import Check, TestChange, TestDetail, TestView
-from models.shapes.agents import AgentChange, AgentView
+from models.shapes.agents import AgentChange, AgentView, VersionView
 from models.shapes.agreement import JudgedScore
 from models.shapes.collecting import CollectRuleView, NewCollectRule
 from models.shapes.datasets import DatasetChange, DatasetView, ItemChange, ItemView
@@ -69,6 +69,8 @@ EDITABLE: dict[type, Callable[[Any], Fields]] = {
     ScheduleView: _set_by(ScheduleChange),
     TestDetail: _of_test,
     TestView: _of_test,
+    # Only its headers can be edited, and they are meant for the URL that was read.
+    VersionView: lambda version: {"url": version.target.get("url")},
     WebhookView: _set_by(WebhookChange),
 }
 

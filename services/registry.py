@@ -12,34 +12,59 @@ from models.tables.registry import Model
 from models.tables.snapshots import Snapshot
 from services.caller import Caller
 from services.database import Session
-from services.errors import Conflict, Invalid
+from services.errors import Conflict, Invalid, Unavailable
 from services.model_addresses import UnsafeAddress, provider_of
-from services.secrets import seal
+from services.secrets import seal, unseal
 
 
 def view(model: Model) -> ModelView:
     return ModelView(**model.model_dump(), has_credentials=model.sealed_credentials is not None)
 
 
-def _columns(request: ModelSettings) -> dict[str, Any]:
+def _columns(request: ModelSettings, kept: dict[str, str]) -> dict[str, Any]:
     if request.api_base:
         try:
             provider_of(request.model)
         except UnsafeAddress as refusal:
             raise Invalid(str(refusal), "model") from None
-    credentials = {name: value for name, value in [*request.options.items(), ("api_key", request.api_key)] if value}
+    credentials = _credentials(request, kept)
     return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": seal(credentials)}
 
 
+def _credentials(request: ModelSettings, kept: dict[str, str]) -> dict[str, str]:
+    """The key and the options are each taken from `kept` if the request leaves them out."""
+    given = request.model_fields_set
+    key = request.api_key if "api_key" in given else kept.get("api_key")
+    options = request.options.items() if "options" in given else kept.items()
+    return {name: value for name, value in options if name != "api_key"} | ({"api_key": key} if key else {})
+
+
+def _kept(model: Model, request: ModelSettings) -> dict[str, str]:
+    if _destination(model) != _destination(request):
+        return {}
+    try:
+        return unseal(model.sealed_credentials)
+    except Unavailable:
+        # Giving new secrets is how a model is mended after the installation's secret key was lost.
+        if request.model_fields_set.isdisjoint({"api_key", "options"}):
+            raise
+        return {}
+
+
+def _destination(model: Model | ModelSettings) -> tuple[str, str | None]:
+    """What decides where a key is sent. Some providers take a URL as the model's name."""
+    return model.model if "://" in model.model else model.model.partition("/")[0], model.api_base
+
+
 async def create_model(caller: Caller, request: NewModel) -> Model:
-    return await caller.create(Model, request.name, **_columns(request))
+    return await caller.create(Model, request.name, **_columns(request, {}))
 
 
 async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
-    """Replaces the key too, so that pointing a model at another host never sends the old key there."""
+    """Its secrets stay unless they are given, but never follow it to another provider or address."""
     model = await caller.find(Model, name, locked=True)
     before = meaning(model)
-    model.sqlmodel_update(_columns(request))
+    model.sqlmodel_update(_columns(request, _kept(model, request)))
     if meaning(model) != before:
         await _renumber_judges(caller, name)
     return model

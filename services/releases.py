@@ -43,7 +43,7 @@ async def make_candidate(caller: Caller, experiment: Experiment) -> VersionView:
     )
     tested = await caller.db.get_one(AgentVersion, experiment.version_id)
     content = tested.model_dump(include=versions.CONTENT) | {"config": experiment.config}
-    return versions.view(agent, await versions.freeze(caller, agent, content))
+    return versions.view(agent, await versions.freeze(caller, agent, content, tested))
 
 
 async def live_version(caller: Caller, name: str) -> VersionView:

@@ -5,7 +5,15 @@ from typing import Any
 from sqlalchemy import func
 from sqlmodel import select
 
-from models.shapes.agents import DEFAULT_CAPABILITY, Capability, Config, VersionSpec, VersionStatus, VersionView
+from models.shapes.agents import (
+    DEFAULT_CAPABILITY,
+    Capability,
+    Config,
+    VersionSpec,
+    VersionStatus,
+    VersionView,
+    given_headers,
+)
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
@@ -16,7 +24,7 @@ from scoring.values import digest
 from services import endpoints, prompt_targets, registry
 from services.caller import Caller, read_page, save
 from services.database import Session
-from services.errors import Invalid, NotFound, checking
+from services.errors import Conflict, Invalid, NotFound, checking
 
 TEMPLATE_ROOTS = ("capability", "input", "messages", "context")
 CONTENT = {"image", "target", "capabilities", "config", "tools"}
@@ -95,8 +103,13 @@ async def with_fingerprint(db: Session, agent: Agent, wanted: str) -> AgentVersi
     return (await db.exec(query)).first()
 
 
-async def freeze(caller: Caller, agent: Agent, content: dict[str, Any]) -> AgentVersion:
-    """The version with this content, made a candidate if it is new or retired. The agent's row must be locked."""
+async def freeze(
+    caller: Caller, agent: Agent, content: dict[str, Any], base: AgentVersion | None = None
+) -> AgentVersion:
+    """The version with this content, made a candidate if it is new or retired. The agent's row must be locked.
+
+    A new one shares the address of `base`, the version that it was made from.
+    """
     found = await fingerprint(caller.db, caller.environment_id, content)
     version = await with_fingerprint(caller.db, agent, found)
     if version is not None:
@@ -105,6 +118,8 @@ async def freeze(caller: Caller, agent: Agent, content: dict[str, Any]) -> Agent
     of_agent = AgentVersion.agent_id == agent.id
     last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
     row = AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=found, created_by=caller.name, **content)
+    if base is not None and (endpoint := await endpoints.lasting_endpoint(caller.db, base)):
+        row.shares_address_with = endpoint.version_id
     return await save(caller.db, row)
 
 
@@ -116,8 +131,16 @@ async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVers
         await prompt_targets.store_headers(caller.db, agent.id, spec.tools)
     elif spec.target.url is not None:
         version.target = version.target | {"url": spec.target.url}
-        await endpoints.set_address(caller.db, version, spec.target.url, spec.target.headers)
+        await endpoints.set_address(caller.db, version, spec.target.url, given_headers(spec.target))
     return version
+
+
+async def set_headers(db: Session, agent: Agent, number: int, headers: dict[str, str]) -> None:
+    """The agent's row must be locked."""
+    version = await find_version(db, agent, number)
+    if (endpoint := await endpoints.lasting_endpoint(db, version)) is None:
+        raise Conflict(f"Version {number} has no URL of its own to send headers to.")
+    await endpoints.set_address(db, version, endpoint.url, headers)
 
 
 async def find_version(db: Session, agent: Agent, number: int, *, field: str = "") -> AgentVersion:

@@ -11,6 +11,7 @@ from models.shapes.agents import (
     EndpointView,
     NewAgent,
     NewEndpoint,
+    NewHeaders,
     Rollback,
     VersionSpec,
     VersionView,
@@ -59,6 +60,13 @@ async def list_versions(caller: Reader, agent: str, paging: Paged) -> Page[Versi
 async def get_version(caller: Reader, agent: str, version: PathId) -> VersionView:
     found = await caller.find(Agent, agent)
     return versions.view(found, await versions.find_version(caller.db, found, version))
+
+
+@router.put("/{agent}/versions/{version}/headers", status_code=204)
+@edits(get_version, locks=Agent)
+async def set_headers(caller: Admin, agent: str, version: PathId, body: NewHeaders) -> None:
+    """Replace or remove the secret headers that are sent to a version's URL. It stays the same version."""
+    await versions.set_headers(caller.db, await caller.find(Agent, agent, locked=True), version, body.headers)
 
 
 @router.post("/{agent}/versions/{version}/promote")

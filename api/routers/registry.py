@@ -31,5 +31,5 @@ async def get_model(caller: Reader, model: str) -> ModelView:
 @router.put("/{model:path}")
 @edits(get_model, locks=Model)
 async def replace_model(caller: Admin, model: str, body: ModelSettings) -> ModelView:
-    """Replaces every setting, the key too: send it again."""
+    """Replaces every setting. `api_key` and `options` stay if left out, unless the provider or `api_base` changes."""
     return registry.view(await registry.replace_model(caller, model, body))

@@ -87,6 +87,11 @@ class Tool(Request):
     headers: Headers = Field(default={}, exclude=True)
 
 
+def given_headers(request: Request) -> dict[str, str] | None:
+    """None if the request leaves them out, which keeps those that are stored. `{}` removes them."""
+    return getattr(request, "headers", None) if "headers" in request.model_fields_set else None
+
+
 def with_shorthands(config: Config, target: HttpTarget | PromptTarget | None) -> Config:
     """The config, with a prompt target's `model` and `instructions` in their places."""
     if not isinstance(target, PromptTarget):
@@ -122,6 +127,12 @@ class VersionView(Reply):
     tools: list[dict[str, Any]]
     created_by: str
     created_at: datetime
+
+
+class NewHeaders(Request):
+    """They replace all of a version's headers, so `{}` removes them."""
+
+    headers: Headers
 
 
 class Rollback(Request):

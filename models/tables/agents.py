@@ -37,6 +37,8 @@ class AgentVersion(Record, table=True):
     # False once it has gone live; it is retired when it is neither this, live nor previous.
     candidate: bool = True
     created_by: str
+    # Of one that was made from a draft or an override: the version whose address and headers it shares.
+    shares_address_with: int | None = reference("agent_versions", default=None)
 
 
 class Endpoint(Record, table=True):

@@ -4,7 +4,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from models.shapes.agents import VersionSpec
+from models.shapes.agents import VersionSpec, given_headers
 from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Evaluator
 from services import endpoints, items, prompt_targets, versions
@@ -29,7 +29,8 @@ async def keep_version(
     await prompt_targets.store_headers(db, agent.id, spec.tools, replace=False)
     if spec.target.kind != "http" or spec.target.url is None:
         return version, None
-    address = Address(spec.target.url, spec.target.headers)
+    headers = await endpoints.headers_for(db, version, spec.target.url, given_headers(spec.target))
+    address = Address(spec.target.url, headers)
     if known is None:
         await endpoints.set_address(db, version, address.url, address.headers, lent=True)
     if address == await endpoints.own_address(db, version):

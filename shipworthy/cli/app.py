@@ -1,6 +1,7 @@
 """The Typer application, and what its commands share."""
 
 import json
+import os
 import signal
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -96,6 +97,13 @@ def json_or_text(text: str) -> Any:
         if text.startswith(("@", "{", "[")):
             raise
         return text
+
+
+def secret_in(variable: str, option: str) -> str:
+    """Secrets are given by the name of an environment variable, which keeps them out of the shell's history."""
+    if not (secret := os.environ.get(variable)):
+        raise typer.BadParameter("that variable is not set", param_hint=option)
+    return secret
 
 
 def interrupt_on_sigterm() -> None:

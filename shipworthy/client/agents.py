@@ -15,7 +15,7 @@ class StoredAgent(Editable):
     created_at: str
 
 
-class Version(TypedDict):
+class Version(Editable):
     version: int
     status: str
     fingerprint: str
@@ -55,6 +55,10 @@ class Agents(Resource):
     def add_version(self, name: str, target: dict[str, Any], **content: Any) -> Version:
         """`content` is `image`, `capabilities`, `config` and `tools`."""
         return self._call(Version, "POST", path("agents", name, "versions"), {"target": target, **content}, safe=True)
+
+    def set_headers(self, name: str, version: int, headers: dict[str, str], *, etag: str | None = None) -> None:
+        """Replace the secret headers that are sent to a version's URL. `{}` removes them."""
+        self._http.request("PUT", path("agents", name, "versions", version, "headers"), {"headers": headers}, etag=etag)
 
     def versions(self, name: str) -> Iterator[Version]:
         return self._http.pages(path("agents", name, "versions"))

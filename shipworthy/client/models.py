@@ -5,6 +5,8 @@ from typing import Any
 
 from shipworthy.client.transport import Editable, Resource, path
 
+_SETTINGS = ("model", "api_base", "input_price", "output_price", "requests_per_minute")
+
 
 class Model(Editable):
     name: str
@@ -24,6 +26,12 @@ class Models(Resource):
 
     def replace(self, name: str, model: str, *, etag: str | None = None, **settings: Any) -> Model:
         return self._call(Model, "PUT", path("models", name), {"model": model, **settings}, etag=etag)
+
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Model:
+        """Only what is given changes. `api_key=None` removes the key, and `options={}` the options."""
+        stored: dict[str, Any] = dict(self.get(name))
+        settings = {field: stored[field] for field in _SETTINGS} | changes
+        return self.replace(name, etag=etag or stored["etag"], **settings)
 
     def get(self, name: str) -> Model:
         return self._call(Model, "GET", path("models", name))

@@ -26,9 +26,8 @@ def test_pointing_a_model_name_elsewhere_changes_the_fingerprint(api):
     config = {"models": {"main": "prod/main:0"}}
     api.add_agent(URL, config=config)
 
-    replaced = api.put("/models/prod/main:0", model="openai/two")
+    api.put("/models/prod/main:0", model="openai/two")
 
-    assert replaced["has_credentials"] is False
     assert api.add_version(URL, config=config)["version"] == 2
 
 

@@ -32,6 +32,7 @@ _RULES = """
 /agents/{agent}                                     GET=viewer PATCH=member
 /agents/{agent}/versions                            GET=viewer POST=admin
 /agents/{agent}/versions/{version}                  GET=viewer
+/agents/{agent}/versions/{version}/headers          PUT=admin
 /agents/{agent}/versions/{version}/promote          POST=admin
 /agents/{agent}/live                                GET=viewer
 /agents/{agent}/rollback                            POST=admin

@@ -66,3 +66,58 @@ def test_a_pass_rate_is_of_a_whole_run_of_the_eval_as_it_now_reads(tab, api, ser
     api.patch("/evaluators/right", config={"fields": "all", "mode": "normalized"})
     shown("Outdated")
     tab.check()
+
+
+def test_the_tests_tab_shows_no_other_versions_pass_as_the_drafts(tab, api, serve):
+    agent = serve(lambda call: {"output": call["context"]["config"]["params"]["k"]})
+    api.add_agent(agent.url, config={"params": {"k": "yes"}})
+    add_test(api, says("yes"))
+    run_tests(api)
+    api.patch("/agents/agent/draft", config={"params": {"k": "no"}})
+    page = tab.go("/agents/agent/tests")
+    expect(page.locator("tbody tr")).to_contain_text("Not run yet On v1: passed")
+    expect(page.locator(".banner")).to_contain_text("of another version")
+
+    run_tests(api)
+    run_tests(api, version=1)
+    page.reload()
+    expect(page.locator("tbody .badge")).to_have_text("Failed")
+    expect(page.locator(".banner")).to_contain_text("1 failed")
+
+
+def test_saving_keeps_a_secret_and_a_box_or_a_button_removes_it(tab, api, serve):
+    def sent(version):
+        api.run(version=version)
+        return agent.headers[-1].get("X-Key"), checker.headers[-1].get("X-Key")
+
+    agent, checker = serve(echo), serve(lambda _: {"scores": {"fine": True}})
+    evaluator = {"name": "own", "kind": "code", "config": {"url": checker.url, "headers": {"X-Key": "own"}}}
+    api.add_eval(agent.url, numbered(1), [evaluator], version={"target": {"headers": {"X-Key": "one"}}})
+    api.add_model(agent.url, api_key="sk-one")
+
+    tab.go("/models?model=judge")
+    tab.field("USD per million input tokens").fill("3")
+    tab.submit("Save")
+    assert [api.get("/models/judge")[field] for field in ("input_price", "has_credentials")] == [3, True]
+    tab.go("/models?model=judge")
+    tab.field("Remove the stored key").check()
+    tab.submit("Save")
+    assert api.get("/models/judge")["has_credentials"] is False
+
+    tab.go(DEPLOY)
+    tab.press("New version")
+    tab.field("Image").fill("two")
+    tab.submit("Add the version")
+    assert sent(2) == ("one", "own")
+    tab.go(f"{DEPLOY}?version=2")
+    tab.field("Secret headers").fill("X-Key: two")
+    tab.submit("Replace the headers")
+    assert sent(2) == ("two", "own")
+    tab.go(f"{DEPLOY}?version=2")
+    tab.press("Remove the headers")
+    with tab.page.expect_navigation():
+        tab.page.locator("#confirm [value=yes]").click()
+    tab.go("/evaluators?evaluator=own")
+    tab.field("Remove the stored headers").check()
+    tab.submit("Save")
+    assert sent(2) == (None, None)

@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, client, described
+from shipworthy.cli.app import AsJson, client, described, secret_in
 from shipworthy.cli.output import show, show_all
 from shipworthy.client.agents import Version
 from shipworthy.errors import ShipworthyError
 
 agents = described("agents", "Agents and their versions.")
+HeaderEnv = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HEADER=VARIABLE", help="A header, and the environment variable that holds it. May repeat."),
+]
 
 
 @agents.command("list")
@@ -37,9 +41,33 @@ def versions(name: str, as_json: AsJson = False) -> None:
 
 
 @agents.command()
-def add_version(name: str, url: str, image: str | None = None, as_json: AsJson = False) -> None:
-    """Register an endpoint that speaks the agent contract."""
-    show(client().agents.add_version(name, {"kind": "http", "url": url}, image=image), as_json)
+def add_version(
+    name: str, url: str, image: str | None = None, header_env: HeaderEnv = None, as_json: AsJson = False
+) -> None:
+    """Register an endpoint that speaks the agent contract. Without headers, it gets those stored for that URL."""
+    headers = {"headers": _headers_from(header_env)} if header_env else {}
+    show(client().agents.add_version(name, {"kind": "http", "url": url, **headers}, image=image), as_json)
+
+
+@agents.command()
+def set_headers(name: str, version: str, header_env: HeaderEnv = None) -> None:
+    """Replace all the secret headers that are sent to a version."""
+    if not header_env:
+        raise ShipworthyError("Give at least one --header-env, or use `shipworthy agents remove-headers`.")
+    client().agents.set_headers(name, _number_of(version), _headers_from(header_env))
+
+
+@agents.command()
+def remove_headers(name: str, version: str) -> None:
+    """Remove the secret headers that are sent to a version."""
+    client().agents.set_headers(name, _number_of(version), {})
+
+
+def _headers_from(pairs: list[str]) -> dict[str, str]:
+    named = [pair.partition("=") for pair in pairs]
+    if not all(header and variable for header, _, variable in named):
+        raise ShipworthyError("--header-env: write HEADER=VARIABLE, as in Authorization=AGENT_KEY.")
+    return {header: secret_in(variable, "--header-env") for header, _, variable in named}
 
 
 @agents.command()
