@@ -41,6 +41,13 @@ def test_the_client(script, python, api, serve, tmp_path, capsys):
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["wrong"] * 3
 
 
+@examples(script="sdk.md#the-client:2")
+def test_an_edit_with_an_etag(script, python, api):
+    api.add_dataset([{"input": "Where?", "expected": " Oslo "}])
+    python(script)
+    assert api.get("/datasets/cases/items/1")["expected"] == "Oslo"
+
+
 @examples(tools="tools.md#in-python")
 def test_tools(tools, python, api, support):
     def search(query):
