@@ -39,13 +39,19 @@ def check_instructions(config: dict[str, Any], field: str) -> None:
         _check_context(Text(config["prompts"].get("system", ""), INSTRUCTION_ROOTS).paths, config)
 
 
+def check_headers(headers: Mapping[str, str], config: dict[str, Any], field: str) -> None:
+    """Those of an endpoint."""
+    paths = _header_paths(headers, REQUEST_ROOTS, field)
+    with checking(field):
+        _check_context(paths, config)
+
+
 def _check_endpoint(target: HttpTarget, config: dict[str, Any]) -> None:
     with checking("target.template"):
         _check_context(Template(target.template, REQUEST_ROOTS).paths, config)
     with checking("target.url"):
         _check_context(Text(target.url or "", REQUEST_ROOTS).paths, config)
-    with checking("target.headers"):
-        _check_context(_header_paths(target.headers, REQUEST_ROOTS, "target.headers"), config)
+    check_headers(target.headers, config, "target.headers")
     for part, placeholders in target.relayed_placeholders.items():
         with checking(f"target.{part}"):
             _check_context((path for each in placeholders for path in Text(each, REQUEST_ROOTS).paths), config)

@@ -19,14 +19,12 @@ from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from models.tables.registry import Model
 from scoring.schemas import Schema
-from scoring.templates import Template
 from scoring.values import digest
-from services import endpoints, prompt_targets, registry
+from services import endpoints, placeholders, prompt_targets, registry
 from services.caller import Caller, read_page, save
 from services.database import Session
 from services.errors import Conflict, Invalid, NotFound, checking
 
-TEMPLATE_ROOTS = ("capability", "input", "messages", "context")
 CONTENT = {"image", "target", "capabilities", "config", "tools"}
 
 
@@ -51,12 +49,10 @@ def content_of(spec: VersionSpec) -> dict[str, Any]:
 
 
 def _check(spec: VersionSpec) -> None:
-    if spec.target.kind == "http":
-        if spec.target.url is None and spec.image is None:
-            raise Invalid("A version without an image needs a URL.", "target.url")
-        with checking("target.template"):
-            Template(spec.target.template, TEMPLATE_ROOTS)
+    if spec.target.kind == "http" and spec.target.url is None and spec.image is None:
+        raise Invalid("A version without an image needs a URL.", "target.url")
     prompt_targets.check(spec)
+    placeholders.check(spec)
     _check_unique("capabilities", [capability.name for capability in spec.capabilities])
     _check_unique("tools", [tool.name for tool in spec.tools])
     for index, capability in enumerate(spec.capabilities):
@@ -92,6 +88,7 @@ async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVer
 
 
 def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
+    content = placeholders.hashed(content)
     named = content["config"]["models"].values()
     resolved = {name: registry.meaning(model) for name, model in models.items() if name in named}
     target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
@@ -140,6 +137,7 @@ async def set_headers(db: Session, agent: Agent, number: int, headers: dict[str,
     version = await find_version(db, agent, number)
     if (endpoint := await endpoints.lasting_endpoint(db, version)) is None:
         raise Conflict(f"Version {number} has no URL of its own to send headers to.")
+    placeholders.check_headers(headers, version.config, "headers")
     await endpoints.set_address(db, version, endpoint.url, headers)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from models.shapes.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url
+from models.shapes.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url, UrlTemplate
 
 DEFAULT_CAPABILITY = "answer"
 VersionStatus = Literal["live", "previous", "candidate", "retired"]
@@ -33,9 +33,14 @@ class HttpTarget(Request):
     """An endpoint that speaks the agent contract or, with `template` or `output_path`, any JSON endpoint."""
 
     kind: Literal["http"]
-    url: Url | None = Field(default=None, description="Optional for an image that registers its own endpoints.")
+    url: UrlTemplate | None = Field(default=None, description="Optional for an image that registers its own endpoints.")
     headers: Headers = {}
     template: Json = Field(default=None, description='The request body, such as `{"q": "{{ input.question }}"}`.')
+    relayed_placeholders: dict[Literal["url", "headers"], list[Label]] = Field(
+        default={},
+        exclude_if=lambda given: not given,
+        description="Set by a relay's host, which keeps the URL and headers: the placeholders that it needs filled.",
+    )
     output_path: Annotated[str, Field(max_length=500)] | None = Field(
         default=None, description="Where the reply holds the answer, such as `choices.0.text`; empty for all of it."
     )
@@ -82,7 +87,7 @@ class Tool(Request):
     parameters: Json = None
     read_only: bool = False
     requires_approval: bool = Field(default=False, description="Each real call waits for a person's decision.")
-    url: Url | None = Field(default=None, description="Where we call it for a prompt agent.")
+    url: UrlTemplate | None = Field(default=None, description="Where we call it for a prompt agent.")
     protocol: Literal["http", "mcp"] = "http"
     headers: Headers = Field(default={}, exclude=True)
 
