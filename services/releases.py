@@ -8,7 +8,7 @@ from models.shapes.agents import DeploymentView, VersionSpec, VersionView
 from models.shapes.base import Page, Paging
 from models.tables.agents import Agent, AgentVersion, Deployment
 from models.tables.experiments import Experiment
-from services import draft_edits, versions
+from services import draft_edits, prompt_targets, registry, versions
 from services.agent_tests import requirement
 from services.caller import Caller, read_page
 from services.errors import Conflict, NotFound
@@ -75,6 +75,7 @@ async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: s
     """Only a rollback changes the live version without this. The agent's row must be locked."""
     if version.number == agent.live:
         return
+    prompt_targets.require_runnable(version, None, await registry.models_of(caller.db, agent.environment_id))
     if agent.require_passing_tests:
         found = await requirement.readiness(caller, agent, version.model_dump(include=versions.CONTENT))
         if not found.ready:
