@@ -73,6 +73,13 @@ class ReportedRun(Request):
     tool_calls: list[ReportedToolCall] = Field(default_factory=list, max_length=1000)
     holds: list[ReportedHold] = Field(default_factory=list, max_length=100)
     metadata: Json = None
+    # Any JSON, since an end user may have chosen them, and a refusal would keep the run off the record.
+    signature: Json = Field(
+        default=None, description="The request's `Shipworthy-Signature` header. If it is ours, the run is left out."
+    )
+    context_run_id: Json = Field(
+        default=None, description="The request's `context.run_id`. If we were making that run, this one is left out."
+    )
 
     @model_validator(mode="after")
     def _has_an_ending(self) -> Self:
@@ -86,7 +93,7 @@ class Report(Request):
 
 
 class Reported(Reply):
-    ids: list[str] = Field(description="Our id of each run, in the order sent.")
+    ids: list[str | None] = Field(description="Our id of each run, in the order sent; null for a call of our own.")
     stored: int = Field(description="How many were new.")
 
 

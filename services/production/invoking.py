@@ -2,6 +2,8 @@
 
 import asyncio
 
+from sqlmodel import col, select
+
 from models.shapes.agents import DEFAULT_CAPABILITY
 from models.shapes.production import NewRun
 from models.tables.agents import Agent, AgentVersion
@@ -19,9 +21,10 @@ from services.secrets import hider
 async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) -> ProductionRun:
     """Once this commits the run will happen, whatever is down at the moment."""
     db, agent = caller.db, await caller.find(Agent, name)
-    run_id = names.new_run_id() if key is None else names.run_id_for(caller.environment_id, "invoked", name, key)
-    if key is not None and (earlier := await _sent_before(caller, run_id, request)):
+    stem = names.PREFIX if key is None else names.id_stem(caller.environment_id, name, key)
+    if key is not None and (earlier := await _sent_before(caller, stem, key, request)):
         return earlier
+    run_id = names.new_run_id(stem)
     if agent.live is None:
         raise Conflict(f"The agent {name!r} has no live version to run yet.")
     version = await versions.find_version(db, agent, agent.live)
@@ -51,9 +54,11 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
     return await save(db, run)
 
 
-async def _sent_before(caller: Caller, run_id: str, request: NewRun) -> ProductionRun | None:
-    await lock(caller.db, run_id)
-    run = await caller.db.get(ProductionRun, run_id)
+async def _sent_before(caller: Caller, stem: str, key: str, request: NewRun) -> ProductionRun | None:
+    await lock(caller.db, stem)
+    has_stem = col(ProductionRun.id).between(stem.ljust(names.ID_LENGTH, "0"), stem.ljust(names.ID_LENGTH, "f"))
+    query = select(ProductionRun).filter_by(environment_id=caller.environment_id, key=key).where(has_stem)
+    run = (await caller.db.exec(query)).first()
     if run is None:
         return None
     stored = [storing.original_content(run)["input"], run.session, request.capability and run.capability]

@@ -15,10 +15,17 @@ from services.caller import Caller
 from services.database import Session, lock
 
 PREFIX = "run_"
+ID_LENGTH = len(PREFIX) + 32
 
 
-def new_run_id() -> str:
-    return PREFIX + secrets.token_hex(16)
+def new_run_id(stem: str = PREFIX) -> str:
+    """An invoked run's id ends at random: it proves that a call was ours, so nobody may be able to work it out."""
+    return (stem + secrets.token_hex(16))[:ID_LENGTH]
+
+
+def id_stem(environment_id: int, agent: str, idempotency_key: str) -> str:
+    """How the id of the run that was invoked with this key begins, so that the primary key finds it again."""
+    return run_id_for(environment_id, "invoked", agent, idempotency_key)[: len(PREFIX) + 16]
 
 
 def run_id_for(environment_id: int, source: str, *key: str) -> str:

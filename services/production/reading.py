@@ -59,11 +59,7 @@ async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRu
     calls = await calls_of(db, (run.id for run in runs))
     return [
         ProductionRunView(
-            **{
-                name: getattr(run, name)
-                for name in ProductionRun.model_fields
-                if name not in ("error", "input", "output")
-            },
+            **{name: getattr(run, name) for name in _SHOWN_AS_STORED},
             **hidden_content(run),
             agent=names[run.agent_id],
             error=RunError(code=run.error_code, message=run.error or "") if run.error_code else None,

@@ -1,28 +1,34 @@
 """Runs that the user's own process made, and tells us of afterwards."""
 
 import asyncio
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from models.shapes.production import Report, Reported, ReportedRun, ReportedToolCall
 from models.tables.base import now
 from models.tables.production import ProductionRun
 from services.caller import Caller
-from services.database import lock, sql
+from services.database import Session, lock, sql
 from services.prices import Prices
 from services.production import finishing, names, storing, usage
 from services.secrets import hider
+from services.traces import marking
 
 
 async def report(caller: Caller, batch: Report) -> Reported:
     """All of a batch is stored, or none. The first report of a run stands."""
     db, environment_id = caller.db, caller.environment_id
-    ids = [names.run_id_for(environment_id, "reported", run.agent, run.id) for run in batch.runs]
+    ids = [
+        None if is_ours else names.run_id_for(environment_id, "reported", run.agent, run.id)
+        for run, is_ours in zip(batch.runs, await _are_our_calls(db, batch.runs), strict=True)
+    ]
     await lock(db, f"arriving runs {environment_id}")
-    known = set((await sql(db, "SELECT id FROM production_runs WHERE id = ANY(:ids)", ids=ids)).scalars())
+    query = "SELECT id FROM production_runs WHERE id = ANY(:ids)"
+    known = set((await sql(db, query, ids=list(filter(None, ids)))).scalars())
     new: dict[str, ReportedRun] = {}
     for run_id, run in zip(ids, batch.runs, strict=True):
-        if run_id not in known:
+        if run_id is not None and run_id not in known:
             new.setdefault(run_id, run)
     agents = await names.agent_ids(db, environment_id, (run.agent for run in new.values()))
     prices = await usage.prices_of(db, environment_id)
@@ -36,13 +42,26 @@ async def report(caller: Caller, batch: Report) -> Reported:
     return Reported(ids=ids, stored=len(rows))
 
 
+async def _are_our_calls(db: Session, runs: Sequence[ReportedRun]) -> list[bool]:
+    """We have our own record of a call that we made, perhaps in an experiment."""
+    named = await marking.are_our_runs(db, [(run.context_run_id, _start_of(run)) for run in runs])
+    return [
+        is_named or marking.is_signed(run.signature, _start_of(run).timestamp())
+        for run, is_named in zip(runs, named, strict=True)
+    ]
+
+
+def _start_of(run: ReportedRun) -> datetime:
+    return run.started_at or now() - timedelta(seconds=run.duration or 0)
+
+
 def _call(call: ReportedToolCall) -> dict[str, Any]:
     return {"name": call.name, "arguments": call.arguments, **storing.answer_of(vars(call))}
 
 
 def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:
     took, hide = timedelta(seconds=run.duration or 0), hider(environment_id)
-    started_at = run.started_at or now() - took
+    started_at = _start_of(run)
     return ProductionRun(
         id=run_id,
         environment_id=environment_id,

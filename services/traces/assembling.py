@@ -26,6 +26,8 @@ class TracedRun:
     error: str | None
     usage: Usage
     tool_calls: list[dict[str, Any]]
+    # The `context.run_id` that its spans name, if they say that we made the call.
+    context_run_id: Any
 
 
 def moment(nanoseconds: int) -> datetime:
@@ -38,10 +40,10 @@ def in_order(spans: Iterable[Span]) -> list[Span]:
 
 
 def assemble(unordered: Iterable[Span]) -> TracedRun | None:
-    """None for a trace with no AI in it, and for one of a run that we made ourselves."""
+    """None for a trace with no AI in it."""
     spans = in_order(unordered)
     of_ai = [span for span in spans if span.kind != "other"]
-    if not of_ai or _fact(spans, "our_run"):
+    if not of_ai:
         return None
     inner = _descendants(spans, of_ai)
     outermost = [span for span in of_ai if span.id not in inner] or of_ai
@@ -64,6 +66,7 @@ def assemble(unordered: Iterable[Span]) -> TracedRun | None:
         error=error,
         usage=_usage(spans),
         tool_calls=[_call(span) for span in of_ai if span.kind == "tool"],
+        context_run_id=_fact(spans, "our_run"),
     )
 
 

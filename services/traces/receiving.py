@@ -15,7 +15,7 @@ from services.database import sql
 from services.secrets import hider
 from services.traces import otlp
 from services.traces.conventions import Span, read_attributes
-from services.traces.marking import MARK
+from services.traces.marking import span_is_ours
 
 # Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
 # in another service, which may never send to us; and while neither is.
@@ -56,7 +56,7 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
 def _read(request: ExportTraceServiceRequest, hide: Hider) -> _Export:
     export = _Export()
     for resource, raw in _spans(request):
-        if MARK in raw.trace_state:
+        if raw.trace_state and span_is_ours(raw.trace_state, resource, raw.start_time_unix_nano / 1e9):
             continue
         if len(raw.trace_id) != 16 or len(raw.span_id) != 8 or not any(raw.trace_id):
             export.rejected += 1

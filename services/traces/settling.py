@@ -18,6 +18,7 @@ from services.production.counting import Tally
 from services.retention import KEPT_FOR
 from services.traces.assembling import TracedRun, assemble, in_order, moment
 from services.traces.conventions import Span
+from services.traces.marking import are_our_runs
 
 AT_ONCE = 200
 
@@ -56,7 +57,7 @@ async def _spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) 
 
 
 async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
-    traced = await _without_deleted(db, environment_id, traced)
+    traced = await _without_deleted(db, environment_id, await _without_our_runs(db, traced))
     agents = await names.agent_ids(db, environment_id, (run.agent for run in traced.values()))
     prices = await usage.prices_of(db, environment_id)
     rows = [_row(environment_id, trace_id, agents[run.agent], run, prices) for trace_id, run in traced.items()]
@@ -73,6 +74,11 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     await storing.insert_tool_calls(db, environment_id, calls)
     await sessions.update_conversations(db, environment_id, earlier)
     await finishing.finished(db, environment_id, list(new.values()), tally)
+
+
+async def _without_our_runs(db: Session, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+    ours = await are_our_runs(db, [(run.context_run_id, run.started_at) for run in traced.values()])
+    return {trace_id: run for (trace_id, run), is_ours in zip(traced.items(), ours, strict=True) if not is_ours}
 
 
 async def _without_deleted(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:

@@ -56,7 +56,7 @@ class Runs(Resource):
         body, key = {"input": given, **options}, key or secrets.token_hex(16)
         return self._call(ProductionRun, "POST", path("agents", agent, "runs"), body, key=key, wait=wait)
 
-    def report(self, runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    def report(self, runs: Sequence[Mapping[str, Any]]) -> list[str | None]:
         """Store runs now, and return their ids. From an agent's own process, use `shipworthy.Reporter`."""
         return list(self._http.request("POST", "/runs", {"runs": runs}, safe=True)["ids"])
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk.callers import CallHeaders, with_headers
 from shipworthy.sdk.config import Config, Record
 
 if TYPE_CHECKING:
@@ -116,9 +117,15 @@ def entered(context: Context) -> Iterator[Context]:
         running.reset(token)
 
 
-def serving(request: Mapping[str, Any]) -> AbstractContextManager[Context]:
-    """For an endpoint of your own: within `with serving(body):`, wrapped tools belong to that request's run."""
-    return entered(Context.of(request, (request.get("context") or {}).get("config") or {}))
+@contextmanager
+def serving(request: Mapping[str, Any], headers: Mapping[str, Any] | None = None) -> Iterator[Context]:
+    """For an endpoint of your own: within `with serving(body, headers):`, wrapped tools belong to that request's run.
+
+    Without `headers`, the SDK looks for them itself when it needs them.
+    """
+    context = Context.of(request, (request.get("context") or {}).get("config") or {})
+    with with_headers(None if headers is None else CallHeaders.among(headers.items())), entered(context):
+        yield context
 
 
 def context_or_none() -> Context | None:

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk import callers
 from shipworthy.sdk.agent import as_agent
 from shipworthy.sdk.calls import answer
 from shipworthy.sdk.evaluator import HostedEvaluator
@@ -31,6 +32,7 @@ from shipworthy.sdk.imports import imported_by, loaded_files
 from shipworthy.sdk.loading import distrust_bytecode, load
 from shipworthy.sdk.server import AgentServer, Respond
 from shipworthy.sdk.threads import carry_context_into_threads
+from shipworthy.sdk.tracing import mark_resource
 
 _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection")
 
@@ -85,6 +87,8 @@ def _prepare(settings: dict[str, Any]) -> None:
         sys.meta_path.append(_Lender(settings["libraries"]))
     distrust_bytecode([Path(folder) for folder in settings["folders"]])
     carry_context_into_threads()
+    callers.hosted = True
+    mark_resource()
     sys.argv = [settings["reference"].rpartition(":")[0]]
 
 

@@ -15,8 +15,8 @@ from datetime import datetime, timezone
 from typing import Any, TypeVar, cast
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk import callers
 from shipworthy.sdk.agent import DEFAULT_CAPABILITY
-from shipworthy.sdk.callers import follow_requests, platform_mode
 from shipworthy.sdk.context import Context, reported_usage, running
 from shipworthy.sdk.hints import jsonable
 from shipworthy.sdk.sender import Sender
@@ -43,10 +43,16 @@ def _snapshot(value: Any) -> Any:
 
 
 def _is_the_platforms() -> bool:
-    """It has its own record of a call that it made, perhaps in an experiment."""
+    """Only the SDK's host can be sure, since it checks the platform's secret. Elsewhere the server decides."""
+    # Also once the call has ended: work that it left behind is no production run either.
+    return callers.hosted and (running.get() is not None or callers.known_headers.get() is not None)
+
+
+def _claims() -> dict[str, str]:
+    """What suggests that the platform made this call. An end user may have written it, so it is cut to size."""
     context = running.get()
-    # Also once that run has ended: work that it left behind is no production run either.
-    return (context is not None and bool(context.run_id or context.eval)) or platform_mode() is not None
+    claims = {"signature": callers.call_headers().signature, "context_run_id": context and context.run_id}
+    return {name: value[:200] for name, value in claims.items() if value and isinstance(value, str)}
 
 
 class Run:
@@ -75,7 +81,7 @@ class Reporter:
     ) -> None:
         self._agent: dict[str, Any] = {"agent": agent, "version": version}
         self._sender = Sender(url, token)
-        follow_requests()
+        callers.follow_requests()
 
     @property
     def dropped(self) -> int:
@@ -97,7 +103,7 @@ class Reporter:
             return
         started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017
         report = {**self._agent, "id": uuid.uuid4().hex, "capability": capability, "started_at": started_at}
-        report |= {"input": _snapshot(given), "session": None if session is None else str(session)}
+        report |= {"input": _snapshot(given), "session": None if session is None else str(session), **_claims()}
         outer, began = reported_usage.get(), time.perf_counter()
         reported_usage.set(run.usage)
         try:

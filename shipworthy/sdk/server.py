@@ -16,6 +16,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
+from shipworthy.sdk.callers import CallHeaders, with_headers
 from shipworthy.sdk.calls import Wait, refusal
 
 SECRET_HEADER = "X-Shipworthy-Secret"
@@ -100,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.take(self.connection):
             self.close_connection = True
             return refusal(503, "The host is stopping.")
-        reply = self.server.respond(request, self._wait)
+        with with_headers(CallHeaders.among(self.headers.items())):
+            reply = self.server.respond(request, self._wait)
         return reply if self.server.release(self.connection) else None
 
     def _wait(self, work: Awaitable[Any]) -> Any:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, overload
 from shipworthy.errors import ShipworthyError, ToolError
 from shipworthy.sdk import context as contexts
 from shipworthy.sdk import tool_gateway
-from shipworthy.sdk.callers import follow_requests, platform_mode
+from shipworthy.sdk.callers import call_headers, follow_requests, known_headers, serving_is_required
 from shipworthy.sdk.context import Context, Hold
 from shipworthy.sdk.hints import Hint
 
@@ -40,11 +40,16 @@ def _parameters(function: Any) -> dict[str, Any]:
 
 def _refuse_under_test(name: str) -> None:
     """For an endpoint that gives its tools no gateway to ask."""
-    mode = platform_mode()
+    if known_headers.get() is None and serving_is_required():
+        raise ShipworthyError(
+            f"The tool {name} was not run: SHIPWORTHY_REQUIRE_SERVING is set, so it must be called "
+            "inside `with shipworthy.serving(body, headers):`."
+        )
+    mode = call_headers().mode
     if mode in ("simulated", "replay") or (mode == "dataset" and not _declared.get(name, {}).get("read_only")):
         raise ShipworthyError(
             f"The tool {name} was called under test, and was not run. "
-            "Handle the request inside `with shipworthy.serving(body):`, so that the gateway answers it."
+            "Handle the request inside `with shipworthy.serving(body, headers):`, so that the gateway answers it."
         )
 
 
@@ -56,9 +61,10 @@ def _context_for(name: str) -> Context | None:
         for each in list(contexts.under_test.values()):
             each.broken = f"{problem} Start its thread from the capability, or pass on contextvars.copy_context()."
         raise ShipworthyError(problem)
-    if context is None:
+    if context is None or (context.eval is None and context.gateway is None):
         _refuse_under_test(name)
-    if context is None or (context.eval is None and (context.finished or context.gateway is None)):
+        return None
+    if context.eval is None and context.finished:
         return None
     return context
 

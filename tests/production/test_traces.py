@@ -17,8 +17,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcess
 from services.traces.assembling import assemble
 from services.traces.conventions import Span, read_attributes
 from tests.production.support import deliveries, invoke
-from tests.support.api import EXACT
+from tests.support.api import EXACT, numbered
 from tests.support.server import eventually
+from tests.support.stand_ins import echo
 
 TRACE = "5b8efff798038103d269b633813fc60c"
 JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
@@ -152,14 +153,15 @@ def test_late_and_resent_spans_correct_one_run(api, serve):
     assert [each["opening"] for each in api.every("/agents/My agent/conversations")] == ["Why?"]
 
 
-def test_a_trace_without_its_root_waits_and_one_of_our_own_runs_is_left_out(api, server):
+def test_a_trace_without_its_root_waits_and_one_of_our_own_runs_is_left_out(api, serve, server):
+    api.add_eval(serve(echo).url, numbered(1))
+    [ours] = api.runs(api.run())
     export(api, json_span(2, 1, LLM, "a" * 32))
-    export(api, json_span(1, None, LLM | {"shipworthy.run_id": "exp_1-run-1"}, "b" * 32))
+    export(api, json_span(1, None, LLM | {"shipworthy.run_id": ours["id"]}, "b" * 32))
     export(api, json_span(1, None, {"gen_ai.operation.name": "chat"}, "c" * 32, status={"code": 2, "message": "boom"}))
     export(api, json_span(1, None, {"gen_ai.operation.name": "chat"}, "d" * 32))
     eventually(lambda: len(api.every("/runs")) == 2)
     assert [each["error"]["message"] for each in api.every("/runs", status="failed")] == ["boom"]
-    api.post("/datasets", name="cases")
     [silent] = api.every("/runs", status="completed")
     assert "no input" in api.refused(422, "POST", "/datasets/cases/runs", {"run": silent["id"]})["detail"]
 
