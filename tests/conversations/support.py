@@ -75,3 +75,12 @@ def exchange(said, name, arguments, result, reply="Done."):
 
 def pending_hold(api):
     return eventually(lambda: api.every("/holds"), 120)[0]
+
+
+def replace_a_failing_version(api, url, test_name):
+    """Version 2 is live, and the test of that name fails on version 1."""
+    api.add_agent(url, image="one")
+    add_test(api, says("Goodbye"), name=test_name)
+    run_tests(api)
+    api.add_version(url, image="two")
+    api.post("/agents/agent/versions/2/promote")

@@ -4,7 +4,7 @@ import asyncio
 
 from playwright.sync_api import expect
 
-from tests.conversations.support import add_test, run_tests, says
+from tests.conversations.support import add_test, replace_a_failing_version, run_tests, says
 from tests.support.api import numbered
 from tests.support.stand_ins import echo
 
@@ -12,12 +12,7 @@ DEPLOY = "/agents/agent/deploy"
 
 
 def test_a_rollback_goes_where_its_confirmation_said_and_names_failing_tests(tab, api, serve):
-    url = serve(echo).url
-    api.add_agent(url, image="one")
-    add_test(api, says("Goodbye"), name="100% parting")
-    run_tests(api)
-    api.add_version(url, image="two")
-    api.post("/agents/agent/versions/2/promote")
+    replace_a_failing_version(api, serve(echo).url, "100% parting")
 
     page = tab.go(DEPLOY)
     tab.press("Roll back")
