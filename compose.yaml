@@ -5,7 +5,8 @@ x-shipworthy: &shipworthy
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 30s
+  # A stop waits only for the production calls in flight, and one of those may take an hour.
+  stop_grace_period: 65m
   environment:
     SHIPWORTHY_DATABASE_URL: postgresql://shipworthy@postgres:5432/shipworthy
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to a long random value, in .env}

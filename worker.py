@@ -9,6 +9,7 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import uvloop
@@ -16,12 +17,13 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from activities import invoking
 from activities.chores import PRODUCTION_CHORES
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.definition import ACTIVITIES
 from activities.station import start_no_more_calls
 from models.discovery import modules_in
-from runtime import logs, temporal
+from runtime import logs, shutdown, temporal
 from services import presence, retention
 from services.database import patiently, transaction
 from services.experiments.upkeep import look_after_experiments
@@ -31,7 +33,6 @@ from services.schema import migrate
 UPKEEP_SECONDS = 2
 TIMER_CHECK_SECONDS = 600
 RETRY_SECONDS = 10
-DRAIN = timedelta(seconds=8)
 log = logging.getLogger("worker")
 
 
@@ -52,7 +53,8 @@ def _build(client: Client, role: str) -> Worker:
         # Packs that wait for a slot cost next to nothing, and must never keep another experiment's from starting.
         "max_concurrent_activities": 50_000,
         "max_heartbeat_throttle_interval": timedelta(seconds=2),
-        "graceful_shutdown_timeout": DRAIN,
+        # Each activity has its own limit: see `activities.definition`.
+        "graceful_shutdown_timeout": timedelta(days=1),
     }
     if role == "model":
         # With one poller each, model workers take packs in turn.
@@ -88,6 +90,15 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(seconds)
 
 
+async def _beat(identity: str, role: str) -> None:
+    await patiently(lambda db: presence.beat(db, identity, role))
+
+
+async def _ask_for_time() -> None:
+    if invoking.calls_in_flight:
+        shutdown.ask_for_time()
+
+
 async def _serve(role: str) -> None:
     await migrate()
     worker, identity = _build(await _connect(), role), secrets.token_hex(8)
@@ -98,7 +109,7 @@ async def _serve(role: str) -> None:
     gc.freeze()
     async with worker:
         chores: list[tuple[float, Callable[[], Awaitable[None]]]]
-        chores = [(presence.BEAT_SECONDS, lambda: patiently(lambda db: presence.beat(db, identity, role)))]
+        chores = [(presence.BEAT_SECONDS, partial(_beat, identity, role))]
         if role == "engine":
             chores.append((UPKEEP_SECONDS, look_after_experiments))
             chores += PRODUCTION_CHORES
@@ -109,6 +120,12 @@ async def _serve(role: str) -> None:
         start_no_more_calls()
         for task in running:
             task.cancel()
+        chores = [(presence.BEAT_SECONDS, partial(_beat, identity, presence.STOPPING)), (1, _ask_for_time)]
+        running = [asyncio.create_task(_every(*chore)) for chore in chores]
+    await invoking.finish_steps()
+    for task in running:
+        task.cancel()
+    await asyncio.wait(running)
     async with transaction() as db:
         await presence.leave(db, identity)
 

@@ -85,6 +85,9 @@ class _Answering:
             answer = await self._ask(seq, attempt, item)
         except Halted:
             return
+        if answer.failure and activity.is_worker_shutdown():
+            # The gateway or the agent's host may be stopping with us. Another attempt makes this call again.
+            return
         if answer.hold and self._of_tests and item.metadata["mode"] == "live":
             await self._hold(seq, attempt, answer.hold, {"usage": answer.usage, "duration": answer.duration})
             return

@@ -3,7 +3,7 @@
 from typing import Any
 
 from activities.agents.http import HttpCode
-from activities.agents.replies import read_reply
+from activities.agents.replies import NOT_FINITE, read_reply
 from activities.patience import Patience, Pause
 from models import jsontext
 from models.tables.experiments import Experiment
@@ -33,7 +33,7 @@ class CodeEvaluator(HttpCode):
         answer = await self.send(jsontext.dumps(request).encode())
         if answer.failure:
             return self.broken(answer.failure.message)
-        if answer.notes:
+        if NOT_FINITE in answer.notes:
             # NaN was read as null, which would pass for "does not apply".
             return self.broken("The evaluator's reply holds NaN or Infinity.")
         scores = self._code.read(answer.output, self._score_name)

@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 Step = Callable[[Argument], Awaitable[Result]]
 
 HEARTBEAT_SECONDS = 2
+# How long a worker that is stopping goes on with work that another can take over.
+DRAIN_SECONDS = 8
 ACTIVITIES: list[Callable[..., Any]] = []
 log = logging.getLogger(__name__)
 
@@ -22,15 +24,15 @@ class HandOver(Exception):
     """This worker stops here, and Temporal gives what is left to another attempt."""
 
 
-def define(name: str) -> Callable[[Step[Argument, Result]], Step[Argument, Result]]:
-    """Make a function an activity of every worker."""
+def define(name: str, *, repeatable: bool = True) -> Callable[[Step[Argument, Result]], Step[Argument, Result]]:
+    """Make a function an activity of every worker. One that is not `repeatable` is never cut off by a stop."""
 
     def decorate(work: Step[Argument, Result]) -> Step[Argument, Result]:
         @functools.wraps(work)
         async def guarded(argument: Argument) -> Result:
             heartbeats = asyncio.create_task(_beat())
             try:
-                return await work(argument)
+                return await (_unless_drained(work(argument)) if repeatable else work(argument))
             except HandOver:
                 raise ApplicationError(
                     "Handed over to another attempt.", category=ApplicationErrorCategory.BENIGN
@@ -47,6 +49,24 @@ def define(name: str) -> Callable[[Step[Argument, Result]], Step[Argument, Resul
         return guarded
 
     return decorate
+
+
+async def _unless_drained(work: Awaitable[Result]) -> Result:
+    async def start_the_limit() -> None:
+        await activity.wait_for_worker_shutdown()
+        limit.reschedule(asyncio.get_running_loop().time() + DRAIN_SECONDS)
+
+    try:
+        async with asyncio.timeout(None) as limit:
+            watcher = asyncio.create_task(start_the_limit())
+            try:
+                return await work
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if limit.expired():
+            raise HandOver from None
+        raise
 
 
 async def _beat() -> None:

@@ -1,7 +1,6 @@
 """The one module that imports litellm. Only model workers load it."""
 
 import os
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +15,14 @@ from models.tables.registry import Model
 from services.experiments.results import Failure
 from services.model_addresses import UnsafeAddress, address_of
 from services.secrets import unseal, without_secrets
+from shipworthy.clock import Stopwatch
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
 
 TIMEOUT_SECONDS = 180
+# For litellm's own time-out, which would also count the time in which this worker stood still.
+_OUT_OF_THE_WAY = 3600
 PATIENCE_SECONDS = 90
 TRIES_AFTER_ERRORS = 3
 OVERLOADED = 529
@@ -93,15 +95,18 @@ class ModelClient:
         sent = {name: value for name, value in options.items() if name not in self._refused}
         if format_in_words and "response_format" not in sent:
             messages = _instructed(messages, format_in_words)
-        began = time.perf_counter()
+        watch = Stopwatch()
         try:
-            response = await litellm.acompletion(
-                messages=messages, timeout=TIMEOUT_SECONDS, max_retries=0, num_retries=0, **address, **sent
-            )
+            async with watch.limit(TIMEOUT_SECONDS):
+                response = await litellm.acompletion(
+                    messages=messages, timeout=_OUT_OF_THE_WAY, max_retries=0, num_retries=0, **address, **sent
+                )
             completion = self._completion(response, options.keys() - sent.keys())
+        except TimeoutError:
+            raise _Broke(f"The model {self._name} did not answer within {TIMEOUT_SECONDS} seconds.") from None
         except Exception as problem:
             raise self._explain(problem, sent) from None
-        completion.seconds = time.perf_counter() - began
+        completion.seconds = watch.seconds
         self._require_whole(response.choices[0].model_dump(), completion)
         return completion
 

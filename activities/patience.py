@@ -5,10 +5,12 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 from typing import TypeVar
 
 from services import rate_limits
 from services.database import patiently
+from shipworthy.clock import Stopwatch
 
 T = TypeVar("T")
 # Sleeps for some seconds, and lets users see the reason meanwhile.
@@ -48,6 +50,11 @@ class Patience:
         self._down_since: float | None = None
         self._in_flight: dict[object, float] = {}
 
+    @cached_property
+    def _watch(self) -> Stopwatch:
+        """An outage lasts only for as long as we are there to try."""
+        return Stopwatch()
+
     async def call(self, send: Callable[[], Awaitable[T]]) -> T:
         """What `send` returns, once it is let through. Raises its last TryLater when patience runs out."""
         waited, backoff = 0.0, 0.2
@@ -66,7 +73,7 @@ class Patience:
 
     async def _try(self, send: Callable[[], Awaitable[T]]) -> T:
         call = object()
-        self._in_flight[call] = time.monotonic()
+        self._in_flight[call] = self._watch.seconds
         try:
             result = await send()
         finally:
@@ -76,7 +83,7 @@ class Patience:
 
     def _outage(self, refusal: TryLater) -> float:
         """For how long nothing has got through. An agent that is busy with our other calls is not down."""
-        now = time.monotonic()
+        now = self._watch.seconds
         oldest = next(iter(self._in_flight.values()), now)
         if self._down_since is None or (refusal.busy and now - oldest > ACCEPTED_AFTER):
             self._down_since = now

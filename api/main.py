@@ -1,9 +1,11 @@
 """The API process."""
 
+import asyncio
 import gc
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from importlib.metadata import version
 
 import uvicorn
@@ -13,11 +15,13 @@ from api import monitoring, problems, reference
 from api.exact import MAX_BODY_BYTES
 from api.routers import traces
 from models.discovery import modules_in
-from runtime import logs
+from models.tables.base import now
+from runtime import logs, shutdown
 from runtime.settings import settings
 from services import access
 from services.accounts import links
-from services.database import patiently
+from services.database import OUTAGES, patiently, transaction
+from services.production import calls
 from services.schema import migrate
 from web import site
 
@@ -46,6 +50,22 @@ def create_app() -> FastAPI:
     return app
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Goes on serving while production calls are in flight: they need the gateway, and a relay its connection."""
+        asked_at = now()
+        with suppress(TimeoutError, *OUTAGES):
+            while not self.force_exit and await _has_calls_in_flight(asked_at):
+                shutdown.ask_for_time()
+                await asyncio.sleep(0.2)
+        await super().shutdown(sockets)
+
+
+async def _has_calls_in_flight(sent_by: datetime) -> bool:
+    async with asyncio.timeout(5), transaction() as db:
+        return await calls.in_flight(db, sent_by) > 0
+
+
 def main(fd: int) -> None:
     """Serve on a socket that the supervisor has bound."""
     logs.configure()
@@ -53,4 +73,4 @@ def main(fd: int) -> None:
     config = uvicorn.Config(
         create_app(), log_config=None, access_log=False, timeout_graceful_shutdown=5, ws_max_size=largest
     )
-    uvicorn.Server(config).run([socket.socket(fileno=fd)])
+    _Server(config).run([socket.socket(fileno=fd)])

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from runtime import home, leftovers
+from runtime import home, leftovers, shutdown
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,11 @@ class Group:
         """Without a folder for `logs`, children write to our own stderr."""
         self.children: list[Child] = []
         self.on_change: Callable[[], None] = lambda: None
+        # Set to end a stop at once.
+        self.hurry = False
+        self._more_time, self._asks_for_time = os.pipe()
+        for descriptor in (self._more_time, self._asks_for_time):
+            os.set_blocking(descriptor, False)
         self._logs = logs
         self._holds_home = holds_home
         self._guard = _start_guard()
@@ -62,6 +67,8 @@ class Group:
         for order in sorted({child.stop_order for child in self.children}):
             self._stop([child for child in self.children if child.stop_order == order])
         self._guard.communicate(b"[]\n")
+        os.close(self._more_time)
+        os.close(self._asks_for_time)
 
     def start(self, child: Child) -> None:
         self.children.append(child)
@@ -103,9 +110,9 @@ class Group:
             # In a session of its own, a child hears of Ctrl-C from us, in its turn, and not from the terminal.
             child.process = subprocess.Popen(
                 child.argv,
-                env=child.env,
+                env={**child.env, shutdown.PIPE: str(self._asks_for_time)},
                 cwd=child.cwd,
-                pass_fds=child.pass_fds,
+                pass_fds=[*child.pass_fds, self._asks_for_time],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -140,16 +147,29 @@ class Group:
         running = [(child, child.process) for child in children if child.process]
         for child, process in running:
             process.send_signal(child.stop_signal)
-        deadline = time.monotonic() + DRAIN_SECONDS
+        # The services that come after our own processes stop quickly, and must stop cleanly.
+        self._wait([process for _, process in running], may_hurry=not any(child.stop_order for child in children))
         for child, process in running:
-            try:
-                process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                log.warning("%s did not stop within %d s; killing it.", child.name, DRAIN_SECONDS)
+            if process.poll() is None:
+                log.warning("%s has not stopped in time; killing it.", child.name)
             _kill_group(process)
             process.wait()
             child.process = None
             log.info("Stopped %s.", child.name)
+
+    def _wait(self, processes: list[subprocess.Popen[bytes]], *, may_hurry: bool) -> None:
+        began = asked = time.monotonic()
+        told = False
+        while any(process.poll() is None for process in processes) and time.monotonic() - asked < DRAIN_SECONDS:
+            if may_hurry and self.hurry:
+                return
+            with suppress(BlockingIOError):
+                os.read(self._more_time, 4096)
+                asked = time.monotonic()
+            if asked - began > 1 and not told:
+                told = True
+                log.error("Waiting for production calls to finish. Press Ctrl-C, or send SIGTERM, to stop at once.")
+            time.sleep(0.01)
 
     def _record(self) -> None:
         children = [child.identity for child in self.children if child.process]

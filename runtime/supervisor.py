@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 START_ATTEMPTS = 5
 PATIENCE_SECONDS = 20
+ECHO_SECONDS = 0.2
 
 
 class Stopped(Exception):  # not an error: it unwinds whatever the supervisor was waiting for
@@ -34,7 +35,7 @@ class Supervisor:
     def __init__(self, group: Group, parent: psutil.Process | None = None) -> None:
         self._group = group
         self._parent = parent
-        self._stopping = False
+        self._stopping_since: float | None = None
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._ask_to_stop)
@@ -64,12 +65,16 @@ class Supervisor:
 
     def _tick(self, seconds: float) -> None:
         time.sleep(seconds)
-        if self._stopping or (self._parent and not leftovers.alive(self._parent)):
+        if self._stopping_since is not None or (self._parent and not leftovers.alive(self._parent)):
             raise Stopped
         self._group.tend()
 
-    def _ask_to_stop(self, *_: object) -> None:
-        self._stopping = True
+    def _ask_to_stop(self, number: int, _frame: object) -> None:
+        """A second signal stops at once. A closed terminal, or a wrapper that passes signals on, may send one twice."""
+        if self._stopping_since is None:
+            self._stopping_since = time.monotonic()
+        elif number != signal.SIGHUP and time.monotonic() - self._stopping_since > ECHO_SECONDS:
+            self._group.hurry = True
 
 
 def serve(*, port: int, host: str = ports.LOOPBACK, exit_with: int | None = None) -> None:

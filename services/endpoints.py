@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
 from sqlmodel import col, delete, or_, select
@@ -15,7 +17,9 @@ from models.tables.experiments import Experiment
 from models.tables.relays import Relay
 from scoring.code import Code
 from services.caller import Caller, save
-from services.database import Session
+from services.database import Session, commit, sql, wait_while
+from services.errors import NotFound
+from services.production import calls
 from services.secrets import seal, unseal
 
 
@@ -28,6 +32,17 @@ class Address:
     gateway_url: str = ""
     # And, for one call, what its host is to put in place of the placeholders in its own URL and headers.
     values: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    # The endpoint, if one of our commands hosts the code there and keeps renewing it.
+    host: int | None = None
+
+
+class Renewal(NamedTuple):
+    """A host's last renewal, and its last freeze. Ages are in seconds, by the database's clock."""
+
+    at: datetime
+    age: float
+    stalled: float
+    since_stall: float | None
 
 
 def _image_code(image: str) -> str:
@@ -123,10 +138,47 @@ async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoin
         headers = unseal(endpoint.sealed_headers) if endpoint else await _stored_headers(caller.db, owner, request.url)
     endpoint = endpoint or Endpoint(code=code, url=request.url)
     setattr(endpoint, _owner_column(owner), owner.id)
+    if endpoint.draining_since and unseal(endpoint.sealed_headers) != headers:
+        endpoint.draining_since = None  # Another host has taken the address over.
     endpoint.sealed_headers, endpoint.expires_at = seal(headers), now() + timedelta(seconds=request.ttl)
     await save(caller.db, endpoint)
+    if request.stalled is not None:
+        stall = ", stalled_seconds = :stalled, stalled_until = now()" if request.stalled else ""
+        query = f"UPDATE endpoints SET renewed_at = now(){stall} WHERE id = :id"
+        await sql(caller.db, query, id=endpoint.id, stalled=request.stalled)
     await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.expires_at) < now()))
     return endpoint
+
+
+async def last_renewal(db: Session, endpoint_id: int) -> Renewal | None:
+    """None once the endpoint has been withdrawn."""
+    query = """
+        SELECT renewed_at, date_part('epoch', now() - renewed_at),
+            coalesce(stalled_seconds, 0), date_part('epoch', now() - stalled_until)
+        FROM endpoints WHERE id = :id
+    """
+    row = (await sql(db, query, id=endpoint_id)).first()
+    return Renewal._make(row) if row else None
+
+
+async def drain(caller: Caller, agent: Agent, endpoint_id: int, seconds: float) -> int:
+    """Send an endpoint no more calls. Returns how many of production's it may still have, after at most `seconds`."""
+    query = """
+        UPDATE endpoints SET draining_since = coalesce(draining_since, now())
+        WHERE id = :id AND agent_id = :agent AND expires_at IS NOT NULL RETURNING draining_since, code
+    """
+    found = (await sql(caller.db, query, id=endpoint_id, agent=agent.id)).first()
+    if found is None:
+        raise NotFound(f"The agent {agent.name!r} has no announced endpoint {endpoint_id}.")
+    # First of all, so that a call which this count misses can no longer find the endpoint.
+    await commit(caller.db)
+    count = partial(calls.in_flight, caller.db, found.draining_since, agent.id, found.code)
+
+    async def has_calls() -> bool:
+        return await count() > 0
+
+    await wait_while(caller.db, has_calls, seconds)
+    return await count()
 
 
 async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -> None:
@@ -150,12 +202,13 @@ async def addresses_of(db: Session, version: AgentVersion, preferred: int | None
 def _offered(code: str, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
     """An image is only its host's word, so a relay that is not shared answers nobody who did not ask for it."""
     allowed = or_(col(Relay.endpoint_id).is_(None), col(Relay.shared), asked_for)
-    return select(Endpoint, Relay).outerjoin(Relay).where(Endpoint.code == code, _alive(), allowed)
+    takes_calls = _alive() & col(Endpoint.draining_since).is_(None)
+    return select(Endpoint, Relay).outerjoin(Relay).where(Endpoint.code == code, takes_calls, allowed)
 
 
 def _address(endpoint: Endpoint, relay: Relay | None) -> Address:
     if relay is None:
-        return Address(endpoint.url, unseal(endpoint.sealed_headers))
+        return Address(endpoint.url, unseal(endpoint.sealed_headers), host=endpoint.id if endpoint.renewed_at else None)
     return Address(endpoint.url, {}, endpoint.id, relay.gateway_url)
 
 

@@ -3,12 +3,14 @@
 from services.database import Session, sql
 
 BEAT_SECONDS = 2
+# The role of a worker that takes no more work, and finishes what it has.
+STOPPING = "stopping"
 
 
 async def beat(db: Session, worker_id: str, role: str) -> None:
     query = """
         INSERT INTO workers VALUES (:id, :role, now() + make_interval(secs => :ttl))
-        ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
+        ON CONFLICT (id) DO UPDATE SET role = excluded.role, expires_at = excluded.expires_at
     """
     await sql(db, query, id=worker_id, role=role, ttl=3 * BEAT_SECONDS)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import aiohttp
 
+from activities.agents import hosts
 from activities.agents.relayed import call_relay
 from activities.agents.replies import failed, read_failure, read_reply
 from activities.patience import Patience, Pause, TryLater
@@ -25,6 +26,7 @@ from services.experiments.results import Answer
 from services.placeholders import REQUEST_ROOTS
 from services.secrets import without_secrets
 from services.traces.marking import marking_headers
+from shipworthy.clock import Stopwatch
 
 MAX_REPLY_BYTES = 10 * 2**20
 CONNECT_SECONDS = 10
@@ -35,6 +37,24 @@ Prepare = Callable[[Address], tuple[Address, bytes]]
 
 class RelayAway(Exception):
     """The call did not get to the code behind the relay."""
+
+
+class RelayRefused(RelayAway):
+    """The relay was there, and the code behind it was not."""
+
+
+class _Unreached(TryLater):
+    def __init__(self, reason: str, refusers: list[Address]) -> None:
+        """`refusers` are the addresses at which we got as far as the code's own port."""
+        super().__init__(reason, busy=False)
+        self.refusers = refusers
+
+    async def fault(self) -> str:
+        """Ours, unless the code was down where somebody else runs it, or under a host that is still there."""
+        for address in self.refusers:
+            if address.host is None or (await hosts.after_failure(address.host, time.monotonic())).alive:
+                return "agent"
+        return "platform"
 
 
 NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, RelayAway)
@@ -67,7 +87,7 @@ class HttpCode(ABC):
 
     def __init__(self, seconds: float, patience: Patience) -> None:
         connect = min(CONNECT_SECONDS, seconds / 2)
-        self._timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=connect, ceil_threshold=float("inf"))
+        self._timeout = aiohttp.ClientTimeout(sock_connect=connect, ceil_threshold=float("inf"))
         self._seconds = seconds
         self._patience = patience
         self._addresses: list[Address] = []
@@ -82,13 +102,15 @@ class HttpCode(ABC):
         try:
             return await self._patience.call(lambda: self._send(body, idempotency_key, mode))
         except TryLater as refusal:
-            return failed("unreachable", f"Gave up waiting: {refusal.reason}")
+            fault = await refusal.fault() if isinstance(refusal, _Unreached) else "agent"
+            return failed("unreachable", f"Gave up waiting: {refusal.reason}", fault)
 
     async def _send(self, body: bytes | Prepare, key: str | None, mode: str) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
-        if not self._addresses:
+        # A production call that had to wait must not go to a host that has begun to stop meanwhile.
+        if not self._addresses or mode == "production":
             self._addresses = await patiently(self._find)
-        reason = f"nothing hosts this version of the {self.noun} now."
+        reason, refusers = f"nothing hosts this version of the {self.noun} now.", []
         key, marks = key or secrets.token_hex(16), marking_headers(mode)
         for address in list(self._addresses):
             filled, content = body(address) if callable(body) else (address, body)
@@ -99,15 +121,19 @@ class HttpCode(ABC):
             except NOT_CONNECTED as problem:
                 reason = f"the {self.noun} cannot be reached ({problem})."
                 self._addresses = [other for other in self._addresses if other != address]
-        raise TryLater(reason, busy=False)
+                if address.relay is None or isinstance(problem, RelayRefused):
+                    refusers.append(address)
+        raise _Unreached(reason, refusers)
 
     async def _relayed(
         self, address: Address, endpoint_id: int, body: bytes, key: str, marks: dict[str, str]
     ) -> Answer:
         reply = await call_relay(endpoint_id, body, key, marks, self._seconds, self._patience.seconds, address.values)
         match reply.outcome:
+            case "away":
+                raise RelayAway("its relay is not connected")
             case "refused":
-                raise RelayAway("its relay is not connected, or finds nothing listening")
+                raise RelayRefused("its relay finds nothing listening")
             case "lost":
                 return failed("relay_lost", f"The {self.noun}'s relay lost its connection during the call.", "platform")
             case "timeout":
@@ -118,8 +144,7 @@ class HttpCode(ABC):
                 self._refuse_if_busy(reply.status, reply.retry_after)
                 content = base64.b64decode(reply.body)
                 answer = self._answer(address, reply.status, content if len(content) <= MAX_REPLY_BYTES else None)
-        answer.duration = reply.seconds
-        return answer
+        return _with_duration(answer, reply.seconds, reply.stalled)
 
     def _timed_out(self) -> Answer:
         return failed("timeout", f"The {self.noun} did not answer within {self._seconds:g} seconds.")
@@ -129,9 +154,10 @@ class HttpCode(ABC):
             raise TryLater(f"the {self.noun} answered {status}.", busy=True, retry_after=retry_after)
 
     async def _timed(self, address: Address, body: bytes, key: str, marks: dict[str, str]) -> Answer:
-        began = time.perf_counter()
+        began, watch = time.monotonic(), Stopwatch()
         try:
-            answer = await self._post(address, body, key, marks)
+            async with watch.limit(self._seconds):
+                answer = await self._post(address, body, key, marks)
         except NOT_CONNECTED:
             raise
         except TimeoutError:
@@ -139,8 +165,19 @@ class HttpCode(ABC):
         except (aiohttp.ClientError, ValueError) as problem:
             # Not the exception's own text, which can quote our request's headers.
             answer = failed("connection", f"The call broke off ({type(problem).__name__}).")
-        answer.duration = time.perf_counter() - began
-        return answer
+            if watch.stalled:
+                answer = failed("stalled", "The call broke off, and its worker stood still meanwhile.", "platform")
+        seconds, stalled = watch.seconds, watch.stalled
+        if address.host is None:
+            return _with_duration(answer, seconds, stalled)
+        unanswered = answer.failure is not None and answer.failure.code in ("timeout", "connection")
+        host = await (hosts.after_failure if unanswered else hosts.after_answer)(address.host, began)
+        if unanswered and (host.stalled or not host.alive):
+            answer = failed(
+                "host_stopped", f"The command that hosted the {self.noun} was stopped or frozen.", "platform"
+            )
+        # Where the whole machine was frozen, the two stalls are one.
+        return _with_duration(answer, max(0, seconds - max(0, host.stalled - stalled)), max(stalled, host.stalled))
 
     async def _post(self, address: Address, body: bytes, key: str, marks: dict[str, str]) -> Answer:
         headers = {"Content-Type": "application/json", **marks, **address.headers, "Idempotency-Key": key}
@@ -159,6 +196,13 @@ class HttpCode(ABC):
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         return answer
+
+
+def _with_duration(answer: Answer, seconds: float, stalled: float) -> Answer:
+    answer.duration = seconds
+    if stalled >= 1:
+        answer.notes.append(f"Shipworthy stood still for {stalled:.0f} s of this call. Its duration leaves that out.")
+    return answer
 
 
 class HttpAgent(HttpCode):
@@ -185,7 +229,7 @@ class HttpAgent(HttpCode):
     def _prepare(self, request: dict[str, Any], address: Address) -> tuple[Address, bytes]:
         if address.relay is None:
             url, headers = placeholders.filled_address(address.url, address.headers, REQUEST_ROOTS, request)
-            address = Address(url, headers)
+            address = replace(address, url=url, headers=headers)
         else:
             # A relay's agent finds the gateway at its host.
             gateway = request["context"]["gateway"] | {"url": address.gateway_url}

@@ -1,6 +1,5 @@
 """Calling a prompt agent's tool for real, by HTTP or by MCP. Nothing here is ever sent twice."""
 
-import asyncio
 from typing import Any
 
 import aiohttp
@@ -11,6 +10,7 @@ from models import jsontext
 from scoring.errors import Malformed
 from services import placeholders
 from services.secrets import without_secrets
+from shipworthy.clock import Stopwatch
 
 TIMEOUT_SECONDS = 120
 UNREACHABLE = "The tool cannot be reached, and was not run."
@@ -43,10 +43,13 @@ async def run_tool(
 
 
 async def _by_http(url: str, headers: dict[str, str], arguments: dict[str, Any]) -> dict[str, Any]:
-    timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS, sock_connect=CONNECT_SECONDS)
+    timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS)
     body, headers = jsontext.dumps(arguments), {"Content-Type": "application/json", **headers}
     try:
-        async with session().post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False) as response:
+        async with (
+            Stopwatch().limit(TIMEOUT_SECONDS),
+            session().post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False) as response,
+        ):
             reply = await read_body(response)
     except NOT_CONNECTED:
         return {"error": UNREACHABLE}
@@ -72,8 +75,8 @@ async def _by_mcp(tool: dict[str, Any], headers: dict[str, str], arguments: dict
     answer: dict[str, Any] | None = {"error": UNREACHABLE}
     try:
         async with (
-            asyncio.timeout(TIMEOUT_SECONDS),
-            httpx2.AsyncClient(headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False) as http,
+            Stopwatch().limit(TIMEOUT_SECONDS),
+            httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
             Client(streamable_http_client(tool["url"], http_client=http)) as client,
         ):
             answer = None

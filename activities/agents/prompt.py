@@ -1,7 +1,6 @@
 """An agent without code: our own loop over a model, with the version's instructions and tools."""
 
 import json
-import time
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from services.database import Session, patiently
 from services.errors import Conflict
 from services.experiments.results import OUTPUT_SCHEMA, Answer, Failure
 from services.gateway import attempts, checkpoints, journal, tokens, tools
+from shipworthy.clock import Stopwatch
 
 if TYPE_CHECKING:
     from activities.llm import Completion, ModelClient
@@ -157,9 +157,9 @@ class _Loop:
             given = {"error": "The arguments must be a JSON object."}
         else:
             headers = await patiently(lambda db: prompt_targets.tool_headers(db, self._version.agent_id, tool))
-            began = time.perf_counter()
+            watch = Stopwatch()
             given = await run_tool(tool, headers, arguments, f"{self._run_id}-{number}")
-            self.answer.duration = (self.answer.duration or 0) + time.perf_counter() - began
+            self.answer.duration = (self.answer.duration or 0) + watch.seconds
 
         async def settle(db: Session) -> None:
             await journal.settle(await attempts.current(db, self._run_id, self._attempt), number, given)

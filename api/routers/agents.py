@@ -1,5 +1,9 @@
 """Agents, their versions, and where those answer."""
 
+from typing import Annotated
+
+from fastapi import Query
+
 from api.auth import Admin, Member, Reader
 from api.exact import make_router
 from api.params import Paged, PathId
@@ -8,6 +12,7 @@ from models.shapes.agents import (
     AgentChange,
     AgentView,
     DeploymentView,
+    Drain,
     EndpointView,
     NewAgent,
     NewEndpoint,
@@ -95,6 +100,14 @@ async def list_deployments(caller: Reader, agent: str, paging: Paged) -> Page[De
 async def announce_endpoint(caller: Admin, agent: str, body: NewEndpoint) -> EndpointView:
     found = await caller.find(Agent, agent, locked=True)
     return EndpointView.model_validate(await endpoints.announce(caller, found, body))
+
+
+@router.post("/{agent}/endpoints/{endpoint}/drain")
+async def drain_endpoint(
+    caller: Admin, agent: str, endpoint: PathId, wait: Annotated[float, Query(ge=0, le=60)] = 0
+) -> Drain:
+    """For a host that is about to stop: it gets no more calls. With `wait`, answers once its production calls end."""
+    return Drain(calls=await endpoints.drain(caller, await caller.find(Agent, agent), endpoint, wait))
 
 
 @router.delete("/{agent}/endpoints/{endpoint}", status_code=204)

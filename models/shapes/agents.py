@@ -151,6 +151,19 @@ class NewEndpoint(Request):
     url: Url
     headers: Headers = {}
     ttl: int = Field(default=60, ge=1, le=86_400)
+    stalled: float | None = Field(
+        default=None,
+        ge=0,
+        le=10**9,
+        description=(
+            "Only for a host that renews every second, also after its code has crashed: the seconds for which it was "
+            "frozen since it last did. A call that fails while such a host is silent is not held against the code."
+        ),
+    )
+
+
+class Drain(Reply):
+    calls: int = Field(description="The production calls that may still be with this endpoint.")
 
 
 class EndpointView(Reply):

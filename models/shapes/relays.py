@@ -30,11 +30,12 @@ class Hello(Request):
 class CallReply(Request):
     type: Literal["reply"]
     id: Key
-    outcome: Literal["answered", "refused", "timeout", "broke", "lost"]
+    outcome: Literal["answered", "away", "refused", "timeout", "broke", "lost"]
     status: int = 0
     retry_after: str | None = None
     body: Base64 = ""
     seconds: float = Field(default=0, ge=0, le=10**6)
+    stalled: float = Field(default=0, ge=0, le=10**9, description="Further seconds in which the host stood still.")
 
 
 class GatewayRequest(Request):

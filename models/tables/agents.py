@@ -59,6 +59,12 @@ class Endpoint(Record, table=True):
     expires_at: datetime | None = None
     # A branch's address. It serves the experiments that name it and the version that it came with, and nothing else.
     lent: bool = False
+    # Only of a host that renews every second: when it last did, and the length and the end of its last freeze.
+    renewed_at: datetime | None = None
+    stalled_seconds: float | None = None
+    stalled_until: datetime | None = None
+    # From then on it gets no new calls, and finishes those that it has.
+    draining_since: datetime | None = None
 
 
 class Deployment(Record, table=True):

@@ -114,6 +114,8 @@ class Invocation(SQLModel, table=True):
     attempt: int = 0
     # A request may be with the agent now. It is committed before the request is sent.
     calling: bool = False
+    # When that was last set.
+    called_at: datetime | None = None
     # Whether a request that was cut off may be sent again.
     repeatable: bool = False
     checked_at: datetime = Field(default_factory=now)

@@ -47,7 +47,7 @@ async def begin(db: Session, run_id: str) -> Call | None:
     if failure := await journal.unsettled(db, run_id) or cut_off:
         await end(db, run_id, "failed", failure)
         return None
-    invocation.attempt, invocation.calling = invocation.attempt + 1, True
+    invocation.attempt, invocation.calling, invocation.called_at = invocation.attempt + 1, True, now()
     version, decisions = await db.get_one(AgentVersion, invocation.version_id), await holds.decisions_of(db, run_id)
     gateway = tokens.access(run_id, invocation.attempt)
     context = {"run_id": run_id, "config": version.config, "eval": None, "holds": decisions, "gateway": gateway}
@@ -60,7 +60,7 @@ async def begin(db: Session, run_id: str) -> Call | None:
 
 async def set_calling(db: Session, run_id: str, attempt: int, calling: bool) -> bool:
     """False if the attempt is no longer the current one."""
-    query = "UPDATE invocations SET calling = :calling WHERE run_id = :run AND attempt = :attempt"
+    query = "UPDATE invocations SET calling = :calling, called_at = now() WHERE run_id = :run AND attempt = :attempt"
     return bool((await sql(db, query, calling=calling, run=run_id, attempt=attempt)).rowcount)
 
 

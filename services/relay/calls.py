@@ -43,7 +43,7 @@ async def discard(db: Session, ids: Collection[str]) -> None:
 
 
 async def ended(db: Session, ids: Collection[str]) -> dict[str, CallReply]:
-    """What has become of these calls. One whose host is away counts as refused only if it was never sent."""
+    """What has become of these calls. One whose host is away counts as not delivered only if it was never sent."""
     give_up = """
         UPDATE relay_calls call SET state = CASE state WHEN 'queued' THEN 'withdrawn' ELSE 'lost' END
         WHERE id = ANY(:ids) AND state IN ('queued', 'sent') AND (deadline < now() OR NOT EXISTS (
@@ -60,7 +60,7 @@ async def ended(db: Session, ids: Collection[str]) -> dict[str, CallReply]:
         if state == "answered":
             replies[call_id] = CallReply.model_construct(**unseal(found[call_id].sealed_reply))
         elif state in ("withdrawn", "lost"):
-            replies[call_id] = CallReply(type="reply", id=call_id, outcome="lost" if state == "lost" else "refused")
+            replies[call_id] = CallReply(type="reply", id=call_id, outcome="lost" if state == "lost" else "away")
     return replies
 
 

@@ -76,13 +76,22 @@ class Agents(Resource):
     def deployments(self, name: str) -> Iterator[Deployment]:
         return self._http.pages(path("agents", name, "deployments"))
 
-    def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
+    def announce(
+        self, name: str, image: str, url: str, headers: dict[str, str], ttl: int, stalled: float | None = None
+    ) -> Endpoint:
         """Say where an image answers for the next `ttl` seconds."""
-        body = {"image": image, "url": url, "headers": headers, "ttl": ttl}
+        body = {"image": image, "url": url, "headers": headers, "ttl": ttl, "stalled": stalled}
         return self._call(Endpoint, "PUT", path("agents", name, "endpoints"), body)
 
+    def drain(self, name: str, endpoint: int, wait: float = 0) -> int:
+        """Have an endpoint sent no more calls. Returns how many production calls it may still have."""
+        route = path("agents", name, "endpoints", endpoint, "drain")
+        # Only a host that has calls to wait for also waits for a server that is restarting.
+        reply = self._http.request("POST", route, safe=True, wait=wait) if wait else self._http.try_once("POST", route)
+        return int(reply["calls"])
+
     def withdraw(self, name: str, endpoint: int) -> None:
-        self._http.request("DELETE", path("agents", name, "endpoints", endpoint))
+        self._http.try_once("DELETE", path("agents", name, "endpoints", endpoint))
 
     def list(self) -> Iterator[StoredAgent]:
         return self._http.pages("/agents")

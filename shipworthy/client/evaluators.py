@@ -25,9 +25,11 @@ class Evaluators(Resource):
     def change(self, name: str, config: dict[str, Any], *, etag: str | None = None) -> Evaluator:
         return self._call(Evaluator, "PATCH", path("evaluators", name), {"config": config}, etag=etag)
 
-    def announce(self, name: str, image: str, url: str, headers: dict[str, str], ttl: int) -> Endpoint:
+    def announce(
+        self, name: str, image: str, url: str, headers: dict[str, str], ttl: int, stalled: float | None = None
+    ) -> Endpoint:
         """Say where a `code` evaluator's image answers for the next `ttl` seconds."""
-        body = {"image": image, "url": url, "headers": headers, "ttl": ttl}
+        body = {"image": image, "url": url, "headers": headers, "ttl": ttl, "stalled": stalled}
         return self._call(Endpoint, "PUT", path("evaluators", name, "endpoints"), body)
 
     def withdraw(self, name: str, endpoint: int) -> None:

@@ -64,10 +64,10 @@ class Transport:
 
         return _with_retries(send)
 
-    def try_once(self, method: str, route: str) -> None:
+    def try_once(self, method: str, route: str) -> Any:
         """For cleaning up on the way out, which is not worth waiting for a server that is away."""
-        with self.open(method, route):
-            pass
+        with self.open(method, route) as response:
+            return json.loads(response.read() or "null")
 
     def pages(self, route: str, **query: Any) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time."""

@@ -1,13 +1,17 @@
 """Hosting the agent that an eval file names, and telling the server where it is."""
 
 import hashlib
+import sys
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from shipworthy.client.agents import Agents
 from shipworthy.client.evaluators import Evaluators
+from shipworthy.clock import TICK_SECONDS, Stopwatch
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loading import EvalFile
 from shipworthy.home import home_folder
@@ -15,6 +19,9 @@ from shipworthy.hosting.processes import SECRET_HEADER, AgentProcess, CommandPro
 from shipworthy.hosting.sources import Sources
 
 TTL_SECONDS = 30
+RENEW_SECONDS = 1
+# How long we stay after the agent has crashed, for the server to see that it was not we who went.
+CRASH_SECONDS = 1
 
 
 def log_of(file: EvalFile) -> Path:
@@ -81,23 +88,55 @@ def hosted(file: EvalFile, place: Place, reports: Iterable[Path] = ()) -> Iterat
 
 @contextmanager
 def announced(owners: Agents | Evaluators, name: str, process: AgentProcess, url: str | None = None) -> Iterator[int]:
-    """The id of an endpoint that is renewed for as long as the block lasts."""
-    done = threading.Event()
+    """The id of an endpoint that is renewed for as long as the block lasts.
 
-    def announce() -> int:
+    The renewals are also how the server tells an agent that broke a call from a host that was killed or frozen.
+    """
+    done, watch = threading.Event(), Stopwatch(process.clock)
+
+    def announce(stalled: float) -> int:
         headers = {SECRET_HEADER: process.secret}
-        return owners.announce(name, process.image, url or process.url, headers, TTL_SECONDS)["id"]
+        return owners.announce(name, process.image, url or process.url, headers, TTL_SECONDS, stalled)["id"]
 
     def renew() -> None:
-        while not done.wait(TTL_SECONDS / 6) and process.process.poll() is None:
-            with suppress(ApiError):  # The server may be restarting.
-                announce()
+        reported = renewed_at = 0.0
+        while not done.wait(TICK_SECONDS):
+            if process.frozen:
+                continue
+            process.clock.tick()  # So that a freeze is over, and is reported in one piece.
+            stalled = watch.stalled - reported if watch.stalled - reported > TICK_SECONDS else 0
+            if stalled or process.process.poll() is not None or watch.seconds - renewed_at > RENEW_SECONDS:
+                with suppress(ApiError):  # The server may be restarting.
+                    endpoints.append(announce(stalled))
+                    reported += stalled
+                renewed_at = watch.seconds
 
-    endpoint = announce()
-    threading.Thread(target=renew, daemon=True).start()
+    # After a long freeze, the endpoint has lapsed and comes back under another id.
+    endpoints = deque([announce(0)], maxlen=1)
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
     try:
-        yield endpoint
+        with drained(owners, name, lambda: endpoints[0]) if isinstance(owners, Agents) else nullcontext():
+            yield endpoints[0]
     finally:
+        if process.process.poll() is not None:
+            time.sleep(CRASH_SECONDS)
         done.set()
+        renewer.join(1)
         with suppress(ApiError):
-            owners.withdraw(name, endpoint)
+            owners.withdraw(name, endpoints[0])
+
+
+@contextmanager
+def drained(agents: Agents, name: str, endpoint: Callable[[], int]) -> Iterator[None]:
+    """After the block, takes no more calls and lets those of production finish. Another Ctrl-C ends the wait."""
+    try:
+        yield
+    finally:
+        with suppress(ApiError):  # With the server gone, so are its calls.
+            if calls := agents.drain(name, endpoint()):
+                print(
+                    f"Waiting for production calls to finish ({calls}). Press Ctrl-C to stop at once.", file=sys.stderr
+                )
+                while agents.drain(name, endpoint(), wait=30):
+                    pass

@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from shipworthy.client import Client
 from shipworthy.evalfile.loading import EvalFile
-from shipworthy.hosting.agents import announced, folder_image
+from shipworthy.hosting.agents import announced, drained, folder_image
 from shipworthy.hosting.processes import SECRET_HEADER, AgentProcess
 
 if TYPE_CHECKING:
@@ -64,8 +64,11 @@ class Offer:
             from shipworthy.hosting.relay_calls import LocalAgent
 
             image, shared = self.process.image if self.process else self.declared["image"], to_all and self._may_share
-            self.relay = Relay(self.client.http, name, image, LocalAgent(*self._local()), shared, kind)
-            with relaying(self.relay) as endpoint:
+            clock = self.process.clock if self.process else None
+            self.relay = Relay(self.client.http, name, image, LocalAgent(*self._local(), clock), shared, kind)
+            # Only a shared relay gets production calls.
+            drain = drained(self.client.agents, name, self.relay.endpoint.result)
+            with relaying(self.relay) as endpoint, drain if shared and kind == "agent" else nullcontext():
                 yield endpoint
         elif self.process:
             owners = self.client.agents if kind == "agent" else self.client.evaluators

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
+from shipworthy.clock import TICK_SECONDS, Clock
 from shipworthy.errors import ShipworthyError
 
 SECRET_HEADER = "X-Shipworthy-Secret"
@@ -41,6 +43,9 @@ class AgentProcess:
         self.image = image
         self.port = place.port
         self.secret = secrets.token_urlsafe(32)
+        # It stands still while this process or the agent's is frozen.
+        self.clock = Clock()
+        self._stopped = threading.Event()
 
     def ready(self) -> dict[str, Any]:
         """Wait until it listens, and return what its code declares about the version."""
@@ -70,8 +75,22 @@ class AgentProcess:
         finally:
             if log:
                 log.close()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+
+    def _keep_time(self) -> None:
+        while not self._stopped.wait(TICK_SECONDS):
+            if not self.frozen:
+                self.clock.tick()
+
+    @property
+    def frozen(self) -> bool:
+        """Whether a signal has suspended it. Before Python 3.13, macOS cannot tell."""
+        with suppress(AttributeError, ChildProcessError):
+            return os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        return False
 
     def stop(self) -> None:
+        self._stopped.set()
         with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
             os.killpg(self.process.pid, signal.SIGTERM)
             self.process.wait(3)

@@ -2,13 +2,13 @@
 
 import asyncio
 import base64
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
 
+from shipworthy.clock import Clock, Stopwatch
 from shipworthy.hosting.placeholders import filled
 
 Send = Callable[[dict[str, Any]], None]
@@ -26,6 +26,8 @@ class LocalAgent:
 
     url: str
     headers: dict[str, str] = field(repr=False)
+    # Of its process, if we host it.
+    clock: Clock | None = None
 
 
 class RelayedCall:
@@ -50,21 +52,27 @@ class RelayedCall:
             self._send(self._reply)
 
     async def _make(self) -> None:
-        began = time.perf_counter()
+        watch = Stopwatch(self._agent.clock)
         try:
-            async with asyncio.timeout(self._message["timeout"]):
+            async with watch.limit(self._message["timeout"]):
                 reply = await self._post()
         except aiohttp.ClientConnectorError:
             reply = {"outcome": "refused"}
         except TimeoutError:
             reply = {"outcome": "timeout"}
         except (aiohttp.ClientError, ValueError):
-            reply = {"outcome": "broke"}
+            reply = {"outcome": "lost" if watch.stalled else "broke"}
         if self.stalled or (self.stalled_seconds and not 200 <= reply.get("status", 0) < 300):
             # The agent went without its gateway, so what it made of that says nothing about it.
             reply = {"outcome": "lost"}
-        seconds = max(0, time.perf_counter() - began - self.stalled_seconds)
-        self._reply = {"type": "reply", "id": self._message["id"], "seconds": seconds, **reply}
+        seconds = max(0, watch.seconds - self.stalled_seconds)
+        self._reply = {
+            "type": "reply",
+            "id": self._message["id"],
+            "seconds": seconds,
+            "stalled": watch.stalled,
+            **reply,
+        }
         self.send_reply()
 
     async def _post(self) -> dict[str, Any]:

@@ -78,4 +78,8 @@ def _stop(server: subprocess.Popen[bytes], users: IO[str]) -> None:
         fcntl.flock(users, fcntl.LOCK_EX)
     finally:
         server.terminate()
-        server.wait()
+        try:
+            server.wait()
+        except KeyboardInterrupt:  # It may be waiting for production calls; a second signal ends that.
+            server.terminate()
+            raise

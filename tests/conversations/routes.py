@@ -39,6 +39,7 @@ _RULES = """
 /agents/{agent}/deployments                         GET=viewer
 /agents/{agent}/endpoints                           PUT=admin
 /agents/{agent}/endpoints/{endpoint}                DELETE=admin
+/agents/{agent}/endpoints/{endpoint}/drain          POST=admin
 /agents/{agent}/draft                               GET=viewer PATCH=member DELETE=member
 /agents/{agent}/publish                             POST=admin
 /agents/{agent}/readiness                           GET=viewer

@@ -98,7 +98,7 @@ def test_a_call_waits_for_a_host_that_is_away_as_for_a_refused_connection(api, s
     api.add_version(None, image=IMAGE, target={"patience": 0.3})
     with hosting(api, serve(echo).url, via=wire.url) as (endpoint, _):
         wire.cut(stay_down=True)
-        assert errors(api, api.run(version=2, endpoint=endpoint)) == [("unreachable", "agent")]
+        assert errors(api, api.run(version=2, endpoint=endpoint)) == [("unreachable", "platform")]
         started = api.start(endpoint=endpoint)
         eventually(lambda: "relay is not connected" in (api.get(f"/experiments/{started}")["message"] or ""))
         wire.blocked = False
@@ -212,7 +212,7 @@ def test_a_members_relay_gets_neither_production_nor_other_experiments(api, serv
         return api.ok("POST", "/agents/agent/runs", {"input": 1}, params={"wait": 60})
 
     with hosting(member, private.url):
-        assert errors(api, api.run()) == [("unreachable", "agent")]
+        assert errors(api, api.run()) == [("unreachable", "platform")]
         assert invoke()["error"]["code"] == "unreachable"
         with hosting(api, shared.url, shared=True):
             assert api.run()["summary"]["items_passed"] == 1
@@ -230,7 +230,7 @@ def test_a_revoked_token_ends_the_connection(api, serve):
     add_eval(api, numbered(1), patience=0.2)
     with hosting(member, agent.url) as (endpoint, relay):
         api.delete(f"/tokens/{api.every('/tokens')[-1]['id']}")
-        assert errors(api, api.run(endpoint=endpoint)) == [("unreachable", "agent")]
+        assert errors(api, api.run(endpoint=endpoint)) == [("unreachable", "platform")]
         assert eventually(lambda: relay.refusal).status == 401
     assert agent.calls == []
 

@@ -1,9 +1,11 @@
 """The commands that run the server."""
 
 import os
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -37,14 +39,35 @@ def serve(
     interrupt_on_sigterm()
     for name in ("SHIPWORTHY_URL", "SHIPWORTHY_TOKEN"):  # The file goes to this server, not to another.
         os.environ.pop(name, None)
-    server = subprocess.Popen(launcher.command(*arguments, "--exit-with", exit_with or os.getpid()))
+    with _running(launcher.command(*arguments, "--exit-with", exit_with or os.getpid())) as server:
+        wait_until_ready(server)
+        keep_hosted(loaded, until=server)
+
+
+@contextmanager
+def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    """A server that gets each of our signals once, so that it stops along with the agent, and at once on a second."""
+    server = subprocess.Popen(command, start_new_session=True)
+    signalled = False
+
+    def pass_on(number: int, _frame: object) -> None:
+        nonlocal signalled
+        signalled = True
+        server.send_signal(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.default_int_handler:
+            signal.signal(number, pass_on)
     try:
         with suppress(KeyboardInterrupt):
-            wait_until_ready(server)
-            keep_hosted(loaded, until=server)
+            yield server
     finally:
-        server.terminate()
-        server.wait()
+        if not signalled:
+            server.terminate()
+        while server.poll() is None:
+            with suppress(KeyboardInterrupt):
+                server.wait()
 
 
 @app.command()

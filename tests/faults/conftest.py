@@ -1,0 +1,1 @@
+from tests.cli.conftest import env, project  # noqa: F401
