@@ -17,7 +17,7 @@ Send = Callable[[dict[str, Any]], None]
 MAX_REPLY_BYTES = 10 * 2**20
 SHORTEST_SECRET = 4
 # The only headers that the server may set. They keep the call from passing for production traffic.
-MARKS = ("traceparent", "tracestate", "Shipworthy-Mode")
+MARKS = ("traceparent", "tracestate", "Shipworthy-Mode", "Shipworthy-Signature")
 
 
 @dataclass(frozen=True)

@@ -263,4 +263,5 @@ def test_a_relayed_call_is_marked_as_ours(api, serve):
     add_eval(api, numbered(1))
     with hosting(api, agent.url) as (endpoint, _):
         api.run(endpoint=endpoint)
-    assert (agent.headers[0]["tracestate"], agent.headers[0]["Shipworthy-Mode"]) == ("shipworthy=run", "dataset")
+    sent = agent.headers[0]
+    assert (sent["tracestate"], sent["Shipworthy-Mode"]) == (f"shipworthy={sent['Shipworthy-Signature']}", "dataset")
