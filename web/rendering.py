@@ -1,9 +1,9 @@
 """The template environment, and the headers that every page is sent with."""
 
+import pathlib
 import re
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from fastapi import Request, Response
@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from services import preconditions
 from web import charts, diffs, formats
 
-TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = pathlib.Path(__file__).parent / "templates"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

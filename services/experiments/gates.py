@@ -79,7 +79,7 @@ async def _take_lock(db: Session, experiment: Experiment) -> None:
 async def _choose(db: Session, experiment: Experiment) -> Baseline | None:
     if given := await saved_baselines.given_to(db, experiment):
         return Baseline(*given)
-    if experiment.stop_early and experiment.baseline_id is not None:
+    if experiment.stop_early and experiment.source_id is None:
         return await Baseline.stored(db, await db.get_one(Experiment, experiment.baseline_id))
     chosen = await baselines.choose(db, experiment, set((await indexes.index_of(db, experiment)).pair_keys))
     return await Baseline.stored(db, chosen) if chosen else None

@@ -120,10 +120,12 @@ def test_a_broken_evaluator_cannot_hide_a_regression(project, api, alone):
     judged_by_code(project, ECHO, NO_REGRESSION, alone=alone).call("run")
 
     gated = judged_by_code(project, wrong_below(15), NO_REGRESSION, alone=alone)
-    assert gate(gated, code=3) == {"no_regression": "inconclusive"}
+    # Beside a sound evaluator, that one's score shows the loss.
+    code, result = (3, "inconclusive") if alone else (1, "failed")
+    assert gate(gated, code=code) == {"no_regression": result}
 
     lenient = judged_by_code(project, wrong_below(15), "require: {items_passed: 0.5}", alone=alone)
-    assert "Not promoted" in lenient.call("run", "--promote", code=3)
+    assert "Not promoted" in lenient.call("run", "--promote", code=code)
     assert api.get("/agents/a")["live"] == 1
 
 

@@ -10,7 +10,7 @@ def test_each_report_says_what_the_baseline_is_and_how_to_move_it(project):
     def run(agent):
         return project.write(agent, range(30), eval_more=LENIENT).call("run")
 
-    assert "Later runs are compared with it" in run(wrong_below(20))
+    assert "Later experiments are compared with it" in run(wrong_below(20))
     better = run(wrong_below(1))
     assert "the live version, v1, until you promote" in better
     assert "shipworthy agents promote a 2" in better
@@ -28,7 +28,7 @@ def test_a_run_of_nothing_but_errors_does_not_replace_the_baseline(project):
     agent = "import os\ndef agent(x): return x if not os.environ.get('DOWN') else 1 / 0"
     sound = project.write(agent, range(30)).run()
     project.env["DOWN"] = "1"
-    assert "worse only because errors count" in project.call("run", code=3)
+    assert "30 errors count against it" in project.call("run", code=3)
     found = project.write(wrong_below(15), range(30), eval_more="require: {no_regression: true}").run(code=1)
     assert (found["comparison"]["baseline"]["id"], found["comparison"]["broken"]) == (sound["id"], 15)
 

@@ -80,7 +80,7 @@ def test_a_worse_version_is_not_promoted_even_when_the_evaluators_changed(api, c
 
     output = cli("run")
     assert all(words in output for words in ("is scored again", "Worse than", "add `no_regression: true`"))
-    assert "Not promoted: on answers it is worse" in cli("run", "--promote", code=1)
+    assert "it is worse than the baseline" in cli("run", "--promote", code=1)
     assert "Not promoted: it did not pass" in cli("run", "--promote", "--set", "params.below=1", code=1)
     assert api.get("/agents/counter")["live"] == 2
 

@@ -31,7 +31,7 @@ def test_an_outage_is_passed_over_as_a_baseline_until_it_is_retried(api, serve):
     assert (result["baseline"]["id"], result["verdict"], result["broken"]) == (sound["id"], "worse", 15)
 
     retried = derive(api, outage, "retry")
-    assert compare(api, bad)["baseline"]["id"] == retried["id"]
+    assert compare(api, run(api, "bad"))["baseline"]["id"] == retried["id"]
 
 
 def test_a_rescore_that_the_judge_spoiled_does_not_replace_its_source(api, serve):
