@@ -153,7 +153,9 @@ async def why_none(db: Session, experiment: Experiment) -> str:
         return "run the eval on the main branch, or pass a report from there as --baseline"
     if experiment.live_version is None:
         return "no version is live, and it takes an admin's token to promote one"
-    if await _tests_live(db, experiment) and not unfit(experiment):
+    if await _tests_live(db, experiment):
+        if cause := unfit(experiment):
+            return f"it is the first to run {live}, and cannot be one itself: {cause}"
         return f"it is the first to run to its end on {live}. Later experiments are compared with it"
     return f"nothing has run all items to the end, without overrides, on {live}. Run that version"
 
