@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -83,25 +84,31 @@ def test_a_second_signal_stops_at_once(home, serve):
         assert api.get(f"/runs/{run['id']}", wait=60)["error"]["code"] == "may_have_run"
 
 
-@pytest.mark.parametrize("kind", ["python", "command"])
-def test_a_hosted_agent_finishes_its_production_calls_and_takes_no_more(project, api, kind):
+@contextmanager
+def stopping_host(project, api, kind):
+    """`agent serve`, told to stop in the middle of a production run; and that run."""
     prepare(project, api, kind, "direct", [1], "patience: 0")
     host = project.start("agent", "serve", "shipworthy.yaml")
     try:
         host.stdout.readline()
         run = invoke(api, "first", "a", wait=0)
         callee(project, 1)
-
         host.terminate()
         eventually(lambda: "Waiting for production calls" in host.stderr.readline())
+        yield host, run
+    finally:
+        host.kill()
+        host.communicate()
+
+
+@pytest.mark.parametrize("kind", ["python", "command"])
+def test_a_hosted_agent_finishes_its_production_calls_and_takes_no_more(project, api, kind):
+    with stopping_host(project, api, kind) as (host, run):
         assert invoke(api, "second", "a")["error"]["code"] == "unreachable"
         (project.folder / "go.log").touch()
 
         assert api.get(f"/runs/{run['id']}", wait=60)["output"] == "first"
         assert host.wait(60) == 0
-    finally:
-        host.kill()
-        host.communicate()
 
 
 def test_a_relayed_agent_finishes_its_production_calls(api, serve):
@@ -117,22 +124,11 @@ def test_a_relayed_agent_finishes_its_production_calls(api, serve):
 
 
 def test_a_second_signal_stops_a_hosted_agent_at_once(project, api):
-    prepare(project, api, "python", "direct", [1], "")
-    host = project.start("agent", "serve", "shipworthy.yaml")
-    try:
-        host.stdout.readline()
-        run = invoke(api, 1, "a", wait=0)
-        callee(project, 1)
-
-        host.terminate()
-        eventually(lambda: "Waiting for production calls" in host.stderr.readline())
+    with stopping_host(project, api, "python") as (host, run):
         host.terminate()
 
         assert host.wait(60) == 0
         assert api.get(f"/runs/{run['id']}", wait=60)["error"]["code"] == "host_stopped"
-    finally:
-        host.kill()
-        host.communicate()
 
 
 def test_serve_with_a_file_keeps_its_agent_for_a_production_call(home, tmp_path, env):
