@@ -17,18 +17,18 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from activities import invoking
-from activities.chores import PRODUCTION_CHORES
+from activities import lifecycle
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.definition import ACTIVITIES
-from activities.station import start_no_more_calls
+from activities.maintenance import PRODUCTION_CHORES
+from activities.runtime import start_no_more_calls
 from models.discovery import modules_in
 from runtime import logs, shutdown, temporal
-from services import presence, retention
-from services.database import patiently, transaction
-from services.experiments.upkeep import look_after_experiments
-from services.schedules import restore_timers
-from services.schema import migrate
+from services.core import workers
+from services.core.database import migrate, transaction, with_db_retry
+from services.maintenance import retention
+from services.maintenance.reconciler import reconcile_experiments
+from services.schedules.schedules import restore_timers
 
 UPKEEP_SECONDS = 2
 TIMER_CHECK_SECONDS = 600
@@ -91,11 +91,11 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
 
 
 async def _beat(identity: str, role: str) -> None:
-    await patiently(lambda db: presence.beat(db, identity, role))
+    await with_db_retry(lambda db: workers.heartbeat(db, identity, role))
 
 
 async def _ask_for_time() -> None:
-    if invoking.calls_in_flight:
+    if lifecycle.calls_in_flight:
         shutdown.ask_for_time()
 
 
@@ -109,9 +109,9 @@ async def _serve(role: str) -> None:
     gc.freeze()
     async with worker:
         chores: list[tuple[float, Callable[[], Awaitable[None]]]]
-        chores = [(presence.BEAT_SECONDS, partial(_beat, identity, role))]
+        chores = [(workers.BEAT_SECONDS, partial(_beat, identity, role))]
         if role == "engine":
-            chores.append((UPKEEP_SECONDS, look_after_experiments))
+            chores.append((UPKEEP_SECONDS, reconcile_experiments))
             chores += PRODUCTION_CHORES
             chores.append((TIMER_CHECK_SECONDS, restore_timers))
             chores.append((TIMER_CHECK_SECONDS, retention.ensure_schedule))
@@ -120,14 +120,14 @@ async def _serve(role: str) -> None:
         start_no_more_calls()
         for task in running:
             task.cancel()
-        chores = [(presence.BEAT_SECONDS, partial(_beat, identity, presence.STOPPING)), (1, _ask_for_time)]
+        chores = [(workers.BEAT_SECONDS, partial(_beat, identity, workers.STOPPING)), (1, _ask_for_time)]
         running = [asyncio.create_task(_every(*chore)) for chore in chores]
-    await invoking.finish_steps()
+    await lifecycle.finish_steps()
     for task in running:
         task.cancel()
     await asyncio.wait(running)
     async with transaction() as db:
-        await presence.leave(db, identity)
+        await workers.leave(db, identity)
 
 
 def run(role: str) -> None:

@@ -22,7 +22,7 @@ PURGE = "purge"
 PROPOSE = "propose"
 ABANDON = "abandon"
 FINISH = "finish"
-TAKE_TURN = "take_turn"
+TICK_SCHEDULE = "take_turn"
 
 
 def run_id(experiment_id: str, seq: int) -> str:
@@ -94,7 +94,7 @@ class Ending:
 
 
 @dataclass
-class Turn:
+class Tick:
     schedule_id: int
     # When it was due, in seconds since 1970.
     due: float

@@ -4,18 +4,18 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from activities.retry import Pause, RetryPolicy, TryLater
+from activities.targets import replies
+from models.tables.agents import Model
+from services.agents.credentials import UnsafeAddress, address_of
+from services.core.secrets import decrypt, without_secrets
+from services.runs.answers import Failure
+from shipworthy.clock import Stopwatch
+
 # Left to itself, litellm fetches prices and tokenizers from the internet and loads a `.env` file when imported.
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true", LITELLM_MODE="PRODUCTION")
 
 import litellm
-
-from activities import finish_reasons
-from activities.patience import Patience, Pause, TryLater
-from models.tables.registry import Model
-from services.experiments.results import Failure
-from services.model_addresses import UnsafeAddress, address_of
-from services.secrets import unseal, without_secrets
-from shipworthy.clock import Stopwatch
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
@@ -61,9 +61,9 @@ class ModelClient:
     def __init__(self, model: Model, pause: Pause) -> None:
         self._name = model.name
         self._pause = pause
-        self._credentials = unseal(model.sealed_credentials)
+        self._credentials = decrypt(model.sealed_credentials)
         self._model = model
-        self._patience = Patience(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
+        self._patience = RetryPolicy(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
         self._refused: set[str] = set()
 
     async def complete(self, messages: list[dict[str, Any]], format_in_words: str = "", **options: Any) -> Completion:
@@ -115,9 +115,9 @@ class ModelClient:
         parts = (choice, choice["message"])
         envelopes = [*parts, *(part.get("provider_specific_fields") or {} for part in parts)]
         subject = f"The reply of the model {self._name}"
-        if failure := finish_reasons.failure_in(envelopes, completion.tool_calls or completion.text, subject):
+        if failure := replies.failure_in(envelopes, completion.tool_calls or completion.text, subject):
             message = without_secrets(failure.message, self._credentials.values())
-            if failure.code == finish_reasons.ERROR:
+            if failure.code == replies.ERROR:
                 raise ModelFailure(message, spent=completion)
             raise ModelFailure(message, failure.code, failure.fault, completion)
 

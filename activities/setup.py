@@ -6,16 +6,15 @@ would be filed with those of the first. It calls no such model, and the runs cou
 
 from dataclasses import dataclass
 
-from models.tables.agents import Agent, AgentVersion
+from models.tables.agents import Agent, AgentVersion, Model
 from models.tables.experiments import Experiment
-from models.tables.registry import Model
 from scoring.mapping import ItemMapping
 from scoring.values import digest
-from services import registry, versions
-from services.agent_tests import scenario
-from services.database import Session
-from services.experiments import yardsticks
-from services.prices import Prices
+from services.agents import registry, versions
+from services.agents.registry import Prices
+from services.core.database import Session
+from services.evaluators import evaluators
+from services.experiments import cases
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
 
 async def _agent_drifted(db: Session, experiment: Experiment, version: AgentVersion) -> bool:
     """The registry cannot change what an agent with code answers, but it is part of what its tests vouch for."""
-    if version.target["kind"] != "prompt" and experiment.kind != scenario.KIND:
+    if version.target["kind"] != "prompt" and experiment.kind != cases.KIND:
         return False
     return experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
 
@@ -51,8 +50,10 @@ async def _agent_drifted(db: Session, experiment: Experiment, version: AgentVers
 async def _drifted_judges(db: Session, experiment: Experiment, models: dict[str, Model]) -> set[str]:
     """An eval's judge has its model in its hash. Tests bring their own judges, so their run lists the models."""
     judges = [each for each in experiment.evaluators if each["kind"] == "ai_judge"]
-    if experiment.kind == scenario.KIND:
+    if experiment.kind == cases.KIND:
         now = {name: digest(registry.meaning(model)) for name, model in models.items()}
         return {name for judge in judges for name, then in judge.get("models", {}).items() if now.get(name) != then}
-    changed = yardsticks.differing(experiment.scoring, await yardsticks.scoring_of(db, experiment)) if judges else []
+    changed = (
+        evaluators.differing(experiment.scoring, await evaluators.fingerprints_of(db, experiment)) if judges else []
+    )
     return {judge["config"]["model"] for judge in judges if judge["name"] in changed}

@@ -5,11 +5,11 @@ import logging
 
 import aiohttp
 
-from activities.agents.http import session
+from activities.targets.http import session
 from models.tables.webhooks import Webhook
-from services.database import patiently, transaction
-from services.secrets import unseal
-from services.webhooks import outbox, signing
+from services.core.database import transaction, with_db_retry
+from services.core.secrets import decrypt
+from services.webhooks import outbox, subscriptions
 from services.webhooks.outbox import Attempt, Owed
 
 AT_ONCE = 20
@@ -42,15 +42,15 @@ async def _send_some(webhook_id: int) -> bool:
         webhook, claimed = await db.get(Webhook, webhook_id), await outbox.claim(db, webhook_id, AT_ONCE)
     if webhook is None or not claimed:
         return False
-    secret = unseal(webhook.sealed_secret)["secret"]
+    secret = decrypt(webhook.sealed_secret)["secret"]
     attempts = await asyncio.gather(*(_send(webhook.url, secret, owed) for owed in claimed))
-    await patiently(lambda db: outbox.record(db, attempts))
+    await with_db_retry(lambda db: outbox.record(db, attempts))
     # A receiver that takes nothing is left alone until the next round.
     return any(attempt.delivered for attempt in attempts)
 
 
 async def _send(url: str, secret: str, owed: Owed) -> Attempt:
-    headers = {"Content-Type": "application/json", **signing.signed_headers(secret, owed.message_id, owed.body)}
+    headers = {"Content-Type": "application/json", **subscriptions.signed_headers(secret, owed.message_id, owed.body)}
     try:
         async with session().post(url, data=owed.body, headers=headers, timeout=TIMEOUT, allow_redirects=False) as sent:
             note = "; redirects are not followed" if 300 <= sent.status < 400 else ""

@@ -1,18 +1,54 @@
-"""Who may call a route. Asking for one of these also opens the request's transaction."""
+"""Who may call a route: a token, a browser's session cookie, or an agent with its gateway token.
+
+Asking for one of these also opens the request's transaction.
+"""
 
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from api import cookies
-from services import access
-from services.accounts import sessions
-from services.caller import Caller
-from services.database import Session, transaction
-from services.errors import Forbidden, Unauthenticated
+from runtime.settings import settings
+from services.accounts import sign_in, tokens
+from services.accounts.sign_in import LIFETIME
+from services.core.caller import Caller
+from services.core.database import Session, transaction
+from services.core.errors import Forbidden, Unauthenticated
+from services.core.secrets import keyed_hash
+from services.gateway import attempts
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _name() -> str:
+    # Browsers share cookies between a host's ports, so each installation has a name of its own.
+    return f"shipworthy_{keyed_hash('cookie name', '')[:8]}"
+
+
+def read(request: Request) -> str:
+    return request.cookies.get(_name(), "")
+
+
+def reply_with(request: Request, secret: str) -> Response:
+    """An empty reply that sets the cookie, or clears it when `secret` is empty."""
+    schemes = (request.url.scheme, request.headers.get("X-Forwarded-Proto"), settings().public_url.partition(":")[0])
+    age = int(LIFETIME.total_seconds()) if secret else 0
+    response = Response(status_code=204)
+    response.set_cookie(_name(), secret, max_age=age, secure="https" in schemes, httponly=True, samesite="lax")
+    return response
+
+
+async def refuse_forgery(request: Request) -> None:
+    """Another origin's page cannot add a header without asking first, and we answer no such preflight."""
+    if request.method in ("GET", "HEAD"):
+        return
+    if (
+        "X-Requested-With" not in request.headers
+        or request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
+    ):
+        raise Forbidden("A browser may write only from Shipworthy's own pages, with the header `X-Requested-With`.")
 
 
 async def _transaction() -> AsyncIterator[Session]:
@@ -22,21 +58,20 @@ async def _transaction() -> AsyncIterator[Session]:
 
 # The function's scope commits before the reply is sent, so a 2xx always means that it is stored.
 Database = Annotated[Session, Depends(_transaction, scope="function")]
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-async def _visitor(request: Request, db: Database) -> sessions.Visitor:
-    await cookies.refuse_forgery(request)
-    return await sessions.visitor(db, cookies.read(request))
+async def _visitor(request: Request, db: Database) -> sign_in.Visitor:
+    await refuse_forgery(request)
+    return await sign_in.visitor(db, read(request))
 
 
-SignedIn = Annotated[sessions.Visitor, Depends(_visitor)]
+SignedIn = Annotated[sign_in.Visitor, Depends(_visitor)]
 
 
 async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
     """A token names its environment. A browser may have several, so it says which: in a header, or a link's query."""
     if bearer is not None:
-        return await access.authenticate(db, bearer.credentials)
+        return await tokens.authenticate(db, bearer.credentials)
     environment = unquote(request.headers.get("Shipworthy-Environment", "")) or request.query_params.get("environment")
     if environment:
         return (await _visitor(request, db)).caller(db, environment)
@@ -58,3 +93,12 @@ def _with_role(*roles: str) -> Any:
 Runner = Annotated[Caller, _with_role("builder", "member", "admin")]
 Member = Annotated[Caller, _with_role("member", "admin")]
 Admin = Annotated[Caller, _with_role("admin")]
+
+
+async def _attempt(db: Database, bearer: Bearer) -> attempts.Attempt:
+    if bearer is None:
+        raise Unauthenticated("Send `context.gateway.token` in the header `Authorization: Bearer ...`.")
+    return await attempts.authenticate(db, bearer.credentials)
+
+
+CurrentAttempt = Annotated[attempts.Attempt, Depends(_attempt)]

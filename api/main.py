@@ -9,20 +9,18 @@ from datetime import datetime
 from importlib.metadata import version
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 
-from api import monitoring, problems, reference
-from api.exact import MAX_BODY_BYTES
-from api.routers import traces
-from models.discovery import modules_in
+from api import monitoring, problems
+from api.routers import production
+from api.routes import MAX_BODY_BYTES
+from models.discovery import instances_in
 from models.tables.base import now
 from runtime import logs, shutdown
 from runtime.settings import settings
-from services import access
-from services.accounts import links
-from services.database import OUTAGES, patiently, transaction
-from services.production import calls
-from services.schema import migrate
+from services.accounts import people, tokens
+from services.agents import endpoints
+from services.core.database import OUTAGES, migrate, transaction, with_db_retry
 from web import site
 
 PREFIX = "/api/v1"
@@ -31,8 +29,8 @@ PREFIX = "/api/v1"
 @asynccontextmanager
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
     await migrate()
-    await patiently(lambda db: access.ensure_first_token(db, settings().home / "token"))
-    await patiently(links.offer_first_admin)
+    await with_db_retry(lambda db: tokens.ensure_first_token(db, settings().home / "token"))
+    await with_db_retry(people.offer_first_admin)
     gc.freeze()
     yield
 
@@ -40,12 +38,14 @@ async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
 def create_app() -> FastAPI:
     app = FastAPI(title="Shipworthy", version=version("shipworthy"), lifespan=_lifespan, docs_url=None, redoc_url=None)
     problems.install(app)
-    reference.install(app)
+    monitoring.install_reference(app)
     monitoring.install(app)
     refusals: dict[int | str, dict[str, object]] = {"4XX": {"model": problems.Problem, "description": "Refused"}}
-    for module in modules_in("api.routers"):
-        app.include_router(module.router, prefix=PREFIX, responses=refusals)
-    app.include_router(traces.for_exporters)
+    for router in instances_in("api.routers", APIRouter):
+        if router is production.for_exporters:
+            app.include_router(router)
+        else:
+            app.include_router(router, prefix=PREFIX, responses=refusals)
     site.install(app)
     return app
 
@@ -63,7 +63,7 @@ class _Server(uvicorn.Server):
 
 async def _has_calls_in_flight(sent_by: datetime) -> bool:
     async with asyncio.timeout(5), transaction() as db:
-        return await calls.in_flight(db, sent_by) > 0
+        return await endpoints.production_calls_in_flight(db, sent_by) > 0
 
 
 def main(fd: int) -> None:

@@ -1,20 +1,26 @@
-"""Health checks and Prometheus metrics."""
+"""The routes outside the API proper: health checks, Prometheus metrics, and the reference at /docs."""
 
 import time
 
 from fastapi import FastAPI, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
 from api.auth import Database, Reader
-from services import access, health, presence
-from services.operating import installation_figures
+from services.accounts import tokens
+from services.core import workers
+from services.maintenance import monitoring
+from services.maintenance.monitoring import installation_figures
 
 OK = '{"status":"ok"}'
 REQUESTS = Histogram(
     "shipworthy_http_request_seconds", "Time until this process began its reply.", ["method", "route", "status"]
 )
+ASSETS = "/docs/assets"
 
 
 class _Timing:
@@ -36,19 +42,19 @@ class _Timing:
 
 async def _healthy() -> Response:
     """An experiment can run."""
-    if missing := await health.missing_parts():
+    if missing := await monitoring.missing_parts():
         return problems.problem(503, f"Waiting for {' and '.join(missing)}.")
     return Response(OK, media_type="application/json")
 
 
 async def _ready(db: Database) -> Response:
     """This process can serve requests, whether or not Temporal and the workers are up."""
-    await presence.roles_present(db)
+    await workers.roles_present(db)
     return Response(OK, media_type="application/json")
 
 
 async def _metrics(caller: Reader) -> Response:
-    await access.require_operator(caller)
+    await tokens.require_operator(caller)
     figures = await installation_figures(caller.db)
     return Response(generate_latest() + generate_latest(figures), media_type=CONTENT_TYPE_LATEST)
 
@@ -58,3 +64,19 @@ def install(app: FastAPI) -> None:
     app.add_api_route("/healthz", _healthy, include_in_schema=False)
     app.add_api_route("/readyz", _ready, include_in_schema=False)
     app.add_api_route("/metrics", _metrics, include_in_schema=False)
+
+
+async def _page() -> HTMLResponse:
+    return get_swagger_ui_html(
+        openapi_url="/openapi.json",
+        title="Shipworthy API",
+        swagger_js_url=f"{ASSETS}/swagger-ui-bundle.js",
+        swagger_css_url=f"{ASSETS}/swagger-ui.css",
+        swagger_favicon_url="data:,",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+
+
+def install_reference(app: FastAPI) -> None:
+    app.mount(ASSETS, StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.add_api_route("/docs", _page, include_in_schema=False)

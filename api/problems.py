@@ -14,10 +14,10 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from api.exact import Unreadable, encode
-from services import health
-from services.database import OUTAGES
-from services.errors import Refusal
+from api.routes import Unreadable, encode
+from services.core.database import OUTAGES
+from services.core.errors import DomainError
+from services.maintenance import monitoring
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS = 20
@@ -45,7 +45,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
     return Response(encode(body), status, {**challenge, **(headers or {})}, MEDIA_TYPE)
 
 
-async def _refused(_: Request, refusal: Refusal) -> Response:
+async def _refused(_: Request, refusal: DomainError) -> Response:
     place: dict[str, Any] = {} if refusal.line is None else {"line": refusal.line}
     if refusal.field:
         place["errors"] = [{"field": refusal.field, "message": refusal.message}]
@@ -79,7 +79,7 @@ async def _bad_value(request: Request, error: DataError) -> Response:
 async def _outage(_: Request, outage: Exception) -> Response:
     cause = getattr(outage, "orig", outage)
     log.warning("Postgres is not available: %s", cause)
-    if isinstance(cause, psycopg.errors.DiskFull) or health.home_is_full():
+    if isinstance(cause, psycopg.errors.DiskFull) or monitoring.home_is_full():
         return problem(507, DISK_FULL)
     return problem(503, "The database is not available. Try again shortly.", {"Retry-After": "1"})
 
@@ -96,7 +96,7 @@ async def _crashed(_: Request, crash: Exception) -> Response:
 
 def install(app: FastAPI) -> None:
     handlers: dict[type[Exception], Any] = {
-        Refusal: _refused,
+        DomainError: _refused,
         RequestValidationError: _invalid,
         HTTPException: _http_error,
         DataError: _bad_value,

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from scoring.config import read_choice, read_object, read_template, read_text
 from scoring.errors import Malformed, at
-from scoring.hiding import Hider, holds_hidden, is_hidden, is_secret, leaves, structure_in
 from scoring.judge import MAX_CRITERIA, MAX_MODEL_LENGTH, Judge, read_rubric
-from scoring.pointers import parse_pointer, value_at
+from scoring.redaction import Redactor, holds_hidden, is_hidden, is_secret, leaves, structure_in
 from scoring.scores import Score
 from scoring.templates import Template, Text, in_check, meaning
 from scoring.text import normalize
 from scoring.transcripts import Step, arguments_of, calls_in, said_by
-from scoring.values import json_equal, show
+from scoring.values import json_equal, parse_pointer, show, value_at
 
 Check = Mapping[str, Any]
 Verdict = tuple[bool | None, str]
@@ -33,7 +32,7 @@ class Evidence:
     # The tools that the version has. None where that is not known, as for a recorded conversation.
     declared: Collection[str] | None = None
     # What hid the transcript's secrets.
-    hider: Hider | None = None
+    hider: Redactor | None = None
 
     @cached_property
     def calls(self) -> list[Step]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from scoring.rollups import Mark, read_rollup, scores_given
+from scoring.aggregate import ResultCode, read_rollup, scores_given
 from scoring.statistics import Differences, Interval, Z, corrected_z, items_needed, paired_interval
 
 Verdict = Literal["better", "worse", "undecided"]
@@ -69,7 +69,7 @@ class _Item:
         return results.count(True) / (len(results) if score is None else scored)
 
 
-def _result(run: Mark, score: str | None) -> bool | None:
+def _result(run: ResultCode, score: str | None) -> bool | None:
     if run.agent_gave_no_answer:
         return False
     if score is not None:

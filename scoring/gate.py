@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
+from scoring.aggregate import ResultCode, scores_given
 from scoring.regression import Counts, Pair, count_runs, find_regressions
-from scoring.rollups import Mark, scores_given
 from scoring.statistics import percent
 
 Result = Literal["passed", "failed", "inconclusive"]
@@ -62,7 +62,7 @@ class Evidence:
     # What the items are called.
     noun: str = "items"
 
-    def runs(self) -> Iterator[Mark]:
+    def runs(self) -> Iterator[ResultCode]:
         """One run of each kind that there is."""
         return (run for pair in self.pairs for run in pair.runs)
 

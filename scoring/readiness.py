@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from scoring.rollups import Mark, read_rollup
+from scoring.aggregate import ResultCode, read_rollup
 
 Result = Literal["passed", "failed", "unscored", "unfinished"]
 
 
-def result_of(marks: Sequence[Mark], repeats: int) -> Result:
+def result_of(marks: Sequence[ResultCode], repeats: int) -> Result:
     """One test in one test run. It is `unfinished` while a repeat or a score is missing, whatever the cause."""
     if any(run.outcome == "failed" or run.agent_gave_no_answer for run in marks):
         return "failed"

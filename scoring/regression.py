@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scoring.rollups import Mark, read_rollup, scores_given
+from scoring.aggregate import ResultCode, read_rollup, scores_given
 from scoring.statistics import Range, Z, corrected_z, is_loss, may_be_loss
 
-_FAILED_THROUGHOUT = Mark("asked", None, {})
+_FAILED_THROUGHOUT = ResultCode("asked", None, {})
 """A run that asks a person fails every score."""
 
 
@@ -33,13 +33,13 @@ class Counts(NamedTuple):
         return self.passed / self.total, (self.passed + self.missing) / self.total
 
 
-def count_runs(runs: Sequence[Mark], repeats: int, score: str | None = None) -> Counts:
+def count_runs(runs: Sequence[ResultCode], repeats: int, score: str | None = None) -> Counts:
     """One item's runs, by their outcome or by one score. An error could have gone either way, so it is missing."""
     results = [_result(run, score) for run in runs]
     return Counts(results.count("passed"), results.count("failed"), results.count("missing") + repeats - len(runs))
 
 
-def _result(run: Mark, score: str | None) -> str | None:
+def _result(run: ResultCode, score: str | None) -> str | None:
     if run.outcome == "asked":
         return "failed"
     if score is None:
@@ -54,8 +54,8 @@ def _result(run: Mark, score: str | None) -> str | None:
 class Pair:
     """`items` items whose runs came out alike, in the experiment and in the baseline. Either side may have none."""
 
-    runs: tuple[Mark, ...]
-    baseline_runs: tuple[Mark, ...]
+    runs: tuple[ResultCode, ...]
+    baseline_runs: tuple[ResultCode, ...]
     items: int
 
     @classmethod

@@ -1,8 +1,9 @@
-"""JSON values: equality, identity, paths and short renderings."""
+"""JSON values: equality, identity, dotted paths, JSON pointers and short renderings."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Final
@@ -13,6 +14,9 @@ from scoring.text import shorten
 MAX_PATH_LENGTH = 500
 MAX_DEPTH = 100
 SHOWN_LENGTH = 200
+_sorted_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_readable_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+Pointer = tuple[str, ...]
 
 
 class Missing(Enum):
@@ -21,9 +25,6 @@ class Missing(Enum):
 
 MISSING: Final = Missing.MISSING
 """No value at all, which is not the same as null."""
-
-_sorted_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
-_readable_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def _whole_as_int(literal: str) -> int | float:
@@ -116,3 +117,43 @@ def show(value: Any) -> str:
         return shorten(_readable_json(value[:SHOWN_LENGTH] if isinstance(value, str | list) else value), SHOWN_LENGTH)
     except (RecursionError, ValueError, TypeError):
         return f"a value of type {type(value).__name__} that cannot be shown"
+
+
+def parse_pointer(path: Any, field: str) -> Pointer:
+    if not isinstance(path, str) or not path.startswith("/") or path == "/" or len(path) > MAX_PATH_LENGTH:
+        raise Malformed(field, f"{show(path)} is not a path; start with a slash and name a field, as in /order/id.")
+    if re.search(r"~(?![01])", path):
+        raise Malformed(field, "In a path, write ~0 for a tilde and ~1 for a slash within a name.")
+    return tuple(part.replace("~1", "/").replace("~0", "~") for part in path[1:].split("/"))
+
+
+def spell(pointer: Pointer) -> str:
+    return "".join("/" + part.replace("~", "~0").replace("/", "~1") for part in pointer) or "/"
+
+
+def _members(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {str(index): each for index, each in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
+def value_at(value: Any, pointer: Pointer) -> Any:
+    for part in pointer:
+        value = _members(value).get(part, MISSING)
+    return value
+
+
+def differences(a: Any, b: Any, ignored: Sequence[Pointer] = (), at: Pointer = ()) -> Iterator[Pointer]:
+    """Where two values differ. In an ignored path, `*` stands for any one name or index."""
+    if any(_fits(at, pattern) for pattern in ignored):
+        return
+    if isinstance(a, dict | list) and type(a) is type(b):
+        left, right = _members(a), _members(b)
+        for name in left | right:
+            yield from differences(left.get(name, MISSING), right.get(name, MISSING), ignored, (*at, name))
+    elif not json_equal(a, b):
+        yield at
+
+
+def _fits(pointer: Pointer, pattern: Pointer) -> bool:
+    return len(pointer) == len(pattern) and all(want in ("*", got) for got, want in zip(pointer, pattern, strict=True))

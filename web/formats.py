@@ -1,17 +1,27 @@
-"""How values read on a page. Each function is a template filter; an unknown value shows as a dash."""
+"""How values read on a page: template filters, word-by-word differences, and the arithmetic of charts.
+
+An unknown value shows as a dash.
+"""
 
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from typing import Any
 from urllib.parse import quote
 
+import regex
 from pydantic import BaseModel
 
-from services.experiments.wording import counted, short_image
-from services.experiments.wording import percent as one_decimal
+from scoring.statistics import percent as one_decimal
+from services.experiments.comparisons import counted, short_image
 
 UNKNOWN = "–"
+# Matching takes quadratic time at worst, so a longer middle is marked as changed whole.
+MOST_WORDS = 1500
+_WORD = regex.compile(r"\w+|\s+|.", regex.DOTALL)
 
 
 def _plain(value: Any) -> Any:
@@ -154,3 +164,61 @@ _ALL = (
     segment,
 )
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}
+
+
+@dataclass(frozen=True)
+class Piece:
+    before: str
+    after: str
+    changed: bool
+
+
+def diff(before: Any, after: Any) -> list[Piece]:
+    if not (isinstance(before, str) and isinstance(after, str)):
+        before, after = as_json(before), as_json(_ordered_like(before, after))
+    old, new = _WORD.findall(before), _WORD.findall(after)
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    head, tail = "".join(old[:start]), "".join(old[len(old) - end :])
+    middle = _pieces(old[start : len(old) - end], new[start : len(new) - end])
+    return [Piece(head, head, False), *middle, Piece(tail, tail, False)]
+
+
+def _ordered_like(model: Any, value: Any) -> Any:
+    """The order of an object's keys is no difference."""
+    if not (isinstance(model, dict) and isinstance(value, dict)):
+        return value
+    shared = {name: _ordered_like(model[name], value[name]) for name in model if name in value}
+    return shared | {name: field for name, field in value.items() if name not in model}
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
+def _pieces(old: list[str], new: list[str]) -> list[Piece]:
+    if max(len(old), len(new)) > MOST_WORDS:
+        return [Piece("".join(old), "".join(new), True)]
+    return [
+        Piece("".join(old[old_start:old_end]), "".join(new[new_start:new_end]), kind != "equal")
+        for kind, old_start, old_end, new_start, new_end in SequenceMatcher(str.isspace, old, new).get_opcodes()
+    ]
+
+
+def ceiling(values: Iterable[float | None]) -> float:
+    """A round top for an axis, whose half is round too."""
+    highest = max((value for value in values if value), default=2)
+    magnitude = 10.0 ** math.floor(math.log10(highest))
+    top = next(step * magnitude for step in (1, 2, 4, 6, 8, 10) if step * magnitude >= highest)
+    return 2 if top == 1 else top
+
+
+def at(value: float, low: float, high: float) -> str:
+    """Where `value` lies on an axis, as an SVG length. Percentages let a chart stretch without stretching its text."""
+    return f"{100 * (value - low) / (high - low) if high != low else 50:.2f}%"
+
+
+def labelled(count: int, most: int = 8) -> range:
+    """Which of `count` positions get a label."""
+    return range(0, count, max(1, math.ceil(count / most)))

@@ -3,19 +3,24 @@
 from dataclasses import dataclass
 from typing import Any
 
-from models.shapes.agents import AgentView, VersionView
-from models.shapes.base import Paging
-from models.shapes.comparisons import Comparison
-from models.shapes.evals import EvaluatorView, EvalView
-from models.shapes.experiments import ExperimentView
+from models.schemas.agents import AgentView, VersionView
+from models.schemas.base import Paging
+from models.schemas.comparisons import Comparison
+from models.schemas.evals import EvaluatorView, EvalView
+from models.schemas.experiments import ExperimentView
 from models.tables.agents import Agent
+from models.tables.base import Named
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
-from services import versions
-from services.caller import Caller, page_of
-from services.errors import NotFound
-from services.experiments import comparing, reading
-from web.visits import EVERYTHING
+from services.agents import versions
+from services.core.caller import Caller, page_of
+from services.core.errors import NotFound
+from services.experiments import comparisons, views
+from web.visits import EVERYTHING, PageVisit
+
+
+async def names(visit: PageVisit, table: type[Named]) -> list[str]:
+    return sorted((await page_of(visit.caller, table, EVERYTHING, lambda row: row.name)).items)
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,14 @@ async def standings(caller: Caller, found: list[EvalView]) -> list[EvalStanding]
 
 
 async def latest_experiment(caller: Caller, **where: Any) -> ExperimentView | None:
-    page = await reading.list_experiments(caller, Paging(1), kind="eval", **where)
+    page = await views.list_experiments(caller, Paging(1), kind="eval", **where)
     return next(iter(page.items), None)
 
 
 async def comparison_of(caller: Caller, experiment: Experiment, other: str | None = None) -> Comparison | None:
     """None when no other experiment is named and there is no baseline."""
     try:
-        return await comparing.compare(caller, experiment, other)
+        return await comparisons.compare(caller, experiment, other)
     except NotFound:
         if other is not None:
             raise

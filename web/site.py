@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from fastapi import FastAPI, Response
+from fastapi import APIRouter, FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from models.discovery import modules_in
-from services.errors import NotFound
+from models.discovery import instances_in
+from services.core.errors import NotFound
 from web.visits import Visit, page_router
 
 
@@ -25,8 +25,8 @@ async def _missing(visit: Visit) -> Response:
 
 def install(app: FastAPI) -> None:
     app.mount("/static", _Assets(directory=Path(__file__).parent / "static"))
-    for module in modules_in("web.pages"):
-        app.include_router(module.router)
+    for router in instances_in("web.pages", APIRouter):
+        app.include_router(router)
     last = page_router()
     last.get("/{rest:path}")(_missing)
     app.include_router(last)

@@ -1,32 +1,98 @@
-"""A request for a page: who asks, in which environment, and how a refusal is shown."""
+"""A request for a page: who asks, in which environment, and how the page or a refusal is rendered."""
 
+import pathlib
 import re
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from sqlalchemy.exc import DataError
 
 from api.auth import Database, SignedIn
-from models.shapes.base import Paging
-from services.accounts.sessions import Visitor
-from services.caller import Caller
-from services.database import OUTAGES
-from services.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unavailable
-from web.rendering import render
+from models.schemas.base import Paging
+from services.accounts.sign_in import Visitor
+from services.core import preconditions
+from services.core.caller import Caller
+from services.core.database import OUTAGES
+from services.core.errors import DomainError, Forbidden, NotFound, Unauthenticated, Unavailable
+from web import formats
 
+TEMPLATES = pathlib.Path(__file__).parent / "templates"
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+# HTML cannot carry these, so they are shown as JSON would write them.
+_UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
+_visit_in: ContextVar[Any] = ContextVar("visit")
 PAGE_SIZE = 50
 # For choices in a form, where there is no next page.
 EVERYTHING = Paging(1000)
 ROLES_THAT_MAY = {"run": ("builder", "member", "admin"), "edit": ("member", "admin"), "admin": ("admin",)}
-
 PathId = Annotated[int, Path(ge=0, lt=2**31)]
 QueryId = Annotated[int | None, Query(ge=0, lt=2**31)]
+
+
+class _Templates(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A dict's key wins over its method, so that `summary.items` is the data."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+def _of_the_visit(method: str) -> Any:
+    """Lets macros, which are compiled once, reach the visit that is being rendered."""
+    return lambda *parts, **query: getattr(_visit_in.get(), method)(*parts, **query)
+
+
+@cache
+def _templates() -> Environment:
+    templates = _Templates(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(formats.FILTERS)
+    templates.globals.update({name: _of_the_visit(name) for name in ("url", "here", "can", "download")})
+    templates.globals.update(geometry=formats, diff=formats.diff)
+    templates.filters.update(editable_fields=preconditions.editable_fields, etag=preconditions.etag_of)
+    for path in sorted((TEMPLATES / "macros").glob("*.html")):
+        templates.globals[path.stem] = _Macros(templates, f"macros/{path.name}")
+    return templates
+
+
+class _Macros:
+    """A file of macros, loaded at first use so that the files can call each other."""
+
+    def __init__(self, templates: Environment, name: str) -> None:
+        self._templates, self._name = templates, name
+
+    def __getattr__(self, macro: str) -> Any:
+        return getattr(self._templates.get_template(self._name).module, macro)
+
+
+def render(request: Request, template: str, visit: Any, values: dict[str, Any], status: int = 200) -> Response:
+    _visit_in.set(visit)
+    shared = {"visit": visit, "query": request.query_params, "theme": request.cookies.get("theme", "")}
+    html = _templates().get_template(template).render(shared | values)
+    return HTMLResponse(_UNWRITABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", html), status, HEADERS)
 
 
 def address(*parts: object, **query: object) -> str:
@@ -82,7 +148,7 @@ async def _visit(request: Request, db: Database, visitor: SignedIn, environment:
 Visit = Annotated[PageVisit, Depends(_visit)]
 
 
-def _refused(request: Request, refusal: Refusal) -> Response:
+def _refused(request: Request, refusal: DomainError) -> Response:
     if isinstance(refusal, Unauthenticated):
         wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(address("sign-in", next=None if wanted == "/" else wanted), 303)
@@ -97,7 +163,7 @@ class _PageRoute(APIRoute):
         async def page(request: Request) -> Response:
             try:
                 return await handle(request)
-            except Refusal as refusal:
+            except DomainError as refusal:
                 return _refused(request, refusal)
             except (RequestValidationError, DataError):
                 return _refused(request, NotFound("There is no page at this address."))

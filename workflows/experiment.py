@@ -1,14 +1,43 @@
-"""The experiment workflow: publish the dataset, fan out the runs, finish."""
+"""The experiment workflow: publish the dataset, fan the runs out in packs, finish."""
 
 import asyncio
+from math import ceil
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from activities import contracts
-from activities.contracts import Ending, ExperimentInput, Pack, PackResult, Plan
-from workflows import packing
+from activities.contracts import MODEL_QUEUE, Ending, ExperimentInput, Pack, PackResult, Plan
 from workflows.options import ACTIVITY
+
+# A child costs about 80 ms of CPU. These bound when one per run still keeps up with the agent.
+SINGLES_PER_SECOND = 4
+SINGLES_AT_ONCE = 50
+SECONDS_PER_PACK = 5
+LARGEST_PACK = 1000
+# A model call costs about 10 ms of CPU, and a pack stays on one worker: smaller packs spread the load.
+LARGEST_MODEL_PACK = 100
+# Packs that may linger over a slow last run while later ones keep the slots full.
+SPARE_PACKS = 14
+MOST_OPEN = 1000
+
+
+def pack_size(plan: Plan) -> int:
+    if plan.pack_size:
+        return plan.pack_size
+    largest = LARGEST_MODEL_PACK if MODEL_QUEUE in (plan.agent_queue, plan.judge_queue) else LARGEST_PACK
+    if plan.seconds_per_run is None:
+        return 1 if plan.runs <= SINGLES_AT_ONCE else largest
+    at_once = min(plan.concurrency, plan.runs)
+    rate = at_once / max(plan.seconds_per_run, 0.001)
+    if rate <= SINGLES_PER_SECOND and at_once <= SINGLES_AT_ONCE:
+        return 1
+    return min(largest, max(ceil(rate * SECONDS_PER_PACK), at_once))
+
+
+def open_packs(plan: Plan) -> int:
+    """Enough to fill the slots twice over, so that a freed slot never waits for Temporal."""
+    return min(ceil(2 * plan.concurrency / pack_size(plan)) + SPARE_PACKS, MOST_OPEN)
 
 
 @workflow.defn(name=contracts.EXPERIMENT_WORKFLOW)
@@ -48,10 +77,10 @@ class ExperimentWorkflow:
 
     async def _fan_out(self, plan: Plan) -> None:
         for _ in range(plan.children_per_history):
-            await self._wait_until_open(packing.open_packs(plan) - 1)
+            await self._wait_until_open(open_packs(plan) - 1)
             if not self._has_more(plan):
                 break
-            count = min(packing.pack_size(plan), plan.runs - self._next_run)
+            count = min(pack_size(plan), plan.runs - self._next_run)
             pack = Pack(self._id, self._next_run, count, plan.agent_queue, plan.judge_queue)
             self._next_run = pack.end
             self._open.append(asyncio.create_task(self._run_pack(plan, pack)))
@@ -79,7 +108,7 @@ class ExperimentWorkflow:
             return
         self._halted |= result.halted
         # A small experiment keeps the size it began with: there is too little left to gain from a change.
-        if result.seconds_per_run is not None and plan.runs > packing.SINGLES_AT_ONCE:
+        if result.seconds_per_run is not None and plan.runs > SINGLES_AT_ONCE:
             known = plan.seconds_per_run or result.seconds_per_run
             plan.seconds_per_run = (known + result.seconds_per_run) / 2
 

@@ -1,37 +1,42 @@
-"""Agents, their versions, and where those answer."""
+"""Agents, their versions and drafts, where those answer, and the model registry."""
 
 from typing import Annotated
 
 from fastapi import Query
 
 from api.auth import Admin, Member, Reader
-from api.exact import make_router
-from api.params import Paged, PathId
-from api.preconditions import edits
-from models.shapes.agents import (
+from api.routes import Paged, PathId, edits, make_router
+from models.schemas.agents import (
     AgentChange,
     AgentView,
     DeploymentView,
+    DraftChange,
+    DraftView,
     Drain,
     EndpointView,
+    ModelSettings,
+    ModelView,
     NewAgent,
     NewEndpoint,
     NewHeaders,
+    NewModel,
+    Publishing,
     Rollback,
     VersionSpec,
     VersionView,
 )
-from models.shapes.base import Page
-from models.tables.agents import Agent
-from services import agents, endpoints, releases, versions
-from services.caller import page_of
+from models.schemas.base import Page
+from models.tables.agents import Agent, Model
+from services.agents import drafts, endpoints, registry, versions
+from services.core.caller import page_of
+from services.releases import deployments
 
 router = make_router("Agents", "/agents")
 
 
 @router.post("", status_code=201)
 async def create_agent(caller: Member, body: NewAgent) -> AgentView:
-    return AgentView.model_validate(await agents.create_agent(caller, body.name))
+    return AgentView.model_validate(await versions.create_agent(caller, body.name))
 
 
 @router.get("")
@@ -47,13 +52,13 @@ async def get_agent(caller: Reader, agent: str) -> AgentView:
 @router.patch("/{agent}")
 @edits(get_agent, locks=Agent)
 async def change_agent(caller: Member, agent: str, body: AgentChange) -> AgentView:
-    return AgentView.model_validate(await agents.change_agent(caller, agent, body))
+    return AgentView.model_validate(await versions.change_agent(caller, agent, body))
 
 
 @router.post("/{agent}/versions", status_code=201)
 async def add_version(caller: Admin, agent: str, body: VersionSpec) -> VersionView:
     """The first version is live and later ones are candidates. The same content gives the same version back."""
-    return await releases.add_version(caller, agent, body)
+    return await deployments.add_version(caller, agent, body)
 
 
 @router.get("/{agent}/versions")
@@ -76,24 +81,24 @@ async def set_headers(caller: Admin, agent: str, version: PathId, body: NewHeade
 
 @router.post("/{agent}/versions/{version}/promote")
 async def promote(caller: Admin, agent: str, version: PathId) -> VersionView:
-    return await releases.promote(caller, agent, version)
+    return await deployments.promote(caller, agent, version)
 
 
 @router.get("/{agent}/live")
 async def get_live_version(caller: Reader, agent: str) -> VersionView:
     """Its `config` is what a production agent should run with."""
-    return await releases.live_version(caller, agent)
+    return await deployments.live_version(caller, agent)
 
 
 @router.post("/{agent}/rollback")
 async def roll_back(caller: Admin, agent: str, body: Rollback | None = None) -> VersionView:
     """Make the previous version live again. If `to` is live already, nothing changes; if it is neither, 409."""
-    return await releases.roll_back(caller, agent, body.to if body else None)
+    return await deployments.roll_back(caller, agent, body.to if body else None)
 
 
 @router.get("/{agent}/deployments")
 async def list_deployments(caller: Reader, agent: str, paging: Paged) -> Page[DeploymentView]:
-    return await releases.list_deployments(caller, agent, paging)
+    return await deployments.list_deployments(caller, agent, paging)
 
 
 @router.put("/{agent}/endpoints")
@@ -113,3 +118,56 @@ async def drain_endpoint(
 @router.delete("/{agent}/endpoints/{endpoint}", status_code=204)
 async def withdraw_endpoint(caller: Admin, agent: str, endpoint: PathId) -> None:
     await endpoints.withdraw(caller, await caller.find(Agent, agent), endpoint)
+
+
+drafts_router = make_router("Agents", "/agents")
+
+
+@drafts_router.get("/{agent}/draft")
+async def get_draft(caller: Reader, agent: str) -> DraftView:
+    """The live version with the edits made so far. When another version goes live, the edits move on top of it."""
+    return await drafts.view(caller, await caller.find(Agent, agent))
+
+
+@drafts_router.patch("/{agent}/draft")
+@edits(get_draft, locks=Agent)
+async def change_draft(caller: Member, agent: str, body: DraftChange) -> DraftView:
+    return await drafts.change_draft(caller, agent, body)
+
+
+@drafts_router.delete("/{agent}/draft", status_code=204)
+@edits(get_draft, locks=Agent)
+async def discard_draft(caller: Member, agent: str) -> None:
+    """Make the draft a copy of the live version again."""
+    await drafts.discard_draft(caller, agent)
+
+
+@drafts_router.post("/{agent}/publish")
+async def publish_draft(caller: Admin, agent: str, body: Publishing | None = None) -> VersionView:
+    """Freeze the draft into a version and make it live."""
+    return await deployments.publish(caller, agent, body.fingerprint if body else None)
+
+
+models_router = make_router("Models", "/models")
+
+
+@models_router.post("", status_code=201)
+async def create_model(caller: Admin, body: NewModel) -> ModelView:
+    return registry.view(await registry.create_model(caller, body))
+
+
+@models_router.get("")
+async def list_models(caller: Reader, paging: Paged) -> Page[ModelView]:
+    return await page_of(caller, Model, paging, registry.view)
+
+
+@models_router.get("/{model:path}")
+async def get_model(caller: Reader, model: str) -> ModelView:
+    return registry.view(await caller.find(Model, model))
+
+
+@models_router.put("/{model:path}")
+@edits(get_model, locks=Model)
+async def replace_model(caller: Admin, model: str, body: ModelSettings) -> ModelView:
+    """Replaces every setting. `api_key` and `options` stay if left out, unless the provider or `api_base` changes."""
+    return registry.view(await registry.replace_model(caller, model, body))

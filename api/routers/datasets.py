@@ -1,24 +1,39 @@
-"""Datasets and their items."""
+"""Datasets, their items, imports and files, and collecting production runs into them."""
 
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
-from api.auth import Member, Reader
-from api.exact import make_router
-from api.params import Paged, PathId, QueryId
-from api.preconditions import edits
-from models.shapes.base import Page
-from models.shapes.datasets import (
+from api.auth import Admin, CurrentAttempt, Member, Reader
+from api.routes import RAW_BODY, Paged, PathId, QueryId, download, edits, make_router, received
+from models.schemas.base import Label, Page
+from models.schemas.datasets import (
     AddedItems,
     DatasetChange,
     DatasetVersionView,
     DatasetView,
+    FileOptions,
+    FilePreview,
+    FileView,
+    ImportOptions,
+    ImportResult,
     ItemChange,
     ItemView,
     NewDataset,
     NewItems,
 )
-from models.tables.datasets import Dataset
-from services import datasets, items
+from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, NewCollectRule, RunToAdd
+from models.tables.datasets import Dataset, File
+from services.core.caller import page_of
+from services.datasets import datasets, files, items
+from services.datasets.importing import imports
+from services.datasets.importing.columns import parse_columns
+from services.datasets.importing.reader import read_items
+from services.production import collection
+
+QueryLabel = Annotated[Label, Query()]
 
 router = make_router("Datasets", "/datasets")
 
@@ -96,3 +111,123 @@ async def export(caller: Reader, dataset: str, version: QueryId = None) -> Strea
     found = await caller.find(Dataset, dataset)
     lines = datasets.export_lines(found.id, await datasets.revision_of(caller.db, found, version))
     return StreamingResponse(lines, media_type="application/x-ndjson")
+
+
+imports_router = make_router("Datasets")
+
+
+@imports_router.post("/datasets/{dataset}/import", openapi_extra=RAW_BODY)
+async def import_file(
+    caller: Member, dataset: str, request: Request, options: Annotated[ImportOptions, Query()]
+) -> ImportResult:
+    """Adds all of a file's rows to the draft, or none. A row whose id the draft already has updates that item."""
+    how = _how_to_read(options)
+    await caller.find(Dataset, dataset)
+    async with received(caller, request) as file:
+        found = await caller.find(Dataset, dataset, locked=True)
+        reading = read_items(file, options.filename, schema=found.item_schema, **how)
+        return await imports.import_items(caller.db, found, reading, preview=options.preview)
+
+
+@imports_router.post("/imports/preview", openapi_extra=RAW_BODY)
+async def preview_file(caller: Member, request: Request, options: Annotated[FileOptions, Query()]) -> FilePreview:
+    """Up to 1,000 of a file's rows as items, with the total. It needs no dataset and stores nothing."""
+    how = _how_to_read(options)
+    async with received(caller, request) as file:
+        return await asyncio.to_thread(imports.preview_file, read_items(file, options.filename, guess=True, **how))
+
+
+def _how_to_read(options: FileOptions) -> dict[str, Any]:
+    return {"columns": parse_columns(options.columns), "sheet": options.sheet, "header": options.header}
+
+
+files_router = make_router("Files")
+
+
+@files_router.post("/files", status_code=201, openapi_extra=RAW_BODY)
+async def upload_file(caller: Member, request: Request, filename: QueryLabel = "file") -> FileView:
+    """The same content always gets the same id, and is stored once."""
+    async with received(caller, request) as content:
+        return files.view(await files.store(caller, filename, content))
+
+
+@files_router.get("/files")
+async def list_files(caller: Reader, paging: Paged) -> Page[FileView]:
+    return await page_of(caller, File, paging, files.view)
+
+
+@files_router.get("/files/{file}")
+async def get_file(caller: Reader, file: str) -> FileView:
+    return files.view(await files.find_file(caller.db, caller.environment_id, file))
+
+
+@files_router.get("/files/{file}/content", response_class=StreamingResponse)
+async def download_file(caller: Reader, file: str) -> StreamingResponse:
+    return download(await files.find_file(caller.db, caller.environment_id, file))
+
+
+@files_router.get("/gateway/files/{file}", response_class=StreamingResponse)
+async def fetch_file(attempt: CurrentAttempt, file: str) -> StreamingResponse:
+    """For an agent, with the gateway's token."""
+    return download(await files.find_file(attempt.db, attempt.environment_id, file))
+
+
+@files_router.delete("/files/{file}", status_code=204)
+async def remove_file(caller: Admin, file: str) -> None:
+    """Items keep its id, and find it again if the same content is uploaded."""
+    await caller.db.delete(await files.find_file(caller.db, caller.environment_id, file))
+
+
+@files_router.post("/datasets/{dataset}/documents", status_code=201, openapi_extra=RAW_BODY)
+async def add_document(
+    caller: Member, dataset: str, request: Request, filename: QueryLabel = "file", field: QueryLabel = "file_id"
+) -> ItemView:
+    """Stores a file, and adds an item whose input holds its id under `field`."""
+    await caller.find(Dataset, dataset)
+    async with received(caller, request) as content:
+        return await files.add_document(caller, dataset, field, filename, content)
+
+
+collection_router = make_router("Datasets", "/datasets/{dataset}")
+
+
+@collection_router.post("/runs", status_code=201)
+async def add_run_to_dataset(caller: Member, dataset: str, body: RunToAdd) -> ItemView:
+    """Copies a completed production run: its input, its output as the expected answer, and its decided holds."""
+    return await collection.add_run(caller, await caller.find(Dataset, dataset, locked=True), body)
+
+
+@collection_router.get("/collect-rule")
+async def get_collect_rule(caller: Reader, dataset: str) -> CollectRuleView:
+    return await collection.get_rule(caller.db, await caller.find(Dataset, dataset))
+
+
+@collection_router.put("/collect-rule")
+@edits(get_collect_rule, locks=Dataset)
+async def set_collect_rule(caller: Admin, dataset: str, body: NewCollectRule) -> CollectRuleView:
+    """Applies to the runs that end from now on."""
+    return await collection.set_rule(caller, await caller.find(Dataset, dataset, locked=True), body)
+
+
+@collection_router.delete("/collect-rule", status_code=204)
+@edits(get_collect_rule, locks=Dataset)
+async def remove_collect_rule(caller: Admin, dataset: str) -> None:
+    await collection.remove_rule(caller.db, await caller.find(Dataset, dataset))
+
+
+@collection_router.get("/candidates")
+async def list_candidates(caller: Reader, dataset: str, paging: Paged) -> Page[CandidateView]:
+    """The collected runs that wait to be accepted or rejected, oldest first."""
+    return await collection.list_candidates(caller.db, await caller.find(Dataset, dataset), paging)
+
+
+@collection_router.post("/candidates/{candidate}/accept")
+async def accept_candidate(caller: Member, dataset: str, candidate: PathId, body: ItemEdits | None = None) -> ItemView:
+    """Adds it to the draft, with any edits. One that does not fit the item schema stays a candidate."""
+    found = await caller.find(Dataset, dataset, locked=True)
+    return await collection.accept(caller.db, found, candidate, body or ItemEdits())
+
+
+@collection_router.post("/candidates/{candidate}/reject", status_code=204)
+async def reject_candidate(caller: Member, dataset: str, candidate: PathId) -> None:
+    await collection.reject(caller.db, await caller.find(Dataset, dataset, locked=True), candidate)

@@ -1,15 +1,20 @@
-"""Evaluators and evals."""
+"""Evaluators and evals, whether they are made one by one, set up in one request, or applied from a file."""
 
 from api.auth import Admin, Member, Reader
-from api.exact import make_router
-from api.params import Paged, PathId, QueryId
-from api.preconditions import edits
-from models.shapes.agents import EndpointView, NewEndpoint
-from models.shapes.base import Page
-from models.shapes.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView, Fit, NewEval, NewEvaluator
+from api.routes import IdempotencyKey, Paged, PathId, QueryId, edits, make_router
+from models.schemas.agents import EndpointView, NewEndpoint
+from models.schemas.base import Page
+from models.schemas.conversation_tests import NewTestRun
+from models.schemas.eval_files import Applied, EvalFile, NewFileExperiment
+from models.schemas.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView, Fit, NewEval, NewEvaluator
+from models.schemas.experiments import EvalSetup, ExperimentView
 from models.tables.evals import Eval, Evaluator
-from services import endpoints, evals, evaluators, fit
-from services.caller import page_of
+from services.agents import endpoints
+from services.core.caller import page_of
+from services.eval_files import snapshots
+from services.eval_files.apply import apply_file
+from services.evaluators import evals, evaluators
+from services.experiments import setups, views
 
 router = make_router("Evals")
 
@@ -74,4 +79,42 @@ async def change_eval(caller: Member, name: str, body: EvalChange) -> EvalView:
 @router.get("/evals/{name}/fit")
 async def check_fit(caller: Reader, name: str, version: QueryId = None, cursor: QueryId = None) -> Fit:
     """Which items of the draft, once mapped, do not fit a version (by default the live one), and why."""
-    return await fit.check_fit(caller, name, version, cursor or 0)
+    return await evals.check_fit(caller, name, version, cursor or 0)
+
+
+setups_router = make_router("Evals")
+
+
+@setups_router.post("/agents/{agent}/evals", status_code=201)
+async def set_up_eval(caller: Member, agent: str, body: EvalSetup) -> ExperimentView:
+    """Saves the cases, the evaluators and the eval, and starts the first experiment: all of it, or none."""
+    return await views.view_of(caller, await setups.set_up(caller, agent, body))
+
+
+eval_files_router = make_router("Evals")
+
+
+@eval_files_router.post("/apply")
+async def apply(caller: Member, body: EvalFile) -> Applied:
+    """Stores all that the file describes, or nothing. Applying the same file again changes nothing.
+
+    A member's file may name no URL, key or model, and never makes a version live.
+    """
+    return await apply_file(caller, body)
+
+
+@eval_files_router.post("/snapshots/{snapshot}/evals/{name}/experiments", status_code=201)
+async def start_applied_eval(
+    caller: Member, snapshot: PathId, name: str, body: NewFileExperiment | None = None, key: IdempotencyKey = None
+) -> ExperimentView:
+    """Runs one eval of a file as it was applied, whatever has been applied since."""
+    started = await snapshots.start_eval(caller, snapshot, name, body or NewFileExperiment(), key)
+    return await views.view_of(caller, started)
+
+
+@eval_files_router.post("/snapshots/{snapshot}/test-runs", status_code=201)
+async def start_applied_tests(
+    caller: Member, snapshot: PathId, body: NewTestRun | None = None, key: IdempotencyKey = None
+) -> ExperimentView:
+    """Runs the conversation tests of a file as they were applied."""
+    return await views.view_of(caller, await snapshots.start_tests(caller, snapshot, body or NewTestRun(), key))

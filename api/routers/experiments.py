@@ -1,19 +1,41 @@
-"""Experiments and their runs."""
+"""Experiments, their runs and comparisons, and turning their outputs into expected answers."""
 
 from typing import Annotated
 
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from api.auth import Admin, Reader, Runner
-from api.exact import make_router
-from api.params import IdempotencyKey, Paged, QueryId, With
-from models.shapes.agents import VersionView
-from models.shapes.base import Page
-from models.shapes.comparisons import Change, Result
-from models.shapes.experiments import Estimate, ExperimentView, NewExperiment, Outcome, Rescoring, Retrying, RunView
-from services import releases
-from services.experiments import closing, deriving, estimating, exporting, reading, searching, starting
+from api.auth import Admin, Member, Reader, Runner
+from api.routes import IdempotencyKey, Paged, QueryId, With, make_router
+from models.schemas.agents import VersionView
+from models.schemas.base import Page
+from models.schemas.comparisons import Change, Comparison, Matrix, PairedItem, Regression, Result, SavedBaseline, Slices
+from models.schemas.experiments import (
+    Estimate,
+    ExperimentView,
+    NewExperiment,
+    NewFill,
+    Outcome,
+    ProposedAnswer,
+    Rescoring,
+    Retrying,
+    RunView,
+    SavedOutputs,
+    SaveOutputs,
+)
+from services.experiments import (
+    baselines,
+    comparisons,
+    estimates,
+    expected_answers,
+    gates,
+    lifecycle,
+    reruns,
+    results,
+    summaries,
+    views,
+)
+from services.releases import deployments
 
 router = make_router("Experiments")
 
@@ -23,25 +45,25 @@ async def start_experiment(
     caller: Runner, name: str, body: NewExperiment | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """Runs the dataset's draft as it is now. Refused while items do not fit."""
-    return await reading.view(caller, await starting.start_eval(caller, name, body or NewExperiment(), key))
+    return await views.view_of(caller, await lifecycle.start_eval(caller, name, body or NewExperiment(), key))
 
 
 @router.post("/evals/{name}/estimate")
 async def estimate_experiment(caller: Runner, name: str, body: NewExperiment | None = None) -> Estimate:
     """What an experiment with these options would cost, from the last one on its version. Starts nothing."""
-    return await estimating.estimate(caller, name, body or NewExperiment())
+    return await estimates.estimate(caller, name, body or NewExperiment())
 
 
 @router.get("/evals/{name}/experiments")
 async def list_experiments_of_eval(caller: Reader, name: str, paging: Paged) -> Page[ExperimentView]:
-    return await reading.list_experiments(caller, paging, of_eval=name)
+    return await views.list_experiments(caller, paging, of_eval=name)
 
 
 @router.get("/experiments")
 async def list_experiments(
     caller: Reader, paging: Paged, agent: str | None = None, kind: str | None = None, branch: str | None = None
 ) -> Page[ExperimentView]:
-    return await reading.list_experiments(caller, paging, agent=agent, kind=kind, branch=branch)
+    return await views.list_experiments(caller, paging, agent=agent, kind=kind, branch=branch)
 
 
 @router.get("/experiments/{experiment}")
@@ -49,7 +71,7 @@ async def get_experiment(
     caller: Reader, experiment: str, wait: Annotated[float, Query(ge=0, le=3600)] = 0
 ) -> ExperimentView:
     """With `wait`, answers as soon as the experiment ends, or after that many seconds."""
-    return await reading.view(caller, await reading.wait_for(caller, experiment, wait))
+    return await views.view_of(caller, await views.wait_for(caller, experiment, wait))
 
 
 @router.get("/experiments/{experiment}/runs")
@@ -66,17 +88,17 @@ async def list_runs(
     flaky: bool = False,
 ) -> Page[RunView]:
     """The finished runs, in the dataset's order."""
-    found = await reading.find_experiment(caller, experiment, will_seal=True)
-    wanted = searching.Search(outcome, item, score, result, change, baseline, flaky)
-    return await searching.find_runs(caller, found, paging, wanted)
+    found = await views.find_experiment(caller, experiment, will_seal=True)
+    wanted = results.Search(outcome, item, score, result, change, baseline, flaky)
+    return await results.find_runs(caller, found, paging, wanted)
 
 
 @router.get("/experiments/{experiment}/export", response_class=StreamingResponse)
 async def export_results(caller: Reader, experiment: str) -> StreamingResponse:
     """CSV, a row for each finished run. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    found = await reading.find_experiment(caller, experiment)
+    found = await views.find_experiment(caller, experiment)
     saved_as = {"Content-Disposition": f'attachment; filename="{found.id}.csv"'}
-    return StreamingResponse(await exporting.as_csv(caller, found), media_type="text/csv", headers=saved_as)
+    return StreamingResponse(await results.as_csv(caller, found), media_type="text/csv", headers=saved_as)
 
 
 @router.post("/experiments/{experiment}/rescore", status_code=201)
@@ -84,7 +106,7 @@ async def rescore(
     caller: Runner, experiment: str, body: Rescoring | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """A new experiment from the stored outputs. The agent is not called, and only changed evaluators run."""
-    return await reading.view(caller, await deriving.rescore(caller, experiment, body or Rescoring(), key))
+    return await views.view_of(caller, await reruns.rescore(caller, experiment, body or Rescoring(), key))
 
 
 @router.post("/experiments/{experiment}/retry", status_code=201)
@@ -92,17 +114,95 @@ async def retry(
     caller: Runner, experiment: str, body: Retrying | None = None, key: IdempotencyKey = None
 ) -> ExperimentView:
     """A new experiment that redoes the runs that never started, or that Shipworthy or the judge spoiled."""
-    return await reading.view(caller, await deriving.retry(caller, experiment, body or Retrying(), key))
+    return await views.view_of(caller, await reruns.retry(caller, experiment, body or Retrying(), key))
 
 
 @router.post("/experiments/{experiment}/candidate", status_code=201)
 async def make_candidate(caller: Admin, experiment: str) -> VersionView:
     """Saves this experiment's override as a version of the code that it ran on. Nothing goes live."""
-    return await releases.make_candidate(caller, await reading.find_experiment(caller, experiment))
+    return await deployments.make_candidate(caller, await views.find_experiment(caller, experiment))
 
 
 @router.post("/experiments/{experiment}/cancel")
 async def cancel_experiment(caller: Runner, experiment: str) -> ExperimentView:
     """Finished runs are kept and the others become errors. An experiment that has ended stays as it is."""
-    await closing.cancel_for(caller, await reading.find_experiment(caller, experiment, will_seal=True))
-    return await reading.view(caller, await reading.find_experiment(caller, experiment, will_seal=True))
+    await lifecycle.cancel_for(caller, await views.find_experiment(caller, experiment, will_seal=True))
+    return await views.view_of(caller, await views.find_experiment(caller, experiment, will_seal=True))
+
+
+comparisons_router = make_router("Comparisons")
+
+
+@comparisons_router.get("/experiments/{experiment}/compare")
+async def compare(caller: Reader, experiment: str, baseline: With = None) -> Comparison:
+    """Better, worse or undecided, overall and by score. Answers 404 when there is no baseline."""
+    return await comparisons.compare(caller, await views.find_experiment(caller, experiment), baseline)
+
+
+@comparisons_router.get("/experiments/{experiment}/compare/items")
+async def compare_items(
+    caller: Reader,
+    experiment: str,
+    paging: Paged,
+    baseline: With = None,
+    change: Change | None = None,
+    score: Annotated[str | None, Query(description="The score that `change` is about; by default the outcome.")] = None,
+) -> Page[PairedItem]:
+    """Both experiments' runs side by side, item by item."""
+    search = results.Search(score=score, change=change, baseline_id=baseline)
+    return await results.side_by_side(caller, await views.find_experiment(caller, experiment), paging, search)
+
+
+@comparisons_router.get("/experiments/{experiment}/as-baseline")
+async def as_baseline(caller: Reader, experiment: str) -> SavedBaseline:
+    """All that another server needs in order to compare with this experiment. It holds no item's content."""
+    found = await views.find_ended(caller, experiment, "eval")
+    return await baselines.as_saved(caller.db, found, await comparisons.side_of(caller.db, found))
+
+
+@comparisons_router.get("/experiments/{experiment}/regression")
+async def get_regression(caller: Reader, experiment: str) -> Regression:
+    """The comparison with the baseline, and the ids of the items that broke."""
+    return await gates.regression_of(caller.db, await views.find_ended(caller, experiment, "eval"))
+
+
+@comparisons_router.post("/experiments/{experiment}/accept")
+async def accept_experiment(caller: Member, experiment: str) -> ExperimentView:
+    """Lets it be a baseline although it is, or may be, worse than its own. Its gate stays as it is."""
+    found = await views.find_ended(caller, experiment, "eval")
+    await gates.accept(caller, found)
+    return await views.view_of(caller, found)
+
+
+@comparisons_router.get("/experiments/{experiment}/slices")
+async def slice_experiment(caller: Reader, experiment: str, by: Annotated[str, Query(max_length=500)]) -> Slices:
+    """Rates for each value of a metadata key, such as `topic` or `customer.plan`."""
+    return await summaries.slices_of(caller.db, await views.find_of_kind(caller, experiment, "eval"), by)
+
+
+@comparisons_router.get("/evals/{name}/matrix")
+async def get_matrix(caller: Reader, name: str) -> Matrix:
+    return await comparisons.matrix_of(caller, name)
+
+
+answers_router = make_router("Labelling")
+
+
+@answers_router.post("/agents/{agent}/fills", status_code=201)
+async def fill_empty_answers(caller: Member, agent: str, body: NewFill, key: IdempotencyKey = None) -> ExperimentView:
+    """Runs the agent on the rows that have no expected answer. Nothing is saved: read the experiment's `/answers`."""
+    return await views.view_of(caller, await expected_answers.start_fill(caller, agent, body, key))
+
+
+@answers_router.get("/experiments/{experiment}/answers")
+async def list_answers(caller: Reader, experiment: str, paging: Paged) -> Page[ProposedAnswer]:
+    """What saving the outputs would make each item's expected answer."""
+    found = await views.find_of_kind(caller, experiment, "eval", "fill")
+    return await expected_answers.list_answers(caller.db, found, paging)
+
+
+@answers_router.post("/experiments/{experiment}/save-outputs")
+async def save_outputs(caller: Member, experiment: str, body: SaveOutputs | None = None) -> SavedOutputs:
+    """To a dataset's draft, all or nothing. An expected answer that is there already stays, unless `overwrite`."""
+    found = await views.find_ended(caller, experiment, "eval", "fill")
+    return await expected_answers.save_outputs(caller, found, body or SaveOutputs())

@@ -1,14 +1,17 @@
-"""Production runs and their metrics."""
+"""Production runs, their traces and metrics, and the Review queue."""
 
-from typing import Annotated
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Query
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from api.auth import Member, Reader
-from api.exact import make_router
-from api.params import IdempotencyKey, Paged
-from models.shapes.base import Page
-from models.shapes.production import (
+from api.routes import ExactRoute, IdempotencyKey, Paged, PathId, make_router
+from models.schemas.base import Page
+from models.schemas.production import (
+    Decision,
+    HoldStatus,
+    HoldView,
     Metrics,
     MetricsQuery,
     NewRun,
@@ -18,12 +21,14 @@ from models.shapes.production import (
     RunFilter,
     SpanView,
 )
-from services.production import invoking, metrics, reading, reporting
-from services.traces import settling
-
-router = make_router("Production")
+from services.core.errors import DomainError
+from services.production import invocations, metrics, otlp, reports, runs, traces
+from services.runs import holds
 
 Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the run to end or to ask a person.")]
+_EXPORT = {"requestBody": {"required": True, "content": {otlp.PROTOBUF: {}, otlp.JSON: {}}}}
+
+router = make_router("Production")
 
 
 @router.post("/agents/{agent}/runs", status_code=201)
@@ -31,14 +36,14 @@ async def invoke_agent(
     caller: Member, agent: str, body: NewRun, wait: Wait = 0, key: IdempotencyKey = None
 ) -> ProductionRunView:
     """Runs the live version, with its real tools and its memory."""
-    run = await invoking.invoke(caller, agent, body, key)
-    return await reading.view_for(caller, await invoking.wait_for(caller, run.id, wait))
+    run = await invocations.invoke(caller, agent, body, key)
+    return await runs.view_for(caller, await invocations.wait_for(caller, run.id, wait))
 
 
 @router.post("/runs")
 async def report_runs(caller: Member, body: Report) -> Reported:
     """Stores runs that your own process made: all of them, or none. It is safe to send a batch again."""
-    return await reporting.report(caller, body)
+    return await reports.report(caller, body)
 
 
 @router.get("/runs")
@@ -46,27 +51,84 @@ async def list_production_runs(
     caller: Reader, paging: Paged, wanted: Annotated[RunFilter, Depends()]
 ) -> Page[ProductionRunView]:
     """The last to arrive comes first. The runs of experiments are never here."""
-    return await reading.list_runs(caller, wanted, paging)
+    return await runs.list_runs(caller, wanted, paging)
 
 
 @router.get("/runs/{run}")
 async def get_production_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView:
-    return await reading.view_for(caller, await invoking.wait_for(caller, run, wait))
+    return await runs.view_for(caller, await invocations.wait_for(caller, run, wait))
 
 
 @router.post("/runs/{run}/cancel")
 async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
     """Takes its hold out of the Review queue. A run that has ended stays as it is."""
-    return await reading.view_for(caller, await invoking.cancel(caller, run))
+    return await runs.view_for(caller, await invocations.cancel(caller, run))
 
 
 @router.get("/runs/{run}/spans")
 async def list_spans(caller: Reader, run: str, paging: Paged) -> Page[SpanView]:
     """The steps of a run that came as a trace, by their start."""
-    return await settling.list_spans(caller.db, await reading.find_run(caller, run), paging)
+    return await traces.list_spans(caller.db, await runs.find_run(caller, run), paging)
 
 
 @router.get("/metrics")
 async def get_metrics(caller: Reader, query: Annotated[MetricsQuery, Query()]) -> Metrics:
     """Of the finished production runs that started in a period."""
     return await metrics.read_metrics(caller, query)
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+class _OtlpRoute(ExactRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def refusing_as_otlp(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except DomainError as refusal:
+                media_type = otlp.PROTOBUF if _media_type(request) == otlp.PROTOBUF else otlp.JSON
+                return Response(otlp.write_refusal(media_type, str(refusal)), refusal.status, media_type=media_type)
+
+        return refusing_as_otlp
+
+
+traces_router = make_router("Production")
+for_exporters = APIRouter(route_class=_OtlpRoute, include_in_schema=False)
+
+
+@for_exporters.post("/v1/traces")
+@traces_router.post("/traces", openapi_extra=_EXPORT)
+async def export_traces(caller: Member, request: Request) -> Response:
+    """Takes OpenTelemetry traces, here or at `/v1/traces`. Each becomes a run a moment after its root span arrives."""
+    media_type, encoding = _media_type(request), request.headers.get("content-encoding", "identity").lower()
+    await caller.db.commit()  # A slow upload must not hold a connection.
+    return Response(await traces.receive(caller, await request.body(), media_type, encoding), media_type=media_type)
+
+
+holds_router = make_router("Review queue", "/holds")
+
+
+@holds_router.get("")
+async def list_holds(
+    caller: Reader,
+    paging: Paged,
+    status: HoldStatus | Literal["all"] = "pending",
+    agent: str | None = None,
+    run: str | None = None,
+) -> Page[HoldView]:
+    """Oldest first."""
+    return await holds.list_holds(caller, paging, None if status == "all" else status, agent, run)
+
+
+@holds_router.get("/{hold}")
+async def get_hold(caller: Reader, hold: PathId) -> HoldView:
+    return await holds.view(caller.db, await holds.find_hold(caller, hold))
+
+
+@holds_router.post("/{hold}/decide")
+async def decide_hold(caller: Member, hold: PathId, body: Decision) -> HoldView:
+    """Approve, reject or edit; the run then goes on. The first decision stands."""
+    return await holds.view(caller.db, await holds.decide(caller, hold, body))

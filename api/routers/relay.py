@@ -16,13 +16,13 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp
 
 from api.auth import Reader
-from api.exact import make_router
-from models.shapes.relays import MESSAGE, GatewayRequest, Hello, Message, RelayAdvice
-from services.database import OUTAGES, transaction
-from services.errors import Invalid, Refusal
-from services.gateway import tokens
-from services.relay import hosts, receipts
-from services.relay.line import Line
+from api.routes import make_router
+from models.schemas.gateway import MESSAGE, GatewayRequest, Hello, Message, RelayAdvice
+from services.core.database import OUTAGES, transaction
+from services.core.errors import DomainError, Invalid
+from services.gateway import attempts
+from services.relay import connections
+from services.relay.connections import Line
 
 router = make_router("Agents", "/relay")
 
@@ -33,7 +33,7 @@ _ANSWER_HEADERS = ("content-type", "content-disposition", "retry-after")
 @router.get("")
 async def relay_advice(caller: Reader, hostname: Annotated[str, Query(max_length=300)] = "") -> RelayAdvice:
     """Whether an agent on the machine of that name should connect outward, with a WebSocket to this same path."""
-    return hosts.advice(caller, hostname)
+    return connections.advice(caller, hostname)
 
 
 @router.websocket("")
@@ -47,7 +47,7 @@ async def relay(socket: WebSocket) -> None:
         first = problem.errors(include_input=False)[0]
         refusal = Invalid(f"{first['msg']}.", ".".join(map(str, first["loc"])))
         await send({"type": "refused", "status": refusal.status, "detail": str(refusal)})
-    except Refusal as refusal:
+    except DomainError as refusal:
         await send({"type": "refused", "status": refusal.status, "detail": str(refusal)})
     with suppress(WebSocketDisconnect, RuntimeError):
         await socket.close()
@@ -57,11 +57,11 @@ async def _serve(socket: WebSocket) -> None:
     # Only a token, never a cookie: any page in a browser may open a WebSocket to us.
     _, token = get_authorization_scheme_param(socket.headers.get("Authorization"))
     async with transaction() as db:
-        await hosts.admit(db, token)
+        await connections.admit(db, token)
     async with asyncio.timeout(HELLO_SECONDS):
         hello = Hello.model_validate_json(await _receive(socket))
     async with transaction() as db:
-        connection = await hosts.connect(db, token, hello)
+        connection = await connections.connect(db, token, hello)
     await Line(connection, hello, partial(_send, socket), partial(_ask_gateway, socket.app)).serve(_messages(socket))
 
 
@@ -82,10 +82,10 @@ async def _send(socket: WebSocket, message: dict[str, Any]) -> None:
         await socket.send_text(json.dumps(message))
 
 
-async def _ask_gateway(app: ASGIApp, request: GatewayRequest) -> receipts.Answer:
+async def _ask_gateway(app: ASGIApp, request: GatewayRequest) -> connections.Answer:
     """Through this process's own routes, so a relayed request is checked exactly as a direct one is."""
-    url = httpx2.URL(f"http://relay{tokens.PATH}{request.path}")
-    if not unquote(url.path).startswith(f"{tokens.PATH}/"):
+    url = httpx2.URL(f"http://relay{attempts.PATH}{request.path}")
+    if not unquote(url.path).startswith(f"{attempts.PATH}/"):
         return {"status": 404, "headers": {}, "body": ""}
     asked = httpx2.Request(request.method, url, headers=request.headers, content=base64.b64decode(request.body))
     response = await httpx2.ASGITransport(app).handle_async_request(asked)

@@ -5,15 +5,13 @@ from typing import Annotated
 from fastapi import Query
 
 from api.auth import Member, Reader
-from api.exact import make_router
-from api.params import Paged
-from api.preconditions import edits
-from models.shapes.base import Page
-from models.shapes.experiments import ExperimentView
-from models.shapes.schedules import NewSchedule, ScheduleChange, ScheduleView
-from models.tables.schedules import Schedule
-from services import schedules
-from services.experiments import reading
+from api.routes import Paged, edits, make_router
+from models.schemas.base import Page
+from models.schemas.experiments import ExperimentView
+from models.schemas.schedules import NewSchedule, ScheduleChange, ScheduleView
+from models.tables.evals import Schedule
+from services.experiments import views
+from services.schedules import schedules
 
 router = make_router("Schedules", "/schedules")
 
@@ -61,9 +59,9 @@ async def resume_schedule(caller: Member, schedule: str) -> ScheduleView:
 @router.post("/{schedule}/run", status_code=201)
 async def run_schedule_now(caller: Member, schedule: str) -> ExperimentView:
     """Also while it is paused."""
-    return await reading.view(caller, await schedules.run_now(caller, schedule))
+    return await views.view_of(caller, await schedules.run_now(caller, schedule))
 
 
 @router.get("/{schedule}/experiments")
 async def list_experiments_of_schedule(caller: Reader, schedule: str, paging: Paged) -> Page[ExperimentView]:
-    return await reading.list_experiments(caller, paging, schedule_id=(await caller.find(Schedule, schedule)).id)
+    return await views.list_experiments(caller, paging, schedule_id=(await caller.find(Schedule, schedule)).id)

@@ -1,21 +1,19 @@
 """Webhooks. Only admins see them, since a receiver's URL is often a secret in itself."""
 
 from api.auth import Admin
-from api.exact import make_router
-from api.params import Paged, PathId
-from api.preconditions import edits
-from models.shapes.base import Page
-from models.shapes.webhooks import CreatedWebhook, DeliveryStatus, DeliveryView, NewWebhook, WebhookChange, WebhookView
+from api.routes import Paged, PathId, edits, make_router
+from models.schemas.base import Page
+from models.schemas.webhooks import CreatedWebhook, DeliveryStatus, DeliveryView, NewWebhook, WebhookChange, WebhookView
 from models.tables.webhooks import Webhook
-from services.caller import page_of
-from services.webhooks import managing
+from services.core.caller import page_of
+from services.webhooks import subscriptions
 
 router = make_router("Webhooks", "/webhooks")
 
 
 @router.post("", status_code=201)
 async def create_webhook(caller: Admin, body: NewWebhook) -> CreatedWebhook:
-    return await managing.create_webhook(caller, body)
+    return await subscriptions.create_webhook(caller, body)
 
 
 @router.get("")
@@ -32,7 +30,7 @@ async def get_webhook(caller: Admin, webhook: str) -> WebhookView:
 @edits(get_webhook, locks=Webhook)
 async def change_webhook(caller: Admin, webhook: str, body: WebhookChange) -> WebhookView:
     """Deliveries that are still pending go to the new URL."""
-    return await managing.change_webhook(caller, webhook, body)
+    return await subscriptions.change_webhook(caller, webhook, body)
 
 
 @router.delete("/{webhook}", status_code=204)
@@ -45,13 +43,13 @@ async def remove_webhook(caller: Admin, webhook: str) -> None:
 @router.post("/{webhook}/secret")
 async def renew_webhook_secret(caller: Admin, webhook: str) -> CreatedWebhook:
     """Every attempt from now on is signed with a new secret."""
-    return managing.renew_secret(await caller.find(Webhook, webhook, locked=True))
+    return subscriptions.renew_secret(await caller.find(Webhook, webhook, locked=True))
 
 
 @router.post("/{webhook}/ping", status_code=204)
 async def ping_webhook(caller: Admin, webhook: str) -> None:
     """Sends a `ping` event, to try the receiver."""
-    await managing.ping(caller, webhook)
+    await subscriptions.ping(caller, webhook)
 
 
 @router.get("/{webhook}/deliveries")
@@ -59,10 +57,10 @@ async def list_deliveries(
     caller: Admin, webhook: str, paging: Paged, status: DeliveryStatus | None = None
 ) -> Page[DeliveryView]:
     """Those of the last seven days, newest first."""
-    return await managing.list_deliveries(caller, webhook, status, paging)
+    return await subscriptions.list_deliveries(caller, webhook, status, paging)
 
 
 @router.post("/{webhook}/deliveries/{delivery}/retry")
 async def retry_delivery(caller: Admin, webhook: str, delivery: PathId) -> DeliveryView:
     """Sends it again now, under the same message id."""
-    return await managing.send_again(caller, webhook, delivery)
+    return await subscriptions.send_again(caller, webhook, delivery)

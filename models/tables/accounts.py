@@ -1,11 +1,27 @@
-"""People, their roles, and the ways in which a browser signs in."""
+"""Environments, tokens, people, and the ways in which a browser signs in."""
 
 from datetime import datetime
 
 from sqlalchemy import UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Owned, Record, reference
+from models.tables.base import Named, Owned, Record, now, reference
+
+
+class Environment(Record, table=True):
+    __tablename__ = "environments"
+
+    name: str = Field(unique=True)
+
+
+class Token(Named, table=True):
+    __tablename__ = "tokens"
+
+    role: str
+    digest: str = Field(unique=True)
+    # The person who made it, in the pages or with another token of theirs. It never has more rights than they have.
+    owner_id: int | None = reference("accounts", default=None)
+    revoked_at: datetime | None = None
 
 
 class Account(Record, table=True):
@@ -57,3 +73,13 @@ class PasswordAttempts(SQLModel, table=True):
     key: str = Field(primary_key=True)
     count: int
     since: datetime = Field(index=True)
+
+
+class IdempotentRequest(SQLModel, table=True):
+    __tablename__ = "idempotent_requests"
+
+    # A hash of the caller, the route and the key. The key itself is not stored.
+    id: str = Field(primary_key=True)
+    created_at: datetime = Field(default_factory=now, index=True)
+    request_digest: str
+    encrypted_reply: bytes

@@ -1,10 +1,10 @@
-"""Agents, their immutable versions, and the places where those can be reached."""
+"""Agents, their immutable versions, the places where those can be reached, and the model registry."""
 
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, UniqueConstraint
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from models.tables.base import Named, Record, json_field, now, reference
 
@@ -16,7 +16,7 @@ class Agent(Named, table=True):
     # Version numbers. One column each, so two promotions at once cannot leave two versions live.
     live: int | None = None
     previous: int | None = None
-    # Null while the draft is a copy of the live version; else see `services.draft_edits`.
+    # Null while the draft is a copy of the live version; else see `services.agents.drafts`.
     draft: dict[str, Any] | None = json_field()
     require_passing_tests: bool = False
     requests_per_minute: int | None = None
@@ -77,3 +77,68 @@ class Deployment(Record, table=True):
     replaced: int | None = None
     action: str
     by: str
+
+
+class ToolHeaders(SQLModel, table=True):
+    """They belong to a name and a URL together, so moving a tool never sends its key to another host."""
+
+    __tablename__ = "tool_headers"
+
+    agent_id: int = reference("agents", primary_key=True)
+    # A digest of the tool's name and URL.
+    tool: str = Field(primary_key=True)
+    sealed: str | None = None
+
+
+class Relay(SQLModel, table=True):
+    """What makes an endpoint a relay. It outlasts each of its host's connections."""
+
+    __tablename__ = "relays"
+
+    endpoint_id: int = reference("endpoints", primary_key=True, ondelete="CASCADE")
+    token_id: int = reference("tokens")
+    # Unless shared, it gets only the calls of experiments that name it.
+    shared: bool
+    gateway_url: str
+    # The newest connection; an older one that is still open somewhere may deliver nothing more.
+    connection: str
+    connected_until: datetime
+
+
+class RelayCall(SQLModel, table=True):
+    """One call of an agent, kept only until the worker that made it has the reply."""
+
+    __tablename__ = "relay_calls"
+
+    id: str = Field(primary_key=True)
+    # No foreign key: the worker must still learn what became of a call whose relay is gone.
+    endpoint_id: int = Field(sa_type=BigInteger, index=True)
+    # From `queued` to `sent` to `answered`. If the host is away, the first ends `withdrawn` and the second `lost`.
+    state: str
+    sealed_request: str
+    sealed_reply: str | None = None
+    # Seconds that a sent call waits for its host to come back.
+    grace: float
+    deadline: datetime
+
+
+class RelayReceipt(SQLModel, table=True):
+    """A gateway request that must not take effect twice, kept until its host has the answer."""
+
+    __tablename__ = "relay_receipts"
+
+    endpoint_id: int = reference("endpoints", primary_key=True, ondelete="CASCADE")
+    id: str = Field(primary_key=True)
+    sealed_answer: str | None = None
+
+
+class Model(Named, table=True):
+    __tablename__ = "models"
+    __table_args__ = (UniqueConstraint("environment_id", "name"),)
+
+    model: str
+    api_base: str | None = None
+    sealed_credentials: str | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+    requests_per_minute: int | None = None

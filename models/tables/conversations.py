@@ -1,4 +1,4 @@
-"""Conversations, the tests that belong to an agent, and what Builder proposes."""
+"""Conversations, the tests that belong to an agent, what Builder proposes, and what people said of a judge."""
 
 from datetime import datetime
 from typing import Any
@@ -61,3 +61,32 @@ class Proposal(Owned, table=True):
     tests: list[dict[str, Any]] = json_field(list)
     override: dict[str, Any] | None = json_field()
     message: str | None = json_field()
+
+
+class Annotation(Owned, table=True):
+    """It is about a verdict on a case, so it holds for each run in which that version gave that verdict."""
+
+    __tablename__ = "marks"
+    __table_args__ = (UniqueConstraint("environment_id", "judge", "case_key", "criterion", "version", "passed"),)
+
+    # See `services.annotations.verdicts`.
+    judge: str
+    version: int
+    criterion: str
+    rubric: str = json_field(str)
+    # A hash of all that the judge was shown.
+    case_key: str
+    passed: bool
+
+    # Where it was marked.
+    experiment_id: str = Field(foreign_key="experiments.id", index=True)
+    seq: int
+    item_id: int = Field(sa_type=BigInteger)
+
+    is_right: bool
+    sampled: bool
+    marked_by: str
+
+    @property
+    def should_pass(self) -> bool:
+        return self.passed == self.is_right

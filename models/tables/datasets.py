@@ -1,11 +1,14 @@
-"""Datasets. Every edit raises the dataset's revision, and a version is a name for one revision."""
+"""Datasets and files. Every edit raises a dataset's revision, and a version is a name for one revision.
+
+Files are kept in Postgres so that every worker and API process can reach them.
+"""
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, Index, LargeBinary, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Named, Record, counter, json_field, reference
+from models.tables.base import Named, Owned, Record, counter, json_field, reference
 
 
 class Dataset(Named, table=True):
@@ -52,3 +55,49 @@ class Item(SQLModel, table=True):
     expected: Any = json_field()
     meta: Any = json_field()
     extras: dict[str, Any] | None = json_field()
+
+
+class File(Owned, table=True):
+    __tablename__ = "files"
+    __table_args__ = (UniqueConstraint("environment_id", "sha256"),)
+
+    sha256: str
+    size: int = counter()
+    # As it was first uploaded.
+    filename: str
+
+
+class FileChunk(SQLModel, table=True):
+    __tablename__ = "file_chunks"
+
+    file_id: int = Field(primary_key=True, foreign_key="files.id", ondelete="CASCADE", sa_type=BigInteger)
+    number: int = Field(primary_key=True)
+    data: bytes = Field(sa_type=LargeBinary)
+
+
+class CollectRule(Record, table=True):
+    __tablename__ = "collect_rules"
+
+    dataset_id: int = reference("datasets", unique=True)
+    agent_id: int = reference("agents", index=True)
+    capability: str
+    when: str
+    to: str
+
+
+class CollectedRun(Record, table=True):
+    """A run that came to a dataset. The row outlives its item and its rejection, so the run never comes again."""
+
+    __tablename__ = "collected_runs"
+    __table_args__ = (
+        UniqueConstraint("dataset_id", "run_id"),
+        Index(None, "dataset_id", "id", postgresql_where=text("status = 'candidate'")),
+    )
+
+    dataset_id: int = reference("datasets")
+    run_id: str
+    # "candidate", "accepted" or "rejected".
+    status: str
+    item_id: int | None = Field(default=None, sa_type=BigInteger)
+    # The item, for as long as it is a candidate.
+    content: dict[str, Any] | None = json_field()

@@ -1,4 +1,4 @@
-"""Experiments and their runs. Production runs have tables of their own, so neither can show up among the other."""
+"""Experiments, their items and runs, and what is worked out once about those that have ended."""
 
 from datetime import datetime
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Identity, Index, String, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
-from models.shapes.experiments import Verdict
+from models.schemas.experiments import Verdict
 from models.tables.base import counter, json_field, now, reference
 
 
@@ -138,7 +138,7 @@ class ExperimentItem(SQLModel, table=True):
     added_in: int = Field(sa_type=BigInteger)
     # A hash of the mapped input, the expected answer and which occurrence of those this is. Experiments pair by it.
     pair_key: int = Field(sa_type=BigInteger)
-    # The marks of its finished runs; see `scoring.rollups`.
+    # The marks of its finished runs; see `scoring.aggregate`.
     rollup: str | None = None
 
 
@@ -176,21 +176,57 @@ class Run(SQLModel, table=True):
     scores: dict[str, list[dict[str, Any]]] | None = json_field()
 
 
-class ToolCall(SQLModel, table=True):
-    """The gateway's record of one call."""
+class StoredIndex(SQLModel, table=True):
+    """See `services.experiments.experiment_items`."""
 
-    __tablename__ = "tool_calls"
+    __tablename__ = "experiment_indexes"
 
-    run_id: str = Field(primary_key=True)
-    attempt: int = Field(primary_key=True)
-    number: int = Field(primary_key=True)
-    created_at: datetime = Field(default_factory=now, index=True)
-    call: dict[str, Any] = json_field(dict)
-    # The entry of the script or recording that answered it.
-    entry: int | None = None
-    # It was made for real, so it counts in the run's later attempts too.
-    lasting: bool = False
-    # A later attempt that makes it again is given this answer.
-    resumable: bool = False
-    # That answer as it came, kept only if it has secret fields.
-    sealed_answer: str | None = None
+    experiment_id: str = Field(primary_key=True, foreign_key="experiments.id")
+    rollups: list[str] = json_field(list)
+    numbers: bytes
+
+
+class GivenBaseline(SQLModel, table=True):
+    """A baseline from a saved report, as an experiment was started with it."""
+
+    __tablename__ = "given_baselines"
+
+    # The experiment's `line`.
+    line: int = Field(primary_key=True, sa_type=BigInteger, foreign_key="experiments.number", ondelete="CASCADE")
+    content: dict[str, Any] = json_field(dict)
+
+
+class StoredComparison(SQLModel, table=True):
+    __tablename__ = "comparisons"
+
+    experiment_id: str = Field(primary_key=True, foreign_key="experiments.id")
+    baseline_id: str = Field(primary_key=True, foreign_key="experiments.id")
+    figures: dict[str, Any] = json_field(dict)
+
+
+class WorkerBeat(SQLModel, table=True):
+    __tablename__ = "workers"
+
+    id: str = Field(primary_key=True)
+    role: str
+    expires_at: datetime
+
+
+class Lease(SQLModel, table=True):
+    """One worker's share of an experiment's concurrency."""
+
+    __tablename__ = "leases"
+
+    experiment_id: str = Field(primary_key=True)
+    holder: str = Field(primary_key=True)
+    slots: int
+    wanted: int
+    waiting: str | None = None
+    expires_at: datetime
+
+
+class RateLimit(SQLModel, table=True):
+    __tablename__ = "rate_limits"
+
+    key: str = Field(primary_key=True)
+    next_at: datetime

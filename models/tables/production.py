@@ -70,7 +70,7 @@ class MetricCell(SQLModel, table=True):
     agent_id: int = Field(primary_key=True, sa_type=BigInteger)
     # Empty for whole runs; else only what they used of this model.
     model: str = Field(primary_key=True)
-    # See `services.production.counting.band_of`.
+    # See `services.production.metrics.band_of`.
     band: int = Field(primary_key=True)
     runs: int = counter()
     errors: int = counter()
@@ -79,28 +79,6 @@ class MetricCell(SQLModel, table=True):
     output_tokens: int = counter()
     seconds: float = 0
     cost: float = 0
-
-
-class Trace(SQLModel, table=True):
-    """A trace becomes a run once no span of it has come for `patience` seconds."""
-
-    __tablename__ = "traces"
-    __table_args__ = (Index(None, "due_at", postgresql_where=text("due_at IS NOT NULL")),)
-
-    environment_id: int = Field(primary_key=True, sa_type=BigInteger)
-    id: str = Field(primary_key=True)
-    patience: int
-    due_at: datetime | None = None
-    created_at: datetime = Field(default_factory=now, index=True)
-
-
-class TraceSpan(SQLModel, table=True):
-    __tablename__ = "trace_spans"
-
-    environment_id: int = Field(primary_key=True, sa_type=BigInteger)
-    trace_id: str = Field(primary_key=True)
-    id: str = Field(primary_key=True)
-    content: dict[str, Any] = json_field(dict)
 
 
 class Invocation(SQLModel, table=True):

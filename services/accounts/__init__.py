@@ -1,1 +1,1 @@
-"""People, and how their browsers sign in."""
+"""Environments, tokens, people and signing in."""

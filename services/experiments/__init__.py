@@ -1,1 +1,1 @@
-"""Experiments: starting them, recording their runs, ending them, and reading the result."""
+"""Experiments: starting them, storing their runs, and what they come to."""

@@ -1,17 +1,25 @@
-"""An experiment's baseline: the newest run of the live version that pairs the most of its items."""
+"""An experiment's baseline: the newest run of the live version that pairs the most of its items.
 
+For a job whose server knows no earlier run, a baseline can also travel in a report.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from typing import Any
 
 from sqlalchemy import ColumnElement, func
 from sqlmodel import and_, col, or_, select
 
+from models.schemas.comparisons import SavedBaseline, SavedItems, SavedRun, Side
 from models.tables.agents import AgentVersion
-from models.tables.experiments import Experiment
-from scoring.rollups import read_rollup
-from services.database import Session
-from services.errors import Invalid
-from services.experiments import indexes, yardsticks
+from models.tables.base import now
+from models.tables.experiments import Experiment, GivenBaseline
+from scoring.aggregate import ResultCode, read_rollup, rollup_of
+from services.core.database import Session
+from services.core.errors import Conflict, Invalid
+from services.evaluators import evaluators
+from services.experiments import experiment_items
+from services.experiments.experiment_items import ItemIndex, index_of
 
 Condition = ColumnElement[bool]
 LINE = func.coalesce(Experiment.root_number, Experiment.number)
@@ -117,7 +125,7 @@ async def _line_pairing_most(db: Session, among: Condition, order: Any, pair_key
 
 async def _count_pairs(db: Session, candidate: Experiment, pair_keys: Set[int]) -> int:
     """Items that were out of reach, or that Shipworthy or a judge spoiled, make no pair."""
-    index = await indexes.index_of(db, candidate)
+    index = await experiment_items.index_of(db, candidate)
     whole = [
         not any(run.unreached or run.fault in ("platform", "judge") for run in read_rollup(rollup))
         for rollup in index.rollups
@@ -129,7 +137,7 @@ async def baseline_of(db: Session, experiment: Experiment) -> Experiment | None:
     """The one that was chosen when it ended; until then, the one that would be."""
     if experiment.baseline_id is not None:
         return await db.get_one(Experiment, experiment.baseline_id)
-    return await choose(db, experiment, set((await indexes.index_of(db, experiment)).pair_keys))
+    return await choose(db, experiment, set((await experiment_items.index_of(db, experiment)).pair_keys))
 
 
 async def _earlier_live_run(db: Session, experiment: Experiment) -> Experiment | None:
@@ -165,7 +173,52 @@ async def to_settle_against(db: Session, experiment: Experiment, pair_keys: Set[
     baseline = await choose(db, experiment, pair_keys)
     if baseline is None:
         raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
-    if changed := yardsticks.differing(experiment.scoring, baseline.scoring):
+    if changed := evaluators.differing(experiment.scoring, baseline.scoring):
         message = f"The evaluators changed since the baseline ({', '.join(changed)}). Re-score {baseline.id} first."
         raise Invalid(message, "stop_early", rescore=baseline.id)
     return baseline.id
+
+
+async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBaseline:
+    """All that another server needs in order to compare with this experiment."""
+    cause = unfit(experiment) or (experiment.override and "it has an override")
+    if cause or experiment.barred:
+        raise Conflict(f"{experiment.id} cannot be a baseline: {cause or 'it may be worse than its own'}.")
+    index = await index_of(db, experiment)
+    keys = defaultdict(list)
+    for code, key in zip(index.codes, index.pair_keys, strict=True):
+        # As text, since many readers of JSON would round a 64-bit number.
+        keys[index.rollups[code]].append(key.to_bytes(8, signed=True).hex())
+    groups = [
+        SavedItems(runs=[SavedRun(**run._asdict()) for run in read_rollup(rollup)], pair_keys=pair_keys)
+        for rollup, pair_keys in keys.items()
+    ]
+    named = side.model_dump(include=set(SavedBaseline.model_fields))
+    return SavedBaseline(**named, scoring=experiment.scoring, items=groups)
+
+
+def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> None:
+    """Have an experiment, and its retries and re-scores, compared with this instead of a stored one."""
+    db.add(GivenBaseline(line=experiment.line, content=baseline.model_dump(mode="json")))
+
+
+async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side] | None:
+    """The saved baseline that an experiment was started with. The Experiment that stands for it is never stored."""
+    if (row := await db.get(GivenBaseline, experiment.line)) is None:
+        return None
+    baseline = SavedBaseline.model_validate(row.content)
+    rollups = [rollup_of(ResultCode(**dict(run)) for run in group.runs) for group in baseline.items]
+    codes = {
+        int.from_bytes(bytes.fromhex(key), signed=True): code
+        for code, group in enumerate(baseline.items)
+        for key in group.pair_keys
+    }
+    places = range(len(codes))
+    restored = Experiment(status="completed", items=len(codes), **baseline.model_dump(include={"repeats", "scoring"}))
+    side = Side(
+        **baseline.model_dump(include=set(Side.model_fields)),
+        **restored.model_dump(include={"status", "partial", "sample", "override", "dataset_version"}),
+        age_seconds=(now() - baseline.ran_at).total_seconds(),
+        saved=True,
+    )
+    return restored, ItemIndex(rollups, places, places, list(codes), list(codes.values())), side

@@ -1,13 +1,20 @@
-"""From an item and an output to the case that evaluators score, and back."""
+"""What evaluators are given of a dataset's item, and how a conversation test is laid out as one."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
-from models.shapes.datasets import ItemContent
+from models.schemas.datasets import ItemContent
+from scoring.checks import substance
 from scoring.mapping import ItemMapping
 from scoring.scores import Case
+from scoring.values import canonical
 
 # The extras of an item that is the copy of a case.
 _VALUES, _KEY = "case_values", "case_key"
+KIND = "tests"
+MODES = {"simulated": "simulated", "conversation": "replay", "live": "live"}
+# The two evaluators of a test run: the checks that are rules, and those that need a model.
+RULES, CRITERIA = "checks", "criteria"
 
 
 def case_of(mapping: ItemMapping, item: ItemContent, output: Any) -> Case:
@@ -23,3 +30,38 @@ def as_item(case: Case, key: str) -> ItemContent:
 
 def key_of_copy(item: ItemContent) -> str | None:
     return item.extras.get(_KEY)
+
+
+@dataclass
+class Scenario:
+    mode: str
+    says: list[str] = field(default_factory=list)
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    recorded_holds: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, item: ItemContent) -> "Scenario":
+        """That of a removed test has no mode and says nothing."""
+        mode = (item.metadata or {}).get("mode", "")
+        return cls(mode, item.input or [], (item.expected or {}).get("checks", []), **item.extras)
+
+    @property
+    def type(self) -> Any:
+        return next(name for name, mode in MODES.items() if mode == self.mode)
+
+    def item(self) -> ItemContent:
+        extras = {"tools": self.tools, "ignore": self.ignore, "recorded_holds": self.recorded_holds}
+        kept = {name: value for name, value in extras.items() if value}
+        return ItemContent(self.says, {"checks": self.checks}, {"mode": self.mode}, extras=kept)
+
+    def demands(self) -> list[Any]:
+        """All that decides a result. Renaming a test or a check changes none of it, and so clears no failure."""
+        checks = sorted({canonical(substance(check)) for check in self.checks})
+        return [self.mode, self.says, checks, self.tools, sorted(self.ignore), self.recorded_holds]
+
+
+def judged_case(item: ItemContent, details: dict[str, Any]) -> Case:
+    """What a judge is shown of a test's run."""
+    return Case(item.input, None, {"conversation": details.get("transcript")}, None, values={"says": item.input})

@@ -8,24 +8,30 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import compress
+from typing import Any
 
 from sqlmodel import and_, col, or_, select
 
 from models import jsontext
-from models.shapes.comparisons import Comparison, Regression
+from models.schemas.comparisons import Comparison, Regression
+from models.tables.agents import Agent, AgentVersion
+from models.tables.evals import Eval
 from models.tables.experiments import Experiment
 from scoring import gate
 from scoring.gate import Evidence, Requirement, Usage
 from scoring.regression import Counts, Pair
-from services.caller import Caller
-from services.database import Session, lock, sql
-from services.errors import Conflict
-from services.experiments import baselines, comparing, indexes, saved_baselines
-from services.experiments.comparing import Baseline
-from services.experiments.work import PINNED_ITEM
-from services.webhooks import experiments as webhooks
+from services.core.caller import Caller
+from services.core.database import Session, lock, sql
+from services.core.errors import Conflict
+from services.experiments import baselines, comparisons, experiment_items
+from services.experiments.comparisons import Baseline
+from services.experiments.experiment_items import PINNED_ITEM
+from services.webhooks import outbox
 
 MOST_FOLLOWERS = 50
+_OF_EXPERIMENT = {"id", "kind", "status", "partial", "schedule_id", "gate"}
+_OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost")
+_OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "broken", "worse_scores"}
 
 
 class _Items:
@@ -38,7 +44,7 @@ class _Items:
     async def read(cls, db: Session, experiment: Experiment, baseline: Baseline | None) -> "_Items":
         must_pass = await _marked_must_pass(db, experiment)
         if baseline is None:
-            index = await indexes.index_of(db, experiment)
+            index = await experiment_items.index_of(db, experiment)
             return cls(index.ids, [(index.rollups[code], "") for code in index.codes], must_pass)
         pairs = await baseline.pair_with(db, experiment)
         return cls(pairs.index.ids, pairs.all_rollups(), must_pass)
@@ -57,7 +63,7 @@ async def decide_at_end(db: Session, experiment: Experiment) -> None:
         await _take_lock(db, experiment)
         comparison = await _decide(db, experiment, await _choose(db, experiment))
         await _decide_followers(db, experiment)
-    await webhooks.announce_end(db, experiment, comparison)
+    await announce_end(db, experiment, comparison)
 
 
 async def accept(caller: Caller, experiment: Experiment) -> None:
@@ -77,16 +83,16 @@ async def _take_lock(db: Session, experiment: Experiment) -> None:
 
 
 async def _choose(db: Session, experiment: Experiment) -> Baseline | None:
-    if given := await saved_baselines.given_to(db, experiment):
+    if given := await baselines.saved_given_to(db, experiment):
         return Baseline(*given)
     if experiment.stop_early and experiment.source_id is None:
         return await Baseline.stored(db, await db.get_one(Experiment, experiment.baseline_id))
-    chosen = await baselines.choose(db, experiment, set((await indexes.index_of(db, experiment)).pair_keys))
+    chosen = await baselines.choose(db, experiment, set((await experiment_items.index_of(db, experiment)).pair_keys))
     return await Baseline.stored(db, chosen) if chosen else None
 
 
 async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None) -> Comparison | None:
-    comparison = await comparing.compare_with(db, experiment, baseline) if baseline else None
+    comparison = await comparisons.compare_with(db, experiment, baseline) if baseline else None
     experiment.baseline_id = baseline.side.id if baseline and not baseline.side.saved else None
     experiment.verdict = comparison.verdict if comparison else None
     cleared = True
@@ -131,12 +137,12 @@ async def _decide_followers(db: Session, ended: Experiment) -> None:
     for follower in reversed(newest.all()):
         baseline = await _choose(db, follower)
         if baseline and not baseline.side.saved and baseline.side.id != follower.baseline_id:
-            await webhooks.announce_regression(db, follower, await _decide(db, follower, baseline))
+            await announce_regression(db, follower, await _decide(db, follower, baseline))
 
 
 async def _decide_tests(db: Session, experiment: Experiment) -> None:
     """Every test must pass. One without checks is there to be read, and counts only if it did not get through."""
-    index = await indexes.index_of(db, experiment)
+    index = await experiment_items.index_of(db, experiment)
     pairs = [Pair.of(index.rollups[code], "", items) for code, items in Counter(index.codes).items()]
     checked = [
         pair for pair in pairs if not pair.runs or any(run.scores or run.outcome != "no_scores" for run in pair.runs)
@@ -194,7 +200,7 @@ async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
 
 async def regression_of(db: Session, experiment: Experiment) -> Regression:
     """The comparison with the baseline, and the items that a report should lead with."""
-    baseline = await comparing.default_baseline(db, experiment)
+    baseline = await comparisons.default_baseline(db, experiment)
     items = await _Items.read(db, experiment, baseline)
     must_pass = [
         item
@@ -206,5 +212,35 @@ async def regression_of(db: Session, experiment: Experiment) -> Regression:
         return Regression(comparison=None, no_baseline=cause, broken=[], must_pass=must_pass)
     pairs = await baseline.pair_with(db, experiment)
     broken = [item for at, item in enumerate(items.ids) if pairs.change(at, None) == "broken"]
-    comparison = await comparing.compare_with(db, experiment, baseline)
+    comparison = await comparisons.compare_with(db, experiment, baseline)
     return Regression(comparison=comparison, no_baseline=None, broken=broken, must_pass=must_pass)
+
+
+async def announce_end(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
+    """Call it in the transaction that ends the experiment."""
+    await _announce(db, "experiment.finished", experiment, comparison if experiment.status == "completed" else None)
+    await announce_regression(db, experiment, comparison)
+
+
+async def announce_regression(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
+    if experiment.status == "completed" and comparison is not None and comparison.verdict == "worse":
+        await _announce(db, "experiment.regressed", experiment, comparison)
+
+
+async def _announce(db: Session, event: str, experiment: Experiment, comparison: Comparison | None) -> None:
+    if experiment.branch is not None or experiment.kind == "trial":
+        return
+    if listeners := await outbox.listeners(db, experiment.environment_id, event):
+        await outbox.enqueue(db, listeners, event, [await _payload(db, experiment, comparison)])
+
+
+async def _payload(db: Session, experiment: Experiment, comparison: Comparison | None) -> dict[str, Any]:
+    compared = comparison and comparison.model_dump(include=_OF_COMPARISON) | {"baseline": comparison.baseline.id}
+    return {
+        **experiment.model_dump(include=_OF_EXPERIMENT),
+        "agent": (await db.get_one(Agent, experiment.agent_id)).name,
+        "version": (await db.get_one(AgentVersion, experiment.version_id)).number,
+        "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).name,
+        "summary": {name: (experiment.summary or {})[name] for name in _OF_SUMMARY},
+        "comparison": compared,
+    }

@@ -1,1 +1,1 @@
-"""The gateway: what an agent can reach while one of its runs is in flight."""
+"""What an agent asks of the server during a run: its tools and its memory."""

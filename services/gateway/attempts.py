@@ -1,12 +1,39 @@
-"""From a gateway token to the attempt that it belongs to, for as long as that attempt is the current one."""
+"""One attempt of one run: the gateway token that names it, and the checkpoints that outlast it.
 
+A token is signed rather than stored, and works for as long as its attempt is the current one.
+"""
+
+import hmac
 from dataclasses import dataclass
+from typing import Any
 
 from activities.contracts import split_run_id
 from models import jsontext
-from services.database import Session, sql
-from services.errors import Conflict
-from services.gateway import tokens
+from models.tables.runs import Checkpoint
+from runtime.settings import settings
+from services.core.database import Session, sql
+from services.core.errors import Conflict, Unauthenticated
+from services.core.secrets import decrypt, encrypt, keyed_hash
+
+PATH = "/api/v1/gateway"
+
+
+def _signed(claim: str) -> str:
+    return f"{claim}.{keyed_hash('gateway', claim)}"
+
+
+def gateway_access(run_id: str, attempt: int) -> dict[str, str]:
+    """The agent contract's `context.gateway`."""
+    return {"url": settings().public_url.rstrip("/") + PATH, "token": _signed(f"{run_id}.{attempt}")}
+
+
+def read_token(token: str) -> tuple[str, int]:
+    """The run id and attempt that a token was made for. Whether that attempt is still current is for the caller."""
+    claim = token.rpartition(".")[0]
+    if not hmac.compare_digest(token.encode(), _signed(claim).encode()):
+        raise Unauthenticated("This is not a gateway token.")
+    run_id, _, attempt = claim.rpartition(".")
+    return run_id, int(attempt)
 
 
 class Over(Conflict):
@@ -37,7 +64,7 @@ class Attempt:
 
 
 async def authenticate(db: Session, token: str) -> Attempt:
-    return await current(db, *tokens.read_token(token))
+    return await current(db, *read_token(token))
 
 
 async def current(db: Session, run_id: str, number: int) -> Attempt:
@@ -84,3 +111,17 @@ async def _of_production(db: Session, run_id: str, number: int) -> Attempt | Non
     if row is None:
         return None
     return Attempt(db, run_id, number, row.environment_id, row.agent_id, row.version_id, "production")
+
+
+async def load_checkpoint(db: Session, run_id: str, name: str) -> dict[str, Any]:
+    row = await db.get(Checkpoint, (run_id, name))
+    return decrypt(row.sealed) if row else {}
+
+
+async def store_checkpoint(attempt: Attempt, name: str, state: dict[str, Any]) -> None:
+    await attempt.db.merge(Checkpoint(run_id=attempt.run_id, name=name, sealed=encrypt(state)))
+
+
+async def forget_checkpoints(db: Session, run_id: str) -> None:
+    """For a run that has ended."""
+    await sql(db, "DELETE FROM checkpoints WHERE run_id = :run", run=run_id)

@@ -1,22 +1,105 @@
-"""Deciding what becomes of a tool call: answered from a script or a recording, refused, or let run."""
+"""What becomes of a tool call: answered from a script or a recording, refused, or run for real.
+
+For a real call, the intent is committed first and the answer after it, so that no tool runs twice.
+"""
 
 from dataclasses import asdict
 from typing import Any
 
+from sqlmodel import col, select
+
 from models import jsontext
 from models.tables.agents import AgentVersion
-from models.tables.experiments import ToolCall
-from scoring.hiding import holds_hidden
-from scoring.scripts import Divergence, match_recording, match_script
-from scoring.transcripts import arguments_of
-from services.database import lock, sql
-from services.errors import Conflict
-from services.gateway import journal
+from models.tables.runs import ToolCall
+from scoring.redaction import holds_hidden
+from scoring.transcripts import Divergence, arguments_of, match_recording, match_script
+from scoring.values import digest, json_equal
+from services.core.database import Session, lock, sql
+from services.core.errors import Conflict, NotFound
+from services.core.secrets import decrypt, encrypt, redactor
 from services.gateway.attempts import Attempt
-from services.secrets import hider
+from services.runs import holds
+from services.runs.answers import Failure
 
 MOST_CALLS = 1000
 NOT_LIVE = "It was not run: in an experiment, only a read_only tool runs for real, unless the eval sets live_tools."
+
+
+def _answer_in(call: dict[str, Any]) -> dict[str, Any]:
+    return {key: call[key] for key in ("result", "error") if key in call}
+
+
+def may_have_run(name: str) -> str:
+    return f"The tool {name} may have run: it was started and no result came back, so it is not run again."
+
+
+async def let_run(attempt: Attempt, row: ToolCall, tool: dict[str, Any], arguments: Any) -> dict[str, Any]:
+    """`row` is the unsaved record of the call, and `tool` what the version declares of it."""
+    row.lasting = row.resumable = attempt.has_real_tools
+    row.call |= {"source": "live", "read_only": bool(tool.get("read_only"))}
+    if row.lasting and (answer := await _from_earlier_attempt(attempt, row)) is not None:
+        return answer
+    go: dict[str, Any] = {"run": True, "call": row.number}
+    if tool.get("requires_approval"):
+        name, key = row.call["name"], f"tool:{row.call['name']}:{digest(row.call['arguments'])[:12]}"
+        decided = await holds.use_decision(attempt.db, attempt.run_id, key)
+        if decided is None:
+            hold = {"key": key, "question": f"May the agent call {name} with these arguments?", "item": arguments}
+            return {"error": f"{name} needs an approval, and was not run.", "hold": hold}
+        row.call |= {"decision": decided["decision"]}
+        if decided["decision"] == "reject":
+            go = {"error": f"A person rejected this call of {name}. {decided['note'] or ''}".strip()}
+            row.call |= go
+        elif decided["decision"] == "edit":
+            go["arguments"] = decided["item"]
+            row.call |= {"asked": row.call["arguments"], "arguments": redactor(attempt.environment_id)(decided["item"])}
+    attempt.db.add(row)
+    return go
+
+
+async def _from_earlier_attempt(attempt: Attempt, row: ToolCall) -> dict[str, Any] | None:
+    """After a pause or a crash the agent starts over, and the calls that it already made answer from the record."""
+    query = select(ToolCall).where(ToolCall.run_id == row.run_id, ToolCall.attempt < row.attempt, ToolCall.resumable)
+    name, arguments = row.call["name"], row.call["arguments"]
+    earlier = [old for old in await attempt.db.exec(query.order_by(col(ToolCall.number))) if old.call["name"] == name]
+    same = next((old for old in earlier if json_equal(old.call.get("asked", old.call["arguments"]), arguments)), None)
+    if same is not None and _answer_in(same.call):
+        same.attempt = attempt.number
+        return decrypt(same.sealed_answer) or _answer_in(same.call)
+    if not earlier or row.call["read_only"]:
+        return None
+    if unanswered := [old for old in earlier if not _answer_in(old.call)]:
+        return {"error": may_have_run(unanswered[0].call["name"])}
+    # A model that starts over rarely words a call the same way; letting it through would send the email twice.
+    return {"error": f"{name} already ran before this run was resumed, with other arguments; it is not run again."}
+
+
+async def settle(attempt: Attempt, number: int, answer: dict[str, Any]) -> None:
+    """Record `{result}` or `{error}` for a call that was let run. Sending the same again is harmless."""
+    await lock(attempt.db, f"tools {attempt.run_id}")
+    row = await attempt.db.get(ToolCall, (attempt.run_id, attempt.number, number))
+    if row is None or row.call["source"] != "live":
+        raise NotFound(f"This attempt was not told to run a call {number}.")
+    hidden = redactor(attempt.environment_id)(answer)
+    if (known := _answer_in(row.call)) and not json_equal(known, hidden):
+        raise Conflict(f"Call {number} already has another result.")
+    row.call = row.call | hidden
+    row.sealed_answer = encrypt(answer) if row.resumable and hidden != answer else None
+
+
+async def unsettled(db: Session, run_id: str) -> Failure | None:
+    """The error that ends a run if one of its tools was started and never heard of again. Ask between calls."""
+    for row in await db.exec(select(ToolCall).where(ToolCall.run_id == run_id, ToolCall.lasting)):
+        if not _answer_in(row.call) and not row.call["read_only"]:
+            # The agent's, so that a retry of the spoiled runs leaves it alone.
+            return Failure("may_have_run", "agent", may_have_run(row.call["name"]))
+    return None
+
+
+async def move_on(db: Session, run_id: str) -> None:
+    """The calls so far will not be made again, so a like call from now on is a new one."""
+    query = "UPDATE tool_calls SET resumable = false, sealed_answer = NULL WHERE run_id = :run AND resumable"
+    await sql(db, query, run=run_id)
 
 
 async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approval: bool = False) -> dict[str, Any]:
@@ -35,13 +118,13 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approv
     if requires_approval:  # The version of an endpoint that we do not host may not know what its code declares.
         tool = tool | {"requires_approval": True}
     if attempt.has_real_tools or tool.get("read_only"):
-        return await journal.let_run(attempt, row, tool, arguments)
+        return await let_run(attempt, row, tool, arguments)
     return _answer(attempt, row, script, Divergence(f"The item has no script for {name}. {NOT_LIVE}"))
 
 
 def _as_stored(attempt: Attempt, arguments: Any, script: list[dict[str, Any]]) -> Any:
     """An agent that was answered with a placeholder may pass it on in a field where the script has the value."""
-    hide = hider(attempt.environment_id)
+    hide = redactor(attempt.environment_id)
     if holds_hidden(arguments):
         arguments = hide.recognised(arguments, [[entry["when"], entry.get("arguments")] for entry in script])
     return hide(arguments)
@@ -67,7 +150,7 @@ async def _script(attempt: Attempt) -> tuple[list[dict[str, Any]], list[str]]:
     dataset, item, added_in = attempt.item
     query = "SELECT extras FROM items WHERE dataset_id = :dataset AND id = :item AND added_in = :added_in"
     stored = (await sql(attempt.db, query, dataset=dataset, item=item, added_in=added_in)).scalar_one()
-    extras, hide = jsontext.stored(stored) or {}, hider(attempt.environment_id)
+    extras, hide = jsontext.stored(stored) or {}, redactor(attempt.environment_id)
     script = [entry | {"when": hide(entry.get("when"))} for entry in extras.get("tools", [])]
     return script, extras.get("ignore", [])
 
@@ -80,5 +163,5 @@ def _answer(attempt: Attempt, row: ToolCall, script: list[dict[str, Any]], match
     entry, row.entry = script[match], match
     answer = {"result": entry.get("result")} if entry.get("error") is None else {"error": entry["error"]}
     source = "recording" if attempt.mode == "replay" else "script"
-    row.call |= {"source": source, **hider(attempt.environment_id)(answer)}
+    row.call |= {"source": source, **redactor(attempt.environment_id)(answer)}
     return answer

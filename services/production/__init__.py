@@ -1,1 +1,1 @@
-"""Production runs: invoked through us, reported, or built from traces."""
+"""Production: runs that we invoke, that are reported or that arrive as traces, and what is made of them."""

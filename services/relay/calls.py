@@ -1,14 +1,69 @@
-"""The mailbox between workers and connections. Each step is safe to repeat."""
+"""The mailbox between workers and connections. Each step is safe to repeat.
 
+A signal wakes the other side at once. It can be missed, so whoever waits for one also looks now and then.
+"""
+
+import asyncio
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from models.shapes.relays import CallReply
-from services.database import Session, sql
-from services.relay import signals
-from services.secrets import seal, unseal
+import psycopg
+
+from models.schemas.gateway import CallReply
+from services.core.database import Session, connect, sql
+from services.core.secrets import decrypt, encrypt
+
+REPLIES = "replies"
+LOOK_SECONDS = 0.5
+_waiting: dict[asyncio.Event, str] = {}
+
+
+def calls_for(endpoint_id: int) -> str:
+    return f"calls {endpoint_id}"
+
+
+async def send(db: Session, topic: str) -> None:
+    """It goes out when the transaction commits."""
+    await sql(db, "SELECT pg_notify('relay', :topic)", topic=topic)
+
+
+@contextmanager
+def subscribed(topic: str, event: asyncio.Event) -> Iterator[None]:
+    _listener()
+    _waiting[event] = topic
+    try:
+        yield
+    finally:
+        del _waiting[event]
+
+
+async def wait(event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LOOK_SECONDS):
+            await event.wait()
+    event.clear()
+
+
+@cache
+def _listener() -> asyncio.Task[None]:
+    return asyncio.create_task(_listen())
+
+
+async def _listen() -> None:
+    while True:
+        with suppress(psycopg.Error):
+            async with await connect() as connection:
+                await connection.set_autocommit(True)
+                await connection.execute("LISTEN relay")
+                async for signal in connection.notifies():
+                    for event, topic in _waiting.items():
+                        if topic == signal.payload:
+                            event.set()
+        await asyncio.sleep(1)
 
 
 @dataclass(frozen=True)
@@ -30,10 +85,10 @@ async def post(db: Session, calls: Sequence[Call]) -> None:
         ON CONFLICT DO NOTHING
     """
     if calls:
-        rows = [vars(call) | {"endpoint": call.endpoint_id, "request": seal(call.request)} for call in calls]
+        rows = [vars(call) | {"endpoint": call.endpoint_id, "request": encrypt(call.request)} for call in calls]
         await sql(db, query, calls=json.dumps(rows))
     for endpoint_id in {call.endpoint_id for call in calls}:
-        await signals.send(db, signals.calls_for(endpoint_id))
+        await send(db, calls_for(endpoint_id))
 
 
 async def discard(db: Session, ids: Collection[str]) -> None:
@@ -58,7 +113,7 @@ async def ended(db: Session, ids: Collection[str]) -> dict[str, CallReply]:
     for call_id in ids:
         state = found[call_id].state if call_id in found else "lost"
         if state == "answered":
-            replies[call_id] = CallReply.model_construct(**unseal(found[call_id].sealed_reply))
+            replies[call_id] = CallReply.model_construct(**decrypt(found[call_id].sealed_reply))
         elif state in ("withdrawn", "lost"):
             replies[call_id] = CallReply(type="reply", id=call_id, outcome="lost" if state == "lost" else "away")
     return replies
@@ -77,7 +132,7 @@ async def take(db: Session, ids: Collection[str]) -> dict[str, dict[str, Any]]:
         UPDATE relay_calls SET state = 'sent' WHERE id = ANY(:ids) AND state IN ('queued', 'sent')
         RETURNING id, sealed_request
     """
-    return {row.id: unseal(row.sealed_request) for row in await sql(db, query, ids=list(ids))} if ids else {}
+    return {row.id: decrypt(row.sealed_request) for row in await sql(db, query, ids=list(ids))} if ids else {}
 
 
 async def answer(db: Session, endpoint_id: int, replies: Sequence[CallReply]) -> None:
@@ -87,6 +142,6 @@ async def answer(db: Session, endpoint_id: int, replies: Sequence[CallReply]) ->
         WHERE id = call_id AND endpoint_id = :endpoint AND state = 'sent'
     """
     if replies:
-        sealed = [seal(reply.model_dump()) for reply in replies]
+        sealed = [encrypt(reply.model_dump()) for reply in replies]
         await sql(db, query, endpoint=endpoint_id, ids=[reply.id for reply in replies], replies=sealed)
-        await signals.send(db, signals.REPLIES)
+        await send(db, REPLIES)

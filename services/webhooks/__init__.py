@@ -1,1 +1,1 @@
-"""Webhooks: who listens, what they are owed, and how it is signed."""
+"""Webhooks, and the events that they are sent."""

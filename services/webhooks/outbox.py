@@ -10,7 +10,7 @@ from sqlmodel import col, exists, select
 from models import jsontext
 from models.tables.base import now
 from models.tables.webhooks import Delivery, Webhook
-from services.database import Session, copy_rows, sql
+from services.core.database import Session, copy_rows, sql
 
 # Seconds from each failed attempt to the next: about two days in all.
 DELAYS = (1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600)
@@ -93,7 +93,7 @@ def _after(attempt: Attempt) -> dict[str, Any]:
     return row | {"status": "pending", "due_at": (now() + timedelta(seconds=DELAYS[made - 1])).isoformat()}
 
 
-async def forget_old(db: Session) -> None:
+async def purge_old(db: Session) -> None:
     query = """
         DELETE FROM webhook_deliveries WHERE id = ANY(ARRAY(
             SELECT id FROM webhook_deliveries WHERE created_at < :before AND due_at IS NULL LIMIT 50000

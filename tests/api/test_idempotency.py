@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
 
-from api.params import IdempotencyKey
+from api.routes import IdempotencyKey
 from shipworthy import Client
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError

@@ -11,7 +11,7 @@ from scoring import checks
 from scoring.evaluators import build_evaluator, hashed_config
 from scoring.mapping import ItemMapping
 from scoring.templates import Template, Text, meaning, meaning_of_body
-from services import placeholders
+from services.agents import placeholders
 from tests.scoring.support import case, seeded
 from tests.scoring.test_templates import braced_text
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from models.shapes.base import Name, name_from
+from models.schemas.base import Name, name_from
 from tests.production.test_traces import LLM, export, json_span
 from tests.support.api import EXACT
 from tests.support.server import eventually

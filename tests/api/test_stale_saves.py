@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from fastapi import APIRouter
 from jinja2 import Environment, nodes
 
-from api.exact import ExactRoute
-from models.discovery import modules_in
+from api.routes import ExactRoute
+from models.discovery import instances_in
 from shipworthy import Client
 from shipworthy.errors import ApiError
 from tests.conversations.support import add_test, run_tests, says
@@ -30,7 +31,7 @@ EDIT_NO_READ = {
 
 
 def routes():
-    found = (route for module in modules_in("api.routers") for route in module.router.routes)
+    found = (route for router in instances_in("api.routers", APIRouter) for route in router.routes)
     return {(method, each.path): each for each in found if isinstance(each, ExactRoute) for method in each.methods}
 
 

@@ -10,10 +10,9 @@ from pathlib import Path
 from pydantic import Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from models.shapes.agent_tests import NewTest
-from models.shapes.agents import Capability, Tool
-from models.shapes.evals import NewEvaluator
-from models.shapes.registry import NewModel
+from models.schemas.agents import Capability, NewModel, Tool
+from models.schemas.conversation_tests import NewTest
+from models.schemas.evals import NewEvaluator
 from shipworthy.evalfile import shape
 
 PATH = Path(__file__).parents[2] / "shipworthy" / "starter" / "shipworthy.schema.json"

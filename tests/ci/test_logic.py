@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from services.experiments.pinning import Pin, drawn
+from services.experiments.experiment_items import Pin, drawn
 from shipworthy.running.markdown import as_markdown, text
 from shipworthy.running.results import Result
 

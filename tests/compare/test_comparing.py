@@ -8,7 +8,7 @@ import threading
 import pytest
 from aiohttp import web
 
-from services.experiments.overrides import was_called
+from services.experiments.summaries import was_called
 from tests.compare.support import by_model, compare, derive, run, set_up
 from tests.support.api import EXACT
 from tests.support.stand_ins import echo

@@ -6,9 +6,9 @@ import random
 import pytest
 from aiohttp import web
 
+from scoring.aggregate import result_code
 from scoring.comparison import compare as compare_rollups
-from scoring.rollups import mark
-from scoring.stopping import Bets
+from scoring.statistics import Bets
 from tests.compare.support import by_model, compare, derive, judge, run, set_up
 from tests.support.api import EXACT
 from tests.support.server import eventually
@@ -158,7 +158,7 @@ def test_with_stop_early_the_interval_gives_no_verdict(api, serve):
 @pytest.mark.parametrize(("items", "repeats"), [(20, 1), (50, 3), (300, 1)])
 def test_equal_agents_rarely_get_a_verdict(items, repeats):
     chance, trials = random.Random(items), 4000
-    passed, failed = mark("passed", None, {}), mark("failed", None, {})
+    passed, failed = result_code("passed", None, {}), result_code("failed", None, {})
     rollups = [f"[{','.join([failed] * (repeats - n) + [passed] * n)}]" for n in range(repeats + 1)]
     by_interval = by_betting = 0
     for _ in range(trials):

@@ -8,14 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scoring.checks import Evidence, verdict_on
-from scoring.hiding import Hider, is_secret
-from scoring.pointers import differences, parse_pointer, spell, value_at
-from scoring.scripts import Divergence, match_recording, match_script
-from scoring.transcripts import answered_part, transcript_of
-from scoring.values import json_equal
+from scoring.redaction import Redactor, is_secret
+from scoring.transcripts import Divergence, answered_part, match_recording, match_script, transcript_of
+from scoring.values import differences, json_equal, parse_pointer, spell, value_at
 from tests.conversations.support import tool_call
 
-hide = Hider(lambda text: hashlib.sha256(text.encode()).hexdigest())
+hide = Redactor(lambda text: hashlib.sha256(text.encode()).hexdigest())
 names = st.sampled_from(["a", "b/c", "~", "password", "apiKey"])
 values = st.recursive(
     st.none() | st.booleans() | st.integers(0, 3) | st.sampled_from(["", "x", '{"token": "t"}']),

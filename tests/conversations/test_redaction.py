@@ -6,9 +6,9 @@ import psycopg
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from models.tables.experiments import Experiment
-from services.caller import Caller
-from services.database import Session
-from services.experiments import reading
+from services.core.caller import Caller
+from services.core.database import Session
+from services.experiments import views
 from tests.conversations.support import add_test, run_tests, says
 from tests.support.stand_ins import echo
 
@@ -19,7 +19,7 @@ async def calls_shown(url, experiment_id, roles):
     async with Session(engine) as db:
         experiment = await db.get_one(Experiment, experiment_id)
         callers = [Caller(db, experiment.environment_id, role, role) for role in roles]
-        shown = [(await reading.view(caller, experiment)).spent.agent_calls for caller in callers]
+        shown = [(await views.view_of(caller, experiment)).spent.agent_calls for caller in callers]
     await engine.dispose()
     return shown
 

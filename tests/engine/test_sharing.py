@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE, Plan
-from activities.patience import seconds_in
-from services.experiments.leases import fair_share
-from workflows import packing
+from activities.retry import seconds_in
+from services.experiments.limits import fair_share
+from workflows import experiment
 
 seeded = settings(derandomize=True, deadline=None)
 plans = st.builds(
@@ -23,12 +23,12 @@ plans = st.builds(
 @seeded
 @given(plans)
 def test_open_packs_fill_the_slots_and_stay_under_temporals_limit(plan):
-    assert packing.open_packs(plan) * packing.pack_size(plan) >= plan.concurrency
-    assert packing.open_packs(plan) < 2000
+    assert experiment.open_packs(plan) * experiment.pack_size(plan) >= plan.concurrency
+    assert experiment.open_packs(plan) < 2000
 
 
 def test_a_slow_agent_gets_a_child_for_each_run():
-    assert packing.pack_size(Plan(5000, 8, ENGINE_QUEUE, ENGINE_QUEUE, seconds_per_run=10)) == 1
+    assert experiment.pack_size(Plan(5000, 8, ENGINE_QUEUE, ENGINE_QUEUE, seconds_per_run=10)) == 1
 
 
 @seeded

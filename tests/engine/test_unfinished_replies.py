@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from activities.agents.replies import read_reply
+from activities.targets.replies import read_reply
 from tests.conversations.support import add_test, run_tests, tool_call
 from tests.conversations.test_prompt_agents import add_prompt_agent
 from tests.judging.support import judge

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 from hypothesis import strategies as st
 
-from services.errors import Refusal
-from services.importing.reading import read_items
+from services.core.errors import DomainError
+from services.datasets.importing.reader import read_items
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=12)
 any_json = st.recursive(
@@ -28,7 +28,7 @@ def pairs(content, filename="cases.csv", **options):
 
 
 def refusal(content, filename="cases.csv", **options):
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(DomainError) as caught:
         read(content, filename, **options)
     return caught.value
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from services.importing import limits
+from services.datasets.importing import problems
 from tests.importing.files import any_json, jsonl, workbook
 from tests.importing.test_sheets import CLEAN, SAVED
 from tests.support.data import public
@@ -164,7 +164,7 @@ def test_a_preview_needs_no_dataset(api):
 
 def test_a_file_past_the_limit_is_refused_before_it_is_sent(api):
     connection = http.client.HTTPConnection(urlsplit(api.url).netloc, timeout=30)
-    headers = {"Authorization": f"Bearer {api.token}", "Content-Length": str(limits.MAX_FILE_BYTES + 1)}
+    headers = {"Authorization": f"Bearer {api.token}", "Content-Length": str(problems.MAX_FILE_BYTES + 1)}
     connection.request("POST", "/api/v1" + IMPORT, headers=headers)
     assert connection.getresponse().status == 413
     connection.close()

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.importing import json_rows, limits
-from services.importing.reading import read_items
+from services.datasets.importing import json_rows, problems
+from services.datasets.importing.reader import read_items
 from tests.importing.files import any_json, jsonl, pairs, read, refusal
 
 
@@ -128,8 +128,8 @@ def test_an_array_is_not_held_in_memory():
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ITEMS", 2)
-    monkeypatch.setattr(limits, "MAX_ROW_CHARACTERS", 1000)
+    monkeypatch.setattr(problems, "MAX_ITEMS", 2)
+    monkeypatch.setattr(problems, "MAX_ROW_CHARACTERS", 1000)
     assert len(pairs(jsonl({"input": 1}) * 2, "a.jsonl")) == 2
     assert refusal(jsonl({"input": 1}) * 3, "a.jsonl").status == 413
     long = jsonl({"input": 1}, {"input": "x" * 1_000_000})

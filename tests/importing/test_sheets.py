@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.importing import workbook as workbook_reader
+from services.datasets.importing.workbook import MAX_UNPACKED
 from tests.importing.files import pairs, read, refusal, workbook
 
 CLEAN = [({"question": "Where, exactly?"}, "İzmir"), ({"question": "Zip"}, "08123")]
@@ -174,7 +174,7 @@ def test_other_sheets_are_reported_and_can_be_chosen():
 
 
 def test_a_workbook_that_unpacks_too_large_is_refused(monkeypatch):
-    monkeypatch.setitem(workbook_reader.MAX_UNPACKED, "sheets", 10_000)
+    monkeypatch.setitem(MAX_UNPACKED, "sheets", 10_000)
     assert refusal(workbook(Cases=[["input"]] * 1000), "a.xlsx").status == 413
 
 

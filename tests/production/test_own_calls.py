@@ -11,12 +11,15 @@ import pytest
 from fastapi import FastAPI
 
 import shipworthy
-from services.production.names import run_id_for
-from services.traces.marking import GOOD_FOR
+from services.production.runs import run_id_for
+from services.runs.trace_context import GOOD_FOR
 from shipworthy.hosting.agents import start_python
 from shipworthy.hosting.processes import SECRET_HEADER, Place
 from shipworthy.sdk import callers, tools
-from tests.cli.conftest import env, project  # noqa: F401
+from tests.cli.conftest import (
+    env,  # noqa: F401
+    project,  # noqa: F401
+)
 from tests.production.support import invoke, report, run
 from tests.production.test_own_endpoints import plain, sync_fastapi, wsgi
 from tests.production.test_sdk import INSTRUMENTED

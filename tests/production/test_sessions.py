@@ -2,7 +2,7 @@
 
 import json
 
-from services import retention
+from services.runs import tool_calls
 from tests.conversations.support import add_test, run_tests, tool_call
 from tests.production.support import decide, invoke, report, run, use_tool
 from tests.support.stand_ins import chat_reply
@@ -51,7 +51,7 @@ def test_a_prompt_agent_waits_for_an_approval_and_runs_its_tool_once(api, serve)
 def test_a_resumed_session_leaves_out_turns_whose_tool_calls_have_aged_out(api, server):
     [old] = report(api, run(1, session="s", tool_calls=[{"name": "find", "result": 1}]))
     aged = "UPDATE production_runs SET created_at = created_at - %s WHERE id = %s"
-    server.sql(aged, retention.KEPT_FOR, old)
+    server.sql(aged, tool_calls.KEPT_FOR, old)
     report(api, run(2, session="s"))
     [conversation] = api.every("/agents/agent/conversations")
     assert (conversation["opening"], conversation["tool_calls"]) == ("q2", "none")

@@ -14,8 +14,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
-from services.traces.assembling import assemble
-from services.traces.conventions import Span, read_attributes
+from services.production.spans import Span, assemble, read_attributes
 from tests.production.support import deliveries, invoke
 from tests.support.api import EXACT, numbered
 from tests.support.server import eventually

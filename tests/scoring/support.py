@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from scoring.rollups import mark
+from scoring.aggregate import result_code
 from scoring.scores import Case
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -18,13 +18,13 @@ json_values = st.recursive(
     max_leaves=6,
 )
 
-PASS = mark("passed", None, {"right": True})
-FAIL = mark("failed", None, {"right": False})
-CRASH = mark("error", "agent", {})
-ASKED = mark("asked", None, {})
-CANCELLED = mark("error", "platform", {})
-UNJUDGED = mark("incomplete", "judge", {"right": True, "tone": None})
-UNSCORED = mark("no_scores", None, {})
+PASS = result_code("passed", None, {"right": True})
+FAIL = result_code("failed", None, {"right": False})
+CRASH = result_code("error", "agent", {})
+ASKED = result_code("asked", None, {})
+CANCELLED = result_code("error", "platform", {})
+UNJUDGED = result_code("incomplete", "judge", {"right": True, "tone": None})
+UNSCORED = result_code("no_scores", None, {})
 
 
 def public_data(name):

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from scoring.aggregate import result_code
 from scoring.comparison import change, compare, difference
-from scoring.rollups import mark
 from tests.scoring.support import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, UNSCORED, public_data, rollup
 
 
@@ -59,7 +59,7 @@ def test_one_item(new, base, gap, overall, on_score):
 
 
 def test_pairs_left_out_are_counted_by_cause():
-    judged = mark("passed", None, {"right": True, "tone": True})
+    judged = result_code("passed", None, {"right": True, "tone": True})
     paired = compare_once(
         (judged, judged, 1), (UNJUDGED, judged, 2), (CANCELLED, judged, 3), (UNSCORED, UNSCORED, 4), ("", judged, 5)
     )
@@ -74,5 +74,5 @@ def test_an_agent_that_always_crashes_is_worse_on_every_score():
 
 
 def test_a_score_that_the_baseline_never_gives_is_not_compared():
-    judged = mark("passed", None, {"right": True, "tone": True})
+    judged = result_code("passed", None, {"right": True, "tone": True})
     assert list(compare_once((judged, PASS, 50), (judged, CRASH, 20)).scores) == ["right"]

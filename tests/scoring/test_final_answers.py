@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scoring.builder_prompts import read_fix, read_tests
 from scoring.errors import Malformed
-from scoring.proposing import read_fix, read_tests
 from tests.scoring.support import case, seeded
 from tests.scoring.test_judge import JUDGE, judge_of, verdict
 

@@ -9,22 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scoring.aggregate import result_code
 from scoring.comparison import compare
 from scoring.gate import Evidence, Requirement, Usage, decide
 from scoring.regression import Counts, Pair
-from scoring.rollups import mark
 from scoring.statistics import Z, corrected_z, is_loss, may_be_loss, percent
 from tests.scoring.support import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, rollup, seeded
 
 NO_REGRESSION = Requirement(no_regression=True)
-AWAY = mark("error", "agent", {}, True)
+AWAY = result_code("error", "agent", {}, True)
 
 
 def scored(**scores):
     broke = "judge" if "broke" in scores.values() else None
     scores = {name: None if passed == "broke" else passed for name, passed in scores.items()}
     outcome = "failed" if False in scores.values() else "incomplete" if broke else "passed"
-    return mark(outcome, broke, scores)
+    return result_code(outcome, broke, scores)
 
 
 def evidence(*groups, **more):

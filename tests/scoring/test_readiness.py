@@ -2,8 +2,8 @@
 
 import pytest
 
+from scoring.aggregate import ResultCode
 from scoring.readiness import Trial, obstacles, result_of
-from scoring.rollups import Mark
 
 
 def trial(number, result, revision):
@@ -17,4 +17,4 @@ def test_a_pass_on_an_older_list_of_tests_clears_no_failure(revision, in_the_way
 
 
 def test_a_stored_pass_that_lacks_a_score_is_no_pass():
-    assert result_of([Mark("passed", None, {"reply": True, "limit": None})], 1) == "unfinished"
+    assert result_of([ResultCode("passed", None, {"reply": True, "limit": None})], 1) == "unfinished"

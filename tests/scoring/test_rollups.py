@@ -2,17 +2,17 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from scoring.rollups import Mark, ScoreTotals, mark, read_rollup, tally
+from scoring.aggregate import ResultCode, ScoreTotals, read_rollup, result_code, tally
 from scoring.statistics import wilson
 from tests.scoring.support import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, public_data, rollup
 
 
 def test_a_mark_is_deterministic_ascii_and_reads_back():
     scores = {"ı\0\ud800": None, "a": True}
-    text = mark("incomplete", "judge", scores)
+    text = result_code("incomplete", "judge", scores)
     assert text.isascii()
-    assert text == mark("incomplete", "judge", dict(reversed(scores.items())))
-    assert read_rollup(rollup(text)) == (Mark("incomplete", "judge", scores),)
+    assert text == result_code("incomplete", "judge", dict(reversed(scores.items())))
+    assert read_rollup(rollup(text)) == (ResultCode("incomplete", "judge", scores),)
 
 
 def test_totals_show_their_denominators():

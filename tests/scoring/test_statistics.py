@@ -4,8 +4,7 @@ from statistics import median
 
 import pytest
 
-from scoring.statistics import Differences, cohens_kappa, paired_interval, wilson
-from scoring.stopping import Bets
+from scoring.statistics import Bets, Differences, cohens_kappa, paired_interval, wilson
 from tests.scoring.support import public_data
 
 TRIALS = 1000

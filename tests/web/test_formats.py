@@ -5,8 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from web.diffs import diff
-from web.formats import abridged, editable, percent
+from web.formats import abridged, diff, editable, percent
 
 quick = settings(max_examples=200, derandomize=True, deadline=None)
 sentences = st.text("ab .\n", max_size=40)

@@ -1,17 +1,22 @@
-"""The list of agents, and an agent's Overview, Setup, Eval and Deploy tabs."""
+"""The list of agents, and an agent's Overview, Setup, Prompts, Eval and Deploy tabs."""
+
+from typing import Any
 
 from fastapi import Response
 
-from models.shapes.agents import AgentView
-from models.shapes.base import Paging
-from models.tables.agents import Agent
-from models.tables.registry import Model
-from services import drafts, evals, releases, versions
-from services.agent_tests import requirement
-from services.caller import page_of
-from services.experiments import matrix, pass_rates, reading
-from web import choices, lookups
+from models.schemas.agents import AgentView
+from models.schemas.base import Paging
+from models.schemas.comparisons import Change
+from models.tables.agents import Agent, AgentVersion, Model
+from services.agents import drafts, versions
+from services.core.caller import Caller, page_of
+from services.evaluators import evals
+from services.experiments import comparisons, results, views
+from services.releases import deployments, pass_rates
+from web import lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
+
+_CHANGES: tuple[Change, ...] = ("broken", "fixed")
 
 router = page_router("/agents")
 
@@ -33,8 +38,8 @@ async def overview_tab(visit: Visit, name: str) -> Response:
         versions=await lookups.runnable_versions(caller, agent),
         draft=await drafts.view(caller, agent) if agent.live else None,
         standings=await lookups.standings(caller, (await evals.list_evals(caller, visit.paging, name)).items),
-        experiments=await reading.list_experiments(caller, Paging(6), agent=name, kind="eval"),
-        models=await choices.names(visit, Model),
+        experiments=await views.list_experiments(caller, Paging(6), agent=name, kind="eval"),
+        models=await lookups.names(visit, Model),
     )
 
 
@@ -42,7 +47,7 @@ async def overview_tab(visit: Visit, name: str) -> Response:
 async def setup_tab(visit: Visit, name: str) -> Response:
     agent = await visit.caller.find(Agent, name)
     draft = await drafts.view(visit.caller, agent) if agent.live else None
-    return visit.render("agents/setup.html", agent=agent, draft=draft, models=await choices.names(visit, Model))
+    return visit.render("agents/setup.html", agent=agent, draft=draft, models=await lookups.names(visit, Model))
 
 
 @router.get("/{name}/eval")
@@ -54,8 +59,8 @@ async def eval_tab(visit: Visit, name: str) -> Response:
         "agents/eval.html",
         agent=await caller.find(Agent, name),
         evals=names,
-        matrix=await matrix.matrix_of(caller, shown) if shown else None,
-        experiments=await reading.list_experiments(caller, visit.paging, agent=name, kind="eval"),
+        matrix=await comparisons.matrix_of(caller, shown) if shown else None,
+        experiments=await views.list_experiments(caller, visit.paging, agent=name, kind="eval"),
     )
 
 
@@ -69,8 +74,45 @@ async def deploy_tab(visit: Visit, name: str, version: QueryId = None) -> Respon
         agent=agent,
         versions=[versions.view(agent, each) for each in runnable],
         opened=versions.view(agent, await versions.find_version(caller.db, agent, version)) if version else None,
-        deployments=await releases.list_deployments(caller, name, visit.paging),
+        deployments=await deployments.list_deployments(caller, name, visit.paging),
         rates={each.number: await pass_rates.of_version(caller, agent, each) for each in runnable},
-        failing=await requirement.failing_tests(caller, agent, runnable) if visit.can("admin") else {},
-        models=await choices.names(visit, Model),
+        failing=await deployments.failing_tests(caller, agent, runnable) if visit.can("admin") else {},
+        models=await lookups.names(visit, Model),
     )
+
+
+prompts_router = page_router("/agents/{name}/prompts")
+
+
+@prompts_router.get("")
+async def prompts_tab(visit: Visit, name: str, experiment: str | None = None) -> Response:
+    caller = visit.caller
+    agent = await caller.find(Agent, name)
+    recent = (await views.list_experiments(caller, Paging(30), agent=name, kind="eval")).items
+    on_live = [each for each in recent if each.version == agent.live and not each.override and not each.partial]
+    return visit.render(
+        "agents/prompts.html",
+        agent=agent,
+        versions=await lookups.runnable_versions(caller, agent),
+        evals=[each.name for each in (await evals.list_evals(caller, EVERYTHING, name)).items],
+        with_baseline=[each.eval for each in on_live],
+        is_running=any(each.status == "running" for each in recent),
+        trials=[each for each in recent if "prompts" in (each.override or {})],
+        **(await _trial(caller, experiment) if experiment else {"trial": None}),
+    )
+
+
+async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
+    found = await views.find_of_kind(caller, experiment_id, "eval")
+    comparison = await lookups.comparison_of(caller, found)
+    changed = {
+        change: (await results.side_by_side(caller, found, Paging(10), results.Search(change=change))).items
+        for change in (_CHANGES if comparison and found.status != "running" else ())
+    }
+    shown: dict[str, Any] = {"trial": await views.view_of(caller, found), "comparison": comparison, "changed": changed}
+    if prompts := (found.override or {}).get("prompts"):
+        # The prompts were rewritten from those of the version, and this page does not show the draft's.
+        version = await caller.db.get_one(AgentVersion, found.version_id)
+        draft = await drafts.view(caller, await caller.db.get_one(Agent, found.agent_id))
+        shown["draft_as_known"] = drafts.as_known_to(draft, {"prompts": prompts}, version.config)
+    return shown

@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from fastapi import Response
 
-from models.shapes.base import Paging
+from models.schemas.base import Paging
 from models.tables.datasets import Dataset
-from services import collecting, datasets, evals
-from services.errors import NotFound
+from services.core.errors import NotFound
+from services.datasets import datasets
+from services.evaluators import evals
+from services.production import collection
 from web import lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
 
@@ -25,7 +27,7 @@ async def _dataset_tab(visit: Visit, dataset: Dataset, template: str, **values: 
         template,
         dataset=await datasets.view(db, dataset),
         evals=(await evals.list_evals(visit.caller, EVERYTHING, dataset=dataset.name)).items,
-        has_candidates=bool((await collecting.list_candidates(db, dataset, Paging(1))).items),
+        has_candidates=bool((await collection.list_candidates(db, dataset, Paging(1))).items),
         **values,
     )
 
@@ -53,7 +55,7 @@ async def needs_fix_tab(visit: Visit, name: str) -> Response:
 @router.get("/{name}/candidates")
 async def candidates_tab(visit: Visit, name: str, candidate: QueryId = None) -> Response:
     dataset = await visit.caller.find(Dataset, name)
-    page = await collecting.list_candidates(visit.caller.db, dataset, visit.paging)
+    page = await collection.list_candidates(visit.caller.db, dataset, visit.paging)
     opened = next((each for each in page.items if each.id == candidate), None)
     return await _dataset_tab(visit, dataset, "datasets/candidates.html", candidates=page, opened=opened)
 
@@ -70,6 +72,6 @@ async def evals_tab(visit: Visit, name: str) -> Response:
 async def settings_tab(visit: Visit, name: str) -> Response:
     dataset, rule = await visit.caller.find(Dataset, name), None
     with suppress(NotFound):
-        rule = await collecting.get_rule(visit.caller.db, dataset)
+        rule = await collection.get_rule(visit.caller.db, dataset)
     agents = [agent.name for agent in await lookups.all_agents(visit.caller)]
     return await _dataset_tab(visit, dataset, "datasets/settings.html", rule=rule, agents=agents)

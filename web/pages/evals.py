@@ -1,21 +1,27 @@
-"""Evals, and the Eval matrix."""
+"""Evals, their matrix, setting one up, and evaluators."""
+
+from typing import Any
 
 from fastapi import Response
 
-from models.shapes.base import Paging
-from models.shapes.experiments import ExperimentView
-from models.tables.agents import Agent
+from models.schemas.base import Paging
+from models.schemas.evals import EvaluatorView
+from models.schemas.experiments import ExperimentView
+from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
-from models.tables.evals import Eval
-from models.tables.registry import Model
-from services import datasets, evals, fit, schedules
-from services.errors import Invalid
-from services.experiments import matrix, reading
-from web import choices, lookups
+from models.tables.evals import Eval, Evaluator
+from services.core.caller import page_of
+from services.core.errors import Conflict, Invalid
+from services.datasets import datasets
+from services.evaluators import evals
+from services.experiments import comparisons, views
+from services.schedules import schedules
+from web import lookups
 from web.visits import EVERYTHING, Visit, page_router
 
-router = page_router()
 CHARTED_SCORES = 5
+
+router = page_router()
 
 
 @router.get("/evals")
@@ -27,7 +33,7 @@ async def evals_page(visit: Visit) -> Response:
         page=page,
         standings=await lookups.standings(caller, page.items),
         agents=[agent.name for agent in await lookups.all_agents(caller) if agent.live],
-        datasets=await choices.names(visit, Dataset),
+        datasets=await lookups.names(visit, Dataset),
         evaluators=await lookups.all_evaluators(caller),
     )
 
@@ -47,12 +53,12 @@ async def _eval_tab(visit: Visit, name: str, template: str, **values: object) ->
     caller = visit.caller
     found = await evals.view(caller.db, await caller.find(Eval, name))
     versions = await lookups.runnable_versions(caller, await caller.find(Agent, found.agent))
-    return visit.render(template, eval=found, versions=versions, models=await choices.names(visit, Model), **values)
+    return visit.render(template, eval=found, versions=versions, models=await lookups.names(visit, Model), **values)
 
 
 @router.get("/evals/{name}")
 async def experiments_tab(visit: Visit, name: str) -> Response:
-    page = await reading.list_experiments(visit.caller, Paging(20, visit.paging.cursor), of_eval=name)
+    page = await views.list_experiments(visit.caller, Paging(20, visit.paging.cursor), of_eval=name)
     labels, series = _trend(page.items)
     return await _eval_tab(visit, name, "evals/experiments.html", experiments=page, labels=labels, series=series)
 
@@ -76,7 +82,7 @@ async def fit_part(visit: Visit, name: str) -> Response:
     fits: list[tuple[object, object]] = []
     for version in await lookups.runnable_versions(caller, await caller.find(Agent, found.agent)):
         try:
-            fits.append((version, await fit.check_fit(caller, name, version.version)))
+            fits.append((version, await evals.check_fit(caller, name, version.version)))
         except Invalid as refusal:
             fits.append((version, refusal.message))
     return visit.render("evals/fit.html", eval=found, fits=fits)
@@ -90,6 +96,66 @@ async def matrix_page(visit: Visit) -> Response:
     return visit.render(
         "evals/matrix.html",
         evals=names,
-        matrix=await matrix.matrix_of(visit.caller, shown) if shown else None,
+        matrix=await comparisons.matrix_of(visit.caller, shown) if shown else None,
         datasets=(await datasets.list_datasets(visit.caller, visit.paging)).items,
+    )
+
+
+setup_router = page_router("/agents/{name}/eval/new")
+
+
+def _columns(side: str, schema: Any) -> list[dict[str, Any]]:
+    """The grid's first columns: one for each field of the schema, or else one for the whole value."""
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    parts = [([name], part) for name, part in fields.items()] if fields else [([], schema)]
+    return [{"side": side, "path": path, "isJson": not _is_text(part)} for path, part in parts]
+
+
+def _is_text(schema: Any) -> bool:
+    stated = schema.get("type", "string") if isinstance(schema, dict) else "string"
+    return "string" in stated
+
+
+def _file_field(schema: Any) -> str | None:
+    """Where the input takes a file's id. An input without a schema may take anything."""
+    fields = schema.get("properties", {}) if isinstance(schema, dict) else {"file_id": {}}
+    return next((name for name in fields if name.endswith(("file_id", "file", "document"))), None)
+
+
+@setup_router.get("")
+async def eval_setup_page(visit: Visit, name: str) -> Response:
+    visit.require("edit")
+    agent = await visit.caller.find(Agent, name)
+    versions = await lookups.runnable_versions(visit.caller, agent)
+    if not versions:
+        raise Conflict(f"{name} has no version to test yet. Add one on its Deploy tab.")
+    capabilities = {each["name"]: each for version in reversed(versions) for each in version.capabilities}
+    capability = capabilities[visit.choice("capability", [*capabilities], versions[0].capabilities[0]["name"]) or ""]
+    return visit.render(
+        "evals/new.html",
+        agent=agent,
+        versions=[
+            each for each in versions if capability["name"] in [offered["name"] for offered in each.capabilities]
+        ],
+        capabilities=list(capabilities),
+        capability=capability["name"],
+        columns=_columns("input", capability["input_schema"]) + _columns("expected", capability["output_schema"]),
+        file_field=_file_field(capability["input_schema"]),
+        datasets=await lookups.names(visit, Dataset),
+        models=await lookups.names(visit, Model),
+    )
+
+
+evaluators_router = page_router("/evaluators")
+
+
+@evaluators_router.get("")
+async def evaluators_page(visit: Visit, evaluator: str | None = None) -> Response:
+    caller = visit.caller
+    return visit.render(
+        "evaluators.html",
+        evaluators=await page_of(caller, Evaluator, visit.paging, EvaluatorView.model_validate),
+        evals=(await evals.list_evals(caller, EVERYTHING)).items,
+        opened=await caller.find(Evaluator, evaluator) if evaluator else None,
+        models=await lookups.names(visit, Model),
     )

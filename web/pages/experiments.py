@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 
-from models.shapes.base import Paging
-from models.shapes.comparisons import Change, Result
-from models.shapes.experiments import Outcome
+from models.schemas.base import Paging
+from models.schemas.comparisons import Change, Result
+from models.schemas.experiments import Outcome
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
-from services.agreement import marking
-from services.caller import Caller
-from services.experiments import baselines, comparing, labelling, reading, searching, slices
-from services.experiments.searching import Search
-from web import choices, lookups
+from services.annotations import annotations
+from services.core.caller import Caller
+from services.experiments import baselines, comparisons, expected_answers, results, summaries, views
+from services.experiments.results import Search
+from web import lookups
 from web.visits import QueryId, Visit, page_router
 
 router = page_router("/experiments")
@@ -23,7 +23,7 @@ With = Annotated[str | None, Query(alias="with")]
 
 @router.get("")
 async def experiments_page(visit: Visit) -> Response:
-    experiments = await reading.list_experiments(visit.caller, visit.paging, kind="eval")
+    experiments = await views.list_experiments(visit.caller, visit.paging, kind="eval")
     return visit.render("experiments/list.html", experiments=experiments)
 
 
@@ -33,19 +33,19 @@ async def _item(
     """What the drawer shows: an item's runs, the part of each output that is compared, and the baseline's runs."""
     if item is None:
         return None
-    runs = (await searching.find_runs(caller, experiment, Paging(), Search(item_id=item))).items
+    runs = (await results.find_runs(caller, experiment, Paging(), Search(item_id=item))).items
     if not runs:
         return None
-    pairs = baseline and await searching.side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
-    answers = [labelling.compared_part(experiment, run.output) for run in runs]
-    judged = await marking.scores_of_runs(caller, [run.id for run in runs])
+    pairs = baseline and await results.side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
+    answers = [expected_answers.compared_part(experiment, run.output) for run in runs]
+    judged = await annotations.scores_of_runs(caller, [run.id for run in runs])
     return {"runs": runs, "answers": answers, "judged": judged, "pair": pairs.items[0] if pairs else None}
 
 
 async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
-    view = await reading.view(caller, experiment)
-    stored = await reading.stored_eval(caller, experiment)
-    recent = (await reading.list_experiments(caller, Paging(15), of_eval=stored)).items if stored else []
+    view = await views.view_of(caller, experiment)
+    stored = await views.stored_eval(caller, experiment)
+    recent = (await views.list_experiments(caller, Paging(15), of_eval=stored)).items if stored else []
     return {"experiment": view, "stored_eval": stored, "others": [each for each in recent if each.id != view.id]}
 
 
@@ -63,11 +63,11 @@ async def experiment_page(
     item: QueryId = None,
 ) -> Response:
     caller = visit.caller
-    found = await reading.find_experiment(caller, experiment_id)
+    found = await views.find_experiment(caller, experiment_id)
     if found.kind == "tests":
-        agent = (await reading.view(caller, found)).agent
+        agent = (await views.view_of(caller, found)).agent
         return RedirectResponse(visit.url("agents", agent, "test-runs", found.id), 303)
-    found = await reading.find_of_kind(caller, experiment_id, "eval")
+    found = await views.find_of_kind(caller, experiment_id, "eval")
     comparison = await lookups.comparison_of(caller, found, other)
     baseline = comparison.baseline.id if comparison and not comparison.baseline.saved else None
     search = Search(outcome, None, score, result, change, baseline, flaky)
@@ -76,10 +76,10 @@ async def experiment_page(
         **await _header(caller, found),
         comparison=comparison,
         no_baseline=None if comparison else await baselines.why_none(caller.db, found),
-        runs=await searching.find_runs(caller, found, visit.paging, search),
-        slices=await slices.slices_of(caller.db, found, by) if by else None,
+        runs=await results.find_runs(caller, found, visit.paging, search),
+        slices=await summaries.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
-        datasets=await choices.names(visit, Dataset),
+        datasets=await lookups.names(visit, Dataset),
     )
 
 
@@ -93,13 +93,13 @@ async def side_by_side_page(
     item: QueryId = None,
 ) -> Response:
     caller = visit.caller
-    found = await reading.find_of_kind(caller, experiment_id, "eval")
-    comparison = await comparing.compare(caller, found, other)
+    found = await views.find_of_kind(caller, experiment_id, "eval")
+    comparison = await comparisons.compare(caller, found, other)
     search = Search(score=score, change=change, baseline_id=other)
     return visit.render(
         "experiments/compare.html",
         **await _header(caller, found),
         comparison=comparison,
-        pairs=await searching.side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
+        pairs=await results.side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
         opened=await _item(caller, found, item, None if comparison.baseline.saved else comparison.baseline.id),
     )

@@ -5,15 +5,14 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
 
-from models.shapes.holds import HoldStatus
-from models.shapes.production import Metrics, MetricsQuery, RunFilter, SpanView
+from models.schemas.production import HoldStatus, Metrics, MetricsQuery, RunFilter, SpanView
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
-from services import collecting, holds
-from services.production import metrics, reading
-from services.traces import settling
-from web import choices
+from services.production import collection, metrics, traces
+from services.production.runs import find_run, list_runs, view
+from services.runs import holds
+from web import lookups
 from web.visits import EVERYTHING, Visit, page_router
 
 router = page_router()
@@ -48,14 +47,14 @@ async def dashboard(visit: Visit, days: Literal["1", "7", "30", "90"] = "1", age
         plots=_plots(measured),
         periods=PERIODS,
         days=int(days),
-        agents=await choices.names(visit, Agent),
+        agents=await lookups.names(visit, Agent),
     )
 
 
 @router.get("/runs")
 async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Depends()]) -> Response:
-    runs = await reading.list_runs(visit.caller, wanted, visit.paging)
-    return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await choices.names(visit, Agent))
+    runs = await list_runs(visit.caller, wanted, visit.paging)
+    return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await lookups.names(visit, Agent))
 
 
 def _timeline(spans: list[SpanView]) -> dict[str, Any]:
@@ -72,20 +71,20 @@ def _timeline(spans: list[SpanView]) -> dict[str, Any]:
 @router.get("/runs/{run_id}")
 async def run_page(visit: Visit, run_id: str) -> Response:
     caller = visit.caller
-    run = await reading.find_run(caller, run_id)
-    spans = await settling.list_spans(caller.db, run, EVERYTHING)
+    run = await find_run(caller, run_id)
+    spans = await traces.list_spans(caller.db, run, EVERYTHING)
     return visit.render(
         "production/run.html",
-        run=await reading.view(caller.db, run),
+        run=await view(caller.db, run),
         pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
         spans=spans,
         timeline=_timeline(spans.items),
-        why_not=collecting.why_not(run),
-        datasets=await choices.names(visit, Dataset),
+        why_not=collection.why_not(run),
+        datasets=await lookups.names(visit, Dataset),
     )
 
 
 @router.get("/review")
 async def review_queue(visit: Visit, status: HoldStatus = "pending", agent: str | None = None) -> Response:
     found = await holds.list_holds(visit.caller, visit.paging, status, agent, newest_first=status != "pending")
-    return visit.render("production/review.html", holds=found, status=status, agents=await choices.names(visit, Agent))
+    return visit.render("production/review.html", holds=found, status=status, agents=await lookups.names(visit, Agent))

@@ -1,1 +1,0 @@
-"""Calling an agent, whatever kind its target is."""

@@ -1,0 +1,1 @@
+"""The ways to call an agent."""

@@ -1,0 +1,64 @@
+"""The gateway's tools and memory. People read memory by the agent's name."""
+
+from typing import Annotated, Any
+
+from fastapi import Path
+
+from api.auth import CurrentAttempt, Member, Reader
+from api.routes import Paged, PathId, make_router
+from models.schemas.base import Label, Page
+from models.schemas.gateway import ToolAnswer, ToolOutcome, ToolRequest
+from models.schemas.production import MemoryValue, MemoryView
+from models.tables.agents import Agent
+from services.gateway import memory, tools
+
+Key = Annotated[Label, Path()]
+
+router = make_router("Gateway", "/gateway")
+
+
+@router.post("/tools", response_model=ToolAnswer)
+async def call_tool(attempt: CurrentAttempt, body: ToolRequest) -> dict[str, Any]:
+    """Ask before running any tool, and run it only if the answer says so."""
+    return await tools.call_tool(attempt, body.name, body.arguments, body.requires_approval)
+
+
+@router.post("/tools/{call}/result")
+async def report_tool_result(attempt: CurrentAttempt, call: PathId, body: ToolOutcome) -> dict[str, Any]:
+    await tools.settle(attempt, call, {"result": body.result} if body.error is None else {"error": body.error})
+    return {}
+
+
+memory_router = make_router("Memory")
+
+
+@memory_router.get("/gateway/memory")
+async def list_own_memory(attempt: CurrentAttempt, paging: Paged) -> Page[MemoryView]:
+    """In an experiment it starts empty, and no other run sees it."""
+    return await memory.list_entries(attempt.db, memory.owner_for(attempt), paging)
+
+
+@memory_router.get("/gateway/memory/{key:path}")
+async def recall(attempt: CurrentAttempt, key: Key) -> MemoryView:
+    return await memory.recall(attempt.db, memory.owner_for(attempt), key)
+
+
+@memory_router.put("/gateway/memory/{key:path}", status_code=204)
+async def remember(attempt: CurrentAttempt, key: Key, body: MemoryValue) -> None:
+    await memory.remember(attempt, key, body.value)
+
+
+@memory_router.delete("/gateway/memory/{key:path}", status_code=204)
+async def forget(attempt: CurrentAttempt, key: Key) -> None:
+    await memory.forget(attempt.db, memory.owner_for(attempt), key)
+
+
+@memory_router.get("/agents/{agent}/memory")
+async def list_memory(caller: Reader, agent: str, paging: Paged) -> Page[MemoryView]:
+    """What the agent remembers in production, with passwords and keys hidden. A builder is refused."""
+    return await memory.list_for_people(caller, agent, paging)
+
+
+@memory_router.delete("/agents/{agent}/memory/{key:path}", status_code=204)
+async def erase_memory(caller: Member, agent: str, key: Key) -> None:
+    await memory.forget(caller.db, memory.of_agent((await caller.find(Agent, agent)).id), key)

@@ -1,0 +1,64 @@
+"""An eval file as the server takes it, and what applying it made."""
+
+from pydantic import Field
+
+from models.schemas.agents import NewModel, VersionSpec, VersionView
+from models.schemas.base import Label, Name, Reply, Request
+from models.schemas.comparisons import SavedBaseline
+from models.schemas.conversation_tests import NewTest
+from models.schemas.datasets import Columns
+from models.schemas.evals import EvalChange, NewEvaluator
+from models.schemas.experiments import NewExperiment
+
+
+class FileAgent(VersionSpec):
+    name: Name
+
+
+class DatasetFile(Request):
+    filename: Label
+    content: str = Field(description="The file, gzipped, in base64.")
+    columns: Columns | None = None
+    sheet: str | None = None
+
+
+class FileEval(Request):
+    name: Name
+    dataset: Name | None = Field(default=None, description="A stored dataset, when there is no `file`.")
+    file: DatasetFile | None = None
+    capability: Name | None = None
+    evaluators: list[NewEvaluator | Name] = Field(default=[], max_length=20, description="A name is a stored one.")
+    settings: EvalChange = EvalChange()
+
+
+class EvalFile(Request):
+    origin: Label = Field(description="Tells this file from every other. It changes only what has its origin.")
+    former_origins: list[Label] = Field(default=[], max_length=5, description="What these made becomes this file's.")
+    branch: Label | None = Field(default=None, description="Unless it is the main one. Nothing shared then changes.")
+    agent: FileAgent
+    models: list[NewModel] = []
+    evals: list[FileEval] = Field(default=[], max_length=200)
+    tests: list[NewTest] = Field(default=[], max_length=5000)
+
+
+class NewFileExperiment(NewExperiment):
+    saved_baseline: SavedBaseline | None = Field(default=None, description="Compare with this, not with a stored run.")
+    no_regression: bool = Field(default=False, description="Require this too, whatever the eval does.")
+
+
+class AppliedEval(Reply):
+    name: str = Field(description="The stored name: the file's own, unless something else has that.")
+    dataset: str
+    evaluators: list[str] = Field(description="Their stored names, in the file's order.")
+    origin: str | None = Field(description="That of the items which the file made.")
+    notes: list[str] = Field(description="What the reader of the dataset file wants the user to know.")
+
+
+class Applied(Reply):
+    branch: str | None
+    agent: str
+    version: VersionView
+    evals: list[AppliedEval]
+    tests: list[int] = Field(description="The ids of the file's conversation tests.")
+    snapshot: int = Field(description="Start experiments from this, to test exactly what was applied.")
+    endpoint: int | None = Field(description="Where a branch gave a version another address: the one to try first.")

@@ -1,0 +1,119 @@
+"""Evaluators, evals, what an eval requires, and the fit check."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url
+
+GateResult = Literal["passed", "failed", "inconclusive"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Limit = Annotated[float, Field(ge=0)]
+EvaluatorKind = Literal["assertion", "reference", "ai_judge", "code"]
+Repeats = Annotated[int, Field(ge=1, le=10)]
+EvaluatorNames = Annotated[list[Name], Field(max_length=20)]
+
+
+class Require(Request):
+    items_passed: Share | None = Field(
+        default=None, description="The share of all items that must pass. Without `scores` or `no_regression`: all."
+    )
+    scores: dict[str, Share] = Field(default={}, description="For each score, the share of runs that must pass it.")
+    cost: Limit | None = Field(default=None, description="The most that the agent may cost over all runs, in USD.")
+    cost_per_item: Limit | None = Field(default=None, description="The same for one item, with its repeats.")
+    p95: Limit | None = Field(default=None, description="The seconds within which 95% of runs must end.")
+    no_regression: bool = Field(default=False, description="Not worse than the baseline, and no must-pass item broke.")
+
+    @model_validator(mode="after")
+    def _some_bar_for_answers(self) -> Self:
+        """A limit on cost or time alone must not let wrong answers through."""
+        if self.items_passed is None and not (self.scores or self.no_regression):
+            self.items_passed = 1
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_required(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value not in (None, {}) and value is not False}
+
+
+class GateCheck(Reply):
+    name: str
+    verdict: GateResult
+    detail: str = Field(description="The finding, in words. It holds none of the user's text.")
+    names: str = Field(description="The scores or evaluators that `detail` leads up to, if any.")
+
+
+class Gate(Reply):
+    result: GateResult = Field(description="Inconclusive if the results that are missing could change it.")
+    checks: list[GateCheck]
+
+
+class EvaluatorChange(Request):
+    config: dict[str, Json]
+
+
+class NewEvaluator(EvaluatorChange):
+    name: Name
+    kind: EvaluatorKind
+
+
+class CodeAddress(Request):
+    """The keys of a `code` evaluator's config that only an admin may set."""
+
+    url: Url
+    headers: Headers = {}
+
+
+class EvaluatorView(Reply):
+    name: str
+    kind: str
+    version: int
+    config: dict[str, Any]
+    created_at: datetime
+
+
+class EvalChange(Request):
+    """Only the fields that are given change."""
+
+    title: Label | None = None
+    evaluators: EvaluatorNames = []
+    mapping: dict[str, Json] | None = Field(default=None, description="Null sends each item's input as it is.")
+    repeats: Repeats = 1
+    live_tools: bool = Field(default=False, description="Let gateway tools run for real.")
+    require: Require | None = Field(default=None, description="What an experiment must meet. Null for no gate.")
+
+
+class NewEval(EvalChange):
+    name: Name
+    agent: Name
+    capability: Name | None = Field(default=None, description="Needed when the agent has several.")
+    dataset: Name
+
+
+class EvalView(Reply):
+    name: str
+    title: str | None
+    agent: str
+    capability: str
+    dataset: str
+    evaluators: list[str]
+    mapping: dict[str, Any] | None
+    repeats: int
+    live_tools: bool
+    require: dict[str, Any] | None
+    created_at: datetime
+
+
+class Misfit(Reply):
+    item_id: int
+    problems: list[str]
+
+
+class Fit(Reply):
+    version: int
+    status: str
+    items: int
+    misfits: int
+    needs_fix: list[Misfit] = Field(description="The first 1,000 after `cursor`.")
+    next: str | None = None

@@ -1,0 +1,237 @@
+"""Experiments, their summaries and their runs, and the requests that start one."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from models.schemas.agents import Config
+from models.schemas.base import Id, Json, Label, Name, Reply, Request
+from models.schemas.datasets import NewItem
+from models.schemas.evals import Gate, Repeats
+
+Outcome = Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+Verdict = Literal["better", "worse", "undecided"]
+Interval = tuple[float, float]
+
+
+class RunOptions(Request):
+    """What every kind of experiment can be started with."""
+
+    version: Id | None = Field(default=None, description="By default the live one.")
+    override: Config | None = Field(default=None, description="New values for keys of the version's config.")
+    concurrency: int = Field(default=8, ge=1, le=1000, description="Agent calls at once, across all workers.")
+    pack_size: Annotated[int, Field(ge=1, le=1000)] | None = Field(default=None, description="Runs per child workflow.")
+    max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, agent and judge together.")
+    seed: Annotated[int, Field(ge=0, lt=2**53)] | None = Field(default=None, description="Fixes the order of items.")
+    endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+    origin: Label | None = Field(default=None, description="Run only the items that this eval file made.")
+
+
+class NewExperiment(RunOptions):
+    repeats: Repeats | None = None
+    sample: Id | None = Field(default=None, description="Run this many items: the same each time, for one `seed`.")
+    stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
+
+
+class Rescoring(Request):
+    like: Label | None = Field(default=None, description="Score as this experiment did, not as the eval now does.")
+    max_cost: Annotated[float, Field(gt=0)] | None = None
+
+
+class Retrying(Request):
+    max_cost: Annotated[float, Field(gt=0)] | None = None
+    endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+
+
+class Estimate(Reply):
+    runs: int
+    cost: float | None = Field(description="USD, agent and judge together. Null when unknown.")
+    agent_cost: float | None = None
+    judge_cost: float | None = None
+    seconds: float | None = None
+    based_on: str | None = Field(default=None, description="The experiment that it is worked out from.")
+    message: str
+
+
+class ScoreSummary(Reply):
+    passed: int
+    failed: int
+    no_score: int
+    rate: float | None
+    interval: Interval | None
+
+
+class Summary(Reply):
+    runs: int
+    finished: int
+    items: int
+    items_finished: int
+    items_passed: int = Field(description="Items on which every repeat passed.")
+    items_passed_rate: float | None
+    items_passed_interval: Interval | None
+    run_pass_rate: float | None
+    run_pass_interval: Interval | None
+    flaky: int
+    unreached: int = Field(default=0, description="Runs for which the agent could not be reached.")
+    outcomes: dict[str, int]
+    faults: dict[str, int]
+    scores: dict[str, ScoreSummary]
+    pass_k: dict[str, float]
+    cost: float | None = Field(description="The agent's, in USD. Null when that of any call is unknown.")
+    cost_per_item: float | None
+    known_cost: float
+    runs_without_cost: int
+    input_tokens: int | None
+    output_tokens: int | None
+    tokens_per_item: float | None
+    p95_duration: float | None = Field(description="Seconds, without waits for a slot or a rate limit.")
+    judge_tokens: int
+    judge_cost: float | None
+    override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
+    refused_settings: list[str] = Field(
+        default=[], description="What a prompt agent's model would not take, such as params.temperature."
+    )
+
+
+class Spent(Reply):
+    """What this experiment itself spent. Its summary also counts the runs that it took over from a source."""
+
+    agent_calls: int
+    cost: float | None = Field(description="USD, agent and judge together. Null when that of any call is unknown.")
+
+
+class PinnedEvaluator(Reply):
+    name: str
+    kind: str
+    version: int
+
+
+class ExperimentView(Reply):
+    id: str
+    kind: str
+    status: str = Field(description="running, completed, cancelled or failed")
+    stop_reason: str | None = Field(description="Why it ended before its last run, as a code.")
+    partial: bool
+    message: str | None = Field(description="Why it is waiting, or why it ended early, in words.")
+    eval: str | None
+    branch: str | None = Field(description="Null on the main branch.")
+    sample: int | None
+    agent: str
+    version: int
+    image: str | None
+    capability: str
+    override: dict[str, Any] | None
+    dataset: str | None
+    dataset_version: int | None
+    evaluators: list[PinnedEvaluator]
+    repeats: int
+    concurrency: int
+    seed: int
+    max_cost: float | None
+    stop_early: bool
+    started_by: str
+    created_at: datetime
+    finished_at: datetime | None
+    workflow_url: str | None
+    source: str | None = Field(description="The experiment that it was re-scored or retried from.")
+    derived_by: str | None = Field(description="rescore or retry")
+    spent: Spent
+    warnings: list[str]
+    summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None = Field(description="Whether it met `require`. Null while it runs, and if nothing is required.")
+    verdict: Verdict | None = Field(description="Against its baseline. Null while it runs, and if it has none.")
+    barred: bool = Field(description="It is or may be worse than its baseline, so it is none itself until accepted.")
+    accepted_by: str | None
+
+
+class ScoreView(Reply):
+    passed: bool | None
+    reason: str
+    evaluator: str
+    broke: bool = Field(default=False, description="There is no score because the evaluator failed.")
+    value: float | None = None
+
+
+class RunError(Reply):
+    code: str
+    fault: str = Field(description="Whose it is: agent, judge or platform.")
+    message: str
+
+
+class RunView(Reply):
+    id: str
+    item_id: int
+    repeat: int
+    outcome: str
+    input: Json
+    expected: Json
+    metadata: Json
+    output: Json
+    error: RunError | None
+    scores: dict[str, ScoreView]
+    tool_calls: list[dict[str, Any]]
+    hold: dict[str, Any] | None = None
+    usage: list[dict[str, Any]] = []
+    notes: list[str] = []
+    transcript: list[dict[str, Any]] = Field(default=[], description="Of a conversation test.")
+    rounds: int | None = None
+    sealed: bool = Field(default=False, description="A held-out test, of which a builder gets only the outcome.")
+    duration: float | None
+    cost: float | None
+    judge_tokens: int
+
+
+class NewFill(RunOptions):
+    rows: list[NewItem] = Field(default=[], max_length=10_000, description="Unsaved rows; a row's id is its number.")
+    dataset: Name | None = Field(default=None, description="In place of `rows`: a dataset's draft.")
+    capability: Name | None = None
+    mapping: dict[str, Json] | None = None
+    model: Label | None = Field(default=None, description="A stronger model, in place of the version's one model.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.rows) == (self.dataset is not None):
+            raise ValueError("needs either `rows` or `dataset`")
+        return self
+
+
+class ProposedAnswer(Reply):
+    item_id: int
+    input: Json
+    expected: Json = Field(description="The compared part of the first repeat's output.")
+    problem: str | None = Field(description="Why there is no answer.")
+
+
+class SaveOutputs(Request):
+    dataset: Name | None = Field(default=None, description="By default the one that the items came from.")
+    new: bool = Field(default=False, description="Create the dataset.")
+    overwrite: bool = Field(default=False, description="Also replace the expected answers that items already have.")
+    items: list[Id] | None = Field(default=None, max_length=250_000, description="Save only these items' answers.")
+
+
+class SavedOutputs(Reply):
+    dataset: str
+    added: int = 0
+    updated: int = 0
+    kept: int = Field(default=0, description="Items that keep the expected answer that they had.")
+    no_answer: int = Field(default=0, description="Items whose first run gave none.")
+    changed_since: int = Field(default=0, description="Items whose input was edited or removed after the run.")
+
+
+class SetupCheck(Request):
+    op: Literal["right", "exists", "contains", "not_contains", "matches", "max_words", "judge"]
+    field: Label | None = Field(default=None, description="A part of the output, such as `order.id`; else all of it.")
+    value: Json = Field(default=None, description="For `right`, a reference's mode; for `judge`, the rubric.")
+
+
+class EvalSetup(Request):
+    name: Name
+    capability: Name | None = None
+    items: list[NewItem] = Field(default=[], max_length=10_000)
+    dataset: Name | None = Field(default=None, description="Add the items to this one, rather than to a new one.")
+    checks: list[SetupCheck] = Field(min_length=1, max_length=50)
+    judge_model: Label | None = None
+    repeats: Repeats = 1
+    experiment: NewExperiment = NewExperiment()

@@ -1,0 +1,274 @@
+"""Production runs, their holds, memory and metrics, and collecting them into datasets."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
+
+from models.schemas.agents import DEFAULT_CAPABILITY
+from models.schemas.base import Id, Json, Label, Name, Reply, Request
+
+RunStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
+Source = Literal["invoked", "reported", "trace"]
+Grain = Literal["hour", "day"]
+MOST_TOKENS = 10**10
+Tokens = Annotated[int, Field(ge=0, le=MOST_TOKENS)] | None
+HoldStatus = Literal["pending", "decided", "cancelled"]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 3000:
+        raise ValueError("must be between the years 1970 and 2999")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+# In a query, a date or a time without an offset means UTC.
+QueryTime = Annotated[datetime, AfterValidator(_in_utc)]
+
+
+class NewRun(Request):
+    input: Json
+    capability: Name | None = Field(default=None, description="By default the version's only one, or `answer`.")
+    session: Label | None = Field(default=None, description="Runs that share it make a conversation.")
+    metadata: Json = None
+    idempotent: bool = Field(
+        default=False,
+        description="The agent does nothing twice for one `Idempotency-Key`, so a crash may repeat a call.",
+    )
+
+
+class ReportedUsage(Request):
+    model: Label | None = None
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
+    cost: Annotated[float, Field(ge=0, le=10**9)] | None = Field(default=None, description="USD; else we price it.")
+
+
+class ReportedHold(Request):
+    key: Label = "hold"
+    question: str = ""
+    item: Json = Field(default=None, description="As the person left it.")
+    decision: Literal["approve", "reject", "edit"]
+    note: str | None = None
+
+
+class ReportedToolCall(Request):
+    name: Label
+    arguments: Json = {}
+    result: Json = None
+    error: str | None = None
+
+
+class ReportedRun(Request):
+    id: Label = Field(description="Your own id for the run. Sent again for the same agent, it is stored once.")
+    agent: Name = Field(description="An agent that does not exist yet is created.")
+    capability: Name = DEFAULT_CAPABILITY
+    version: Id | None = None
+    session: Label | None = None
+    input: Json
+    output: Json = None
+    error: str | None = Field(default=None, description="Given, it makes this a failed run.")
+    started_at: Annotated[AwareDatetime, Field(strict=False), AfterValidator(_in_utc)] | None = None
+    duration: Annotated[float, Field(ge=0, le=10**8)] | None = Field(default=None, description="Seconds.")
+    usage: list[ReportedUsage] = Field(default_factory=list, max_length=1000)
+    tool_calls: list[ReportedToolCall] = Field(default_factory=list, max_length=1000)
+    holds: list[ReportedHold] = Field(default_factory=list, max_length=100)
+    metadata: Json = None
+    # Any JSON, since an end user may have chosen them, and a refusal would keep the run off the record.
+    signature: Json = Field(
+        default=None, description="The request's `Shipworthy-Signature` header. If it is ours, the run is left out."
+    )
+    context_run_id: Json = Field(
+        default=None, description="The request's `context.run_id`. If we were making that run, this one is left out."
+    )
+
+    @model_validator(mode="after")
+    def _has_an_ending(self) -> Self:
+        if "output" not in self.model_fields_set and self.error is None:
+            raise ValueError("needs `output` or `error`")
+        return self
+
+
+class Report(Request):
+    runs: list[ReportedRun] = Field(max_length=1000)
+
+
+class Reported(Reply):
+    ids: list[str | None] = Field(description="Our id of each run, in the order sent; null for a call of our own.")
+    stored: int = Field(description="How many were new.")
+
+
+class RunFilter(BaseModel):
+    agent: str | None = None
+    capability: str | None = None
+    status: RunStatus | None = None
+    source: Source | None = None
+    session: str | None = None
+
+
+class RunError(Reply):
+    code: str
+    message: str
+
+
+class ProductionRunView(Reply):
+    id: str
+    agent: str
+    version: int | None
+    capability: str
+    source: Source
+    key: str | None = Field(description="The reported id, the trace id or the idempotency key.")
+    session: str | None
+    conversation_deleted: bool = Field(description="Its conversation was deleted, which erased the run's content.")
+    status: RunStatus
+    started_at: datetime
+    finished_at: datetime | None
+    duration: float | None = Field(description="Seconds, without the wait for a person.")
+    input: Json
+    output: Json
+    error: RunError | None
+    usage: list[dict[str, Any]]
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    holds: list[dict[str, Any]] = Field(description="The decisions so far.")
+    tool_calls: list[dict[str, Any]]
+    metadata: Json
+
+
+class SpanView(Reply):
+    id: str
+    parent: str | None
+    name: str
+    kind: Literal["agent", "model", "tool", "step", "other"]
+    started_at: datetime
+    duration: float
+    input: Json
+    output: Json
+    error: str | None
+    usage: dict[str, Any] | None
+
+
+class MetricsQuery(BaseModel):
+    since: QueryTime | None = Field(default=None, description="By default 24 hours before `until`.")
+    until: QueryTime | None = Field(default=None, description="By default now.")
+    interval: Grain | None = Field(default=None, description="By default hours for up to three days, else days.")
+    agent: str | None = None
+
+
+class Latency(Reply):
+    """Seconds. Percentiles are within 5%."""
+
+    mean: float
+    p50: float
+    p95: float
+    p99: float
+
+
+class Measures(Reply):
+    runs: int
+    errors: int
+    latency: Latency | None
+    input_tokens: int
+    output_tokens: int
+    cost: float | None = Field(description="USD, of the runs whose cost is known; null if none is.")
+    unpriced: int = Field(description="Runs whose cost is unknown.")
+
+
+class NamedMeasures(Measures):
+    name: str
+
+
+class TimedMeasures(Measures):
+    start: datetime
+
+
+class Metrics(Reply):
+    since: datetime = Field(description="The period is widened to whole hours or days, in UTC.")
+    until: datetime
+    interval: Grain
+    total: Measures
+    by_agent: list[NamedMeasures]
+    by_model: list[NamedMeasures] = Field(description="The runs that used each model, with its tokens and cost.")
+    series: list[TimedMeasures]
+
+
+class Decision(Request):
+    decision: Literal["approve", "reject", "edit"]
+    item: Json = Field(default=None, description="With `edit`: the item as it should be.")
+    note: str | None = Field(default=None, max_length=10_000)
+
+    @model_validator(mode="after")
+    def _item_goes_with_edit(self) -> Self:
+        if ("item" in self.model_fields_set) != (self.decision == "edit"):
+            raise ValueError("`item` is needed with the decision `edit`, and only then")
+        return self
+
+
+class HoldView(Reply):
+    id: int
+    agent: str
+    run_id: str
+    test: bool = Field(description="It comes from a live test, whose tools are real, and not from production.")
+    experiment_id: str | None
+    test_id: int | None
+    key: str
+    question: str
+    item: Json
+    status: str
+    decision: str | None
+    edited: Json
+    note: str | None
+    decided_by: str | None
+    decided_at: datetime | None
+    created_at: datetime
+
+
+class MemoryValue(Request):
+    value: Json
+
+
+class MemoryView(Reply):
+    key: str
+    value: Json
+    updated_at: datetime
+
+
+class ItemEdits(Request):
+    """Only the fields that are given replace what the run had."""
+
+    input: Json = None
+    expected: Json = None
+    metadata: Json = None
+
+
+class RunToAdd(ItemEdits):
+    run: Label
+
+
+class NewCollectRule(Request):
+    agent: Name
+    capability: Name = DEFAULT_CAPABILITY
+    when: Literal["decided", "edited"] = Field(
+        default="decided", description="`decided` takes runs with any decision on a hold; `edited` needs an edit."
+    )
+    to: Literal["candidates", "draft"] = "candidates"
+
+
+class CollectRuleView(Reply):
+    agent: str
+    capability: str
+    when: str
+    to: str
+
+
+class CandidateView(Reply):
+    id: int
+    run: str
+    input: Json
+    expected: Json
+    metadata: Json
+    recorded_holds: list[Json] = []
+    tools: list[Json] = []
+    problems: list[str] = Field(description="What keeps it out of the dataset as that is now.")
+    created_at: datetime

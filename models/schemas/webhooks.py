@@ -1,0 +1,58 @@
+"""Webhooks and their deliveries."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from models.schemas.base import Json, Name, Reply, Request, Url
+
+Event = Literal[
+    "run.completed",
+    "run.failed",
+    "run.cancelled",
+    "hold.created",
+    "hold.decided",
+    "experiment.finished",
+    "experiment.regressed",
+]
+Events = Annotated[list[Event], Field(min_length=1, max_length=20)]
+DeliveryStatus = Literal["pending", "delivered", "failed"]
+
+
+class NewWebhook(Request):
+    name: Name
+    url: Url
+    events: Events = Field(
+        default=["run.completed", "run.failed", "run.cancelled", "hold.created", "hold.decided"],
+        description="Events of experiments are sent only if they are listed.",
+    )
+
+
+class WebhookChange(Request):
+    url: Url | None = None
+    events: Events | None = None
+
+
+class WebhookView(Reply):
+    name: str
+    url: str
+    events: list[str]
+    created_at: datetime
+
+
+class CreatedWebhook(WebhookView):
+    secret: str = Field(description="Signs each delivery. It is shown this once.")
+
+
+class DeliveryView(Reply):
+    id: int
+    message_id: str = Field(description="The `webhook-id` header, the same at every attempt.")
+    event: str
+    payload: Json
+    status: DeliveryStatus
+    attempts: int
+    last_attempt_at: datetime | None
+    last_result: str | None
+    next_attempt_at: datetime | None
+    created_at: datetime

@@ -1,0 +1,158 @@
+"""An experiment's totals, from its items' rollups.
+
+A mark is one finished run, in short. A rollup is the sorted marks of one item, as a JSON list. Most items share their
+rollup with many others, so all arithmetic is done once for each distinct rollup and weighted by its count of items.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scoring.statistics import Interval, pass_k, wilson
+
+OUTCOMES = ("passed", "failed", "incomplete", "asked", "error", "no_scores")
+FAULTS = ("agent", "judge", "platform")
+
+_compact_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+class ResultCode(NamedTuple):
+    outcome: str
+    fault: str | None
+    scores: Mapping[str, bool | None]
+    # The agent was away, so the call never ran.
+    unreached: bool = False
+
+    @property
+    def agent_gave_no_answer(self) -> bool:
+        return self.outcome in ("error", "asked") and self.fault in (None, "agent")
+
+    @property
+    def crashed(self) -> bool:
+        """The agent was called, and gave an error."""
+        return self.outcome == "error" and self.fault == "agent" and not self.unreached
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreTotals:
+    """Counts of runs. The rate is over those that gave a score."""
+
+    passed: int
+    failed: int
+    no_score: int
+    rate: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """`items_passed_rate` is over all items, `run_pass_rate` over finished runs, `pass_k` over finished items.
+
+    The last two describe the agent, so they leave out what Shipworthy cut short or spoiled.
+    """
+
+    finished: int
+    items_finished: int
+    items_passed: int
+    items_passed_rate: float | None
+    items_passed_interval: Interval | None
+    run_pass_rate: float | None
+    run_pass_interval: Interval | None
+    flaky: int
+    unreached: int
+    outcomes: dict[str, int]
+    faults: dict[str, int]
+    scores: dict[str, ScoreTotals]
+    pass_k: dict[str, float]
+
+
+def result_code(outcome: str, fault: str | None, scores: Mapping[str, bool | None], unreached: bool = False) -> str:
+    return _compact_json([outcome, fault, dict(scores), *([True] if unreached else [])])
+
+
+def read_rollup(text: str) -> tuple[ResultCode, ...]:
+    return tuple(ResultCode(*run) for run in json.loads(text)) if text else ()
+
+
+def scores_given(runs: Iterable[ResultCode]) -> set[str]:
+    """The scores that any of these runs passed or failed."""
+    return {name for run in runs for name, passed in run.scores.items() if passed is not None}
+
+
+def is_flaky(marks: Iterable[ResultCode]) -> bool:
+    """Whether the agent both passed and fell short on one item. A run that we or the judge spoiled shows neither."""
+    passed = fell_short = False
+    for run in marks:
+        passed |= run.outcome == "passed"
+        fell_short |= run.outcome == "failed" or run.agent_gave_no_answer
+    return passed and fell_short
+
+
+def tally(groups: Iterable[tuple[str, int]], *, items: int, repeats: int, score_names: Iterable[str]) -> Totals:
+    """`groups` holds each distinct rollup with its count of items; `items` includes those with no finished run."""
+    outcomes, faults = dict.fromkeys(OUTCOMES, 0), dict.fromkeys(FAULTS, 0)
+    scores = _ScoreCounts(score_names)
+    items_by_passes: Counter[int] = Counter()
+    items_tried = items_finished = flaky = unreached = 0
+    for rollup, count in groups:
+        marks = read_rollup(rollup)
+        for run in marks:
+            outcomes[run.outcome] += count
+            if run.fault:
+                faults[run.fault] += count
+        scores.add(marks, count)
+        tried = sum(run.fault != "platform" for run in marks)
+        items_tried += count if tried else 0
+        items_finished += count if len(marks) >= repeats else 0
+        unreached += count * sum(run.unreached for run in marks)
+        flaky += count if is_flaky(marks) else 0
+        if tried >= repeats:
+            items_by_passes[sum(run.outcome == "passed" for run in marks)] += count
+
+    finished, items_passed = sum(outcomes.values()), items_by_passes[repeats]
+    return Totals(
+        finished,
+        items_finished,
+        items_passed,
+        *_rate(items_passed, items, items),
+        *_rate(outcomes["passed"], finished - faults["platform"], items_tried),
+        flaky=flaky,
+        unreached=unreached,
+        outcomes=outcomes,
+        faults=faults,
+        scores=scores.totals(finished),
+        pass_k={str(k): pass_k(items_by_passes, repeats, k) for k in range(1, repeats + 1) if items_by_passes},
+    )
+
+
+def _rate(passed: int, out_of: int, items: int) -> tuple[float | None, Interval | None]:
+    return (passed / out_of, wilson(passed / out_of, items)) if out_of else (None, None)
+
+
+class _ScoreCounts:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = dict.fromkeys(names)
+        self._runs: Counter[tuple[str, bool | None]] = Counter()
+        self._items_scored: Counter[str] = Counter()
+
+    def add(self, marks: tuple[ResultCode, ...], count: int) -> None:
+        results = [result for run in marks for result in run.scores.items()]
+        for result in results:
+            self._runs[result] += count
+        for name in {name for name, passed in results if passed is not None}:
+            self._items_scored[name] += count
+
+    def totals(self, finished: int) -> dict[str, ScoreTotals]:
+        unforeseen = sorted({name for name, _ in self._runs} - self._names.keys())
+        return {name: self._total(name, finished) for name in [*self._names, *unforeseen]}
+
+    def _total(self, name: str, finished: int) -> ScoreTotals:
+        passed, failed = self._runs[name, True], self._runs[name, False]
+        rate, interval = _rate(passed, passed + failed, self._items_scored[name])
+        return ScoreTotals(passed, failed, finished - passed - failed, rate, interval)
+
+
+def rollup_of(marks: Iterable[ResultCode]) -> str:
+    return f"[{','.join(sorted(result_code(*run) for run in marks))}]"

@@ -1,1 +1,0 @@
-"""Conversation tests. They are the items of a dataset that their agent owns, and running them is an experiment."""

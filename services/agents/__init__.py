@@ -1,0 +1,1 @@
+"""Agents, their versions and drafts, where those answer, and the models that they name."""

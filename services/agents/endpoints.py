@@ -1,0 +1,257 @@
+"""Where a version's code, or an evaluator's, can be reached."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement
+from sqlmodel import col, delete, or_, select
+from sqlmodel.sql.expression import Select
+
+from models.schemas.agents import NewEndpoint, given_headers
+from models.tables.agents import Agent, AgentVersion, Endpoint, Relay
+from models.tables.base import now
+from models.tables.evals import Evaluator
+from models.tables.experiments import Experiment
+from scoring.code import Code
+from services.core.caller import Caller, save
+from services.core.database import Session, commit, sql, wait_while
+from services.core.errors import NotFound
+from services.core.secrets import decrypt, encrypt
+
+# Each call's worker enforces its time-out. This is past the longest, for one whose worker died and was not replaced.
+_LONGEST_CALL = "65 minutes"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    headers: dict[str, str] = field(repr=False)
+    # Of a relay: the endpoint to post calls to, and where its agent finds the gateway.
+    relay: int | None = None
+    gateway_url: str = ""
+    # And, for one call, what its host is to put in place of the placeholders in its own URL and headers.
+    values: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    # The endpoint, if one of our commands hosts the code there and keeps renewing it.
+    host: int | None = None
+
+
+class Renewal(NamedTuple):
+    """A host's last renewal, and its last freeze. Ages are in seconds, by the database's clock."""
+
+    at: datetime
+    age: float
+    stalled: float
+    since_stall: float | None
+
+
+def _image_code(image: str) -> str:
+    return f"image {image}"
+
+
+def _url_code(url: str) -> str:
+    return f"url {url}"
+
+
+def _code_of(version: AgentVersion) -> str:
+    return _image_code(version.image) if version.image else _url_code(version.target["url"])
+
+
+def _owner_column(owner: Agent | Evaluator) -> str:
+    return "agent_id" if isinstance(owner, Agent) else "evaluator_id"
+
+
+def _owned_by(owner: Agent | Evaluator) -> ColumnElement[bool]:
+    return col(getattr(Endpoint, _owner_column(owner))) == owner.id
+
+
+def _alive() -> ColumnElement[bool]:
+    return or_(col(Endpoint.expires_at).is_(None), col(Endpoint.expires_at) > now())
+
+
+async def set_address(
+    db: Session, version: AgentVersion, url: str, headers: dict[str, str] | None, *, lent: bool = False
+) -> None:
+    """Give a version its lasting address, in place of the one it had. For `headers`, see `headers_for`."""
+    sealed = encrypt(await headers_for(db, version, url, headers))
+    endpoint = await _endpoint_of(db, version.id)
+    endpoint = endpoint or Endpoint(agent_id=version.agent_id, code=_code_of(version), version_id=version.id, url=url)
+    endpoint.url, endpoint.sealed_headers, endpoint.updated_at = url, sealed, now()
+    endpoint.lent = lent
+    await save(db, endpoint)
+
+
+async def headers_for(db: Session, version: AgentVersion, url: str, given: dict[str, str] | None) -> dict[str, str]:
+    """Those given, or else those stored for this very URL: the version's own, the live version's, or the newest."""
+    if given is not None:
+        return given
+    return await _stored_headers(db, await db.get_one(Agent, version.agent_id), url, version)
+
+
+async def _stored_headers(
+    db: Session, owner: Agent | Evaluator, url: str, version: AgentVersion | None = None
+) -> dict[str, str]:
+    query = select(Endpoint).where(_owned_by(owner), Endpoint.url == url, ~col(Endpoint.lent))
+    stored = (await db.exec(query.order_by(col(Endpoint.updated_at).desc()))).all()
+    by_version = {endpoint.version_id: endpoint for endpoint in stored if endpoint.version_id is not None}
+    nearest = [version] if version else []
+    if isinstance(owner, Agent):
+        nearest += await db.exec(select(AgentVersion).filter_by(agent_id=owner.id, number=owner.live))
+    holders = [holder for each in nearest for holder in (each.id, each.shares_address_with)]
+    found = [by_version[holder] for holder in holders if holder in by_version] or stored
+    return decrypt(found[0].sealed_headers) if found else {}
+
+
+async def _endpoint_of(db: Session, version_id: int) -> Endpoint | None:
+    return (await db.exec(select(Endpoint).where(Endpoint.version_id == version_id))).first()
+
+
+async def own_address(db: Session, version: AgentVersion) -> Address | None:
+    endpoint = await _endpoint_of(db, version.id)
+    return _address(endpoint, None) if endpoint else None
+
+
+async def lasting_endpoint(db: Session, version: AgentVersion) -> Endpoint | None:
+    """The version's own or, without one, that of the version which it was made from."""
+    endpoint = await _endpoint_of(db, version.id)
+    if endpoint is None and version.shares_address_with is not None:
+        endpoint = await _endpoint_of(db, version.shares_address_with)
+    return endpoint if endpoint and endpoint.code == _code_of(version) else None
+
+
+async def lend_address(db: Session, agent: Agent, address: Address, version: AgentVersion | None = None) -> Endpoint:
+    """A branch's address, for a day: one more for a version's code or, without a version, an evaluator's."""
+    endpoint = Endpoint(
+        agent_id=agent.id, code=_code_of(version) if version else _url_code(address.url), url=address.url
+    )
+    endpoint.sealed_headers, endpoint.expires_at = encrypt(address.headers), now() + timedelta(days=1)
+    endpoint.lent = True
+    return await save(db, endpoint)
+
+
+async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoint) -> Endpoint:
+    """Add or renew an address that lasts only while its host keeps saying so."""
+    code = _image_code(request.image)
+    same = select(Endpoint).where(_owned_by(owner), Endpoint.code == code, Endpoint.url == request.url)
+    endpoint = (await caller.db.exec(same.where(col(Endpoint.version_id).is_(None)))).first()
+    if (headers := given_headers(request)) is None:
+        headers = decrypt(endpoint.sealed_headers) if endpoint else await _stored_headers(caller.db, owner, request.url)
+    endpoint = endpoint or Endpoint(code=code, url=request.url)
+    setattr(endpoint, _owner_column(owner), owner.id)
+    if endpoint.draining_since and decrypt(endpoint.sealed_headers) != headers:
+        endpoint.draining_since = None  # Another host has taken the address over.
+    endpoint.sealed_headers, endpoint.expires_at = encrypt(headers), now() + timedelta(seconds=request.ttl)
+    await save(caller.db, endpoint)
+    if request.stalled is not None:
+        stall = ", stalled_seconds = :stalled, stalled_until = now()" if request.stalled else ""
+        query = f"UPDATE endpoints SET renewed_at = now(){stall} WHERE id = :id"
+        await sql(caller.db, query, id=endpoint.id, stalled=request.stalled)
+    await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.expires_at) < now()))
+    return endpoint
+
+
+async def last_renewal(db: Session, endpoint_id: int) -> Renewal | None:
+    """None once the endpoint has been withdrawn."""
+    query = """
+        SELECT renewed_at, date_part('epoch', now() - renewed_at),
+            coalesce(stalled_seconds, 0), date_part('epoch', now() - stalled_until)
+        FROM endpoints WHERE id = :id
+    """
+    row = (await sql(db, query, id=endpoint_id)).first()
+    return Renewal._make(row) if row else None
+
+
+async def drain(caller: Caller, agent: Agent, endpoint_id: int, seconds: float) -> int:
+    """Send an endpoint no more calls. Returns how many of production's it may still have, after at most `seconds`."""
+    query = """
+        UPDATE endpoints SET draining_since = coalesce(draining_since, now())
+        WHERE id = :id AND agent_id = :agent AND expires_at IS NOT NULL RETURNING draining_since, code
+    """
+    found = (await sql(caller.db, query, id=endpoint_id, agent=agent.id)).first()
+    if found is None:
+        raise NotFound(f"The agent {agent.name!r} has no announced endpoint {endpoint_id}.")
+    # First of all, so that a call which this count misses can no longer find the endpoint.
+    await commit(caller.db)
+    count = partial(production_calls_in_flight, caller.db, found.draining_since, agent.id, found.code)
+
+    async def has_calls() -> bool:
+        return await count() > 0
+
+    await wait_while(caller.db, has_calls, seconds)
+    return await count()
+
+
+async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -> None:
+    await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.id) == endpoint_id))
+
+
+async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
+    """Every place that runs the version's code: the preferred one, its own, the one that it shares, then the newest."""
+    query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
+    query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred, Endpoint.version_id == version.id))
+    shared = version.shares_address_with or version.id
+
+    def rank(endpoint: Endpoint) -> tuple[bool, bool, bool, datetime]:
+        holder = endpoint.version_id
+        return endpoint.id == preferred, holder == version.id, holder == shared, endpoint.updated_at
+
+    found = sorted(await db.exec(query), key=lambda row: rank(row[0]), reverse=True)
+    return [_address(endpoint, relay) for endpoint, relay in found]
+
+
+def _offered(code: str, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
+    """An image is only its host's word, so a relay that is not shared answers nobody who did not ask for it."""
+    allowed = or_(col(Relay.endpoint_id).is_(None), col(Relay.shared), asked_for)
+    takes_calls = _alive() & col(Endpoint.draining_since).is_(None)
+    return select(Endpoint, Relay).outerjoin(Relay).where(Endpoint.code == code, takes_calls, allowed)
+
+
+def _address(endpoint: Endpoint, relay: Relay | None) -> Address:
+    if relay is None:
+        return Address(
+            endpoint.url, decrypt(endpoint.sealed_headers), host=endpoint.id if endpoint.renewed_at else None
+        )
+    return Address(endpoint.url, {}, endpoint.id, relay.gateway_url)
+
+
+async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, headers: dict[str, str]) -> None:
+    """Headers are kept by URL, so an experiment that pinned an older URL never sends it a newer one's."""
+    await db.exec(delete(Endpoint).where(_owned_by(evaluator), col(Endpoint.code) == _url_code(url)))
+    await save(db, Endpoint(evaluator_id=evaluator.id, code=_url_code(url), url=url, sealed_headers=encrypt(headers)))
+
+
+async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> list[Address]:
+    """Where those of these evaluators that have a URL are called now."""
+    query = select(Endpoint, Evaluator).join(Evaluator).where(Evaluator.environment_id == environment_id)
+    found = await db.exec(query.where(col(Evaluator.name).in_(names)))
+    return [_address(endpoint, None) for endpoint, of in found if endpoint.code == _url_code(of.config.get("url", ""))]
+
+
+async def evaluator_addresses(db: Session, experiment: Experiment, name: str, pinned: Code) -> list[Address]:
+    """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
+    code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
+    own = col(Relay.token_id) == experiment.token_id
+    stored = select(Evaluator.id).where(Evaluator.environment_id == experiment.environment_id, Evaluator.name == name)
+    owners = [col(Endpoint.evaluator_id).in_(stored)]
+    # A branch keeps its evaluators' addresses with its agent.
+    on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment.branch else []
+    query = _offered(code, own).where(or_(*owners, *on_branch))
+    found = await db.exec(query.order_by(col(Endpoint.agent_id).is_(None), col(Endpoint.id).desc()))
+    return [_address(endpoint, relay) for endpoint, relay in found]
+
+
+async def production_calls_in_flight(
+    db: Session, sent_by: datetime, agent_id: int | None = None, code: str | None = None
+) -> int:
+    """How many that were sent by then have not ended; with `agent_id`, only those to that `code` of the agent's.
+
+    Later calls are left out, so that a busy installation cannot keep one of its processes for ever.
+    """
+    query = f"""
+        SELECT count(*) FROM invocations JOIN agent_versions version ON version.id = version_id
+        WHERE calling AND called_at BETWEEN now() - interval '{_LONGEST_CALL}' AND :sent_by + interval '1 second'
+            AND (CAST(:agent AS bigint) IS NULL OR (version.agent_id = :agent AND 'image ' || version.image = :code))
+            AND EXISTS (SELECT FROM workers WHERE expires_at > now())
+    """
+    return int((await sql(db, query, sent_by=sent_by, agent=agent_id, code=code)).scalar_one())

@@ -1,0 +1,178 @@
+"""The model registry: our names for models, with their keys and what their tokens cost.
+
+A price comes from the registry, else from the list that ships with litellm. An unknown cost is None, never 0.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from sqlmodel import col, select
+
+from models.schemas.agents import ModelSettings, ModelView, NewModel
+from models.tables.agents import Model
+from models.tables.evals import Evaluator, Snapshot
+from models.tables.experiments import Experiment
+from services.agents.credentials import UnsafeAddress, provider_of
+from services.core.caller import Caller
+from services.core.database import Session
+from services.core.errors import Conflict, Invalid, Unavailable
+from services.core.secrets import decrypt, encrypt
+
+Price = tuple[float, float]
+
+
+def view(model: Model) -> ModelView:
+    return ModelView(**model.model_dump(), has_credentials=model.sealed_credentials is not None)
+
+
+def _columns(request: ModelSettings, kept: dict[str, str]) -> dict[str, Any]:
+    if request.api_base:
+        try:
+            provider_of(request.model)
+        except UnsafeAddress as refusal:
+            raise Invalid(str(refusal), "model") from None
+    credentials = _credentials(request, kept)
+    return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": encrypt(credentials)}
+
+
+def _credentials(request: ModelSettings, kept: dict[str, str]) -> dict[str, str]:
+    """The key and the options are each taken from `kept` if the request leaves them out."""
+    given = request.model_fields_set
+    key = request.api_key if "api_key" in given else kept.get("api_key")
+    options = request.options.items() if "options" in given else kept.items()
+    return {name: value for name, value in options if name != "api_key"} | ({"api_key": key} if key else {})
+
+
+def _kept(model: Model, request: ModelSettings) -> dict[str, str]:
+    if _destination(model) != _destination(request):
+        return {}
+    try:
+        return decrypt(model.sealed_credentials)
+    except Unavailable:
+        # Giving new secrets is how a model is mended after the installation's secret key was lost.
+        if request.model_fields_set.isdisjoint({"api_key", "options"}):
+            raise
+        return {}
+
+
+def _destination(model: Model | ModelSettings) -> tuple[str, str | None]:
+    """What decides where a key is sent. Some providers take a URL as the model's name."""
+    return model.model if "://" in model.model else model.model.partition("/")[0], model.api_base
+
+
+async def create_model(caller: Caller, request: NewModel) -> Model:
+    return await caller.create(Model, request.name, **_columns(request, {}))
+
+
+async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
+    """Its secrets stay unless they are given, but never follow it to another provider or address."""
+    model = await caller.find(Model, name, locked=True)
+    before = meaning(model)
+    model.sqlmodel_update(_columns(request, _kept(model, request)))
+    if meaning(model) != before:
+        await _renumber_judges(caller, name)
+    return model
+
+
+def meaning(model: Model) -> list[str | None]:
+    """Which model a name stands for. Its key and prices are no part of that."""
+    return [model.model, model.api_base]
+
+
+async def _renumber_judges(caller: Caller, model: str) -> None:
+    """With another model it is another judge, and the marks on the old one say nothing of it."""
+    judges = caller.own(Evaluator).where(Evaluator.kind == "ai_judge").order_by(col(Evaluator.id))
+    for judge in await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True)):
+        if judge.config["model"] == model:
+            judge.version += 1
+
+
+async def models_of(db: Session, environment_id: int, names: Iterable[str] | None = None) -> dict[str, Model]:
+    query = select(Model).where(Model.environment_id == environment_id).order_by(col(Model.id))
+    if names is not None:
+        query = query.where(col(Model.name).in_(list(names)))
+    return {model.name: model for model in await db.exec(query)}
+
+
+async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
+    """The registry, with the models of the experiment's eval file as that file had them."""
+    models = await models_of(db, experiment.environment_id)
+    if experiment.snapshot_id is None:
+        return models
+    snapshot = await db.get_one(Snapshot, experiment.snapshot_id)
+    for own in (Model(**columns) for columns in snapshot.models):
+        shared = models.get(own.name)
+        # While the registry still means the same model, its key is the newer one.
+        if (snapshot.branch and not snapshot.closed) or shared is None or meaning(shared) != meaning(own):
+            models[own.name] = own
+    return models
+
+
+async def require_keys(db: Session, experiment: Experiment) -> None:
+    """A closed snapshot can still call those of its models that the registry has too."""
+    snapshot = await db.get_one(Snapshot, experiment.snapshot_id) if experiment.snapshot_id else None
+    if snapshot is None or not snapshot.closed:
+        return
+    shared = await models_of(db, experiment.environment_id)
+    for own in (Model(**columns) for columns in snapshot.models):
+        if own.name not in shared or meaning(shared[own.name]) != meaning(own):
+            raise Conflict(f"The eval file's own model {own.name!r} has expired here. Run that file again.")
+
+
+@cache
+def _listed_prices() -> dict[str, Price]:
+    # Read as a file, because importing litellm takes seconds and only model workers may.
+    path = distribution("litellm").locate_file("litellm/model_prices_and_context_window_backup.json")
+    return {
+        name: (entry["input_cost_per_token"], entry["output_cost_per_token"])
+        for name, entry in json.loads(Path(str(path)).read_bytes()).items()
+        if "input_cost_per_token" in entry and "output_cost_per_token" in entry
+    }
+
+
+def _without_provider(name: str) -> str:
+    return name.partition("/")[2] or name
+
+
+def _listed(name: str) -> Price | None:
+    return _listed_prices().get(name) or _listed_prices().get(_without_provider(name))
+
+
+def _price_of(model: Model) -> Price | None:
+    if model.input_price is not None and model.output_price is not None:
+        return model.input_price / 1e6, model.output_price / 1e6
+    listed = _listed(model.model)
+    if listed is None:
+        return None
+    return (
+        listed[0] if model.input_price is None else model.input_price / 1e6,
+        listed[1] if model.output_price is None else model.output_price / 1e6,
+    )
+
+
+class Prices:
+    def __init__(self, models: Iterable[Model]) -> None:
+        registered = list(models)
+        # An agent may report our name for a model, litellm's, or the provider's own. Ours wins a tie.
+        self._models = (
+            {_without_provider(model.model): model for model in registered}
+            | {model.model: model for model in registered}
+            | {model.name: model for model in registered}
+        )
+
+    def cost(self, usage: Sequence[Mapping[str, Any]]) -> float | None:
+        costs = [self._cost_of(entry) for entry in usage]
+        return None if not costs or None in costs else sum(cost for cost in costs if cost)
+
+    def _cost_of(self, entry: Mapping[str, Any]) -> float | None:
+        if entry.get("cost") is not None:
+            return float(entry["cost"])
+        name = entry.get("model") or ""
+        price = _price_of(self._models[name]) if name in self._models else _listed(name)
+        if price is None or entry.get("input_tokens") is None or entry.get("output_tokens") is None:
+            return None
+        return float(entry["input_tokens"] * price[0] + entry["output_tokens"] * price[1])

@@ -1,0 +1,266 @@
+"""Agents and their versions. A version never changes, and is known by its content."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import func
+from sqlmodel import select
+
+from models.schemas.agents import (
+    DEFAULT_CAPABILITY,
+    AgentChange,
+    Capability,
+    Config,
+    Tool,
+    VersionSpec,
+    VersionStatus,
+    VersionView,
+    given_headers,
+)
+from models.schemas.base import Page, Paging
+from models.tables.agents import Agent, AgentVersion, Model, ToolHeaders
+from models.tables.experiments import Experiment
+from scoring.schemas import Schema
+from scoring.templates import meaning
+from scoring.values import digest
+from services.agents import endpoints, placeholders, registry
+from services.core.caller import Caller, read_page, save
+from services.core.database import Session
+from services.core.errors import Conflict, Invalid, NotFound, checking
+from services.core.secrets import decrypt, encrypt
+
+# What model providers take as a function's name.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+CONTENT = {"image", "target", "capabilities", "config", "tools"}
+
+
+async def create_agent(caller: Caller, name: str) -> Agent:
+    return await caller.create(Agent, name)
+
+
+async def change_agent(caller: Caller, name: str, change: AgentChange) -> Agent:
+    agent = await caller.find(Agent, name, locked=True)
+    agent.sqlmodel_update(change.model_dump(exclude_unset=True))
+    return agent
+
+
+def check_prompt_target(spec: VersionSpec) -> None:
+    is_prompt = spec.target.kind == "prompt"
+    if is_prompt and "main" not in spec.config.models:
+        raise Invalid("A prompt agent needs the name of a registered model here.", "config.models.main")
+    for index, tool in enumerate(spec.tools):
+        if tool.url and not is_prompt:
+            raise Invalid("An http agent runs its own tools; only a prompt agent's have a URL.", f"tools.{index}.url")
+        if tool.headers and not tool.url:
+            raise Invalid("Headers need the tool's `url`.", f"tools.{index}.headers")
+        if is_prompt and not _TOOL_NAME.fullmatch(tool.name):
+            raise Invalid("Models take a name of at most 64 letters, digits and _.-", f"tools.{index}.name")
+        if is_prompt and tool.parameters is not None:
+            with checking(f"tools.{index}.parameters"):
+                Schema(tool.parameters)
+
+
+def require_runnable(version: AgentVersion, override: dict[str, Any] | None, registered: Collection[str]) -> None:
+    """Refuses a prompt agent that could answer nothing, for want of a model or of a placeholder's value."""
+    if version.target["kind"] != "prompt":
+        return
+    override = override or {}
+    config = {group: values | override.get(group, {}) for group, values in version.config.items()}
+    if override:
+        placeholders.check_instructions(config, "override.prompts.system")
+    if (name := config["models"]["main"]) not in registered:
+        field = "override.models.main" if "main" in override.get("models", {}) else "config.models.main"
+        raise Invalid(f"There is no registered model {name!r}; there are: {', '.join(registered) or 'none'}.", field)
+
+
+def _key(name: str, url: str) -> str:
+    return digest([name, meaning(url)])
+
+
+async def store_tool_headers(db: Session, agent_id: int, tools: Sequence[Tool], *, replace: bool = True) -> None:
+    """A tool that is given without `headers` keeps those that it had at that URL."""
+    for tool in tools:
+        if tool.url and "headers" in tool.model_fields_set:
+            key = _key(tool.name, tool.url)
+            if replace or await db.get(ToolHeaders, (agent_id, key)) is None:
+                await db.merge(ToolHeaders(agent_id=agent_id, tool=key, sealed=encrypt(tool.headers)))
+
+
+async def tool_headers(db: Session, agent_id: int, tool: dict[str, Any]) -> dict[str, str]:
+    row = await db.get(ToolHeaders, (agent_id, _key(tool["name"], tool["url"])))
+    return decrypt(row.sealed) if row else {}
+
+
+def status_of(agent: Agent, version: AgentVersion) -> VersionStatus:
+    if version.number == agent.live:
+        return "live"
+    if version.number == agent.previous:
+        return "previous"
+    return "candidate" if version.candidate else "retired"
+
+
+def view(agent: Agent, version: AgentVersion) -> VersionView:
+    return VersionView(**version.model_dump(), version=version.number, status=status_of(agent, version))
+
+
+def content_of(spec: VersionSpec) -> dict[str, Any]:
+    """What a version stores of a request: all but its secrets."""
+    _check(spec)
+    capabilities = spec.capabilities or [Capability(name=DEFAULT_CAPABILITY)]
+    content = spec.model_dump(exclude={"target": {"headers"}})
+    return content | {"capabilities": [capability.model_dump() for capability in capabilities]}
+
+
+def _check(spec: VersionSpec) -> None:
+    if spec.target.kind == "http" and spec.target.url is None and spec.image is None:
+        raise Invalid("A version without an image needs a URL.", "target.url")
+    check_prompt_target(spec)
+    placeholders.check(spec)
+    _check_unique("capabilities", [capability.name for capability in spec.capabilities])
+    _check_unique("tools", [tool.name for tool in spec.tools])
+    for index, capability in enumerate(spec.capabilities):
+        for side in ("input_schema", "output_schema"):
+            with checking(f"capabilities.{index}.{side}"):
+                compiled(getattr(capability, side))
+
+
+def _check_unique(field: str, names: list[str]) -> None:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise Invalid(f"{name!r} is listed twice.", f"{field}.{index}.name")
+
+
+def compiled(schema: Any) -> Schema | None:
+    return None if schema is None else Schema(schema)
+
+
+async def fingerprint(db: Session, environment_id: int, content: dict[str, Any]) -> str:
+    """Covers all that decides what the agent does, the models behind its model names included, as they are now."""
+    return _fingerprint(content, await registry.models_of(db, environment_id, content["config"]["models"].values()))
+
+
+async def current_fingerprint(db: Session, agent: Agent, version: AgentVersion) -> str:
+    """It differs from the stored one once a model of the version has been pointed elsewhere."""
+    return await fingerprint(db, agent.environment_id, version.model_dump(include=CONTENT))
+
+
+async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVersion) -> str:
+    """That of the version with the experiment's config, and with the models that it would call now."""
+    content = version.model_dump(include=CONTENT) | {"config": experiment.config}
+    return _fingerprint(content, await registry.models_for(db, experiment))
+
+
+def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
+    content = placeholders.hashed(content)
+    named = content["config"]["models"].values()
+    resolved = {name: registry.meaning(model) for name, model in models.items() if name in named}
+    target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
+    return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
+
+
+async def with_fingerprint(db: Session, agent: Agent, wanted: str) -> AgentVersion | None:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id, AgentVersion.fingerprint == wanted)
+    return (await db.exec(query)).first()
+
+
+async def freeze(
+    caller: Caller, agent: Agent, content: dict[str, Any], base: AgentVersion | None = None
+) -> AgentVersion:
+    """The version with this content, made a candidate if it is new or retired. The agent's row must be locked.
+
+    A new one shares the address of `base`, the version that it was made from.
+    """
+    found = await fingerprint(caller.db, caller.environment_id, content)
+    version = await with_fingerprint(caller.db, agent, found)
+    if version is not None:
+        version.candidate = status_of(agent, version) in ("candidate", "retired")
+        return version
+    of_agent = AgentVersion.agent_id == agent.id
+    last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
+    row = AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=found, created_by=caller.name, **content)
+    if base is not None and (endpoint := await endpoints.lasting_endpoint(caller.db, base)):
+        row.shares_address_with = endpoint.version_id
+    return await save(caller.db, row)
+
+
+async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
+    """Freeze a version and note where it answers. The agent's row must be locked."""
+    version = await freeze(caller, agent, content_of(spec))
+    if spec.target.kind == "prompt":
+        await caller.find(Model, spec.config.models["main"], field="config.models.main")
+        await store_tool_headers(caller.db, agent.id, spec.tools)
+    elif spec.target.url is not None:
+        version.target = version.target | {"url": spec.target.url}
+        await endpoints.set_address(caller.db, version, spec.target.url, given_headers(spec.target))
+    return version
+
+
+async def set_headers(db: Session, agent: Agent, number: int, headers: dict[str, str]) -> None:
+    """The agent's row must be locked."""
+    version = await find_version(db, agent, number)
+    if (endpoint := await endpoints.lasting_endpoint(db, version)) is None:
+        raise Conflict(f"Version {number} has no URL of its own to send headers to.")
+    placeholders.check_headers(headers, version.config, "headers")
+    await endpoints.set_address(db, version, endpoint.url, headers)
+
+
+async def find_version(db: Session, agent: Agent, number: int, *, field: str = "") -> AgentVersion:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id, AgentVersion.number == number)
+    version = (await db.exec(query)).first()
+    if version is None:
+        message = f"The agent {agent.name!r} has no version {number}."
+        raise Invalid(message, field) if field else NotFound(message)
+    return version
+
+
+async def runnable_version(db: Session, agent: Agent, number: int | None) -> AgentVersion:
+    """The version that an experiment asks for, by default the live one."""
+    wanted = number or agent.live
+    if wanted is None:
+        raise Invalid(f"The agent {agent.name!r} has no live version yet.", "version")
+    version = await find_version(db, agent, wanted, field="version")
+    if status_of(agent, version) == "retired":
+        raise Invalid(f"Version {wanted} is retired; use the live, the previous or a candidate version.", "version")
+    return version
+
+
+async def runnable_versions(db: Session, agent: Agent) -> list[AgentVersion]:
+    """The live version, then the candidates, newest first, then the previous one."""
+    rank = {"live": 0, "candidate": 1, "previous": 2}
+    every = await db.exec(select(AgentVersion).where(AgentVersion.agent_id == agent.id))
+    runnable = [version for version in every if status_of(agent, version) in rank]
+    return sorted(runnable, key=lambda version: (rank[status_of(agent, version)], -version.number))
+
+
+async def list_versions(db: Session, agent: Agent, paging: Paging) -> Page[VersionView]:
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id)
+    rows, cursor = await read_page(db, query, AgentVersion.number, paging)
+    return Page(items=[view(agent, version) for version in rows], next=cursor)
+
+
+def capability_of(version: AgentVersion, name: str) -> dict[str, Any]:
+    for capability in version.capabilities:
+        if capability["name"] == name:
+            return capability
+    offered = ", ".join(capability["name"] for capability in version.capabilities)
+    raise Invalid(f"Version {version.number} has no capability {name!r}; it has: {offered}.", "capability")
+
+
+def changes_in(override: Config | None) -> dict[str, Any] | None:
+    """An override without its empty groups, or None if it changes nothing."""
+    groups = override.model_dump() if override else {}
+    return {group: values for group, values in groups.items() if values} or None
+
+
+def overridden(config: dict[str, Any], override: dict[str, Any] | None) -> dict[str, Any]:
+    """The config with the override's values. A key that the version lacks is refused: nothing would read it."""
+    for group, values in (override or {}).items():
+        for key in values.keys() - config[group].keys():
+            known = ", ".join(config[group]) or "none. Declare the key in the agent's config, and read it there"
+            raise Invalid(f"The version has no such key; its {group} are: {known}.", f"override.{group}.{key}")
+    return {group: values | (override or {}).get(group, {}) for group, values in config.items()}
+
+
+def agent_needs_model(version: AgentVersion) -> bool:
+    return bool(version.target["kind"] == "prompt")

@@ -1,1 +1,0 @@
-"""How far a judge agrees with the people who mark its scores."""

@@ -1,1 +1,0 @@
-"""Making the store match an eval file."""

@@ -1,0 +1,1 @@
+"""An agent's conversation tests, their runs, and Builder, which proposes tests and fixes."""

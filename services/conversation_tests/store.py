@@ -1,0 +1,79 @@
+"""Finding an agent's tests."""
+
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from models.tables.agents import Agent
+from models.tables.conversations import AgentTest
+from models.tables.datasets import Dataset
+from services.core.caller import save
+from services.core.database import Session
+from services.core.errors import NotFound
+from services.datasets import items
+from services.experiments.cases import Scenario
+from services.experiments.experiment_items import key_of_test
+
+
+@dataclass
+class Test:
+    row: AgentTest
+    scenario: Scenario
+    origin: str | None = None
+
+    @property
+    def key(self) -> int:
+        return key_of_test(self.row.id, self.scenario)
+
+
+def _dataset_name(agent: Agent) -> str:
+    # No name that a user gives can hold a slash.
+    return f"tests/{agent.id}"
+
+
+async def find_dataset(db: Session, agent: Agent) -> Dataset | None:
+    query = select(Dataset).where(Dataset.environment_id == agent.environment_id, Dataset.name == _dataset_name(agent))
+    return (await db.exec(query)).first()
+
+
+async def own_dataset(db: Session, agent: Agent) -> Dataset:
+    """Made at first use. The agent's row must be locked; that lock orders all edits, test runs and releases."""
+    found = await find_dataset(db, agent)
+    return found or await save(
+        db, Dataset(environment_id=agent.environment_id, name=_dataset_name(agent), listed=False)
+    )
+
+
+def current_rows(agent: Agent) -> SelectOfScalar[AgentTest]:
+    return select(AgentTest).where(AgentTest.agent_id == agent.id, ~col(AgentTest.removed))
+
+
+async def with_scenarios(db: Session, agent: Agent, rows: list[AgentTest]) -> list[Test]:
+    dataset = await find_dataset(db, agent)
+    stored = await items.items_by_id(db, dataset, [row.id for row in rows]) if dataset else {}
+    return [Test(row, Scenario.of(item.content()), item.origin) for row in rows if (item := stored.get(row.id))]
+
+
+async def all_tests(db: Session, agent: Agent) -> list[Test]:
+    return await with_scenarios(db, agent, list(await db.exec(current_rows(agent).order_by(col(AgentTest.id)))))
+
+
+async def find_test(db: Session, agent: Agent, test_id: int) -> Test:
+    found = await with_scenarios(db, agent, list(await db.exec(current_rows(agent).where(AgentTest.id == test_id))))
+    if not found:
+        raise NotFound(f"The agent {agent.name!r} has no test {test_id}.")
+    return found[0]
+
+
+def removed_name(test_id: int) -> str:
+    return f"Removed test {test_id}"
+
+
+async def names_of(db: Session, agent_id: int, sealed: set[int]) -> dict[int, str]:
+    """What to call each test that the agent has ever had, before a caller who may not read those in `sealed`."""
+    query = select(AgentTest.id, AgentTest.name, AgentTest.removed).where(AgentTest.agent_id == agent_id)
+    return {
+        number: removed_name(number) if removed else f"Held-out test {number}" if number in sealed else name
+        for number, name, removed in await db.exec(query)
+    }

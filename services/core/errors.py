@@ -1,0 +1,69 @@
+"""Domain errors: why a request is refused. The API turns each into an RFC 9457 problem."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scoring.errors import Malformed
+
+
+class DomainError(Exception):
+    status = 400
+
+    def __init__(self, message: str, field: str | None = None, line: int | None = None, **more: Any) -> None:
+        super().__init__(message)
+        self.message = message
+        self.field = field
+        self.line = line
+        self.more = more
+
+    def __str__(self) -> str:
+        place = [f"line {self.line}" if self.line is not None else None, self.field]
+        return ": ".join(part for part in (*place, self.message) if part)
+
+
+class Unauthenticated(DomainError):
+    status = 401
+
+
+class Forbidden(DomainError):
+    status = 403
+
+
+class NotFound(DomainError):
+    status = 404
+
+
+class Conflict(DomainError):
+    status = 409
+
+
+class TooLarge(DomainError):
+    status = 413
+
+
+class Invalid(DomainError):
+    status = 422
+
+
+class Unavailable(DomainError):
+    status = 503
+
+
+@contextmanager
+def checking(field: str) -> Iterator[None]:
+    """Report what `scoring` finds malformed as an invalid field of the request."""
+    try:
+        yield
+    except Malformed as problem:
+        raise Invalid(problem.message, ".".join(filter(None, (field, problem.field)))) from None
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Make a refusal's field a path from the top of the file."""
+    try:
+        yield
+    except DomainError as refusal:
+        refusal.field = ".".join(filter(None, (place, refusal.field)))
+        raise

@@ -1,0 +1,185 @@
+"""A dataset's items. A change ends the old row and adds a new one, so every earlier revision stays as it was."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from models import jsontext
+from models.schemas.datasets import ItemChange, ItemContent, ItemView
+from models.tables.datasets import Dataset
+from scoring.errors import Undecidable
+from scoring.schemas import Schema
+from services.core.database import Session, copy_rows, sql
+from services.core.errors import Invalid, NotFound
+
+MAX_ITEM_BYTES = 10 * 2**20
+CHUNK = 2000
+_COLUMNS = "id, added_in, key, origin, input, expected, meta, extras"
+_AT_REVISION = "dataset_id = :dataset AND added_in <= :revision AND (removed_in IS NULL OR removed_in > :revision)"
+
+
+class StoredItem(NamedTuple):
+    """An item's row, with its content still as JSON text (None for null)."""
+
+    id: int
+    added_in: int
+    key: str | None
+    origin: str | None
+    input: str | None
+    expected: str | None
+    meta: str | None
+    extras: str | None
+
+    def content(self) -> ItemContent:
+        read = jsontext.stored
+        extras = read(self.extras) or {}
+        return ItemContent(read(self.input), read(self.expected), read(self.meta), read(self.key), extras)
+
+    def view(self) -> ItemView:
+        item = self.content()
+        return ItemView(
+            id=self.id, key=item.key, input=item.input, expected=item.expected, metadata=item.metadata, **item.extras
+        )
+
+
+async def read_items(
+    db: Session, dataset_id: int, revision: int, after: int = 0, limit: int = CHUNK
+) -> list[StoredItem]:
+    """The next items of a revision, by id."""
+    found: list[StoredItem] = []
+    last = (await sql(db, "SELECT last_item_id FROM datasets WHERE id = :id", id=dataset_id)).scalar_one()
+    # Reading by ranges of ids keeps each query small even before Postgres has statistics on a fresh import.
+    span = limit
+    while after < last and len(found) < limit:
+        query = (
+            f"SELECT {_COLUMNS} FROM items WHERE {_AT_REVISION} AND id > :after AND id <= :until ORDER BY id LIMIT :n"
+        )
+        values = {"dataset": dataset_id, "revision": revision, "after": after, "until": after + span}
+        found += map(StoredItem._make, (await sql(db, query, **values, n=limit - len(found))).all())
+        after, span = after + span, span * 2
+    return found
+
+
+async def item_chunks(db: Session, dataset_id: int, revision: int) -> AsyncIterator[list[StoredItem]]:
+    after = 0
+    while chunk := await read_items(db, dataset_id, revision, after):
+        yield chunk
+        if len(chunk) < CHUNK:
+            return
+        after = chunk[-1].id
+
+
+async def count_items(db: Session, dataset_id: int, revision: int) -> int:
+    query = f"SELECT count(*) FROM items WHERE {_AT_REVISION}"
+    return int((await sql(db, query, dataset=dataset_id, revision=revision)).scalar_one())
+
+
+async def items_by_id(db: Session, dataset: Dataset, ids: Collection[int]) -> dict[int, StoredItem]:
+    """Those of `ids` that are in the draft."""
+    query = f"SELECT {_COLUMNS} FROM items WHERE dataset_id = :dataset AND id = ANY(:ids) AND removed_in IS NULL"
+    return {row.id: StoredItem._make(row) for row in await sql(db, query, dataset=dataset.id, ids=list(ids))}
+
+
+async def items_at(db: Session, dataset_id: int, revision: int, ids: Collection[int]) -> list[StoredItem]:
+    query = f"SELECT {_COLUMNS} FROM items WHERE {_AT_REVISION} AND id = ANY(CAST(:ids AS bigint[])) ORDER BY id"
+    return list(map(StoredItem._make, await sql(db, query, dataset=dataset_id, revision=revision, ids=list(ids))))
+
+
+async def add_aside(db: Session, dataset_id: int, number: int, rows: Sequence[StoredItem]) -> int:
+    """Make a revision that holds these rows alone, and return it. It lies below zero, outside the dataset's history."""
+    table = "items (dataset_id, added_in, removed_in, id, key, origin, input, expected, meta, extras)"
+    await copy_rows(db, table, [(dataset_id, -number, 1 - number, row.id, *row[2:]) for row in rows])
+    return -number
+
+
+async def find_item(db: Session, dataset: Dataset, item_id: int) -> StoredItem:
+    found = await items_by_id(db, dataset, [item_id])
+    if not found:
+        raise NotFound(f"The draft of {dataset.name!r} has no item {item_id}.")
+    return found[item_id]
+
+
+def problems_with(schema: Schema, value: Any) -> list[str]:
+    """What keeps a value from fitting; a value that cannot be checked does not fit."""
+    try:
+        return schema.problems(value)
+    except Undecidable as problem:
+        return [str(problem)]
+
+
+def schema_problems(schema: Schema, item: ItemContent) -> list[str]:
+    expected = {} if item.expected is None else {"expected": item.expected}
+    return problems_with(schema, {"input": item.input, **expected})
+
+
+async def add_items(db: Session, dataset: Dataset, contents: Sequence[ItemContent], origin: str | None = None) -> range:
+    """Add to the draft and return the new ids. Like the other edits, it needs the dataset's row locked."""
+    ids = range(dataset.last_item_id + 1, dataset.last_item_id + 1 + len(contents))
+    if contents:
+        dataset.revision += 1
+        await _insert(db, dataset, [(item_id, origin, item) for item_id, item in zip(ids, contents, strict=True)])
+        dataset.last_item_id, dataset.items = ids[-1], dataset.items + len(contents)
+        await db.flush()
+    return ids
+
+
+async def replace_items(db: Session, dataset: Dataset, contents: Mapping[int, ItemContent]) -> int:
+    """Give items of the draft new content, under the same ids. Returns how many really changed."""
+    current = await items_by_id(db, dataset, contents)
+    changed = [(old.id, old.origin, contents[old.id]) for old in current.values() if differs(old, contents[old.id])]
+    if changed:
+        await _end(db, dataset, [item_id for item_id, _, _ in changed])
+        await _insert(db, dataset, changed)
+        await db.flush()
+    return len(changed)
+
+
+async def remove_items(db: Session, dataset: Dataset, ids: Collection[int]) -> None:
+    if ids:
+        dataset.items -= await _end(db, dataset, ids)
+        await db.flush()
+
+
+async def change_item(db: Session, dataset: Dataset, item_id: int, change: ItemChange) -> ItemView:
+    old = (await find_item(db, dataset, item_id)).content()
+    given = change.model_fields_set
+    kept = {name: value for name, value in old.extras.items() if name not in given}
+    values = {name: getattr(change, name) for name in given & {"input", "expected", "metadata"}}
+    await replace_items(db, dataset, {item_id: replace(old, **values, extras=kept | change.extras())})
+    return (await find_item(db, dataset, item_id)).view()
+
+
+def differs(old: StoredItem, new: ItemContent) -> bool:
+    return (old.key, old.input, old.expected, old.meta, old.extras) != encoded_content(new)
+
+
+def encoded_content(item: ItemContent) -> tuple[str | None, ...]:
+    return tuple(map(jsontext.to_store, (item.key, item.input, item.expected, item.metadata, item.extras or None)))
+
+
+async def _end(db: Session, dataset: Dataset, ids: Collection[int]) -> int:
+    dataset.revision += 1
+    query = (
+        "UPDATE items SET removed_in = :revision WHERE dataset_id = :dataset AND id = ANY(:ids) AND removed_in IS NULL"
+    )
+    return (await sql(db, query, revision=dataset.revision, dataset=dataset.id, ids=list(ids))).rowcount
+
+
+async def _insert(db: Session, dataset: Dataset, items: Sequence[tuple[int, str | None, ItemContent]]) -> None:
+    def rows() -> list[tuple[Any, ...]]:
+        schema = None if dataset.item_schema is None else Schema(dataset.item_schema)
+        place = (dataset.id, dataset.revision)
+        return [(*place, item_id, origin, *checked(item, schema)) for item_id, origin, item in items]
+
+    table = "items (dataset_id, added_in, id, origin, key, input, expected, meta, extras)"
+    await copy_rows(db, table, await asyncio.to_thread(rows))
+
+
+def checked(item: ItemContent, schema: Schema | None) -> tuple[str | None, ...]:
+    if schema is not None and (problems := schema_problems(schema, item)):
+        raise Invalid(f"The item does not fit the dataset's item schema: {'; '.join(problems)}", line=item.line)
+    encoded = encoded_content(item)
+    if sum(len(text) for text in encoded if text) > MAX_ITEM_BYTES:
+        raise Invalid(f"An item may hold at most {MAX_ITEM_BYTES // 2**20} MB of JSON.", line=item.line)
+    return encoded

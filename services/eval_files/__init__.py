@@ -1,0 +1,1 @@
+"""Applying an eval file, and starting its experiments."""

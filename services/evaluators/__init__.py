@@ -1,0 +1,1 @@
+"""Stored evaluators, and the evals that use them."""

@@ -1,0 +1,130 @@
+"""Evals: a dataset, an agent's capability, a mapping between them, and evaluators.
+
+The fit check asks whether each item, once mapped, suits a version's input schema.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from sqlmodel import col
+
+from models.schemas.agents import DEFAULT_CAPABILITY
+from models.schemas.base import Page, Paging
+from models.schemas.datasets import ItemContent
+from models.schemas.evals import EvalChange, EvalView, Fit, Misfit, NewEval
+from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
+from models.tables.evals import Eval
+from scoring.errors import Malformed
+from scoring.mapping import ItemMapping
+from services.agents import versions
+from services.core.caller import Caller, read_page
+from services.core.database import Session
+from services.core.errors import Invalid, checking
+from services.datasets import items
+from services.datasets.items import StoredItem
+from services.evaluators import evaluators
+
+MAX_LISTED = 1000
+
+
+async def view(db: Session, row: Eval) -> EvalView:
+    agent, dataset = await db.get_one(Agent, row.agent_id), await db.get_one(Dataset, row.dataset_id)
+    return EvalView(**row.model_dump(), agent=agent.name, dataset=dataset.name)
+
+
+async def check(caller: Caller, change: EvalChange) -> None:
+    await evaluators.pin_evaluators(caller, change.evaluators)
+    with checking("mapping"):
+        ItemMapping(change.mapping)
+
+
+async def choose_capability(db: Session, agent: Agent, wanted: str | None) -> str:
+    runnable = await versions.runnable_versions(db, agent)
+    offered = sorted({capability["name"] for version in runnable for capability in version.capabilities})
+    name = wanted or (offered[0] if len(offered) == 1 else DEFAULT_CAPABILITY)
+    if offered and name not in offered:
+        raise Invalid(f"Name one of the agent's capabilities: {', '.join(offered)}.", "capability")
+    return name
+
+
+async def create_eval(caller: Caller, request: NewEval, origin: str | None = None) -> Eval:
+    agent = await caller.find(Agent, request.agent, field="agent")
+    dataset = await caller.find(Dataset, request.dataset, field="dataset")
+    capability = await choose_capability(caller.db, agent, request.capability)
+    await check(caller, request)
+    settings = request.model_dump(include=set(EvalChange.model_fields))
+    return await caller.create(
+        Eval, request.name, agent_id=agent.id, dataset_id=dataset.id, capability=capability, origin=origin, **settings
+    )
+
+
+async def change_eval(caller: Caller, name: str, change: EvalChange) -> Eval:
+    row = await caller.find(Eval, name, locked=True)
+    await check(caller, change)
+    row.sqlmodel_update(change.model_dump(exclude_unset=True))
+    return row
+
+
+async def list_evals(
+    caller: Caller, paging: Paging, agent: str | None = None, dataset: str | None = None
+) -> Page[EvalView]:
+    query = caller.own(Eval)
+    if agent is not None:
+        query = query.where(col(Eval.agent_id) == (await caller.find(Agent, agent)).id)
+    if dataset is not None:
+        query = query.where(col(Eval.dataset_id) == (await caller.find(Dataset, dataset)).id)
+    rows, cursor = await read_page(caller.db, query, Eval.id, paging)
+    return Page(items=[await view(caller.db, row) for row in rows], next=cursor)
+
+
+class FitCheck:
+    """Maps items, and keeps count of those that do not fit."""
+
+    def __init__(self, version: AgentVersion, capability: str, mapping: dict[str, Any] | None, after: int = 0) -> None:
+        self._schema = versions.compiled(versions.capability_of(version, capability)["input_schema"])
+        self._mapping = ItemMapping(mapping)
+        self._after = after
+        self.can_fail = self._schema is not None or "input" in (mapping or {})
+        self.misfits = 0
+        self.needs_fix: list[Misfit] = []
+
+    def mapped_input(self, item_id: int, item: ItemContent) -> Any:
+        try:
+            mapped = self._mapping.input_for(item.input, item.expected, item.metadata)
+        except Malformed as problem:
+            self._note(item_id, [problem.message])
+            return None
+        if self._schema is not None and (problems := items.problems_with(self._schema, mapped)):
+            self._note(item_id, problems)
+        return mapped
+
+    def check_all(self, chunk: Sequence[StoredItem]) -> None:
+        for item in chunk:
+            self.mapped_input(item.id, item.content())
+
+    def _note(self, item_id: int, problems: list[str]) -> None:
+        self.misfits += 1
+        if item_id > self._after and len(self.needs_fix) <= MAX_LISTED:
+            self.needs_fix.append(Misfit(item_id=item_id, problems=problems))
+
+
+async def check_fit(caller: Caller, name: str, number: int | None, after: int = 0) -> Fit:
+    """How the draft of an eval's dataset fits one version, by default the live one."""
+    row = await caller.find(Eval, name)
+    agent, dataset = await caller.db.get_one(Agent, row.agent_id), await caller.db.get_one(Dataset, row.dataset_id)
+    version = await versions.runnable_version(caller.db, agent, number)
+    check = FitCheck(version, row.capability, row.mapping, after)
+    if check.can_fail:
+        async for chunk in items.item_chunks(caller.db, dataset.id, dataset.revision):
+            await asyncio.to_thread(check.check_all, chunk)
+    listed = check.needs_fix[:MAX_LISTED]
+    return Fit(
+        version=version.number,
+        status=versions.status_of(agent, version),
+        items=dataset.items,
+        misfits=check.misfits,
+        needs_fix=listed,
+        next=str(listed[-1].item_id) if len(check.needs_fix) > MAX_LISTED else None,
+    )

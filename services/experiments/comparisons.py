@@ -1,0 +1,302 @@
+"""Is this experiment better than that one? Their items in pairs, the figures, and the verdict in plain words."""
+
+import asyncio
+import re
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, select
+
+from models.schemas.comparisons import Cell, Column, Comparison, Matrix, Side
+from models.schemas.evals import Gate
+from models.tables.agents import AgentVersion
+from models.tables.base import now
+from models.tables.datasets import Dataset
+from models.tables.evals import Eval
+from models.tables.experiments import Experiment, StoredComparison
+from scoring import comparison
+from scoring.statistics import Bets
+from services.core.caller import Caller
+from services.core.database import Session
+from services.core.errors import Invalid, NotFound
+from services.evaluators import evaluators
+from services.experiments import baselines, experiment_items, views
+from services.experiments.experiment_items import ItemIndex
+from services.experiments.summaries import summary_of
+
+_LEFT_OUT = {
+    "changed": "new or changed since the baseline",
+    "baseline_only": "in the baseline only",
+    "unfinished": "not finished",
+    "platform": "not run, or spoiled by Shipworthy",
+    "judge": "spoiled by an evaluator",
+    "unscored": "without a score",
+}
+_DIGEST, _FIRST_DIGITS = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"), r"\1"
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+COLUMNS = 6
+
+
+def counted(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def _age(seconds: float) -> str:
+    spans = (f"{counted(int(seconds // length), unit)} ago" for unit, length in _UNITS if seconds >= length)
+    return next(spans, "just now")
+
+
+def short_image(image: str | None) -> str:
+    return f"image {_DIGEST.sub(_FIRST_DIGITS, image)}" if image else "no image"
+
+
+def _named(side: Side) -> str:
+    override = " with an override" if side.override else ""
+    image = short_image(side.image)
+    branch = f" of the branch {side.branch}" if side.branch else ""
+    return f"{side.id} (version {side.version}{override}{branch}, {image}, run {_age(side.age_seconds)})"
+
+
+def verdict_in_words(result: Comparison) -> str:
+    baseline = _named(result.baseline)
+    if result.changed_evaluators:
+        cure = "Save a new report on the main branch" if result.baseline.saved else "Re-score it, which calls no agent"
+        changed = ", ".join(result.changed_evaluators)
+        return f"Undecided: the baseline {baseline} was scored differently ({changed}). {cure}."
+    if "running" in (result.experiment.status, result.baseline.status):
+        return f"Undecided against {baseline} until both have ended."
+    if result.difference is None or result.interval is None:
+        if result.worse_scores:
+            return f"Worse than {baseline} on {_worse_scores(result)}."
+        return f"Undecided: no item can be paired with {baseline}."
+    low, high = (f"{100 * bound:+.1f}" for bound in result.interval)
+    figures = (
+        f"{100 * result.difference:+.1f} points (95% interval {low} to {high}), "
+        f"{result.fixed:,} fixed and {result.broken:,} broken of {counted(result.pairs, 'item')}."
+    )
+    if result.verdict != result.items_verdict:
+        return f"Worse than {baseline} on {_worse_scores(result)}. In items that pass every score: {figures}"
+    lead = "Undecided against" if result.verdict == "undecided" else f"{result.verdict.capitalize()} than"
+    return f"{lead} {baseline}: {figures}{_outlook(result)}"
+
+
+def _worse_scores(result: Comparison) -> str:
+    return ", ".join(f"{name} ({result.scores[name].broken:,} broken)" for name in result.worse_scores)
+
+
+def _outlook(result: Comparison) -> str:
+    if result.items_needed:
+        return f" About {counted(result.items_needed, 'more item')} would settle it."
+    return " The pass rates are equal on these items." if result.difference == 0 else ""
+
+
+def notes_on(result: Comparison) -> list[str]:
+    causes = _LEFT_OUT | ({"baseline_only": "not in the sample"} if result.experiment.sample else {})
+    found = [f"Left out: {counted(n, 'item')} {causes[cause]}." for cause, n in result.left_out.items() if n]
+    if result.partial:
+        found.append("Partial: an experiment was cut short, so only what ran is compared.")
+    if result.test == "sequential":
+        found.append("The verdict is the early-stopping test's; the interval is only a guide.")
+    if result.experiment.repeats != result.baseline.repeats:
+        found.append("The repeats differ, and an item passes more easily with fewer: read fixed and broken with care.")
+    return found
+
+
+class Pairs:
+    def __init__(self, new: Experiment, index: ItemIndex, base: Experiment, base_index: ItemIndex) -> None:
+        self.new, self.index, self.base, self.base_index = new, index, base, base_index
+        # For each of the new experiment's items, its place in the baseline's index.
+        self.places = index.places_in(base_index)
+        self._repeats = (new.repeats, base.repeats)
+        self._change = cache(comparison.change)
+        self._difference = cache(comparison.difference)
+
+    def _rollups(self, at: int, place: int) -> tuple[str, str]:
+        return self.index.rollups[self.index.codes[at]], self.base_index.rollups[self.base_index.codes[place]]
+
+    def change(self, at: int, score: str | None) -> comparison.Change | None:
+        place = self.places[at]
+        return None if place is None else self._change(*self._rollups(at, place), *self._repeats, score)
+
+    def all_rollups(self) -> list[tuple[str, str]]:
+        """For each item, its rollup and the baseline's, which is empty if the baseline lacks the item."""
+        own, base = self.index.rollups, [self.base_index.rollups[code] for code in self.base_index.codes]
+        both = zip(self.index.codes, self.places, strict=True)
+        return [(own[code], "" if place is None else base[place]) for code, place in both]
+
+    def figures(self) -> dict[str, Any]:
+        base_codes = self.base_index.codes
+        both = zip(self.index.codes, self.places, strict=True)
+        counts = Counter([(code, base_codes[place]) for code, place in both if place is not None])
+        groups = ((self.index.rollups[new], self.base_index.rollups[base], n) for (new, base), n in counts.items())
+        paired = asdict(comparison.compare(groups, *self._repeats))
+        if is_sequential(self.new, self.base):
+            for score, difference in [(None, paired["overall"]), *paired["scores"].items()]:
+                difference.update(verdict=self._bet(score, 1 if score is None else paired["tests"]), items_needed=None)
+        unpaired = {"changed": self.new.items - counts.total(), "baseline_only": self.base.items - counts.total()}
+        return paired | {"left_out": unpaired | paired["left_out"]}
+
+    @cached_property
+    def _in_turn(self) -> list[tuple[str, str]]:
+        """The pairs in the seeded order of the side that may stop early, up to its first unfinished item."""
+        side = self.new if self.new.stop_early else self.base
+        by_turn: list[tuple[str, str] | None] = [None] * side.items
+        for at, place in enumerate(self.places):
+            if place is not None:
+                turn = self.index.turns[at] if side is self.new else self.base_index.turns[place]
+                by_turn[turn] = self._rollups(at, place)
+        return [pair for pair in by_turn[: side.frontier // side.repeats] if pair]
+
+    def _bet(self, score: str | None, tests: int) -> str:
+        bets = Bets(tests)
+        for pair in self._in_turn:
+            if difference := self._difference(*pair, *self._repeats, score):
+                bets.add(difference)
+                if bets.verdict:
+                    return bets.verdict
+        return "undecided"
+
+
+def is_sequential(new: Experiment, base: Experiment) -> bool:
+    """Where the results chose when to stop, only the betting test keeps its promise."""
+    return new.stop_early or (base.stop_early and base.partial)
+
+
+@dataclass
+class Baseline:
+    """What an experiment is compared with: a stored experiment, or one from a saved report."""
+
+    experiment: Experiment
+    # Read when it is first needed, since a stored comparison needs none.
+    index: ItemIndex | None
+    side: Side
+
+    @classmethod
+    async def stored(cls, db: Session, experiment: Experiment) -> "Baseline":
+        return cls(experiment, None, await side_of(db, experiment))
+
+    async def pair_with(self, db: Session, experiment: Experiment) -> Pairs:
+        self.index = self.index or await experiment_items.index_of(db, self.experiment)
+        return Pairs(experiment, await experiment_items.index_of(db, experiment), self.experiment, self.index)
+
+
+async def default_baseline(db: Session, experiment: Experiment) -> Baseline | None:
+    if given := await baselines.saved_given_to(db, experiment):
+        return Baseline(*given)
+    stored = await baselines.baseline_of(db, experiment)
+    return await Baseline.stored(db, stored) if stored else None
+
+
+async def other_side(caller: Caller, experiment: Experiment, other_id: str | None) -> Baseline:
+    """The experiment named in `with`, or else the baseline."""
+    if other_id is None:
+        if baseline := await default_baseline(caller.db, experiment):
+            return baseline
+        raise NotFound(f"{experiment.id} has no baseline: {await baselines.why_none(caller.db, experiment)}.")
+    other = await views.find_experiment(caller, other_id)
+    if other.kind != experiment.kind:
+        raise Invalid(f"{other.id} is of kind {other.kind!r}, and {experiment.id} of {experiment.kind!r}.", "with")
+    return await Baseline.stored(caller.db, other)
+
+
+async def side_of(db: Session, experiment: Experiment) -> Side:
+    version = await db.get_one(AgentVersion, experiment.version_id)
+    ran_at = experiment.created_at
+    if experiment.root_number is not None:
+        ran_at = (await db.exec(select(Experiment.created_at).where(Experiment.number == experiment.line))).one()
+    return Side(
+        **experiment.model_dump(include=set(Side.model_fields)),
+        version=version.number,
+        image=version.image,
+        ran_at=ran_at,
+        age_seconds=(now() - ran_at).total_seconds(),
+    )
+
+
+async def compare(caller: Caller, experiment: Experiment, other_id: str | None = None) -> Comparison:
+    return await compare_with(caller.db, experiment, await other_side(caller, experiment, other_id))
+
+
+async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) -> Comparison:
+    """The figures, with the verdict that they allow and its words."""
+    base, figures = baseline.experiment, await _figures(db, experiment, baseline)
+    changed = evaluators.differing(experiment.scoring, base.scoring)
+    overall, scores = figures["overall"], figures["scores"]
+    # The runs that finish first are no fair sample, and scores by other evaluators give no difference.
+    if changed or "running" in (experiment.status, base.status):
+        undecided = {"verdict": "undecided", "items_needed": None}
+        overall, scores = overall | undecided, {name: score | undecided for name, score in scores.items()}
+    worse_scores = [name for name, score in scores.items() if score["verdict"] == "worse"]
+    result = Comparison(
+        **overall | ({"verdict": "worse", "items_needed": None} if worse_scores else {}),
+        items_verdict=overall["verdict"],
+        worse_scores=worse_scores,
+        scores=scores,
+        left_out=figures["left_out"],
+        experiment=await side_of(db, experiment),
+        baseline=baseline.side,
+        partial=experiment.partial or base.partial,
+        test="sequential" if is_sequential(experiment, base) else "interval",
+        changed_evaluators=changed,
+        message="",
+        notes=[],
+    )
+    result.message, result.notes = verdict_in_words(result), notes_on(result)
+    return result
+
+
+async def _figures(db: Session, experiment: Experiment, baseline: Baseline) -> dict[str, Any]:
+    keys = {"experiment_id": experiment.id, "baseline_id": baseline.side.id}
+    is_kept = (
+        experiment_items.is_kept(experiment)
+        and not baseline.side.saved
+        and experiment_items.is_kept(baseline.experiment)
+    )
+    if is_kept and (stored := await db.get(StoredComparison, keys)):
+        return stored.figures
+    figures = await asyncio.to_thread((await baseline.pair_with(db, experiment)).figures)
+    if is_kept:
+        await db.exec(insert(StoredComparison).values(**keys, figures=figures).on_conflict_do_nothing())
+    return figures
+
+
+async def matrix_of(caller: Caller, name: str) -> Matrix:
+    row = await caller.find(Eval, name)
+    query = views.own_experiments(caller).where(Experiment.eval_id == row.id).order_by(col(Experiment.number).desc())
+    shown = (await caller.db.exec(query.limit(COLUMNS))).all()[::-1]
+    columns = [await _column(caller.db, experiment, shown[0]) for experiment in shown]
+    for column in columns[1:]:
+        # Items that never ran have not passed, which says nothing of the agent.
+        if all(each.status == "completed" and not each.partial for each in (column, columns[0])):
+            _set_against(column.items_passed, columns[0].items_passed)
+        for score, cell in column.scores.items():
+            _set_against(cell, columns[0].scores.get(score))
+    scores = list(dict.fromkeys(score for column in reversed(columns) for score in column.scores))
+    dataset = await caller.db.get_one(Dataset, row.dataset_id)
+    return Matrix(eval=row.name, dataset=dataset.name, scores=scores, columns=columns)
+
+
+async def _column(db: Session, experiment: Experiment, oldest: Experiment) -> Column:
+    summary = await summary_of(db, experiment)
+    return Column(
+        **dict(await side_of(db, experiment)),
+        gate=Gate.model_validate(experiment.gate) if experiment.gate else None,
+        same_evaluators=experiment.scoring == oldest.scoring,
+        items_passed=Cell(
+            passed=summary.items_passed,
+            out_of=summary.items,
+            rate=summary.items_passed_rate,
+            interval=summary.items_passed_interval,
+        ),
+        scores={name: Cell(**dict(each), out_of=each.passed + each.failed) for name, each in summary.scores.items()},
+        cost_per_item=summary.cost_per_item,
+        p95_duration=summary.p95_duration,
+    )
+
+
+def _set_against(cell: Cell, oldest: Cell | None) -> None:
+    if oldest is not None and oldest.rate is not None and cell.rate is not None:
+        cell.difference = cell.rate - oldest.rate

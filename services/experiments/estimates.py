@@ -1,0 +1,81 @@
+"""What an experiment would cost, from the last one on its version."""
+
+from sqlmodel import col
+
+from models.schemas.experiments import Estimate, NewExperiment, Summary
+from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
+from models.tables.evals import Eval
+from models.tables.experiments import Experiment
+from services.agents import registry, versions
+from services.agents.registry import Prices
+from services.core.caller import Caller
+from services.core.database import sql
+from services.evaluators import evaluators
+from services.experiments import views
+from services.experiments.comparisons import counted
+
+RECENT = 20
+_PER_CALL = """
+    SELECT avg(duration) AS seconds, avg(cost) AS cost, avg(input_tokens) AS input_tokens,
+        avg(output_tokens) AS output_tokens
+    FROM runs WHERE experiment_id = :id AND duration IS NOT NULL
+"""
+
+
+async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimate:
+    db, row = caller.db, await caller.find(Eval, name)
+    version = await versions.runnable_version(db, await db.get_one(Agent, row.agent_id), request.version)
+    models = versions.overridden(version.config, versions.changes_in(request.override))["models"]
+    items = (await db.get_one(Dataset, row.dataset_id)).items
+    runs = min(items, request.sample or items) * (request.repeats or row.repeats)
+    last = await _last_on(caller, row, version, models)
+    if last is None or last.summary is None:
+        message = f"{counted(runs, 'run')}. The cost is unknown until this eval has run on version {version.number}."
+        return Estimate(runs=runs, cost=None, message=message)
+
+    call = (await sql(db, _PER_CALL, id=last.id)).one()
+    per_run, basis = call.cost, f"going by {last.id}"
+    if last.config["models"] != models:
+        tokens = {
+            kind: float(count) for kind, count in call._asdict().items() if "tokens" in kind and count is not None
+        }
+        prices = Prices((await registry.models_of(db, caller.environment_id)).values())
+        # Tokens are counted by run, so they can be priced afresh only where one model used them all.
+        per_run = prices.cost([{"model": model, **tokens} for model in models.values()]) if len(models) == 1 else None
+        basis += ", which ran other models"
+    agent_cost = None if per_run is None else per_run * runs
+    judge_cost = await _judge_cost(caller, row, last, runs)
+    cost = None if agent_cost is None or judge_cost is None else agent_cost + judge_cost
+    price = "at an unknown cost" if cost is None else f"for about ${cost:,.{2 if cost >= 0.1 else 4}f}"
+    return Estimate(
+        runs=runs,
+        cost=cost,
+        agent_cost=agent_cost,
+        judge_cost=judge_cost,
+        seconds=call.seconds * max(1, runs / request.concurrency),
+        based_on=last.id,
+        message=f"{counted(runs, 'run')} {price}, {basis}.",
+    )
+
+
+async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dict[str, str]) -> Experiment | None:
+    """The newest that called the agent, with these models if a recent one did."""
+    query = views.own_experiments(caller).where(Experiment.eval_id == row.id, Experiment.version_id == version.id)
+    query = query.where(Experiment.status != "running")
+    recent = (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(RECENT))).all()
+    timed = [each for each in recent if each.summary and each.summary["p95_duration"] is not None]
+    return next((each for each in timed if each.config["models"] == models), timed[0] if timed else None)
+
+
+async def _judge_cost(caller: Caller, row: Eval, last: Experiment, runs: int) -> float | None:
+    judges = {
+        each["name"] for each in await evaluators.pin_evaluators(caller, row.evaluators) if each["kind"] == "ai_judge"
+    }
+    if not judges:
+        return 0
+    summary = Summary(**last.summary or {})
+    judged = summary.finished - summary.outcomes["error"] - summary.outcomes["asked"] - summary.faults["judge"]
+    if summary.judge_cost is None or not judges <= last.scoring.keys() or not judged:
+        return None
+    return summary.judge_cost / judged * runs

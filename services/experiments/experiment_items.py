@@ -1,0 +1,209 @@
+"""The items that an experiment runs: which, in what order, and by which key each pairs with other experiments'.
+
+An ended experiment keeps an index of them in one small row, so that pairing 100,000 needs no join.
+"""
+
+import asyncio
+import hashlib
+import random
+from array import array
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy.dialects.postgresql import insert
+
+from models.schemas.datasets import ItemContent
+from models.tables.agents import AgentVersion
+from models.tables.experiments import Experiment, StoredIndex
+from scoring.evaluators import build_evaluator
+from scoring.scores import clashing
+from scoring.values import digest
+from services.core.database import Session, copy_rows, int_array, sql
+from services.core.errors import Invalid
+from services.datasets import items
+from services.datasets.items import StoredItem
+from services.evaluators.evals import FitCheck
+from services.experiments import cases
+from services.experiments.cases import Scenario
+
+# Joins `item` to a row of experiment_items named `pin`. OFFSET 0 holds the planner to one lookup per row.
+PINNED_ITEM = """LATERAL (
+    SELECT id, added_in, key, origin, input, expected, meta, extras FROM items
+    WHERE dataset_id = :dataset AND id = pin.item_id AND added_in = pin.added_in OFFSET 0
+) item"""
+MISFITS_SHOWN = 20
+# Extras that change what the agent is given, and so make an item a different case.
+GIVEN_TO_AGENT = ("recorded_holds", "tools")
+
+
+async def items_for(db: Session, experiment: Experiment, seqs: Collection[int]) -> dict[int, ItemContent]:
+    """The item of each of these runs, by `seq`."""
+    if not seqs:
+        return {}
+    query = f"""
+        SELECT pin.turn, item.* FROM experiment_items pin, {PINNED_ITEM}
+        WHERE pin.experiment_id = :id AND pin.turn BETWEEN :low AND :high AND pin.turn = ANY(CAST(:turns AS int[]))
+    """
+    turns = {seq // experiment.repeats for seq in seqs}
+    bounds = {"low": min(turns), "high": max(turns), "turns": int_array(turns)}
+    rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id, **bounds)
+    by_turn = {row[0]: StoredItem._make(row[1:]).content() for row in rows}
+    return {seq: by_turn[seq // experiment.repeats] for seq in seqs}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a revision's items to run. By default, all."""
+
+    origin: str | None = None
+    item_ids: Collection[int] | None = None
+    # Of those, only this many, drawn by `seed`.
+    sample: int | None = None
+    seed: int = 0
+
+    def holds(self, item: StoredItem) -> bool:
+        return self.origin in (None, item.origin) and (self.item_ids is None or item.id in self.item_ids)
+
+
+class Pin(NamedTuple):
+    item_id: int
+    added_in: int
+    pair_key: int
+
+
+class _Survey:
+    """One pass over the items: their fit, their pair keys, and the scores that they will get."""
+
+    def __init__(self, experiment: Experiment, version: AgentVersion) -> None:
+        self.fit = FitCheck(version, experiment.capability, experiment.mapping)
+        self.pins: list[Pin] = []
+        self.must_pass: set[int] = set()
+        self._evaluators = {
+            each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators
+        }
+        self.score_names: dict[str, dict[str, None]] = {name: {} for name in self._evaluators}
+        self._occurrences: Counter[str] = Counter()
+
+    def take(self, chunk: Sequence[StoredItem]) -> None:
+        for stored in chunk:
+            item = stored.content()
+            given = [item.extras.get(name) for name in GIVEN_TO_AGENT]
+            case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given])
+            self._occurrences[case] += 1
+            self.pins.append(Pin(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
+            if item.extras.get("must_pass"):
+                self.must_pass.add(stored.id)
+            for name, evaluator in self._evaluators.items():
+                self.score_names[name].update(dict.fromkeys(evaluator.score_names(item.expected)))
+
+
+def _pair_key(case: str, occurrence: int) -> int:
+    hashed = hashlib.blake2b(f"{case} {occurrence}".encode(), digest_size=8).digest()
+    return int.from_bytes(hashed, signed=True) or 1
+
+
+def drawn(pins: list[Pin], must_pass: set[int], size: int, seed: int) -> list[Pin]:
+    """Drawn by content, so a sample outlasts the adding and moving of other items. It has all that must pass."""
+    ranked = sorted(pins, key=lambda pin: (pin.item_id not in must_pass, _pair_key(f"sample {seed}", pin.pair_key)))
+    return ranked[: max(size, len(must_pass))]
+
+
+async def survey_items(db: Session, experiment: Experiment, version: AgentVersion, selection: Selection) -> list[Pin]:
+    """Check the selected items and note their count and scores on the experiment. Refuses misfits, and no items."""
+    if experiment.kind == cases.KIND:
+        return await _survey_tests(db, experiment, selection)
+    survey = _Survey(experiment, version)
+    async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
+        await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
+    if not survey.pins:
+        raise Invalid("There are no items to run. Add some first.", "dataset")
+    if survey.fit.misfits:
+        raise _misfits(survey, version)
+    if selection.sample is not None:
+        survey.pins = drawn(survey.pins, survey.must_pass, selection.sample, selection.seed)
+    # Clashes are settled over all items, so that a score has one name in every run.
+    clashes = clashing(survey.score_names)
+    experiment.items, experiment.clashes = len(survey.pins), sorted(clashes)
+    experiment.score_names = [
+        f"{evaluator}.{name}" if name in clashes else name
+        for evaluator, names in survey.score_names.items()
+        for name in names
+    ]
+    return survey.pins
+
+
+def key_of_test(test_id: int, test: Scenario) -> int:
+    return _pair_key(digest(test.demands()), test_id)
+
+
+async def _survey_tests(db: Session, experiment: Experiment, selection: Selection) -> list[Pin]:
+    pins, names = [], []
+    for stored in await items.items_at(
+        db, experiment.dataset_id, experiment.dataset_revision, selection.item_ids or ()
+    ):
+        test = Scenario.of(stored.content())
+        pins.append(Pin(stored.id, stored.added_in, key_of_test(stored.id, test)))
+        names += [check["id"] for check in test.checks]
+    experiment.items, experiment.score_names = len(pins), names
+    return pins
+
+
+def _misfits(survey: _Survey, version: AgentVersion) -> Invalid:
+    first = survey.fit.needs_fix[0]
+    count = f"{survey.fit.misfits} of {len(survey.pins)} items do not fit version {version.number}"
+    message = f"{count}. Item {first.item_id}: {'; '.join(first.problems)}"
+    return Invalid(message, "dataset", needs_fix=survey.fit.needs_fix[:MISFITS_SHOWN])
+
+
+async def store_pins(db: Session, experiment: Experiment, pins: list[Pin]) -> None:
+    # Early stopping is valid only over an order that was drawn at random before the first run.
+    random.Random(experiment.seed).shuffle(pins)
+    rows = ((experiment.id, turn, *pin) for turn, pin in enumerate(pins))
+    await copy_rows(db, "experiment_items (experiment_id, turn, item_id, added_in, pair_key)", rows)
+
+
+@dataclass(frozen=True)
+class ItemIndex:
+    """Columns with an entry for each item, in the dataset's order. A code is a place in `rollups`."""
+
+    rollups: list[str]
+    ids: Sequence[int]
+    turns: Sequence[int]
+    pair_keys: Sequence[int]
+    codes: Sequence[int]
+
+    def places_in(self, other: "ItemIndex") -> Sequence[int | None]:
+        """For each item, where its pair is in `other`."""
+        if self.pair_keys == other.pair_keys:
+            return range(len(self.ids))
+        places = dict(zip(other.pair_keys, range(len(other.ids)), strict=True))
+        return list(map(places.get, self.pair_keys))
+
+
+def is_kept(experiment: Experiment) -> bool:
+    """Other kinds are small, and a test's content must stay erasable."""
+    return experiment.status != "running" and experiment.kind == "eval"
+
+
+async def index_of(db: Session, experiment: Experiment) -> ItemIndex:
+    stored = await db.get(StoredIndex, experiment.id) if is_kept(experiment) else None
+    stored = stored or await _build_index(db, experiment)
+    numbers = array("q", stored.numbers)
+    return ItemIndex(stored.rollups, *(numbers[column::4] for column in range(4)))
+
+
+async def store_index(db: Session, experiment: Experiment) -> None:
+    if is_kept(experiment):
+        row = (await _build_index(db, experiment)).model_dump()
+        await db.exec(insert(StoredIndex).values(row).on_conflict_do_nothing())
+
+
+async def _build_index(db: Session, experiment: Experiment) -> StoredIndex:
+    query = "SELECT item_id, turn, pair_key, rollup FROM experiment_items WHERE experiment_id = :id ORDER BY item_id"
+    codes: dict[str, int] = {}
+    numbers = array("q")
+    for row in await sql(db, query, id=experiment.id):
+        numbers.extend((*row[:3], codes.setdefault(row.rollup or "", len(codes))))
+    return StoredIndex(experiment_id=experiment.id, rollups=list(codes), numbers=numbers.tobytes())

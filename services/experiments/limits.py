@@ -1,0 +1,116 @@
+"""What holds an experiment's calls back: `concurrency`, `max_cost` and `stop_early`.
+
+Each worker leases an expiring share of the concurrency. With either of the other two, dispatch may run only a little
+ahead of scoring.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from models.tables.experiments import Experiment
+from scoring.comparison import difference
+from scoring.statistics import Bets
+from services.core.database import Session, lock, sql
+
+LEASE_SECONDS = 6
+LEAD_PER_SLOT = 4
+OUT_OF_MONEY = ("max_cost", "cost_unknown")
+_STEP = 2000
+
+
+@dataclass(frozen=True)
+class Need:
+    wanted: int
+    # The most that this worker could be using until it hears back. Others may not have those slots yet.
+    held: int
+    waiting: str | None
+
+
+def fair_share(total: int, wanted: int, others: Sequence[int]) -> int:
+    """An even split of `total`, in which what one worker does not want goes to the rest."""
+    sharing = len(others) + 1
+    for theirs in sorted(others):
+        if theirs * sharing >= total:
+            break
+        total, sharing = total - theirs, sharing - 1
+    return min(wanted, -(-total // sharing))
+
+
+async def renew_lease(db: Session, experiment: Experiment, holder: str, need: Need) -> int:
+    """How many calls this worker may have in flight from now on."""
+    await lock(db, f"lease {experiment.id}")
+    keys = {"id": experiment.id, "holder": holder}
+    query = "SELECT slots, wanted FROM leases WHERE experiment_id = :id AND holder <> :holder AND expires_at > now()"
+    others = (await sql(db, query, **keys)).all()
+    free = experiment.concurrency - sum(other.slots for other in others)
+    granted = max(0, min(free, fair_share(experiment.concurrency, need.wanted, [other.wanted for other in others])))
+    query = """
+        INSERT INTO leases (experiment_id, holder, slots, wanted, waiting, expires_at)
+        VALUES (:id, :holder, :slots, :wanted, :waiting, now() + make_interval(secs => :ttl))
+        ON CONFLICT (experiment_id, holder) DO UPDATE
+        SET slots = excluded.slots, wanted = excluded.wanted, waiting = excluded.waiting,
+            expires_at = excluded.expires_at
+    """
+    slots = max(granted, need.held)
+    await sql(db, query, **keys, slots=slots, wanted=need.wanted, waiting=need.waiting, ttl=LEASE_SECONDS)
+    return granted
+
+
+async def waiting_reason(db: Session, experiment_id: str) -> str | None:
+    query = "SELECT max(waiting) FROM leases WHERE experiment_id = :id AND expires_at > now()"
+    return (await sql(db, query, id=experiment_id)).scalar()
+
+
+async def drop_expired_leases(db: Session) -> None:
+    await sql(db, "DELETE FROM leases WHERE expires_at < now() - interval '1 minute'")
+
+
+def is_watched(experiment: Experiment) -> bool:
+    return experiment.max_cost is not None or experiment.stop_early
+
+
+def dispatch_bound(experiment: Experiment, frontier: int) -> int:
+    """The first run that may not start yet."""
+    return frontier + LEAD_PER_SLOT * experiment.concurrency if is_watched(experiment) else experiment.runs
+
+
+async def advance(db: Session, experiment: Experiment) -> None:
+    """Move the frontier over finished runs, and bet on the items behind it. The experiment's row must be locked."""
+    turn = experiment.frontier // experiment.repeats
+    experiment.frontier = await _first_unfinished(db, experiment)
+    until = experiment.frontier // experiment.repeats
+    if experiment.baseline_id is not None and until > turn:
+        await _bet(db, experiment, turn, until)
+
+
+async def _first_unfinished(db: Session, experiment: Experiment) -> int:
+    query = "SELECT seq FROM runs WHERE experiment_id = :id AND seq >= :first AND seq < :end AND state = 'done'"
+    seq = end = experiment.frontier
+    while seq == end:
+        end = seq + _STEP
+        done = set((await sql(db, query, id=experiment.id, first=seq, end=end)).scalars())
+        while seq in done:
+            seq += 1
+    return seq
+
+
+async def _bet(db: Session, experiment: Experiment, first: int, end: int) -> None:
+    # Items go in by their seeded order and only once all before them have finished: quick runs are no fair sample.
+    query = """
+        SELECT mine.rollup, base.rollup AS base, (SELECT repeats FROM experiments WHERE id = :baseline) AS repeats
+        FROM experiment_items mine,
+        LATERAL (
+            SELECT rollup FROM experiment_items
+            WHERE experiment_id = :baseline AND pair_key = mine.pair_key AND pair_key <> 0 OFFSET 0
+        ) base
+        WHERE mine.experiment_id = :id AND mine.turn >= :first AND mine.turn < :end ORDER BY mine.turn
+    """
+    bets = Bets.from_json(experiment.bets)
+    pairs = await sql(db, query, id=experiment.id, baseline=experiment.baseline_id, first=first, end=end)
+    for pair in pairs:
+        change = difference(pair.rollup, pair.base, experiment.repeats, pair.repeats)
+        if change is not None:
+            bets.add(change)
+    experiment.bets = bets.to_json()
+    if bets.verdict is not None:
+        experiment.stop_reason = experiment.stop_reason or "settled"

@@ -1,0 +1,160 @@
+"""An experiment's figures, counted from its rows: in all, by a key of the metadata, and on the use of overrides."""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
+from typing import Any
+
+from models import jsontext
+from models.schemas.comparisons import Slice, Slices
+from models.schemas.experiments import Summary
+from models.tables.experiments import Experiment
+from scoring.aggregate import tally
+from scoring.values import MISSING, canonical, lookup
+from services.agents import registry
+from services.core.database import Session, sql
+from services.core.errors import Invalid
+from services.runs.answers import refusal_note
+
+# Providers answer with a dated name: gpt-4o-2024-08-06 is gpt-4o, and gpt-4o-mini is not.
+_RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)(-v\d+(:\d+)?)?$")
+MOST_SLICES = 200
+KEYS_SHOWN = 20
+
+
+def _bare(name: str) -> str:
+    return name.rpartition("/")[2].lower()
+
+
+def was_called(names: Collection[str], reported: Collection[str]) -> bool:
+    """`names` are those of one model. A name with a date matches no other date."""
+    wanted = {_RELEASE.sub("", name) if name.endswith("-latest") else name for name in map(_bare, names)}
+    return any(name in wanted or _RELEASE.sub("", name) in wanted for name in map(_bare, reported))
+
+
+async def override_use(db: Session, experiment: Experiment) -> dict[str, str]:
+    """For each overridden key: used, unused, or unknown if the agent reports nothing that would tell."""
+    if experiment.override is None:
+        return {}
+    query = "SELECT DISTINCT used FROM runs WHERE experiment_id = :id AND used IS NOT NULL"
+    reports = [jsontext.stored(text) for text in (await sql(db, query, id=experiment.id)).scalars()]
+    called = {model for report in reports for model in report["models"]}
+    read = {key for report in reports for key in report["read"] or ()}
+    tells_reads = any(report["read"] is not None for report in reports)
+    registered = await registry.models_for(db, experiment)
+
+    def use(group: str, key: str, value: str) -> str:
+        if group == "models" and called:
+            names = [value, registered[value].model] if value in registered else [value]
+            return "used" if was_called(names, called) else "unused"
+        if not tells_reads:
+            return "unknown"
+        return "used" if f"{group}.{key}" in read else "unused"
+
+    changes = ((group, *change) for group, values in experiment.override.items() for change in values.items())
+    return {f"{group}.{key}": use(group, key, value) for group, key, value in changes}
+
+
+def override_warnings(experiment: Experiment, summary: Summary) -> list[str]:
+    """Of settings that changed nothing. None until it has ended, since a later run may yet use the key."""
+    if experiment.status == "running":
+        return []
+    refused = summary.refused_settings
+    unused = {name: use for name, use in summary.override_use.items() if use != "used" and name not in refused}
+    return [*map(refusal_note, refused), *(_warning(experiment, name, use) for name, use in unused.items())]
+
+
+def _warning(experiment: Experiment, name: str, use: str) -> str:
+    group, _, key = name.partition(".")
+    if use == "unknown":
+        evidence = "neither its usage nor the keys that it read" if group == "models" else "no keys as read"
+        return f"Whether the override of {name} was used is unknown: the agent reports {evidence}."
+    if group == "models":
+        model = experiment.config["models"][key]
+        return f"The overridden model {model} ({name}) was never called. Does the agent read context.config.models?"
+    return f"The override of {name} was never read, so it changed nothing."
+
+
+_USAGE = """
+    SELECT count(duration) AS calls, coalesce(sum(cost), 0) AS cost, count(*) - count(cost) AS unpriced,
+        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+        count(coalesce(input_tokens, output_tokens)) AS with_tokens,
+        percentile_disc(0.95) WITHIN GROUP (ORDER BY duration) AS p95,
+        coalesce(sum(judge_tokens), 0) AS judge_tokens,
+        CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost,
+        array_agg(DISTINCT used) FILTER (WHERE strpos(used, '"refused"') > 0) AS with_refusals
+    FROM runs WHERE experiment_id = :id AND state = 'done'
+"""
+
+
+async def summary_of(db: Session, experiment: Experiment) -> Summary:
+    """The stored summary of an experiment that has ended, or that is too large to count at every look."""
+    return Summary(**experiment.summary) if experiment.summary else await summarize(db, experiment)
+
+
+async def summarize(db: Session, experiment: Experiment) -> Summary:
+    query = "SELECT rollup, count(*) FROM experiment_items WHERE experiment_id = :id AND rollup IS NOT NULL GROUP BY 1"
+    groups = (await sql(db, query, id=experiment.id)).tuples().all()
+    totals = tally(groups, items=experiment.items, repeats=experiment.repeats, score_names=experiment.score_names)
+    figures = asdict(totals) | await _usage(db, experiment)
+    figures["override_use"] = await override_use(db, experiment)
+    return Summary(runs=experiment.runs, items=experiment.items, **figures)
+
+
+async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
+    row = (await sql(db, _USAGE, id=experiment.id)).one()
+    cost = row.cost if row.calls and not row.unpriced else None
+    refused = {setting for used in row.with_refusals or () for setting in jsontext.stored(used).get("refused", ())}
+    tokens = int((row.input_tokens or 0) + (row.output_tokens or 0))
+    return {
+        "cost": cost,
+        "cost_per_item": None if cost is None else cost / row.calls * experiment.repeats,
+        "known_cost": row.cost,
+        "refused_settings": sorted(refused),
+        "runs_without_cost": row.unpriced,
+        "input_tokens": row.input_tokens,
+        "output_tokens": row.output_tokens,
+        "tokens_per_item": tokens / row.with_tokens * experiment.repeats if row.with_tokens else None,
+        "p95_duration": row.p95,
+        "judge_tokens": row.judge_tokens,
+        "judge_cost": row.judge_cost,
+    }
+
+
+# A full join reads each side once. The planner takes a new experiment for a tiny one, and would look up every item.
+_GROUPS = """
+    SELECT item.meta, coalesce(pin.rollup, '') AS rollup, count(pin.item_id) AS size
+    FROM (SELECT item_id, added_in, rollup FROM experiment_items WHERE experiment_id = :id) pin
+    FULL JOIN (SELECT id, added_in, meta FROM items WHERE dataset_id = :dataset) item
+        ON item.id = pin.item_id AND item.added_in = pin.added_in
+    GROUP BY 1, 2 HAVING count(pin.item_id) > 0
+"""
+
+
+async def slices_of(db: Session, experiment: Experiment, key: str) -> Slices:
+    rows = (await sql(db, _GROUPS, id=experiment.id, dataset=experiment.dataset_id)).all()
+    return await asyncio.to_thread(_slice, experiment, key, rows)
+
+
+def _slice(experiment: Experiment, key: str, rows: Iterable[Any]) -> Slices:
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    keys: set[str] = set()
+    for row in rows:
+        metadata = jsontext.stored(row.meta)
+        metadata = metadata if isinstance(metadata, dict) else {}
+        keys.update(metadata)
+        value = metadata[key] if key in metadata else lookup(metadata, key.split("."))
+        groups[canonical(None if value is MISSING else value)][row.rollup] += row.size
+    if list(groups) == ["null"] and key not in keys:
+        known = ", ".join(sorted(keys)[:KEYS_SHOWN]) or "none"
+        raise Invalid(f"No item's metadata has this key; the keys are: {known}.", "by")
+    largest = sorted(groups, key=lambda value: (-groups[value].total(), value))[:MOST_SLICES]
+    return Slices(key=key, slices=[_rates(experiment, value, groups[value]) for value in largest], values=len(groups))
+
+
+def _rates(experiment: Experiment, value: str, rollups: Counter[str]) -> Slice:
+    items = rollups.total()
+    totals = tally(rollups.items(), items=items, repeats=experiment.repeats, score_names=experiment.score_names)
+    return Slice(value=jsontext.stored(value), items=items, **asdict(totals))

@@ -1,0 +1,150 @@
+"""The end of what is kept only for a while: tool calls, snapshots of eval files, branches, fills and trials.
+
+Tests hold their own copies of tool calls, and are not touched. An experiment goes whole or stays whole, and the main
+branch's always stay.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import timedelta
+
+from sqlmodel import col, select
+from temporalio.client import (
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+)
+
+from activities import contracts
+from models.tables.base import now
+from models.tables.conversations import Conversation
+from models.tables.datasets import Dataset
+from models.tables.evals import Snapshot
+from models.tables.experiments import Experiment
+from services.core import temporal
+from services.core.database import Session, sql
+from services.eval_files.ownership import lock_eval_files
+from services.runs.tool_calls import KEPT_FOR
+
+SCHEDULE_ID = "purge-tool-calls"
+BATCH = 1000
+OPEN_FOR = timedelta(days=7)
+SNAPSHOTS_AT_ONCE = 100
+_OF_EXPERIMENTS = (
+    ("comparisons", "baseline_id"),
+    ("comparisons", "experiment_id"),
+    ("experiment_indexes", "experiment_id"),
+    ("holds", "experiment_id"),
+    ("runs", "experiment_id"),
+    ("experiment_items", "experiment_id"),
+    ("experiments", "id"),
+)
+# A run that still waits for a person needs its record, or its tools would run again.
+_PURGE = """
+    DELETE FROM {0} WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM {0} WHERE created_at < :before AND run_id NOT IN (
+            SELECT run_id FROM holds WHERE status = 'pending' OR decided_at >= :before
+        ) LIMIT :batch
+    ))
+"""
+
+
+async def ensure_schedule() -> None:
+    action = ScheduleActionStartWorkflow(contracts.PURGE_WORKFLOW, id=SCHEDULE_ID, task_queue=contracts.ENGINE_QUEUE)
+    # Hourly, so that a server that runs only now and then still gets to it. After downtime it catches up once.
+    spec = ScheduleSpec(intervals=[ScheduleIntervalSpec(every=timedelta(hours=1))])
+    schedule = Schedule(action, spec, SchedulePolicy(catchup_window=timedelta(hours=1)))
+    with suppress(ScheduleAlreadyRunningError):
+        await (await temporal.client()).create_schedule(SCHEDULE_ID, schedule)
+
+
+async def purge_some(db: Session) -> int:
+    """Returns how many rows it dealt with; none once there is nothing left."""
+    before, count = now() - KEPT_FOR, 0
+    for table in ("tool_calls", "checkpoints"):
+        count += (await sql(db, _PURGE.format(table), before=before, batch=BATCH)).rowcount
+    old = select(Conversation).where(Conversation.tool_calls == "kept", Conversation.updated_at < before)
+    for conversation in await db.exec(old.limit(BATCH // 10).with_for_update()):
+        conversation.messages = [
+            {name: value for name, value in message.items() if name != "tool_calls"}
+            for message in conversation.messages
+            if message["role"] != "tool" and (message.get("content") or not message.get("tool_calls"))
+        ]
+        conversation.tool_calls, count = "purged", count + 1
+    return count
+
+
+# A branch goes all at once, as does a fill with its retries, since these experiments refer to each other.
+_IDLE = """
+    SELECT array_agg(id) FROM experiments WHERE branch IS NOT NULL OR kind IN ('fill', 'trial')
+    GROUP BY environment_id, branch, CASE WHEN branch IS NULL THEN dataset_id END
+    HAVING max(coalesce(finished_at, now())) < :before AND NOT bool_or(id IN (
+        SELECT experiment_id FROM marks UNION SELECT source_id FROM proposals WHERE source_id IS NOT NULL
+    )) LIMIT 1
+"""
+_UNUSED_SNAPSHOTS = """
+    DELETE FROM snapshots WHERE environment_id = :environment AND closed
+        AND NOT EXISTS (SELECT FROM experiments WHERE snapshot_id = snapshots.id)
+    RETURNING version_id, test_revision
+"""
+_TESTS_ASIDE = """
+    DELETE FROM items WHERE added_in = :revision AND dataset_id = (
+        SELECT datasets.id FROM datasets, agent_versions version
+        WHERE version.id = :version AND environment_id = :environment AND name = 'tests/' || version.agent_id
+    )
+"""
+_UNPINNED_ITEMS = """
+    DELETE FROM items WHERE dataset_id = :dataset AND removed_in IS NOT NULL AND NOT EXISTS (
+        SELECT FROM unnest(CAST(:revisions AS bigint[])) AS pinned WHERE added_in <= pinned AND pinned < removed_in
+    )
+"""
+
+
+async def drop_idle_experiments(db: Session) -> int:
+    """Those that a person's mark or one of Builder's fixes rests on are kept."""
+    ids = (await sql(db, _IDLE, before=now() - KEPT_FOR)).scalar() or []
+    for table, column in _OF_EXPERIMENTS if ids else ():
+        await sql(db, f"DELETE FROM {table} WHERE {column} = ANY(:ids)", ids=ids)
+    return len(ids)
+
+
+async def close_snapshots(db: Session) -> int:
+    running = select(Experiment.id).where(Experiment.snapshot_id == Snapshot.id, Experiment.status == "running")
+    due = select(Snapshot).where(~col(Snapshot.closed), Snapshot.applied_at < now() - OPEN_FOR, ~running.exists())
+    snapshots = (await db.exec(due.limit(SNAPSHOTS_AT_ONCE).with_for_update(key_share=True, skip_locked=True))).all()
+    for snapshot in snapshots:
+        snapshot.closed = True
+        snapshot.models = [model | {"sealed_credentials": None} for model in snapshot.models]
+    return len(snapshots)
+
+
+async def drop_unused(db: Session, environment_id: int) -> None:
+    """The snapshots, and the rows of unlisted datasets, that no experiment reads and none can start from."""
+    await lock_eval_files(db, environment_id)
+    for version, revision in (await sql(db, _UNUSED_SNAPSHOTS, environment=environment_id)).all():
+        if revision < 0:
+            await sql(db, _TESTS_ASIDE, environment=environment_id, version=version, revision=revision)
+    # A fill that commits meanwhile must not be seen without its experiment, so the datasets are read first.
+    scratch = select(Dataset.id).where(Dataset.environment_id == environment_id, ~col(Dataset.listed))
+    datasets = (await db.exec(scratch.where(col(Dataset.name).regexp_match("^(branches|fill|trial)/")))).all()
+    pinned = await _pinned_revisions(db, environment_id)
+    for dataset in datasets:
+        if dataset in pinned:
+            await sql(db, _UNPINNED_ITEMS, dataset=dataset, revisions=list(pinned[dataset]))
+        else:
+            for table, column in (("items", "dataset_id"), ("dataset_versions", "dataset_id"), ("datasets", "id")):
+                await sql(db, f"DELETE FROM {table} WHERE {column} = :dataset", dataset=dataset)
+
+
+async def _pinned_revisions(db: Session, environment_id: int) -> dict[int, set[int]]:
+    pinned = defaultdict(set)
+    run = select(Experiment.dataset_id, Experiment.dataset_revision).where(Experiment.environment_id == environment_id)
+    for dataset, revision in await db.exec(run.distinct()):
+        pinned[dataset].add(revision)
+    for plans in await db.exec(select(Snapshot.evals).filter_by(environment_id=environment_id, closed=False)):
+        for plan in plans:
+            pinned[plan["dataset_id"]].add(plan["revision"])
+    return pinned

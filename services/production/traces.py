@@ -1,0 +1,219 @@
+"""Storing spans as they come, and making runs of the traces that have gone quiet.
+
+Spans come in any order, in any number of requests, and more than once. A late one still corrects its run.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
+from sqlmodel import col, select
+
+from models import jsontext
+from models.schemas.base import Page, Paging
+from models.schemas.production import SpanView
+from models.tables.base import now
+from models.tables.production import ProductionRun
+from scoring.redaction import Redactor
+from services.agents.registry import Prices
+from services.core.caller import Caller
+from services.core.database import Session, lock, sql, transaction
+from services.core.secrets import redactor
+from services.production import conversations, otlp, reports, runs
+from services.production.metrics import Tally
+from services.production.spans import Span, TracedRun, assemble, in_order, moment, read_attributes
+from services.runs.tool_calls import KEPT_FOR
+from services.runs.trace_context import are_our_runs, span_is_ours
+
+# Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
+# in another service, which may never send to us; and while neither is.
+WITH_ROOT, WITH_REMOTE_PARENT, WITHOUT_ROOT = 1, 30, 300
+_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+AT_ONCE = 200
+
+# Traces are locked in the order of their ids, so that two requests never wait for each other.
+_TRACES = """
+    INSERT INTO traces (environment_id, id, patience, due_at, created_at)
+    SELECT :environment, key, value::int, now() + make_interval(secs => value::int), now()
+    FROM json_each_text(CAST(:patience AS json)) ORDER BY key
+    ON CONFLICT (environment_id, id) DO UPDATE SET patience = least(traces.patience, excluded.patience),
+        due_at = now() + make_interval(secs => least(traces.patience, excluded.patience))
+"""
+_SPANS = """
+    INSERT INTO trace_spans (environment_id, trace_id, id, content)
+    SELECT :environment, trace_id, id, content FROM json_populate_recordset(NULL::trace_spans, CAST(:spans AS json))
+    ON CONFLICT DO NOTHING
+"""
+
+
+@dataclass
+class _Export:
+    spans: list[dict[str, str]] = field(default_factory=list)
+    patience: dict[str, int] = field(default_factory=dict)
+    rejected: int = 0
+
+
+async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -> bytes:
+    """Takes the body of an OTLP request, and gives that of its reply."""
+    hide = redactor(caller.environment_id)
+    export = await asyncio.to_thread(lambda: _read(otlp.read_request(body, media_type, encoding), hide))
+    await sql(caller.db, _TRACES, environment=caller.environment_id, patience=jsontext.dumps(export.patience))
+    await sql(caller.db, _SPANS, environment=caller.environment_id, spans=jsontext.dumps(export.spans))
+    return otlp.write_reply(media_type, export.rejected)
+
+
+def _read(request: ExportTraceServiceRequest, hide: Redactor) -> _Export:
+    export = _Export()
+    for resource, raw in _spans(request):
+        if raw.trace_state and span_is_ours(raw.trace_state, resource, raw.start_time_unix_nano / 1e9):
+            continue
+        if len(raw.trace_id) != 16 or len(raw.span_id) != 8 or not any(raw.trace_id):
+            export.rejected += 1
+            continue
+        trace_id, span = raw.trace_id.hex(), _span(resource, raw)
+        span.input, span.output = hide(span.input), hide(span.output)
+        export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(vars(span))})
+        export.patience[trace_id] = min(export.patience.get(trace_id, WITHOUT_ROOT), _patience(raw))
+    return export
+
+
+def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[dict[str, Any], trace_pb2.Span]]:
+    for group in request.resource_spans:
+        resource = otlp.attributes_of(group.resource.attributes)
+        for scope in group.scope_spans:
+            for span in scope.spans:
+                yield resource, span
+
+
+def _patience(raw: trace_pb2.Span) -> int:
+    if not any(raw.parent_span_id):
+        return WITH_ROOT
+    return WITH_REMOTE_PARENT if raw.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK else WITHOUT_ROOT
+
+
+def _span(resource: dict[str, Any], raw: trace_pb2.Span) -> Span:
+    events = {event.name: otlp.attributes_of(event.attributes) for event in raw.events}
+    attributes = resource | events.get(_DETAILS_EVENT, {}) | otlp.attributes_of(raw.attributes)
+    error = None
+    if raw.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
+        stated = events.get("exception", {}).get("exception.message") or attributes.get("error.type")
+        error = raw.status.message or str(stated or "The span ended with an error.")
+    return Span(
+        id=raw.span_id.hex(),
+        parent=raw.parent_span_id.hex() if any(raw.parent_span_id) else None,
+        name=raw.name,
+        start=raw.start_time_unix_nano,
+        end=max(raw.start_time_unix_nano, raw.end_time_unix_nano),
+        error=error,
+        **read_attributes(attributes),
+    )
+
+
+_TAKE_DUE = """
+    UPDATE traces SET due_at = NULL WHERE environment_id = :environment AND id = ANY(ARRAY(
+        SELECT id FROM traces WHERE environment_id = :environment AND due_at <= now()
+        ORDER BY due_at LIMIT :most FOR UPDATE SKIP LOCKED
+    )) RETURNING id
+"""
+
+
+async def settle_traces() -> None:
+    while True:
+        async with transaction() as db:
+            due = (await sql(db, "SELECT DISTINCT environment_id FROM traces WHERE due_at <= now()")).scalars().all()
+        # Environments take turns, so that a busy one holds up no other.
+        if AT_ONCE not in [await _settle_some(environment_id) for environment_id in due]:
+            return
+
+
+async def _settle_some(environment_id: int) -> int:
+    async with transaction() as db:
+        await lock(db, f"arriving runs {environment_id}")
+        due = (await sql(db, _TAKE_DUE, environment=environment_id, most=AT_ONCE)).scalars().all()
+        spans = await _spans_of(db, environment_id, due)
+        await _store(db, environment_id, {trace: run for trace in due if (run := assemble(spans[trace]))})
+    return len(due)
+
+
+async def _spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
+    query = "SELECT trace_id, content FROM trace_spans WHERE environment_id = :environment AND trace_id = ANY(:ids)"
+    spans = defaultdict(list)
+    for trace_id, content in await sql(db, query, environment=environment_id, ids=list(trace_ids)):
+        spans[trace_id].append(Span(**jsontext.stored(content)))
+    return spans
+
+
+async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
+    traced = await _without_deleted(db, environment_id, await _without_our_runs(db, traced))
+    agents = await runs.agent_ids(db, environment_id, (run.agent for run in traced.values()))
+    prices = await runs.prices_of(db, environment_id)
+    rows = [_row(environment_id, trace_id, agents[run.agent], run, prices) for trace_id, run in traced.items()]
+    calls = {row.id: run.tool_calls for row, run in zip(rows, traced.values(), strict=True)}
+    new, tally = {row.id: row for row in rows}, Tally()
+    earlier = (await db.exec(select(ProductionRun).where(col(ProductionRun.id).in_(new)))).all()
+    for run in earlier:
+        tally.take_back(run)
+        corrected = new.pop(run.id)
+        run.sqlmodel_update({name: getattr(corrected, name) for name in ProductionRun.model_fields.keys() - {"number"}})
+    tally.add(earlier)
+    await sql(db, "DELETE FROM tool_calls WHERE run_id = ANY(:runs)", runs=[run.id for run in earlier])
+    await runs.insert_runs(db, list(new.values()))
+    await runs.insert_tool_calls(db, environment_id, calls)
+    await conversations.update_conversations(db, environment_id, earlier)
+    await reports.finished(db, environment_id, list(new.values()), tally)
+
+
+async def _without_our_runs(db: Session, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+    ours = await are_our_runs(db, [(run.context_run_id, run.started_at) for run in traced.values()])
+    return {trace_id: run for (trace_id, run), is_ours in zip(traced.items(), ours, strict=True) if not is_ours}
+
+
+async def _without_deleted(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+    """A late or resent span must not bring back a run that was erased with its conversation."""
+    ids = {runs.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
+    query = "SELECT id FROM production_runs WHERE id = ANY(:ids) AND conversation_deleted"
+    if deleted := (await sql(db, query, ids=list(ids))).scalars().all():
+        await runs.erase_content(db, environment_id, deleted)
+    return {trace_id: traced[trace_id] for run_id, trace_id in ids.items() if run_id not in deleted}
+
+
+def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, prices: Prices) -> ProductionRun:
+    return ProductionRun(
+        **vars(replace(run, usage=runs.by_model(run.usage, prices))),
+        id=runs.run_id_for(environment_id, "trace", trace_id),
+        environment_id=environment_id,
+        agent_id=agent_id,
+        source="trace",
+        key=trace_id,
+        status="completed" if run.error is None else "failed",
+        error_code=None if run.error is None else "reported",
+    )
+
+
+async def list_spans(db: Session, run: ProductionRun, paging: Paging) -> Page[SpanView]:
+    trace_id = run.key if run.key and run.source == "trace" else ""
+    spans = in_order((await _spans_of(db, run.environment_id, [trace_id]))[trace_id])
+    first = paging.cursor or 0
+    end = first + paging.limit
+    shown = [
+        SpanView(**vars(span), started_at=moment(span.start), duration=(span.end - span.start) / 1e9)
+        for span in spans[first:end]
+    ]
+    return Page(items=shown, next=str(end) if end < len(spans) else None)
+
+
+async def purge_old(db: Session) -> None:
+    """Spans hold tool calls, and are kept no longer than those. Their runs stay."""
+    query = """
+        WITH old AS (
+            DELETE FROM traces WHERE (environment_id, id) IN (
+                SELECT environment_id, id FROM traces WHERE created_at < :before LIMIT 20000 FOR UPDATE SKIP LOCKED
+            ) RETURNING environment_id, id
+        )
+        DELETE FROM trace_spans span USING old WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
+    """
+    await sql(db, query, before=now() - KEPT_FOR)

@@ -1,0 +1,184 @@
+"""Which version is live, and the publish requirement that a version must meet first."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from sqlmodel import col, select
+
+from models.schemas.agents import DeploymentView, VersionSpec, VersionView
+from models.schemas.base import Page, Paging
+from models.schemas.conversation_tests import Obstacle, Readiness
+from models.tables.agents import Agent, AgentVersion, Deployment
+from models.tables.experiments import Experiment
+from scoring.readiness import Trial, failures, has_a_gap, obstacles, result_in
+from services.agents import drafts, registry, versions
+from services.agents.drafts import Edits, _give_address, freeze_draft, view
+from services.conversation_tests import store
+from services.core import held_out
+from services.core.caller import Caller, read_page
+from services.core.database import Session, sql
+from services.core.errors import Conflict, NotFound
+from services.datasets import items
+from services.experiments.cases import KIND
+
+
+async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Readiness:
+    """The fingerprint is taken afresh, so results on a model that has since been pointed elsewhere do not count."""
+    fingerprint = await versions.fingerprint(caller.db, caller.environment_id, content)
+    tests = {test.key: test for test in await store.all_tests(caller.db, agent)}
+    has_checks = {key: bool(test.scenario.checks) for key, test in tests.items()}
+    trials = await _trials(caller.db, agent, fingerprint)
+    reasons, any_passed = obstacles(has_checks, trials)
+    failed = {tests[key].row.id for key in failures(tests, trials)}
+    sealed = await held_out.sealed_tests(caller, agent.id)
+    names = await store.names_of(caller.db, agent.id, sealed)
+    ids = {tests[key].row.id: reason for key, reason in reasons.items()}
+    in_the_way = [
+        Obstacle(
+            id=number,
+            name=names[number],
+            reason="has not passed" if number in sealed else reason,
+            failed=number in failed and number not in sealed,
+        )
+        for number, reason in ids.items()
+    ]
+    if in_the_way:
+        message = "; ".join(f"{test.name!r} (test {test.id}) {test.reason}" for test in in_the_way) + "."
+    else:
+        message = "The tests pass." if any_passed else "At least one test with checks must pass, and none has."
+    ready = any_passed and not in_the_way
+    return Readiness(required=agent.require_passing_tests, ready=ready, message=message, tests=in_the_way)
+
+
+async def failing_tests(caller: Caller, agent: Agent, of: Iterable[AgentVersion]) -> dict[int, list[str]]:
+    """By version number, the names of the tests that fail on it, whether or not the agent requires them to pass."""
+    ids = {test.key: test.row.id for test in await store.all_tests(caller.db, agent)}
+    if not ids:
+        return {}
+    names = await store.names_of(caller.db, agent.id, await held_out.sealed_tests(caller, agent.id))
+    found = {}
+    for version in of:
+        trials = await _trials(caller.db, agent, await versions.current_fingerprint(caller.db, agent, version))
+        found[version.number] = [names[ids[key]] for key in failures(ids, trials)]
+    return found
+
+
+async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:
+    query = select(Experiment).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
+    query = query.where(Experiment.fingerprint == fingerprint, col(Experiment.override).is_(None))
+    query = query.where(col(Experiment.branch).is_(None))
+    return [await _trial(db, each) for each in (await db.exec(query.order_by(col(Experiment.number)))).all()]
+
+
+async def _trial(db: Session, experiment: Experiment) -> Trial:
+    query = "SELECT pair_key, rollup FROM experiment_items WHERE experiment_id = :id"
+    rows = (await sql(db, query, id=experiment.id)).all()
+    return Trial(
+        id=experiment.id,
+        number=experiment.number,
+        began=experiment.line,
+        repeats=experiment.repeats,
+        whole=experiment.status == "completed" and not experiment.partial,
+        of_all_tests=experiment.items
+        == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
+        results={row.pair_key: result_in(row.rollup, experiment.repeats) for row in rows},
+        revision=experiment.dataset_revision,
+        gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.rollup)),
+    )
+
+
+async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionView:
+    """An agent's first version is live, if an admin adds it; the others are candidates."""
+    agent = await caller.find(Agent, name, locked=True)
+    version = await versions.register(caller, agent, spec)
+    if agent.live is None and caller.role == "admin":
+        # One that the publish requirement refuses stays a candidate, so that it can be tested.
+        with suppress(Conflict):
+            await go_live(caller, agent, version, "first")
+    return versions.view(agent, version)
+
+
+async def promote(caller: Caller, name: str, number: int) -> VersionView:
+    agent = await caller.find(Agent, name, locked=True)
+    version = await versions.find_version(caller.db, agent, number)
+    await go_live(caller, agent, version, "promote")
+    return versions.view(agent, version)
+
+
+async def make_candidate(caller: Caller, experiment: Experiment) -> VersionView:
+    """A version with the same image as the experiment's, and its override written into the config."""
+    if experiment.override is None:
+        raise Conflict(f"{experiment.id} has no override, so what it tested is a version already.")
+    if not experiment.override:
+        raise Conflict(f"The override of {experiment.id} was erased, with a test that it was written from.")
+    agent = await caller.db.get_one(
+        Agent, experiment.agent_id, with_for_update={"key_share": True}, populate_existing=True
+    )
+    tested = await caller.db.get_one(AgentVersion, experiment.version_id)
+    content = tested.model_dump(include=versions.CONTENT) | {"config": experiment.config}
+    return versions.view(agent, await versions.freeze(caller, agent, content, tested))
+
+
+async def live_version(caller: Caller, name: str) -> VersionView:
+    agent = await caller.find(Agent, name)
+    if agent.live is None:
+        raise NotFound(f"The agent {name!r} has no live version yet.")
+    return versions.view(agent, await versions.find_version(caller.db, agent, agent.live))
+
+
+async def roll_back(caller: Caller, name: str, to: int | None = None) -> VersionView:
+    """Make the previous version live. With `to`, that version is live afterwards or nothing has changed."""
+    agent = await caller.find(Agent, name, locked=True)
+    number = to or agent.previous
+    if number is None:
+        raise Conflict(f"The agent {name!r} has no previous version to go back to.")
+    version = await versions.find_version(caller.db, agent, number, field="to")
+    if number == agent.previous:
+        _switch(caller, agent, version, "rollback")
+    elif number != agent.live:
+        # A rollback skips the publish requirement, so it reaches no further than the previous version.
+        previous = f"v{agent.previous} is" if agent.previous else "there is none"
+        raise Conflict(
+            f"Nothing changed: v{number} is not the previous version ({previous}). Promote it instead.", "to"
+        )
+    return versions.view(agent, version)
+
+
+async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+    """Only a rollback changes the live version without this. The agent's row must be locked."""
+    if version.number == agent.live:
+        return
+    versions.require_runnable(version, None, await registry.models_of(caller.db, agent.environment_id))
+    if agent.require_passing_tests:
+        found = await readiness(caller, agent, version.model_dump(include=versions.CONTENT))
+        if not found.ready:
+            raise Conflict(f"This agent requires passing tests to publish. {found.message}", tests=found.tests)
+    _switch(caller, agent, version, action)
+
+
+def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+    record = Deployment(agent_id=agent.id, version=version.number, replaced=agent.live, action=action, by=caller.name)
+    caller.db.add(record)
+    agent.previous, agent.live = agent.live, version.number
+    version.candidate = False
+    drafts.follow(agent, version)
+
+
+async def list_deployments(caller: Caller, name: str, paging: Paging) -> Page[DeploymentView]:
+    agent = await caller.find(Agent, name)
+    query = select(Deployment).where(Deployment.agent_id == agent.id)
+    rows, cursor = await read_page(caller.db, query, Deployment.id, paging, newest_first=True)
+    return Page(items=[DeploymentView.model_validate(row) for row in rows], next=cursor)
+
+
+async def publish(caller: Caller, name: str, fingerprint: str | None = None) -> VersionView:
+    agent = await caller.find(Agent, name, locked=True)
+    if fingerprint is not None and fingerprint != (await view(caller, agent)).fingerprint:
+        raise Conflict("The draft has changed since you read it. Look at it again, then publish.", "fingerprint")
+    version = await freeze_draft(caller, agent)
+    if "target" in Edits.of(agent).parts:
+        await _give_address(caller, agent, version)
+    await go_live(caller, agent, version, "publish")
+    agent.draft = None
+    return versions.view(agent, version)

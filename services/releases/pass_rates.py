@@ -1,0 +1,85 @@
+"""Which experiment may be shown as a version's pass rate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import func
+from sqlmodel import col
+
+from models.schemas.experiments import ExperimentView
+from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
+from models.tables.evals import Eval, Evaluator
+from models.tables.experiments import Experiment
+from services.agents import versions
+from services.core.caller import Caller
+from services.core.database import Session
+from services.datasets import items
+from services.experiments import views
+
+Flaw = Literal["cut short", "only some items", "outdated"]
+# How many of a version's experiments are looked through for one without a flaw.
+LOOK_BACK = 50
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """With a `flaw`, the version has no pass rate, and the experiment is only its latest attempt at one."""
+
+    experiment: ExperimentView
+    flaw: Flaw | None = None
+
+
+async def of_live(caller: Caller, name: str) -> PassRate | None:
+    agent = await caller.find(Agent, name)
+    if agent.live is None:
+        return None
+    return await of_version(caller, agent, await versions.find_version(caller.db, agent, agent.live))
+
+
+async def of_version(caller: Caller, agent: Agent, version: AgentVersion) -> PassRate | None:
+    """The newest whole run of an eval as it now reads. Failing that the newest run, which may be under way."""
+    db, fingerprint = caller.db, await versions.current_fingerprint(caller.db, agent, version)
+    query = views.own_experiments(caller).where(Experiment.agent_id == agent.id, Experiment.kind == "eval")
+    # By fingerprint, so that a candidate has the experiment whose override it was made from.
+    query = query.where(
+        col(Experiment.branch).is_(None), col(Experiment.fingerprint).in_([fingerprint, version.fingerprint])
+    )
+    # A retry or a re-score is as old as the outputs that it starts from.
+    age = func.coalesce(Experiment.root_number, Experiment.number)
+    found = (await db.exec(query.order_by(age.desc(), col(Experiment.number).desc()).limit(LOOK_BACK))).all()
+    for experiment in found:
+        if experiment.status == "completed" and not await _flaw_of(caller, experiment, fingerprint):
+            return PassRate(await views.view_of(caller, experiment))
+    if not found:
+        return None
+    flaw = None if found[0].status == "running" else await _flaw_of(caller, found[0], fingerprint)
+    return PassRate(await views.view_of(caller, found[0]), flaw)
+
+
+async def _flaw_of(caller: Caller, ended: Experiment, fingerprint: str) -> Flaw | None:
+    if ended.status != "completed" or ended.partial or not ended.summary or ended.summary["faults"]["platform"]:
+        return "cut short"
+    if ended.fingerprint != fingerprint or not await _matches_its_eval(caller, ended):
+        return "outdated"
+    return None if await _has_all_items(caller.db, ended) else "only some items"
+
+
+async def _matches_its_eval(caller: Caller, experiment: Experiment) -> bool:
+    """Whether the eval still has the items, the mapping and the evaluators that the experiment had."""
+    row = (await caller.db.exec(caller.own(Eval).where(Eval.id == experiment.eval_id))).first()
+    if row is None or (row.capability, row.mapping) != (experiment.capability, experiment.mapping):
+        return False
+    dataset = await caller.db.get_one(Dataset, row.dataset_id)
+    if (dataset.id, dataset.revision) != (experiment.dataset_id, experiment.dataset_revision):
+        return False
+    evaluators = await caller.db.exec(caller.own(Evaluator).where(col(Evaluator.name).in_(row.evaluators)))
+    pinned = {each["name"]: each["version"] for each in experiment.evaluators}
+    return pinned == {each.name: each.version for each in evaluators}
+
+
+async def _has_all_items(db: Session, experiment: Experiment) -> bool:
+    """An eval file runs its own items, whatever else has been added to their dataset."""
+    if experiment.snapshot_id is not None and experiment.sample is None:
+        return True
+    return experiment.items == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision)

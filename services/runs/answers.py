@@ -1,0 +1,52 @@
+"""What came of calling an agent: an output, a hold or a failure, with what the call used."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Usage = list[dict[str, Any]]
+OUTPUT_SCHEMA = "output_schema"
+
+
+@dataclass
+class Failure:
+    code: str
+    # Whose it is: "agent", "judge" or "platform".
+    fault: str
+    message: str
+
+
+@dataclass(slots=True)
+class Answer:
+    """What came of calling the agent: an output, a hold or a failure."""
+
+    output: Any = None
+    hold: dict[str, Any] | None = None
+    failure: Failure | None = None
+    # None if the agent was never reached.
+    duration: float | None = None
+    usage: Usage = field(default_factory=list)
+    # The config keys that the agent read, if it says.
+    read: list[str] | None = None
+    # What a prompt agent's model would not take: config keys, or OUTPUT_SCHEMA.
+    refused: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Model calls, if they were counted.
+    rounds: int | None = None
+    # A prompt agent's chat messages on the way to its reply.
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    # Of a conversation test; see `scoring.transcripts`.
+    transcript: list[dict[str, Any]] = field(default_factory=list)
+
+
+def refusal_note(setting: str) -> str:
+    if setting == OUTPUT_SCHEMA:
+        return "The model refuses an output schema, so it was asked for it in words."
+    return f"The model refuses {setting}, so it was called without it."
+
+
+def tokens(usage: Usage, kind: str) -> int | None:
+    counts = [entry[kind] for entry in usage if entry.get(kind) is not None]
+    return sum(counts) if counts else None
+
+
+LOST = Failure("lost", "platform", "This run's workflow failed or was ended in Temporal; the worker's log may say why.")

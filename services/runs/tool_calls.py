@@ -1,0 +1,20 @@
+"""The gateway's record of the tools that runs called."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from models import jsontext
+from services.core.database import Session, sql
+
+KEPT_FOR = timedelta(days=90)
+
+
+async def calls_of(db: Session, attempts: Mapping[str, int]) -> dict[str, list[dict[str, Any]]]:
+    """For each run id, in order, the calls of the given attempt and all real ones. Runs without calls are left out."""
+    query = "SELECT run_id, attempt, lasting, call FROM tool_calls WHERE run_id = ANY(:runs) ORDER BY run_id, number"
+    calls: dict[str, list[dict[str, Any]]] = {}
+    for run_id, attempt, lasting, call in await sql(db, query, runs=list(attempts)):
+        if lasting or attempt == attempts[run_id]:
+            calls.setdefault(run_id, []).append(jsontext.stored(call))
+    return calls

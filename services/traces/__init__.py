@@ -1,1 +1,0 @@
-"""OpenTelemetry traces, from OTLP requests to production runs."""

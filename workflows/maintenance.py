@@ -1,0 +1,34 @@
+"""Workflows of a single step: a schedule's tick, the purge, and Builder's model call."""
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from activities import contracts
+from workflows.options import ACTIVITY
+
+_DUE = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
+
+
+@workflow.defn(name=contracts.SCHEDULED_WORKFLOW)
+class ScheduledWorkflow:
+    @workflow.run
+    async def run(self, schedule_id: int) -> None:
+        due = workflow.info().typed_search_attributes.get(_DUE) or workflow.now()
+        await workflow.execute_activity(
+            contracts.TICK_SCHEDULE, contracts.Tick(schedule_id, due.timestamp()), **ACTIVITY
+        )
+
+
+@workflow.defn(name=contracts.PURGE_WORKFLOW)
+class PurgeWorkflow:
+    @workflow.run
+    async def run(self) -> int:
+        purged: int = await workflow.execute_activity(contracts.PURGE, None, result_type=int, **ACTIVITY)
+        return purged
+
+
+@workflow.defn(name=contracts.BUILDER_WORKFLOW)
+class BuilderWorkflow:
+    @workflow.run
+    async def run(self, proposal_id: int) -> None:
+        await workflow.execute_activity(contracts.PROPOSE, proposal_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY)
