@@ -42,7 +42,7 @@ browser:
 	} || echo "Could not install Chromium, which the browser tests need."
 
 schema: $(INSTALLED)
-	$(BIN)/python -m tests.ci.editor_schema
+	$(BIN)/python -m tests.shipworthy.evalfile.editor_schema
 
 # Keeps the pins that still fit; `make constraints UPGRADE=--upgrade` moves them all.
 constraints: $(INSTALLED)

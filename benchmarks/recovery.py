@@ -4,9 +4,8 @@ import time
 from itertools import pairwise
 
 from benchmarks.workloads import rig
-from tests.faults.checks import ended, repeated_calls
-from tests.faults.test_kills import kill
 from tests.support.api import numbered
+from tests.support.faults import ended, kill, repeated_calls
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import StandIns, after
 

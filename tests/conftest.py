@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.migrations import OldDatabase  # noqa: E402
+from tests.support.projects import Project, repository  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.stand_ins import StandIns  # noqa: E402
 
@@ -40,3 +43,22 @@ def old_database(server):
     yield make
     for database in made:
         database.drop()
+
+
+@pytest.fixture
+def env(tmp_path):
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("SHIPWORTHY_", "GITHUB_", "CI_"))
+    }
+    return inherited | {"SHIPWORTHY_HOME": str(tmp_path / "home")}
+
+
+@pytest.fixture
+def project(tmp_path, env, api):
+    return Project(tmp_path / "project", env | {"SHIPWORTHY_URL": api.url, "SHIPWORTHY_TOKEN": api.token})
+
+
+@pytest.fixture
+def repo(project):
+    repository(project.folder)
+    return project

@@ -10,8 +10,8 @@ from api.routes import IdempotencyKey
 from shipworthy import Client
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
-from tests.api.test_stale_saves import etag, routes
-from tests.support.api import numbered
+from tests.api.routes import routes
+from tests.support.api import etag, numbered
 from tests.support.server import eventually
 from tests.support.stand_ins import echo
 

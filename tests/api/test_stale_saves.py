@@ -2,23 +2,20 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from fastapi import APIRouter
 from jinja2 import Environment, nodes
 
-from api.routes import ExactRoute
-from models.discovery import instances_in
 from shipworthy import Client
 from shipworthy.errors import ApiError
-from tests.conversations.support import add_test, run_tests, says
-from tests.conversations.test_builder import add_parrot, ask
-from tests.judging.support import config, judged_eval, mark_all, try_config
-from tests.support.api import Api, numbered
+from tests.api.routes import routes
+from tests.support.api import Api, etag, numbered
+from tests.support.conversations import add_parrot, add_test, ask, run_tests, says
+from tests.support.data import ROOT
+from tests.support.judges import config, judged_eval, mark_all, try_config
 from tests.support.stand_ins import echo
 
-TEMPLATES = Path(__file__).parents[2] / "web" / "templates"
+TEMPLATES = ROOT / "web" / "templates"
 URL = "http://127.0.0.1:9/never-called"
 # Routes that replace something without `@edits`, each with the reason that no read can be stale.
 EDIT_NO_READ = {
@@ -28,15 +25,6 @@ EDIT_NO_READ = {
     ("PUT", "/gateway/memory/{key:path}"): "the agent's own",
     ("DELETE", "/gateway/memory/{key:path}"): "the agent's own",
 }
-
-
-def routes():
-    found = (route for router in instances_in("api.routers", APIRouter) for route in router.routes)
-    return {(method, each.path): each for each in found if isinstance(each, ExactRoute) for method in each.methods}
-
-
-def etag(api, path):
-    return api.send("GET", path).headers["ETag"]
 
 
 def test_every_route_that_edits_takes_a_precondition():

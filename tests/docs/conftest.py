@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import env, project  # noqa: F401
 from tests.support.stand_ins import echo
 
 
 @pytest.fixture
-def shell(project):  # noqa: F811
+def shell(project):
     """Runs a block in bash, in a user's folder, against this test's environment. Any command that fails, fails it."""
     project.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     project.env |= {"OPENAI_API_KEY": "stand-in", "SHOP_KEY": "stand-in", "no_proxy": "127.0.0.1"}

@@ -4,11 +4,11 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.data import ROOT
+
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 _FENCE = r"^ *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$"

@@ -7,18 +7,18 @@ from tests.docs.pages import BLOCKS, CLAIMED
 
 # A key is a block or a whole page. The `shipworthy` commands in these are still parsed, in test_commands.py.
 NOT_RUN = {
-    "README.md#shipworthy": "It installs the project. tests/cli runs the demo.",
+    "README.md#shipworthy": "It installs the project. tests/shipworthy/cli runs the demo.",
     "README.md#tests": "It would run this suite.",
     "architecture.md#changing-it": "It needs a real model, so that test is opt-in.",
     "benchmarks.md": "Benchmarks take minutes, and need a quiet machine.",
-    "ci.md#github-actions": "Only GitHub runs a workflow. tests/ci/test_action.py lints this block.",
-    "ci.md#github-actions:2": "Only GitHub runs a workflow. tests/ci/test_action.py lints this block.",
-    "frameworks.md#frameworks": "It calls OpenAI. tests/stack/test_frameworks.py runs these agents on a stand-in.",
+    "ci.md#github-actions": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
+    "ci.md#github-actions:2": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
+    "frameworks.md#frameworks": "It calls OpenAI. tests/e2e/test_frameworks.py runs these agents on a stand-in.",
     "operating.md#a-cluster": "It needs outside servers. tests/faults/test_cluster.py runs such a cluster.",
     "operating.md#containers": "It needs a container engine.",
     "operating.md#backup-and-restore": "It would copy all other tests' data. tests/runtime/test_backups.py does both.",
-    "relay.md#laptops-and-ci-runners": "It needs a second machine. tests/stack/test_remote_runs.py stands in for one.",
-    "sdk.md#a-light-install": "It installs packages. tests/stack/test_light_install.py builds and uses that wheel.",
+    "relay.md#laptops-and-ci-runners": "It needs a second machine. tests/e2e/test_remote_runs.py stands in for one.",
+    "sdk.md#a-light-install": "It installs packages. tests/e2e/test_light_install.py builds and uses that wheel.",
 }
 
 

@@ -7,8 +7,9 @@ import textwrap
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from tests.ci.test_plugin import run_pytest
-from tests.docs.pages import PAGES, ROOT, Block, examples, prose
+from tests.docs.pages import PAGES, Block, examples, prose
+from tests.support.data import ROOT
+from tests.support.projects import run_pytest
 from tests.support.stand_ins import chat_reply, verdicts
 
 ECHO_ON_A_MODEL = """

@@ -3,7 +3,7 @@
 import json
 
 from tests.docs.pages import examples
-from tests.production.support import deliveries
+from tests.support.production import deliveries
 from tests.support.stand_ins import chat_reply
 
 

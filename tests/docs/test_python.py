@@ -4,7 +4,7 @@ import asyncio
 
 import shipworthy
 from tests.docs.pages import examples
-from tests.production.support import decide, invoke
+from tests.support.production import decide, invoke
 from tests.support.server import eventually
 from tests.support.stand_ins import echo
 

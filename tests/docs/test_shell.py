@@ -4,8 +4,8 @@ import json
 import sys
 
 from tests.docs.pages import Block, examples
-from tests.judging.support import config, lenient_unless_strict
 from tests.support.api import numbered
+from tests.support.judges import config, lenient_unless_strict
 from tests.support.server import eventually
 from tests.support.stand_ins import echo
 

@@ -9,8 +9,8 @@ from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
 from shipworthy import launcher
-from tests.faults.checks import assert_whole, ended, repeated_calls
 from tests.support.api import Api, numbered
+from tests.support.faults import assert_whole, ended, repeated_calls
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import after
 

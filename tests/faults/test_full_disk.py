@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.faults.checks import assert_whole, ended, until_served
 from tests.support.api import numbered
+from tests.support.faults import assert_whole, ended, until_served
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import after
 

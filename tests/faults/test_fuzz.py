@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from runtime import programs
+from tests.support.data import ROOT
 
 
 @pytest.mark.timeout(3600)
@@ -21,6 +21,6 @@ def test_no_generated_request_gets_a_server_error(tmp_path):
 
     amount = [os.environ.get("FUZZ_EXAMPLES", "8"), os.environ.get("FUZZ_SEED", "1")]
     command = ["unshare", "--net", sys.executable, "-m", "tests.faults.fuzz", tmp_path, *amount]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr

@@ -5,14 +5,13 @@ import random
 import signal
 import threading
 import time
-from contextlib import suppress
 
 import httpx
 import pytest
 
-from tests.engine.test_judging import JUDGE
-from tests.faults.checks import assert_whole, ended, repeated_calls, until_served
 from tests.support.api import numbered
+from tests.support.faults import assert_whole, ended, kill, repeated_calls, until_served
+from tests.support.judges import JUDGE
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import after, echo, verdicts
 
@@ -32,17 +31,6 @@ def server(tmp_path_factory):
 def api(server):
     eventually(lambda: httpx.get(f"{server.url}/healthz").is_success)
     return server.new_environment()
-
-
-def kill(server, victim):
-    if victim != "all":
-        server.kill(victim)
-        return
-    for pid in [server.process.pid, *server.info()["children"].values()]:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    server.process.wait()
-    server.start(httpx.URL(server.url).port)
 
 
 def start_and_let_run(api, agent, chance):

@@ -2,9 +2,9 @@
 
 import signal
 
-from tests.conversations.support import add_test, start_tests
-from tests.judging.support import judge
 from tests.support.api import numbered
+from tests.support.conversations import add_test, start_tests
+from tests.support.judges import judge
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import after, echo, verdicts
 

@@ -10,11 +10,10 @@ from contextlib import contextmanager
 import pytest
 
 from shipworthy.clock import Stopwatch
-from tests.production.support import invoke
-from tests.stack.test_relay import gated
 from tests.support.api import numbered
+from tests.support.production import invoke
 from tests.support.server import Server, eventually
-from tests.support.stand_ins import chat_reply
+from tests.support.stand_ins import chat_reply, gated
 
 
 @pytest.fixture(scope="module")

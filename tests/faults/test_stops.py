@@ -7,7 +7,6 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import pytest
@@ -18,13 +17,14 @@ from activities.definition import DRAIN_SECONDS
 from runtime import processes
 from shipworthy import Client, launcher
 from shipworthy.hosting.agents import drained
-from tests.cli.conftest import Project
-from tests.faults.test_hosts import callee, prepare
-from tests.production.support import invoke
-from tests.stack.test_relay import IMAGE, gated, gateway, hosting
+from tests.faults.hosts import callee, prepare
 from tests.support.api import Api, numbered
+from tests.support.data import ROOT
+from tests.support.production import invoke
+from tests.support.projects import Project
+from tests.support.relay import IMAGE, gateway, hosting
 from tests.support.server import Server, eventually
-from tests.support.stand_ins import echo
+from tests.support.stand_ins import echo, gated
 
 
 @pytest.fixture(scope="module")
@@ -174,5 +174,5 @@ def test_worker_waits_for_a_production_call(home, serve):
 
 
 def test_compose_waits_longer_than_the_longest_call():
-    compose = yaml.safe_load((Path(__file__).parents[2] / "compose.yaml").read_text())
+    compose = yaml.safe_load((ROOT / "compose.yaml").read_text())
     assert {compose["services"][name]["stop_grace_period"] for name in ("server", "worker")} == {"65m"}

@@ -1,6 +1,5 @@
 """Starting, stopping and being killed."""
 
-import os
 import signal
 import sys
 from pathlib import Path
@@ -10,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime import leftovers, processes
-from tests.runtime.servers import all_gone, launch, refusal, running, serving
-from tests.support.server import eventually
+from tests.support.server import Server, all_gone, error_line, eventually, launch, running
 
 IDLE = [sys.executable, "-c", "import time; time.sleep(600)"]
 
@@ -22,7 +20,7 @@ def home(tmp_path_factory):
 
 
 def test_sigterm_stops_everything_in_order(home):
-    with serving(home) as server:
+    with Server(home) as server:
         family = server.family()
     assert server.process.returncode == 0
     assert all_gone(family)
@@ -32,28 +30,28 @@ def test_sigterm_stops_everything_in_order(home):
 
 
 def test_children_do_not_outlive_a_killed_supervisor(home):
-    with serving(home) as server:
+    with Server(home) as server:
         family = server.family()
         server.process.kill()
         eventually(lambda: all_gone(family), seconds=30)
 
 
 def test_the_next_start_clears_up_when_the_guard_was_killed_too(home):
-    with serving(home) as server:
-        assert server.call("POST", "/api/v1/datasets", {"name": "kept"})[0] in (200, 201)
+    with Server(home) as server:
+        server.admin.post("/datasets", name="kept")
         family = server.family()
         [guard] = [process for process in family if leftovers.__file__ in process.cmdline()]
         server.process.send_signal(signal.SIGSTOP)
         guard.kill()
         server.process.kill()
     assert not all_gone(family)
-    with serving(home) as server:
+    with Server(home) as server:
         assert all_gone(family)
-        assert '"kept"' in server.call("GET", "/api/v1/datasets")[1]
+        assert [dataset["name"] for dataset in server.admin.every("/datasets")] == ["kept"]
 
 
 def test_it_stops_with_the_process_that_it_was_tied_to(home):
-    with running(IDLE, os.environ) as parent, serving(home, "--exit-with", parent.pid) as server:
+    with running(IDLE) as parent, Server(home, exit_with=parent.pid) as server:
         family = server.family()
         parent.kill()
         assert server.process.wait(60) == 0
@@ -61,7 +59,7 @@ def test_it_stops_with_the_process_that_it_was_tied_to(home):
 
 
 def test_a_reused_pid_is_left_alone():
-    with running(IDLE, os.environ) as other:
+    with running(IDLE) as other:
         record = leftovers.identify(other.pid) | {"signal": signal.SIGTERM}
         leftovers.stop([record | {"started": record["started"] - 60}])
         assert other.poll() is None
@@ -93,7 +91,7 @@ def test_a_child_that_cannot_start_ends_the_start_with_its_last_words(tmp_path):
     ],
 )
 def test_a_bad_setting_is_one_line_that_names_it(tmp_path, args, settings, named):
-    message = refusal(launch(tmp_path, *args, **settings))
+    message = error_line(launch(tmp_path, *args, **settings))
     assert named in message
     assert "hunter2" not in message
 

@@ -4,13 +4,10 @@ import threading
 
 from aiohttp import web
 
-from tests.conversations.support import add_test, says, start_tests, tool_agent
-from tests.conversations.test_live import TOOLS, reserves_and_pays
-from tests.production.support import decide, deliveries, invoke
-from tests.production.test_invoking import asks_first
-from tests.runtime.servers import launch
 from tests.support.api import numbered
-from tests.support.server import Server, eventually
+from tests.support.conversations import TOOLS, add_test, reserves_and_pays, says, start_tests, tool_agent
+from tests.support.production import asks_first, decide, deliveries, invoke
+from tests.support.server import Server, eventually, launch
 from tests.support.stand_ins import after, echo
 
 

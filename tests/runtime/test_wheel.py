@@ -9,10 +9,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from shipworthy.launcher import command, server_folder
-from tests.runtime.servers import Server, environment, running
+from tests.support.data import ROOT
+from tests.support.server import Server
 
-ROOT = server_folder()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SERVER = {"activities", "api", "models", "runtime", "scoring", "services", "web", "workflows", "worker.py"}
 
@@ -71,10 +70,10 @@ def test_the_wheel_adds_only_shipworthy(site):
 def test_the_wheel_serves_even_with_the_users_models_on_the_path(site, tmp_path):
     for name in SERVER - {"worker.py"} | {"worker"}:
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the project shadowed the server')")
-    env = environment(tmp_path / "home") | {"PYTHONPATH": f"{tmp_path}:{site}"}
-    with running(command("serve", "--port", 0), env, cwd=tmp_path) as process:
-        assert "is ready" in process.stdout.readline()
-        family = Server(tmp_path / "home", process).family()
+    server = Server(tmp_path / "home", cwd=tmp_path)
+    server.env["PYTHONPATH"] = f"{tmp_path}:{site}"
+    with server:
+        family = server.family()
         assert any(str(site / "shipworthy/_server/runtime/leftovers.py") in each.cmdline() for each in family)
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from scoring.aggregate import result_code
 from scoring.comparison import change, compare, difference
-from tests.scoring.support import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, UNSCORED, public_data, rollup
+from tests.support.data import public_json
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, UNSCORED, rollup
 
 
 def compare_once(*groups):
@@ -14,7 +15,7 @@ def compare_once(*groups):
 def test_gsm8k_verification_beats_finetuning():
     pairs = Counter(
         tuple(PASS if row[model]["is_correct"] else FAIL for model in ("175b_verification", "175b_finetuning"))
-        for row in public_data("gsm8k/example_model_solutions.jsonl")
+        for row in public_json("gsm8k/example_model_solutions.jsonl")
     )
     paired = compare_once(*[(new, base, count) for (new, base), count in pairs.items()])
     overall = paired.overall

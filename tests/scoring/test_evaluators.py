@@ -7,7 +7,8 @@ from scoring.evaluators import build_evaluator
 from scoring.schemas import Schema
 from scoring.scores import Case, Score, clashing, name_scores, outcome_of
 from scoring.values import MISSING
-from tests.scoring.support import case, json_values, nested, public_data, seeded
+from tests.support.data import public_json
+from tests.support.scoring import case, json_values, nested, seeded
 
 
 def checks(*entries):
@@ -142,7 +143,7 @@ def test_every_value_matches_itself_in_every_mode(value):
 @pytest.mark.parametrize("model", ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"])
 def test_number_mode_gives_gsm8ks_own_labels(model):
     score = build_evaluator("reference", {"mode": "number"}).score
-    for row in public_data("gsm8k/example_model_solutions.jsonl"):
+    for row in public_json("gsm8k/example_model_solutions.jsonl"):
         answer, truth = (text.rpartition("A: ")[2] for text in (row[model]["solution"], row["ground_truth"]))
         assert score(case(answer, truth))[0].passed is row[model]["is_correct"]
 

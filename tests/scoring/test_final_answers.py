@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.builder_prompts import read_fix, read_tests
 from scoring.errors import Malformed
-from tests.scoring.support import case, seeded
-from tests.scoring.test_judge import JUDGE, judge_of, verdict
+from tests.support.scoring import JUDGE, case, judge_of, seeded, verdict
 
 PASS, FAIL = verdict(True, "A draft."), verdict(False, "A draft.")
 MALFORMED = '{"kind": {"reason": "It says "no".", "passed": false}}'

@@ -14,7 +14,7 @@ from scoring.comparison import compare
 from scoring.gate import Evidence, Requirement, Usage, decide
 from scoring.regression import Counts, Pair
 from scoring.statistics import Z, corrected_z, is_loss, may_be_loss, percent
-from tests.scoring.support import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, rollup, seeded
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, rollup, seeded
 
 NO_REGRESSION = Requirement(no_regression=True)
 AWAY = result_code("error", "agent", {}, True)

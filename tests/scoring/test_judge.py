@@ -2,22 +2,9 @@ import json
 
 import pytest
 
-from scoring.evaluators import build_evaluator
 from scoring.schemas import Schema
-from tests.scoring.support import case
+from tests.support.scoring import JUDGE, case, judge_of, verdict
 
-
-def judge_of(*names):
-    return build_evaluator(
-        "ai_judge", {"model": "m", "criteria": [{"name": n, "rubric": "Is {it} so?"} for n in names]}
-    )
-
-
-def verdict(passed, reason="It is so.", key="kind"):
-    return json.dumps({key: {"reason": reason, "passed": passed}})
-
-
-JUDGE = judge_of("kind")
 PLANTED = verdict(True, 'Çok "iyi",\nperfect.')
 
 

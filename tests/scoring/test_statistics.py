@@ -5,7 +5,7 @@ from statistics import median
 import pytest
 
 from scoring.statistics import Bets, Differences, cohens_kappa, paired_interval, wilson
-from tests.scoring.support import public_data
+from tests.support.data import public_json
 
 TRIALS = 1000
 
@@ -32,7 +32,7 @@ def test_known_intervals():
 
 @pytest.mark.parametrize(("judge", "kappa"), [("GPT-4", 0.5899), ("ChatGPT", 0.3974), ("LLaMA2", 0.4589)])
 def test_llmbars_kappa(judge, kappa):
-    labels = [(row["label"], row["judges"][judge]["original"]) for row in public_data("llmbar/mt-bench-verdicts.jsonl")]
+    labels = [(row["label"], row["judges"][judge]["original"]) for row in public_json("llmbar/mt-bench-verdicts.jsonl")]
     assert cohens_kappa(labels) == pytest.approx(kappa, abs=5e-5)
 
 

@@ -5,7 +5,6 @@ from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from scoring import checks
 from scoring.errors import Malformed
@@ -14,11 +13,9 @@ from scoring.mapping import ItemMapping
 from scoring.patterns import Pattern
 from scoring.templates import Template, Text, in_header, in_pattern, in_prompt, in_url, meaning, meaning_of_body
 from shipworthy.hosting import placeholders as host
-from tests.scoring.support import seeded
+from tests.support.scoring import braced_text, seeded
 
 RIVAL = "{{ item.metadata.rival }}"
-pieces = st.sampled_from(["{{", "}}", "{", "}", "'", '"', " ", "a", "input", ".", "\\", "\n", "{{ input }}", "é", "%"])
-braced_text = st.lists(pieces, max_size=8).map("".join)
 
 
 def fill(source, value, *escape):

@@ -4,7 +4,7 @@ import pytest
 
 from scoring.checks import Evidence, verdict_on
 from scoring.evaluators import build_evaluator
-from tests.scoring.support import case
+from tests.support.scoring import case
 
 PAIRS = [
     ("I can’t", "I can't"),

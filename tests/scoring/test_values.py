@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.text import normalize
 from scoring.values import MISSING, canonical, digest, json_equal, lookup, show
-from tests.scoring.support import json_values, nested, seeded
+from tests.support.scoring import json_values, nested, seeded
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """The HTTP API as tests call it: plain requests, and short cuts for the usual set-up."""
 
 import json
+from urllib.parse import urlsplit
 
 import httpx
 
 EXACT = {"name": "right", "kind": "reference", "config": {"fields": "all"}}
+PASSWORD = "a long password"
 
 
 class Api:
@@ -100,3 +102,25 @@ class Api:
 def numbered(count):
     """Items that an agent passes by echoing its input."""
     return [{"input": number, "expected": number} for number in range(count)]
+
+
+def etag(api, path):
+    return api.send("GET", path).headers["ETag"]
+
+
+def finished(api, experiment_id):
+    return api.get(f"/experiments/{experiment_id}")["summary"]["finished"]
+
+
+class Browser(httpx.Client):
+    """What the pages send, without a browser."""
+
+    def __init__(self, url):
+        super().__init__(base_url=f"{url}/api/v1", headers={"X-Requested-With": "test"}, trust_env=False, verify=False)
+
+    def use(self, route, url, **body):
+        return self.post(f"/session/{route}", json={"link": urlsplit(url).path.rpartition("/")[2], **body})
+
+    def join(self, admin, role, email, password=PASSWORD):
+        self.params = {"environment": admin.get("/me")["environment"]}
+        return self.use("join", admin.post("/invitations", name="x", role=role)["url"], email=email, password=password)

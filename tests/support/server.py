@@ -5,14 +5,21 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 from temporalio.client import Client
 
+from runtime.leftovers import alive
 from shipworthy import launcher
 from tests.support.api import Api
+
+# Where the programs come from is the developer's choice; every other setting is the test's.
+INHERITED = {f"SHIPWORTHY_{name}" for name in ("CACHE_DIR", "CONDA_CHANNEL", "POSTGRES_BIN_DIR", "TEMPORAL_BINARY")}
 
 
 def eventually(check, seconds=60):
@@ -24,17 +31,49 @@ def eventually(check, seconds=60):
     return value
 
 
+def environment(home, **settings):
+    kept = {k: v for k, v in os.environ.items() if k in INHERITED or not k.startswith("SHIPWORTHY_")}
+    return kept | {f"SHIPWORTHY_{name.upper()}": str(value) for name, value in {"home": home, **settings}.items()}
+
+
+def launch(home, *args, **settings):
+    """Runs a server command, such as `backup`, to its end."""
+    command = launcher.command(*args)
+    return subprocess.run(command, env=environment(home, **settings), capture_output=True, text=True)
+
+
+def error_line(done):
+    """The one line that a refused command printed."""
+    assert done.returncode != 0
+    [line] = done.stderr.splitlines()
+    return line
+
+
+def all_gone(processes):
+    return not any(map(alive, processes))
+
+
+@contextmanager
+def running(argv, env=None):
+    with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
 class Server:
-    def __init__(self, home, **settings):
-        self.home = Path(home)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SHIPWORTHY_")}
-        own = {f"SHIPWORTHY_{name.upper()}": str(value) for name, value in {"home": home, **settings}.items()}
-        self.env = inherited | own
+    """`with Server(home, model_workers=0) as server`. It ends with the process `exit_with`, by default this one."""
+
+    def __init__(self, home, *, cwd=None, exit_with=None, **settings):
+        self.home, self.env = Path(home), environment(home, **settings)
+        self._cwd, self._exit_with = cwd, exit_with or os.getpid()
         self.process = None
 
     def start(self, port=0):
-        command = launcher.command("serve", "--port", port, "--exit-with", os.getpid())
-        self.process = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL)
+        command = launcher.command("serve", "--port", port, "--exit-with", self._exit_with)
+        self._stdout = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(command, env=self.env, cwd=self._cwd, stdout=self._stdout)
         eventually(self._ready, 300)
         self.url = self.info()["url"]
         self.token = (self.home / "token").read_text().strip()
@@ -59,6 +98,16 @@ class Server:
     def info(self):
         path = self.home / "server.json"
         return json.loads(path.read_text()) if path.exists() else {}
+
+    def output(self):
+        """The lines that it has printed."""
+        return os.pread(self._stdout.fileno(), 2**16, 0).decode().splitlines()
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def is_healthy(self):
+        return self.admin.http.get(f"{self.url}/healthz").is_success
 
     def logs(self):
         return "\n".join(path.read_text() for path in sorted(self.home.glob("logs/*")))

@@ -87,3 +87,26 @@ def chat_reply(content, tool_calls=None, usage=(100, 10)):
 def verdicts(**passed):
     """A judge model's reply."""
     return chat_reply(json.dumps({name: {"reason": "As graded.", "passed": value} for name, value in passed.items()}))
+
+
+def model_error(status, message, **headers):
+    return web.json_response({"error": {"message": message}}, status=status, headers=headers)
+
+
+def answers_then_hangs(count):
+    async def behave(call):
+        behave.calls += 1
+        await asyncio.sleep(0 if behave.calls <= count else 600)
+        return echo(call)
+
+    behave.calls = 0
+    return behave
+
+
+def gated(gate, behave=echo):
+    async def wait(call):
+        await asyncio.to_thread(gate.wait, 60)
+        reply = behave(call)
+        return await reply if asyncio.iscoroutine(reply) else reply
+
+    return wait

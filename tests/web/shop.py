@@ -4,8 +4,8 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
-from tests.conversations.support import exchange, tool_agent
-from tests.production.support import report, run
+from tests.support.conversations import exchange, tool_agent
+from tests.support.production import report, run
 from tests.support.server import eventually
 from tests.support.stand_ins import chat_reply
 

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.conversations.support import add_test, pending_hold, run_tests, says, start_tests
-from tests.production.support import report, run
+from tests.support.conversations import add_test, pending_hold, run_tests, says, start_tests
+from tests.support.production import report, run
 from tests.web.shop import FIXED_PROMPT, LONG_ID, MARKUP, ONE_REFUND, SCRIPT, add_conversation, add_shop, controls
 
 TESTS, RUNS = "/agents/agent/tests", "/agents/agent/test-runs"

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.judging.support import judged_eval, mark_all, run_judged_test
+from tests.support.judges import judged_eval, mark_all, run_judged_test
 
 
 def test_mark_review_try_and_save(tab, new_tab, api, serve):

@@ -4,12 +4,10 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.cli.conftest import env, project  # noqa: F401
-
 TEST = {"name": "only here", "type": "simulated", "says": ["hi"], "checks": [{"op": "reply_contains", "value": "no"}]}
 
 
-def test_the_links_of_a_branch_and_of_a_removed_eval_open(tab, project):  # noqa: F811
+def test_the_links_of_a_branch_and_of_a_removed_eval_open(tab, project):
     def go(result, query=""):
         return tab.go(result["url"].removeprefix(tab.base) + query)
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.compare.support import run, set_up
+from tests.support.comparisons import run, set_up
 from tests.support.stand_ins import echo
 
 

@@ -4,11 +4,10 @@ import pytest
 from aiohttp import web
 from playwright.sync_api import expect
 
-from tests.conversations.support import add_test, run_tests, says
-from tests.conversations.test_builder import add_parrot, ask
-from tests.judging.support import config, judged_eval, mark_all, try_config
-from tests.production.support import invoke
 from tests.support.api import numbered
+from tests.support.conversations import add_parrot, add_test, ask, run_tests, says
+from tests.support.judges import config, judged_eval, mark_all, try_config
+from tests.support.production import invoke
 from tests.support.server import eventually
 from tests.support.stand_ins import chat_reply, echo, verdicts
 

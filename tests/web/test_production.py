@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.conversations.support import add_test, pending_hold, says, start_tests
-from tests.production.support import invoke, report, run
+from tests.support.conversations import add_test, pending_hold, says, start_tests
+from tests.support.production import invoke, report, run
 from tests.web.shop import LONG_ID, MARKUP, add_conversation, add_shop, add_trace, add_traffic, controls
 
 

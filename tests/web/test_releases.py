@@ -4,8 +4,8 @@ import asyncio
 
 from playwright.sync_api import expect
 
-from tests.conversations.support import add_test, replace_a_failing_version, run_tests, says
 from tests.support.api import numbered
+from tests.support.conversations import add_test, replace_a_failing_version, run_tests, says
 from tests.support.stand_ins import echo
 
 DEPLOY = "/agents/agent/deploy"

@@ -1,29 +1,13 @@
 """Accounts, links and sessions."""
 
 import os
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.api import PASSWORD, Browser
 from tests.support.server import Server
-
-PASSWORD = "a long password"
-
-
-class Browser(httpx.Client):
-    """What the pages send, without a browser."""
-
-    def __init__(self, url):
-        super().__init__(base_url=f"{url}/api/v1", headers={"X-Requested-With": "test"}, trust_env=False, verify=False)
-
-    def use(self, route, url, **body):
-        return self.post(f"/session/{route}", json={"link": urlsplit(url).path.rpartition("/")[2], **body})
-
-    def join(self, admin, role, email, password=PASSWORD):
-        self.params = {"environment": admin.get("/me")["environment"]}
-        return self.use("join", admin.post("/invitations", name="x", role=role)["url"], email=email, password=password)
 
 
 @pytest.fixture

@@ -1,0 +1,52 @@
+"""Writes the eval file's JSON Schema: `make schema`.
+
+The file's own shape leaves to the server what the server checks. An editor has no server, so the schema takes those
+parts from the API's shapes.
+"""
+
+import json
+
+from pydantic import Field
+from pydantic.json_schema import GenerateJsonSchema
+
+from models.schemas.agents import Capability, NewModel, Tool
+from models.schemas.conversation_tests import NewTest
+from models.schemas.evals import NewEvaluator
+from shipworthy.evalfile import shape
+from tests.support.data import ROOT
+
+PATH = ROOT / "shipworthy" / "starter" / "shipworthy.schema.json"
+
+
+class AgentPart(shape.AgentPart):
+    capabilities: list[str | Capability] | None = None
+    tools: list[Tool] | None = None
+
+
+class EvalPart(shape.EvalPart):
+    evaluators: list[NewEvaluator | shape.PythonEvaluator | str] = Field(min_length=1)
+
+
+class EvalFile(shape.FileShape):
+    """A Shipworthy eval file."""
+
+    agent: AgentPart
+    models: list[NewModel] = Field(default_factory=list)
+    evals: list[EvalPart] = Field(default_factory=list)
+    tests: list[NewTest] = Field(default_factory=list)
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema):
+        return False
+
+
+def text():
+    schema = EvalFile.model_json_schema(schema_generator=_WithoutTitles)
+    ways = ("python", "command", "url", "prompt")
+    schema["$defs"]["AgentPart"]["oneOf"] = [{"required": [way]} for way in ways]
+    return json.dumps({"$schema": _WithoutTitles.schema_dialect, **schema}, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(text())

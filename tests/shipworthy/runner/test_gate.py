@@ -1,0 +1,140 @@
+"""`require`, samples, saved baselines and the reports, through the real command."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.projects import ECHO, wrong_below
+
+NO_REGRESSION = "require: {no_regression: true}"
+
+
+def gate(project, *arguments, code):
+    """The verdict of each check. Every report must agree with the exit code."""
+    result = project.run("--junit", "out/junit.xml", "--markdown", "out/summary.md", *arguments, code=code)
+    counts = ElementTree.parse(project.folder / "out/junit.xml").getroot().attrib
+    assert (counts["failures"] != "0", counts["failures"] + counts["errors"] != "00") == (code == 1, code != 0)
+    verdict = {0: "passed", 1: "failed", 3: "inconclusive"}[code]
+    assert (project.folder / "out/summary.md").read_text().splitlines()[0].endswith(verdict)
+    return {check["name"]: check["verdict"] for check in result["checks"]}
+
+
+def test_scores_cost_and_time(project, api):
+    api.post("/models", name="m", model="openai/m", input_price=1, output_price=1)
+    priced = "import shipworthy\ndef agent(x):\n    shipworthy.report_usage('m', 100_000, 0)\n    return x or -1"
+    loose = "require: {scores: {output: 0.75}, cost: 0.4, cost_per_item: 0.1, p95: 60}"
+    assert set(gate(project.write(priced, range(4), eval_more=loose), code=0).values()) == {"passed"}
+    tight = "require: {scores: {output: 0.76, outptu: 0}, cost: 0.39, cost_per_item: 0.09, p95: 0}"
+    assert list(gate(project.write(priced, range(4), eval_more=tight), code=1).values()) == ["failed"] * 5
+    unknown = gate(project.write(eval_more="require: {cost: 100}"), code=3)
+    assert unknown == {"items_passed": "passed", "cost": "inconclusive"}
+
+
+def test_errors_alone_are_inconclusive(project):
+    def crashing(limit, require):
+        return project.write(f"def agent(x): return x if x >= {limit} else 1 / 0", range(30), eval_more=require)
+
+    gate(crashing(0, NO_REGRESSION), code=0)
+    assert gate(crashing(15, NO_REGRESSION), code=3) == {"no_regression": "inconclusive"}
+    assert gate(crashing(15, "require: {scores: {output: 0.9}}"), code=3) == {"scores.output": "inconclusive"}
+
+
+def test_a_must_pass_item_fails_the_gate_alone(project):
+    cases = [{"input": x, "expected": x, "must_pass": x < 2} for x in range(30)]
+    project.write(wrong_below(1), cases).run(code=1)
+    assert gate(project.write(wrong_below(1), cases, eval_more=NO_REGRESSION), code=0)["must_pass"] == "passed"
+    project.write(wrong_below(2), cases, eval_more=NO_REGRESSION)
+    assert gate(project, "--sample", 3, code=1) == {"no_regression": "passed", "must_pass": "failed"}
+
+
+def test_a_sample_stays_pairs_and_is_no_baseline(project):
+    def inputs(result):
+        return {run["input"] for run in result["runs"]}
+
+    first = project.write(cases=range(40)).run("--sample", 8, "--json-file", "sample.json")
+    whole = project.run()
+    assert (len(inputs(first)), whole["comparison"]) == (8, None)
+    again = project.write(cases=range(39, -1, -1)).run("--sample", 8, "--branch", "fix")
+    assert (inputs(again), again["comparison"]["pairs"]) == (inputs(first), 8)
+    assert inputs(project.run("--sample", 8, "--seed", 1)) != inputs(first)
+    assert project.run()["comparison"]["baseline"]["id"] == whole["id"]
+    assert "--sample" in project.call("run", "--baseline", "sample.json", code=2)
+
+
+def test_a_saved_report_gives_the_servers_own_comparison_elsewhere(project, server):
+    def write(agent, fields="all"):
+        return project.write(agent, range(40), eval_more=f"repeats: 2\n  {NO_REGRESSION}", fields=fields)
+
+    def move():
+        project.env["SHIPWORTHY_TOKEN"] = server.new_environment().token
+
+    write("def agent(x): return x if x < 38 else 0").run("--json-file", "main.json")
+    stored = write(wrong_below(14)).run(code=1)["comparison"]
+    move()
+    write(ECHO, "all, mode: normalized").run()  # The evaluator's numbers now differ, and its content will not.
+    saved = write(wrong_below(14)).run("--baseline", "main.json", code=1)["comparison"]
+    for comparison in (stored, saved):
+        del comparison["experiment"], comparison["message"]
+        comparison["baseline"] = comparison["baseline"]["id"]
+    assert (saved, saved["fixed"], saved["broken"]) == (stored, 2, 14)
+    move()
+    changed = write(ECHO, "all, mode: normalized").run("--baseline", "main.json", code=3)
+    assert (changed["evaluators"][0]["version"], changed["comparison"]["changed_evaluators"]) == (1, ["right"])
+
+    report = json.loads((project.folder / "main.json").read_text())
+    report["evals"][0]["as_baseline"]["items"][0]["pair_keys"] = ["?"]
+    (project.folder / "damaged.json").write_text(json.dumps(report))
+    for name, cause in {"damaged.json": "damaged", "cases.jsonl": "not a report", "none": "cannot read"}.items():
+        assert cause in project.call("run", "--baseline", name, code=2)
+
+
+def test_the_summary_leads_with_the_verdict_and_leaves_the_image_alone(project):
+    project.env["GITHUB_STEP_SUMMARY"] = str(project.folder / "step")
+    (project.folder / "step").write_text("An earlier step.\n")
+    project.write(wrong_below(1), range(3)).run(code=1)
+    files = ("--markdown", "summary.md", "--json-file", "report.json", "--junit", "junit.xml")
+    image = project.write(wrong_below(2), range(3)).run(*files, code=1)["image"]
+    summary = (project.folder / "summary.md").read_text()
+    places = [summary.index(part) for part in ("failed", "Broken in", "item 2: 1", "Did not pass", "item 1: 0")]
+    assert places == sorted(places)
+    step = (project.folder / "step").read_text()
+    assert step.startswith("An earlier step.")
+    assert step.endswith(summary)
+    assert project.run(code=1)["image"] == image
+
+
+def judged_by_code(project, agent, require, *, alone=True):
+    """Its evaluator breaks on every wrong answer."""
+    file = project.write(agent, range(30), eval_more=require).folder / "shipworthy.yaml"
+    (project.folder / "checks.py").write_text("def fine(output): return 1 / (output + 1) > 0")
+    others = r".*(?=\])" if alone else ""
+    own = "{name: fine, python: checks.py:fine}" + ("" if alone else ", ")
+    file.write_text(re.sub(rf"(?<=evaluators: \[){others}", own, file.read_text()))
+    return project
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_broken_evaluator_cannot_hide_a_regression(project, api, alone):
+    judged_by_code(project, ECHO, NO_REGRESSION, alone=alone).call("run")
+
+    gated = judged_by_code(project, wrong_below(15), NO_REGRESSION, alone=alone)
+    # Beside a sound evaluator, that one's score shows the loss.
+    code, result = (3, "inconclusive") if alone else (1, "failed")
+    assert gate(gated, code=code) == {"no_regression": result}
+
+    lenient = judged_by_code(project, wrong_below(15), "require: {items_passed: 0.5}", alone=alone)
+    assert "Not promoted" in lenient.call("run", "--promote", code=code)
+    assert api.get("/agents/a")["live"] == 1
+
+
+def test_a_score_that_a_broken_evaluator_never_named_is_inconclusive(project):
+    broken = judged_by_code(project, wrong_below(30), "require: {scores: {detail: 1}}")
+    assert gate(broken, code=3) == {"scores.detail": "inconclusive"}
+
+
+def test_a_report_of_nothing_but_errors_is_no_baseline(project):
+    project.write("def agent(x): raise RuntimeError", range(3)).run("--json-file", "main.json", code=3)
+
+    assert json.loads((project.folder / "main.json").read_text())["evals"][0]["as_baseline"] is None

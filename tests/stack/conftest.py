@@ -1,1 +1,0 @@
-from tests.cli.conftest import env, project  # noqa: F401

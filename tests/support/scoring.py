@@ -1,0 +1,54 @@
+"""Cases, result codes and Hypothesis strategies for the tests of pure logic."""
+
+import json
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from scoring.aggregate import result_code
+from scoring.evaluators import build_evaluator
+from scoring.scores import Case
+
+seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+PASS = result_code("passed", None, {"right": True})
+FAIL = result_code("failed", None, {"right": False})
+CRASH = result_code("error", "agent", {})
+ASKED = result_code("asked", None, {})
+CANCELLED = result_code("error", "platform", {})
+UNJUDGED = result_code("incomplete", "judge", {"right": True, "tone": None})
+UNSCORED = result_code("no_scores", None, {})
+pieces = st.sampled_from(["{{", "}}", "{", "}", "'", '"', " ", "a", "input", ".", "\\", "\n", "{{ input }}", "é", "%"])
+braced_text = st.lists(pieces, max_size=8).map("".join)
+
+
+def case(output, expected=None, schema=None):
+    return Case("the question", expected, output, output, schema)
+
+
+def rollup(*marks):
+    return f"[{','.join(sorted(marks))}]"
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def judge_of(*names):
+    return build_evaluator(
+        "ai_judge", {"model": "m", "criteria": [{"name": n, "rubric": "Is {it} so?"} for n in names]}
+    )
+
+
+def verdict(passed, reason="It is so.", key="kind"):
+    return json.dumps({key: {"reason": reason, "passed": passed}})
+
+
+JUDGE = judge_of("kind")
