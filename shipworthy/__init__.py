@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from shipworthy.sdk.context import current_context as current_context
     from shipworthy.sdk.context import report_usage as report_usage
     from shipworthy.sdk.context import serving as serving
-    from shipworthy.sdk.live import LiveConfig as LiveConfig
+    from shipworthy.sdk.live_config import LiveConfig as LiveConfig
     from shipworthy.sdk.reporter import Reporter as Reporter
     from shipworthy.sdk.tools import tool as tool
     from shipworthy.sdk.tools import wrap_tools as wrap_tools
@@ -26,7 +26,7 @@ _MODULE_OF = {
     "Client": "client",
     "Context": "sdk.context",
     "Hold": "sdk.context",
-    "LiveConfig": "sdk.live",
+    "LiveConfig": "sdk.live_config",
     "Reporter": "sdk.reporter",
     "ShipworthyError": "errors",
     "ToolError": "errors",

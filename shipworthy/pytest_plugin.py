@@ -32,7 +32,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     if file_path.resolve() not in _listed(parent.config) and not _is_asked_for(file_path, parent):
         return None
-    from shipworthy.pytest_items import EvalFileNode
+    from shipworthy.runner.pytest_items import EvalFileNode
 
     return EvalFileNode.from_parent(parent, path=file_path)
 

@@ -1,4 +1,4 @@
-"""The `shipworthy` command. Every module in `commands/` adds its own commands, and imports heavy things late."""
+"""The `shipworthy` command. Each module here adds its own commands, and imports heavy things late."""
 
 import importlib
 import pkgutil
@@ -7,12 +7,15 @@ import sys
 from shipworthy.errors import ApiError, ShipworthyError
 
 
+def add_commands() -> None:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+
+
 def main() -> None:
-    from shipworthy.cli import commands
     from shipworthy.cli.app import app, cleanup
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
+    add_commands()
     try:
         with cleanup:
             app(prog_name="shipworthy")

@@ -1,4 +1,4 @@
-"""The Typer application, and what its commands share."""
+"""The Typer application, and the options and connections that its commands share."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
     from shipworthy.client import Client
-
 app = typer.Typer(
     help="Is this version of your agent good enough, and better than the live one?",
     no_args_is_help=True,
@@ -22,11 +21,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
 # Closed when the command ends.
 cleanup = ExitStack()
-
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="As in models.main=gpt-4o, or prompts.system=@file. May repeat."),
+]
+StopEarly = Annotated[bool, typer.Option("--stop-early", help="End once the comparison with the baseline is settled.")]
+Branch = Annotated[str | None, typer.Option(help="By default as CI or git says. Only `main` changes what others see.")]
+MaxCost = Annotated[float | None, typer.Option(min=1e-9, max=1e9, metavar="USD", help="Start no call after this much.")]
+IfMatch = Annotated[
+    str | None, typer.Option(metavar="ETAG", help="The etag that `show` gave. Refuse if it has changed since.")
+]
+Edit = Annotated[str | None, typer.Option(help="In place of the run's: JSON, plain text, or @file.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,7 +75,7 @@ def described(name: str, summary: str) -> typer.Typer:
 @cache
 def client() -> "Client":
     """Like `shipworthy run`, it starts a server if none is running, for as long as the command takes."""
-    from shipworthy.running.server import connected
+    from shipworthy.runner.server import connected
 
     return cleanup.enter_context(connected())
 
@@ -112,3 +120,37 @@ def interrupt_on_sigterm() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, it carries on.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def config_of(settings: list[str] | None) -> dict[str, dict[str, Any]] | None:
+    """The values of `--set`. A param is JSON where it reads as JSON, and else text."""
+    config: dict[str, dict[str, Any]] = {}
+    for setting in settings or ():
+        name, equals, text = setting.partition("=")
+        group, _, key = name.strip().partition(".")
+        if not (equals and key and group in ("models", "prompts", "params")):
+            raise ShipworthyError(f"--set {name}: write models.KEY=VALUE, prompts.KEY=VALUE or params.KEY=VALUE.")
+        if key in config.get(group, {}):
+            raise ShipworthyError(f"--set {group}.{key} is given twice. Give each key one value.")
+        text = _read(name, Path(text[1:])) if text.startswith("@") and group != "models" else text
+        config.setdefault(group, {})[key] = _param(text) if group == "params" else text
+    return config or None
+
+
+def _read(name: str, file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8")
+        raise ShipworthyError(f"--set {name}: cannot read {file}: {cause}.") from None
+
+
+def _param(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text, parse_constant=str)
+    except ValueError:
+        return text
+
+
+def edits_of(**given: str | None) -> dict[str, Any]:
+    return {name: json_or_text(text) for name, text in given.items() if text is not None}

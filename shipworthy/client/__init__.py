@@ -2,26 +2,14 @@
 
 import os
 
-from shipworthy.client.agents import Agents
-from shipworthy.client.agreement import Agreement
-from shipworthy.client.collecting import Collecting
-from shipworthy.client.comparisons import Comparisons
+from shipworthy.client.agents import Agents, Drafts
 from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
-from shipworthy.client.datasets import Datasets
-from shipworthy.client.drafts import Drafts
-from shipworthy.client.evals import Evals
-from shipworthy.client.evaluators import Evaluators
-from shipworthy.client.experiments import Experiments
-from shipworthy.client.files import Files
-from shipworthy.client.holds import Holds
-from shipworthy.client.labelling import Labelling
-from shipworthy.client.models import Models
-from shipworthy.client.regressions import Regressions
-from shipworthy.client.runs import Memory, Runs
-from shipworthy.client.schedules import Schedules
-from shipworthy.client.tokens import Tokens
+from shipworthy.client.datasets import Collecting, Datasets, Files
+from shipworthy.client.evals import Agreement, Evals, Evaluators
+from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules
+from shipworthy.client.production import Holds, Memory, Runs
+from shipworthy.client.settings import Models, Tokens, Webhooks
 from shipworthy.client.transport import Transport
-from shipworthy.client.webhooks import Webhooks
 from shipworthy.errors import ApiError
 from shipworthy.home import home, local_token, local_url
 

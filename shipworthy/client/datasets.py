@@ -1,4 +1,4 @@
-"""Datasets and their items."""
+"""Datasets, their items and files, and the production runs that are collected for them."""
 
 import json
 import os
@@ -88,3 +88,79 @@ class Datasets(Resource):
 
     def list(self) -> Iterator[Dataset]:
         return self._http.pages("/datasets")
+
+
+class File(TypedDict):
+    id: str
+    filename: str
+    size: int
+    created_at: str
+
+
+class Files(Resource):
+    def upload(self, file: str | os.PathLike[str]) -> File:
+        stored: File = self._http.upload("/files", file)
+        return stored
+
+    def add_document(self, dataset: str, file: str | os.PathLike[str], field: str = "file_id") -> Item:
+        """Upload it, and add an item whose input holds its id under `field`."""
+        item: Item = self._http.upload(path("datasets", dataset, "documents"), file, field=field)
+        return item
+
+    def get(self, file_id: str) -> File:
+        return self._call(File, "GET", path("files", file_id))
+
+    def download(self, file_id: str, target: str | os.PathLike[str]) -> None:
+        self._http.download(path("files", file_id, "content"), target)
+
+    def remove(self, file_id: str) -> None:
+        self._http.request("DELETE", path("files", file_id))
+
+    def list(self) -> Iterator[File]:
+        return self._http.pages("/files")
+
+
+class CollectRule(Editable):
+    agent: str
+    capability: str
+    when: str
+    to: str
+
+
+class CollectedRun(TypedDict):
+    id: int
+    run: str
+    input: Any
+    expected: Any
+    metadata: Any
+    recorded_holds: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    problems: list[str]
+    created_at: str
+
+
+class Collecting(Resource):
+    def add_run(self, dataset: str, run_id: str, **edits: Any) -> Item:
+        """`edits` replace the run's `input`, `expected` or `metadata`."""
+        return self._call(Item, "POST", path("datasets", dataset, "runs"), {"run": run_id, **edits})
+
+    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: str) -> CollectRule:
+        """`rule` takes `capability`, `when` (decided, edited) and `to` (candidates, draft)."""
+        return self._call(
+            CollectRule, "PUT", path("datasets", dataset, "collect-rule"), {"agent": agent, **rule}, etag=etag
+        )
+
+    def rule(self, dataset: str) -> CollectRule:
+        return self._call(CollectRule, "GET", path("datasets", dataset, "collect-rule"))
+
+    def remove_rule(self, dataset: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("datasets", dataset, "collect-rule"), safe=True, etag=etag)
+
+    def candidates(self, dataset: str) -> Iterator[CollectedRun]:
+        return self._http.pages(path("datasets", dataset, "candidates"))
+
+    def accept(self, dataset: str, candidate: int, **edits: Any) -> Item:
+        return self._call(Item, "POST", path("datasets", dataset, "candidates", candidate, "accept"), edits)
+
+    def reject(self, dataset: str, candidate: int) -> None:
+        self._http.request("POST", path("datasets", dataset, "candidates", candidate, "reject"))

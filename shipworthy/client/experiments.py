@@ -1,4 +1,4 @@
-"""Experiments and their runs."""
+"""Experiments, with their runs, comparisons, baselines and schedules."""
 
 import shutil
 import time
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import IO, Any, TypedDict
 
 from shipworthy.client.agents import Version
-from shipworthy.client.transport import Resource, path
+from shipworthy.client.transport import Editable, Resource, path
 
 _LONGEST_WAIT = 30
+SavedBaseline = dict[str, Any]
 
 
 class ScoreSummary(TypedDict):
@@ -173,3 +174,197 @@ class Experiments(Resource):
             every = self._http.pages("/experiments", branch=branch)
             return (each for each in every if eval_name in (None, each["eval"]))
         return self._http.pages(path("evals", eval_name, "experiments") if eval_name else "/experiments")
+
+
+class Difference(TypedDict):
+    verdict: str
+    difference: float | None
+    interval: list[float] | None
+    pairs: int
+    fixed: int
+    broken: int
+    items_needed: int | None
+    rate: float | None
+    baseline_rate: float | None
+
+
+class Side(TypedDict):
+    id: str
+    status: str
+    partial: bool
+    branch: str | None
+    version: int
+    image: str | None
+    override: dict[str, Any] | None
+    ran_at: str
+    age_seconds: float
+    saved: bool
+
+
+class Comparison(Difference):
+    items_verdict: str
+    worse_scores: list[str]
+    message: str
+    notes: list[str]
+    experiment: Side
+    baseline: Side
+    partial: bool
+    test: str
+    scores: dict[str, Difference]
+    left_out: dict[str, int]
+    changed_evaluators: list[str]
+
+
+class PairedItem(TypedDict):
+    item_id: int
+    change: str | None
+    runs: list[Run]
+    baseline_runs: list[Run]
+
+
+class Cell(TypedDict):
+    passed: int
+    out_of: int
+    no_score: int
+    rate: float | None
+    interval: list[float] | None
+    difference: float | None
+
+
+class Column(Side):
+    gate: Gate | None
+    same_evaluators: bool
+    items_passed: Cell
+    scores: dict[str, Cell]
+
+
+class Matrix(TypedDict):
+    eval: str
+    dataset: str
+    scores: list[str]
+    columns: list[Column]
+
+
+class Slices(TypedDict):
+    key: str
+    slices: list[dict[str, Any]]
+    values: int
+
+
+class Comparisons(Resource):
+    def get(self, experiment: str, other: str | None = None) -> Comparison:
+        """With `other`, or else with the baseline; an ApiError of status 404 if there is none."""
+        query: dict[str, Any] = {"with": other}
+        return self._call(Comparison, "GET", path("experiments", experiment, "compare"), **query)
+
+    def items(self, experiment: str, other: str | None = None, **filters: Any) -> Iterator[PairedItem]:
+        """`filters` are `change` and `score`."""
+        return self._http.pages(path("experiments", experiment, "compare", "items"), **{"with": other}, **filters)
+
+    def matrix(self, eval_name: str) -> Matrix:
+        return self._call(Matrix, "GET", path("evals", eval_name, "matrix"))
+
+    def slices(self, experiment: str, by: str) -> Slices:
+        return self._call(Slices, "GET", path("experiments", experiment, "slices"), by=by)
+
+
+class Regression(TypedDict):
+    comparison: Comparison | None
+    no_baseline: str | None
+    broken: list[int]
+    must_pass: list[int]
+
+
+class Regressions(Resource):
+    def as_baseline(self, experiment: str) -> SavedBaseline:
+        """All that another server needs in order to compare with this experiment."""
+        return self._call(SavedBaseline, "GET", path("experiments", experiment, "as-baseline"))
+
+    def get(self, experiment: str) -> Regression:
+        """The comparison with the baseline, and the ids of the items that broke."""
+        return self._call(Regression, "GET", path("experiments", experiment, "regression"))
+
+
+class ProposedAnswer(TypedDict):
+    item_id: int
+    input: Any
+    expected: Any
+    problem: str | None
+
+
+class SavedOutputs(TypedDict):
+    dataset: str
+    added: int
+    updated: int
+    kept: int
+    no_answer: int
+    changed_since: int
+
+
+class Labelling(Resource):
+    def fill(self, agent: str, **options: Any) -> Experiment:
+        """Start on the empty answers of `rows` or a `dataset`. Also `model`, `mapping` and an experiment's options."""
+        return self._call(Experiment, "POST", path("agents", agent, "fills"), options)
+
+    def answers(self, experiment: str) -> Iterator[ProposedAnswer]:
+        return self._http.pages(path("experiments", experiment, "answers"))
+
+    def save(self, experiment: str, **options: Any) -> SavedOutputs:
+        """`options` are `dataset`, `new`, `overwrite` and `items`."""
+        return self._call(SavedOutputs, "POST", path("experiments", experiment, "save-outputs"), options)
+
+
+class Schedule(Editable):
+    name: str
+    agent: str
+    eval: str | None
+    cron: str
+    time_zone: str
+    paused: bool
+    options: dict[str, Any]
+    next_run: str | None
+    last_experiment: str | None
+    last_gate: Gate | None
+    last_verdict: str | None
+    problem: str | None
+
+
+class Schedules(Resource):
+    def create(
+        self,
+        name: str,
+        cron: str,
+        *,
+        eval_name: str | None = None,
+        tests_of: str | None = None,
+        time_zone: str = "UTC",
+        **options: Any,
+    ) -> Schedule:
+        """Of an eval, or of an agent's tests. `options` are what each experiment is started with."""
+        subject = {"eval": eval_name, "tests_of": tests_of}
+        body = {"name": name, **subject, "cron": cron, "time_zone": time_zone, "options": options}
+        return self._call(Schedule, "POST", "/schedules", body)
+
+    def get(self, name: str) -> Schedule:
+        return self._call(Schedule, "GET", path("schedules", name))
+
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Schedule:
+        return self._call(Schedule, "PATCH", path("schedules", name), changes, etag=etag)
+
+    def pause(self, name: str) -> Schedule:
+        return self._call(Schedule, "POST", path("schedules", name, "pause"), safe=True)
+
+    def resume(self, name: str) -> Schedule:
+        return self._call(Schedule, "POST", path("schedules", name, "resume"), safe=True)
+
+    def run_now(self, name: str) -> Experiment:
+        return self._call(Experiment, "POST", path("schedules", name, "run"))
+
+    def delete(self, name: str, *, etag: str | None = None) -> None:
+        self._http.request("DELETE", path("schedules", name), etag=etag)
+
+    def experiments(self, name: str) -> Iterator[Experiment]:
+        return self._http.pages(path("schedules", name, "experiments"))
+
+    def list(self) -> Iterator[Schedule]:
+        return self._http.pages("/schedules")

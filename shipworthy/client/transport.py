@@ -17,7 +17,7 @@ from shipworthy.errors import ApiError
 T = TypeVar("T")
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
-_PASSING_TROUBLE = (None, 429, 502, 503, 504)
+_RETRYABLE = (None, 429, 502, 503, 504)
 
 
 def path(*parts: str | int) -> str:
@@ -122,7 +122,7 @@ class Transport:
                 connection.request(method, target, content, self.authorization | (headers or {}))
                 response = connection.getresponse()
                 if response.status >= 300:
-                    raise _refusal(response, self.url)
+                    raise _error_of(response, self.url)
                 yield response
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             raise ApiError(f"No answer from Shipworthy at {self.url}: {error}.") from None
@@ -137,13 +137,13 @@ def _with_retries(send: Callable[[], T]) -> T:
         try:
             return send()
         except ApiError as error:
-            if error.status not in _PASSING_TROUBLE:
+            if error.status not in _RETRYABLE:
                 raise
         time.sleep(delay)
     return send()
 
 
-def _refusal(response: http.client.HTTPResponse, url: str) -> ApiError:
+def _error_of(response: http.client.HTTPResponse, url: str) -> ApiError:
     try:
         problem = json.loads(response.read())
         return ApiError(str(problem["detail"]), response.status, problem)

@@ -1,1 +1,1 @@
-"""The eval file: its YAML, its shape, and the request that applies it."""
+"""The eval file: its YAML, its schema, and the request that applies it."""

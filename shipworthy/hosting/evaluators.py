@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from shipworthy.client import Client
 from shipworthy.errors import ShipworthyError
-from shipworthy.evalfile.loading import EvalFile, misfit
-from shipworthy.evalfile.shape import PythonEvaluator
+from shipworthy.evalfile.loader import EvalFile, schema_error
+from shipworthy.evalfile.schema import PythonEvaluator
 from shipworthy.hosting.agents import code_of
-from shipworthy.hosting.offers import Offer
+from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.processes import Place, PythonProcess
 
 
@@ -34,13 +34,13 @@ class HostedEvaluators:
             self._hosted[at] = evaluator, processes[key]
 
     def _wanted(self) -> Iterator[tuple[tuple[int, int], PythonEvaluator]]:
-        for index, part in enumerate(self._file.shape.evals):
+        for index, part in enumerate(self._file.spec.evals):
             for number, given in enumerate(part.evaluators):
                 if isinstance(given, dict) and "python" in given:
                     try:
                         yield (index, number), PythonEvaluator.model_validate(given)
                     except ValidationError as invalid:
-                        raise misfit(self._file.document, invalid, "evals", index, "evaluators", number) from None
+                        raise schema_error(self._file.document, invalid, "evals", index, "evaluators", number) from None
 
     @contextmanager
     def _blaming(self, at: tuple[int, int]) -> Iterator[None]:
@@ -51,19 +51,19 @@ class HostedEvaluators:
 
     def ready(self) -> EvalFile:
         """The file with each as the server takes it: known by the hash of its code, and not by where it listens."""
-        shape = self._file.shape.model_copy(deep=True)
+        spec = self._file.spec.model_copy(deep=True)
         for at, (evaluator, process) in self._hosted.items():
             with self._blaming(at):
                 process.image = process.image or process.ready()["image"]
             config = evaluator.config | {"image": process.image}
-            shape.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
-        return replace(self._file, shape=shape)
+            spec.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
+        return replace(self._file, spec=spec)
 
     def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack, *, to_all: bool) -> None:
         names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
         for name, process in names.items():
-            offer = Offer(client, process)
+            registration = Registration(client, process)
             if applied["branch"]:  # Its evaluators are not stored, so their addresses are kept with the agent.
-                stack.enter_context(offer.made(applied["agent"], to_all=to_all))
+                stack.enter_context(registration.open(applied["agent"], to_all=to_all))
             else:
-                stack.enter_context(offer.made(name, to_all=to_all, kind="evaluator"))
+                stack.enter_context(registration.open(name, to_all=to_all, kind="evaluator"))

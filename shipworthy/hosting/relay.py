@@ -1,26 +1,227 @@
-"""The host's end of a relay: it connects outward, and passes each call on to an agent on this machine."""
+"""The host's end of a relay: a WebSocket to the server, for an agent that the server cannot call.
+
+Calls come in over it and are passed to the agent on this machine. The agent's gateway requests go back the same way.
+"""
 
 import asyncio
+import base64
 import json
 import random
 import secrets
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
+from aiohttp import web
 
 from shipworthy.client.transport import Transport
+from shipworthy.clock import Clock, Stopwatch
 from shipworthy.errors import ApiError
-from shipworthy.hosting.relay_calls import LocalAgent, RelayedCall
-from shipworthy.hosting.relay_gateway import GatewayProxy
+from shipworthy.hosting.placeholders import filled
 
+Send = Callable[[dict[str, Any]], None]
+# The server takes no more; one byte past it is enough for it to say so.
+MAX_REPLY_BYTES = 10 * 2**20
+SHORTEST_SECRET = 4
+# The only headers that the server may set. They keep the call from passing for production traffic.
+SERVER_HEADERS = ("traceparent", "tracestate", "Shipworthy-Mode", "Shipworthy-Signature")
+MAX_REQUEST_BYTES = 32 * 2**20
+_PASSED_ON = ("Authorization", "Content-Type")
 HEARTBEAT_SECONDS = 10
 LONGEST_BACKOFF = 2
 FIRST_TRIES = 5
+
+
+@dataclass(frozen=True)
+class LocalAgent:
+    """The only address that a relay calls. It and its headers never leave this machine."""
+
+    url: str
+    headers: dict[str, str] = field(repr=False)
+    # Of its process, if we host it.
+    clock: Clock | None = None
+
+
+class RelayedCall:
+    def __init__(self, message: dict[str, Any], agent: LocalAgent, session: aiohttp.ClientSession, send: Send) -> None:
+        self.body = base64.b64decode(message["body"])
+        # Its gateway requests that a dropped connection holds up, or has left without an answer.
+        self.stalled: set[str] = set()
+        self.stalled_seconds = 0.0
+        self._message = message
+        self._agent = agent
+        self._session = session
+        self._send = send
+        self._reply: dict[str, Any] | None = None
+        self._task = asyncio.create_task(self._make())
+
+    def cancel(self) -> None:
+        """The agent sees us hang up, as it would see the server do."""
+        self._task.cancel()
+
+    def send_reply(self) -> None:
+        if self._reply:
+            self._send(self._reply)
+
+    async def _make(self) -> None:
+        watch = Stopwatch(self._agent.clock)
+        try:
+            async with watch.limit(self._message["timeout"]):
+                reply = await self._post()
+        except aiohttp.ClientConnectorError:
+            reply = {"outcome": "refused"}
+        except TimeoutError:
+            reply = {"outcome": "timeout"}
+        except (aiohttp.ClientError, ValueError):
+            reply = {"outcome": "lost" if watch.stalled else "broke"}
+        if self.stalled or (self.stalled_seconds and not 200 <= reply.get("status", 0) < 300):
+            # The agent went without its gateway, so what it made of that says nothing about it.
+            reply = {"outcome": "lost"}
+        seconds = max(0, watch.seconds - self.stalled_seconds)
+        self._reply = {
+            "type": "reply",
+            "id": self._message["id"],
+            "seconds": seconds,
+            "stalled": watch.stalled,
+            **reply,
+        }
+        self.send_reply()
+
+    async def _post(self) -> dict[str, Any]:
+        marks = {name: value for name, value in self._message["marks"].items() if name in SERVER_HEADERS}
+        url, own_headers = filled(self._agent.url, self._agent.headers, self._message.get("values", {}))
+        self._agent = LocalAgent(url, own_headers)
+        headers = {"Content-Type": "application/json", **marks, **self._agent.headers}
+        headers["Idempotency-Key"] = self._message["key"]
+        unlimited = aiohttp.ClientTimeout()
+        async with self._session.post(
+            self._agent.url, data=self.body, headers=headers, allow_redirects=False, timeout=unlimited
+        ) as response:
+            try:
+                body = await response.content.readexactly(MAX_REPLY_BYTES + 1)
+            except asyncio.IncompleteReadError as shorter:
+                body = shorter.partial
+        return {
+            "outcome": "answered",
+            "status": response.status,
+            "retry_after": response.headers.get("Retry-After", "").encode("ascii", "ignore").decode(),
+            "body": base64.b64encode(body if response.status < 300 else self._without_keys(body)).decode(),
+        }
+
+    def _without_keys(self, body: bytes) -> bytes:
+        """The server hides the keys that it sends from an error's text, but it does not know these."""
+        for value in self._agent.headers.values():
+            if (words := value.split()) and len(words[-1]) >= SHORTEST_SECRET:
+                body = body.replace(words[-1].encode(), b"[hidden]")
+        return body
+
+
+@dataclass
+class _Request:
+    message: dict[str, Any]
+    # Those that carry its token.
+    calls: list[RelayedCall]
+    answer: asyncio.Future[dict[str, Any] | None] = field(default_factory=asyncio.Future)
+    pieces: list[str] = field(default_factory=list)
+    stalled_since: float | None = None
+
+    def stall(self) -> None:
+        self.pieces.clear()
+        self.stalled_since = self.stalled_since or time.perf_counter()
+        for call in self.calls:
+            call.stalled.add(self.message["id"])
+
+    def got_through(self) -> None:
+        if self.stalled_since:
+            for call in self.calls:
+                call.stalled.discard(self.message["id"])
+                call.stalled_seconds = max(call.stalled_seconds, time.perf_counter() - self.stalled_since)
+
+
+class GatewayProxy:
+    def __init__(self, send: Send, calls: Mapping[str, RelayedCall]) -> None:
+        self._send = send
+        self._calls = calls
+        self._requests: dict[str, _Request] = {}
+        self._connected = False
+
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[str]:
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.router.add_route("*", "/{path:.*}", self._ask)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        finally:
+            await runner.cleanup()
+
+    def connected(self) -> None:
+        """The server knows a request by its id, so sending it again cannot make it take effect twice."""
+        self._connected = True
+        for request in self._requests.values():
+            if not request.answer.done():
+                self._send(request.message)
+
+    def disconnected(self) -> None:
+        self._connected = False
+        for request in self._requests.values():
+            if not request.answer.done():
+                request.stall()
+
+    def handle(self, message: dict[str, Any]) -> None:
+        if message["type"] == "gateway":
+            self._send({"type": "received", "id": message["id"]})
+        request = self._requests.get(message["id"])
+        if request is None or request.answer.done():
+            return
+        if message["type"] == "piece":
+            request.pieces.append(message["body"])
+        else:
+            request.answer.set_result(message["answer"])
+
+    async def _ask(self, asked: web.Request) -> web.Response:
+        headers = {name: asked.headers[name] for name in _PASSED_ON if name in asked.headers}
+        # The server ends a connection that carries a malformed message, and any program here can reach this port.
+        if not _well_formed(asked, headers):
+            return web.json_response({"detail": "The gateway cannot take this request's path or headers."}, status=400)
+        message = {"type": "gateway", "id": secrets.token_hex(16), "method": asked.method, "path": asked.raw_path}
+        message |= {"body": base64.b64encode(await asked.read()).decode()}
+        token = headers.get("Authorization", "").partition(" ")[2].encode()
+        request = _Request(
+            message | {"headers": headers}, [c for c in self._calls.values() if token and token in c.body]
+        )
+        answer = await self._answer_to(request)
+        if answer is None:
+            request.stall()
+            return web.json_response({"detail": "The relay lost the gateway's answer."}, status=502)
+        request.got_through()
+        body = base64.b64decode("".join(request.pieces))
+        return web.Response(status=answer["status"], headers=answer["headers"], body=body)
+
+    async def _answer_to(self, request: _Request) -> dict[str, Any] | None:
+        self._requests[request.message["id"]] = request
+        try:
+            if self._connected:
+                self._send(request.message)
+            else:
+                request.stall()
+            return await request.answer
+        finally:
+            del self._requests[request.message["id"]]
+
+
+def _well_formed(asked: web.Request, headers: dict[str, str]) -> bool:
+    plain = all(text.isascii() and text.isprintable() for text in (asked.raw_path, *headers.values()))
+    short = all(len(value) <= 2000 for value in headers.values())
+    return plain and short and asked.raw_path.startswith("/") and asked.method in ("GET", "POST", "PUT", "DELETE")
 
 
 class Relay:

@@ -1,32 +1,39 @@
-"""One call of the agent contract, whatever carried it here."""
+"""Answers one call to a hosted agent or `code` evaluator: from the request's JSON to the reply's status and body."""
 
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable
+import os
+import secrets
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
+from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.agent import Agent
+from shipworthy.sdk.callers import call_headers
 from shipworthy.sdk.context import Context, Hold, entered
-from shipworthy.sdk.hints import jsonable
-from shipworthy.sdk.tracing import marked_as_ours
+from shipworthy.sdk.signature import jsonable
 
 log = logging.getLogger("shipworthy")
-
 Wait = Callable[[Awaitable[Any]], Any]
+GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
 
 
 def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
     """The status and body of the reply. It blocks; `wait` sees an async capability through on the event loop."""
     name = request.get("capability")
     if name not in agent.capabilities:
-        return refusal(404, f"This agent has no capability {name!r}; it has {', '.join(agent.capabilities)}.")
+        return error_reply(404, f"This agent has no capability {name!r}; it has {', '.join(agent.capabilities)}.")
     context = agent.context(request)
     try:
-        with marked_as_ours(), entered(context):
+        with flagged_trace(), entered(context):
             return 200, _encode(_result(agent, request, context, wait), image, context)
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
@@ -34,7 +41,7 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
         return 500, _encode({"error": f"{type(error).__name__}: {error}"}, image, context)
 
 
-def refusal(status: int, message: str) -> tuple[int, bytes]:
+def error_reply(status: int, message: str) -> tuple[int, bytes]:
     return status, json.dumps({"error": message}).encode()
 
 
@@ -59,3 +66,87 @@ def _encode(result: dict[str, Any], image: str, context: Context) -> bytes:
     if context.usage:  # Left out, it means "unknown"; an empty list would claim that the run was free.
         reply["usage"] = context.usage
     return json.dumps(reply, default=jsonable).encode()
+
+
+class HostedEvaluator:
+    def __init__(self, function: Any, modules: set[Path], settings: dict[str, Any]) -> None:
+        """Its image covers `modules` and not its whole folder: an edit to the agent must not change the evaluator."""
+        if not callable(function):
+            raise ShipworthyError("an evaluator is a function; name one after the colon.")
+        self._function = function
+        self._wanted = _parameters(function)
+        files = modules | _matching(settings["evaluator"]["files"])
+        # Its own module counts wherever that lies, even in a library.
+        if own := getattr(inspect.getmodule(function), "__file__", None):
+            files.add(Path(own).resolve())
+        self._image = _hash(settings["reference"], files)
+
+    def describe(self) -> dict[str, Any]:
+        return {"image": self._image}
+
+    def answer(self, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
+        try:
+            result = self._function(**{name: request.get(name) for name in self._wanted})
+            result = wait(result) if inspect.isawaitable(result) else result
+            return 200, json.dumps({**_as_reply(result), "image": self._image}, default=jsonable).encode()
+        except BaseException as error:
+            if not isinstance(error, asyncio.CancelledError):
+                log.exception("Scoring %s failed", request.get("run_id"))
+            return 500, json.dumps({"error": f"{type(error).__name__}: {error}"}).encode()
+
+
+def _parameters(function: Callable[..., Any]) -> Iterable[str]:
+    parameters = inspect.signature(function).parameters
+    for name, each in parameters.items():
+        if (
+            name not in GIVEN
+            and each.default is each.empty
+            and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        ):
+            raise ShipworthyError(f"its parameter {name!r} is not one of {', '.join(GIVEN)}; rename it.")
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return [name for name in GIVEN if takes_all or name in parameters]
+
+
+def _as_reply(result: Any) -> dict[str, Any]:
+    """The server decides whether it is well formed."""
+    # Through JSON first, so that a dataclass, a pydantic model or numpy's bool is plain.
+    result = json.loads(json.dumps(result, default=jsonable))
+    if result is None:
+        raise TypeError("the function returned None; return True, False, or a dict of scores")
+    if not isinstance(result, Mapping):
+        return {"passed": result}
+    return dict(result) if "passed" in result or list(result) == ["scores"] else {"scores": result}
+
+
+def _matching(patterns: list[str]) -> set[Path]:
+    found: set[Path] = set()
+    for pattern in patterns:
+        paths = {path.resolve() for path in Path.cwd().glob(os.path.relpath(pattern)) if path.is_file()}
+        if not paths:
+            raise ShipworthyError(f"no file matches {pattern!r}, which is among its `files`.")
+        found |= paths
+    return found
+
+
+def _hash(reference: str, files: set[Path]) -> str:
+    listing = sorted((path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files)
+    return "sha256:" + hashlib.sha256(json.dumps([reference, listing]).encode()).hexdigest()
+
+
+def flag_resource() -> None:
+    """For the host's own process only. A server that did not sign its calls then still believes their mark."""
+    given = os.environ.get("OTEL_RESOURCE_ATTRIBUTES")
+    os.environ["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, (given, "shipworthy.hosted=true")))
+
+
+def flagged_trace() -> AbstractContextManager[Any]:
+    """Every span below a parent inherits its trace state, whichever provider or service makes it."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None:
+        return nullcontext()
+    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    state = trace.TraceState([("shipworthy", call_headers().signature or "unsigned")])
+    parent = trace.SpanContext(secrets.randbits(128), secrets.randbits(64), True, sampled, state)
+    marked: AbstractContextManager[Any] = trace.use_span(trace.NonRecordingSpan(parent))
+    return marked

@@ -8,6 +8,8 @@ about to be stopped. When the socket closes, however the parent ended, the host 
 from __future__ import annotations
 
 import asyncio
+import importlib
+import importlib.util
 import json
 import logging
 import os
@@ -17,22 +19,23 @@ import socket
 import sys
 import threading
 import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import machinery
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import IO, Any
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.sdk import callers
 from shipworthy.sdk.agent import as_agent
-from shipworthy.sdk.calls import answer
-from shipworthy.sdk.evaluator import HostedEvaluator
-from shipworthy.sdk.hints import jsonable
-from shipworthy.sdk.imports import imported_by, loaded_files
-from shipworthy.sdk.loading import distrust_bytecode, load
+from shipworthy.sdk.calls import HostedEvaluator, answer, flag_resource
+from shipworthy.sdk.context import running
+from shipworthy.sdk.imports import imported_by, is_project_folder, loaded_files
 from shipworthy.sdk.server import AgentServer, Respond
-from shipworthy.sdk.threads import carry_context_into_threads
-from shipworthy.sdk.tracing import mark_resource
+from shipworthy.sdk.signature import jsonable
 
 _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection")
 
@@ -88,7 +91,7 @@ def _prepare(settings: dict[str, Any]) -> None:
     distrust_bytecode([Path(folder) for folder in settings["folders"]])
     carry_context_into_threads()
     callers.hosted = True
-    mark_resource()
+    flag_resource()
     sys.argv = [settings["reference"].rpartition(":")[0]]
 
 
@@ -130,3 +133,90 @@ def _is_the_projects(filename: str) -> bool:
     return (
         path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts and path.parent != Path(__file__).parent
     )
+
+
+def load(reference: str) -> Any:
+    """Paths and imports start from the working directory."""
+    source, _, attribute = reference.rpartition(":")
+    sys.path.insert(0, str(Path.cwd()))
+    found: Any = _import_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            raise ShipworthyError(f"{source} defines no {attribute!r}; name a function or an Agent after the colon.")
+        found = getattr(found, name)
+    return found
+
+
+def _import_file(path: Path) -> ModuleType:
+    root = path.parent
+    while (root / "__init__.py").exists() and root.name.isidentifier():
+        root = root.parent
+    sys.path.insert(0, str(root))
+    if root != path.parent:  # Inside a package, relative imports must work; so must plain ones of its neighbours.
+        sys.path.append(str(path.parent))
+        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    name = f"{path.stem}_agent" if path.stem in sys.modules else path.stem
+    loader = machinery.SourceFileLoader(name, str(path))
+    spec = machinery.ModuleSpec(name, loader, origin=str(path))
+    spec.has_location = True
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def distrust_bytecode(folders: list[Path]) -> None:
+    """Python trusts a .pyc after an edit of the same size within the same second, and would run the old code.
+
+    Modules in `folders` are compiled afresh, and leave no .pyc. The project's others use one that is newer than they.
+    """
+    cached = machinery.SourceFileLoader.get_code
+
+    def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
+        if is_project_folder(os.path.dirname(loader.path)):
+            source = Path(loader.path).resolve()
+            if any(map(source.is_relative_to, folders)) or not _remove_stale_bytecode(loader.path):
+                return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        return cached(loader, name)
+
+    machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
+
+
+def _remove_stale_bytecode(source: str) -> bool:
+    """False if there may still be some."""
+    try:
+        bytecode = importlib.util.cache_from_source(source)
+        if os.stat(bytecode).st_mtime_ns <= os.stat(source).st_ctime_ns:
+            os.remove(bytecode)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
+def carry_context_into_threads() -> None:
+    """For the host's own process only: it wraps `Thread.start` and `ThreadPoolExecutor.submit`."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    def start_in_context(thread: Any) -> None:
+        if running.get() is not None:
+            thread.run = _in_context(thread.run)
+        start(thread)
+
+    def submit_in_context(pool: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A pool's threads outlive the run that started them, so each job brings its own context.
+        return submit(pool, _in_context(function), *args, **kwargs)
+
+    threading.Thread.start = start_in_context  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign,assignment]
+
+
+def _in_context(function: Callable[..., Any]) -> Callable[..., Any]:
+    context = running.get()
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token = running.set(context)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            running.reset(token)
+
+    return call

@@ -21,7 +21,7 @@ from urllib.parse import unquote, urlsplit
 
 _SHIPWORTHY = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
 # Patterns and not `ast`, which would take as long as compiling the project, and knows only one version of Python.
 _FROM = re.compile(r"from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]*\bimport[ \t]*(\([^)]*\)|[^\n;]*)")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+([^\n;]+)", re.M)
@@ -64,7 +64,7 @@ def project_root(folder: Path) -> Path:
     """The top of the repository that holds `folder`; outside one, of the nearest project; else the folder itself."""
     # A home folder that is kept in git is not a project.
     above = [each for each in (folder, *folder.parents) if str(each) != os.path.expanduser("~")]
-    for marks in ([".git"], _PROJECT_MARKS):
+    for marks in ([".git"], _PROJECT_FILES):
         for each in above:
             if any(os.path.exists(each / mark) for mark in marks):
                 return each

@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from shipworthy.sdk.callers import CallHeaders, with_headers
-from shipworthy.sdk.calls import Wait, refusal
+from shipworthy.sdk.calls import Wait, error_reply
 
 SECRET_HEADER = "X-Shipworthy-Secret"
 _STOPPED = json.dumps({"error": "The command that hosted it was stopped.", "host_stopped": True}).encode()
@@ -90,17 +90,17 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self) -> tuple[int, bytes] | None:
         if not hmac.compare_digest(self.headers.get(SECRET_HEADER, "").encode(), self.server.secret):
             self.close_connection = True
-            return refusal(401, f"Only the platform may call this agent: {SECRET_HEADER} is missing or wrong.")
+            return error_reply(401, f"Only the platform may call this agent: {SECRET_HEADER} is missing or wrong.")
         try:
             request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         except ValueError:
             request = None
         if not isinstance(request, dict):
             self.close_connection = True
-            return refusal(400, "The body must be a JSON object, sent with a Content-Length.")
+            return error_reply(400, "The body must be a JSON object, sent with a Content-Length.")
         if not self.server.take(self.connection):
             self.close_connection = True
-            return refusal(503, "The host is stopping.")
+            return error_reply(503, "The host is stopping.")
         with with_headers(CallHeaders.among(self.headers.items())):
             reply = self.server.respond(request, self._wait)
         return reply if self.server.release(self.connection) else None

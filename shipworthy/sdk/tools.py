@@ -5,25 +5,28 @@ from __future__ import annotations
 import asyncio
 import copy
 import functools
+import http.client
 import inspect
 import json
+import time
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar, overload
+from urllib.parse import urlsplit
 
 from shipworthy.errors import ShipworthyError, ToolError
 from shipworthy.sdk import context as contexts
-from shipworthy.sdk import tool_gateway
 from shipworthy.sdk.callers import call_headers, follow_requests, known_headers, serving_is_required
 from shipworthy.sdk.context import Context, Hold
-from shipworthy.sdk.hints import Hint
+from shipworthy.sdk.signature import Hint, jsonable
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Where tool objects, such as LangChain's, keep their functions.
 _FUNCTION_FIELDS = ("func", "coroutine")
-
 _declared: dict[str, dict[str, Any]] = {}
+TIMEOUT_SECONDS = 60
+_RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
 
 
 def declared_tools() -> list[dict[str, Any]]:
@@ -92,7 +95,7 @@ class _Call:
         request: dict[str, Any] = {"name": self._name, "arguments": self._arguments()}
         if _declared.get(self._name, {}).get("requires_approval"):
             request["requires_approval"] = True
-        answer = self._answer = tool_gateway.post(self._context, "/tools", request)
+        answer = self._answer = _ask_gateway(self._context, "/tools", request)
         if answer.get("hold"):
             raise Hold(**answer["hold"])
         if answer.get("error") is not None:
@@ -124,7 +127,7 @@ class _Call:
         return value
 
     def report(self, **outcome: Any) -> None:
-        tool_gateway.post(self._context, f"/tools/{self._answer['call']}/result", outcome, repeatable=True)
+        _ask_gateway(self._context, f"/tools/{self._answer['call']}/result", outcome, repeatable=True)
 
 
 def _is_union(hint: Any) -> bool:
@@ -228,3 +231,55 @@ def wrap_tools(
     if isinstance(tools, Mapping):
         return {name: wrap(each, name) for name, each in tools.items()}
     return [wrap(each) for each in tools]
+
+
+class _Retryable(Exception):
+    """Trouble after which the request can be sent again."""
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return jsonable(value)
+    except (ImportError, ValueError):
+        return repr(value)
+
+
+def _encode(body: dict[str, Any]) -> bytes:
+    # The gateway takes only strict JSON, and a tool that has run must get its result on record.
+    loose = json.dumps(body, default=_plain, skipkeys=True)
+    return json.dumps(json.loads(loose, parse_constant=lambda _: None)).encode()
+
+
+def _ask_gateway(context: Context, route: str, body: dict[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
+    """A failure here also fails the run, even if the agent catches it: its record would lack a call."""
+    content, delays = _encode(body), iter(_RETRY_DELAYS)
+    while True:
+        try:
+            return _send(context.gateway or {}, route, content, repeatable)
+        except (_Retryable, ShipworthyError) as problem:
+            if isinstance(problem, ShipworthyError) or (delay := next(delays, None)) is None:
+                context.broken = f"A tool call did not get through to the run's gateway: {problem}"
+                raise ShipworthyError(context.broken) from None
+        time.sleep(delay)
+
+
+def _send(gateway: dict[str, Any], route: str, content: bytes, repeatable: bool) -> dict[str, Any]:
+    if not gateway.get("url"):
+        raise ShipworthyError("the request names no gateway.")
+    address = urlsplit(gateway["url"])
+    kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+    headers = {"Authorization": f"Bearer {gateway.get('token')}", "Content-Type": "application/json"}
+    sent = False
+    try:
+        with closing(kind(address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+            connection.connect()
+            sent = True
+            connection.request("POST", address.path + route, content, headers)
+            response = connection.getresponse()
+            reply = response.read()
+        if response.status == 200:
+            return dict(json.loads(reply))
+    except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
+        raise (_Retryable if repeatable or not sent else ShipworthyError)(f"{error}.") from None
+    problem = f"it answered {response.status}: {reply[:300].decode(errors='replace')}"
+    raise (_Retryable if response.status == 503 else ShipworthyError)(problem)

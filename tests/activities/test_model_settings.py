@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shipworthy.cli.options import config_of
+from shipworthy.cli.app import config_of
 from shipworthy.errors import ShipworthyError
 from tests.support.conversations import add_test, run_tests
 from tests.support.judges import judge

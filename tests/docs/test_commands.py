@@ -1,19 +1,16 @@
 """The manual's commands, against the real command line's parser. Nothing is run here."""
 
-import importlib
-import pkgutil
 import re
 import shlex
 
 import pytest
 import typer
 
-from shipworthy.cli import commands
+from shipworthy.cli import add_commands
 from shipworthy.cli.app import app
 from tests.docs.pages import BLOCKS, PAGES, code_spans, prose
 
-for module in pkgutil.iter_modules(commands.__path__):
-    importlib.import_module(f"{commands.__name__}.{module.name}")
+add_commands()
 CLI = typer.main.get_command(app)
 
 

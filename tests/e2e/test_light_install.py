@@ -80,4 +80,4 @@ def test_importing_loads_nothing_else_and_the_sdk_loads_no_library():
 def test_help_loads_no_heavy_library():
     names = loaded_by("sys.argv = ['shipworthy', '--help']; from shipworthy.cli import main; main()")
     assert "typer" in names
-    assert not names & {"aiohttp", "dotenv", "mcp", "pydantic", "rich", "yaml", "shipworthy.running.session"}
+    assert not names & {"aiohttp", "dotenv", "mcp", "pydantic", "rich", "yaml", "shipworthy.runner.session"}

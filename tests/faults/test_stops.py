@@ -16,7 +16,7 @@ from aiohttp import web
 from activities.definition import DRAIN_SECONDS
 from runtime import processes
 from shipworthy import Client, launcher
-from shipworthy.hosting.agents import drained
+from shipworthy.hosting.endpoints import drained
 from tests.faults.hosts import callee, prepare
 from tests.support.api import Api, numbered
 from tests.support.data import ROOT

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 import aiohttp
 
 from shipworthy.client.transport import Transport
-from shipworthy.hosting.relay import Relay, relaying
-from shipworthy.hosting.relay_calls import LocalAgent
+from shipworthy.hosting.relay import LocalAgent, Relay, relaying
 
 IMAGE = "abc123"
 

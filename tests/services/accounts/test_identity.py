@@ -1,8 +1,7 @@
 """Tokens and people may share a name, so a name gives no right."""
 
 from shipworthy.client.transport import Transport
-from shipworthy.hosting.relay import Relay, relaying
-from shipworthy.hosting.relay_calls import LocalAgent
+from shipworthy.hosting.relay import LocalAgent, Relay, relaying
 from tests.support.api import numbered
 from tests.support.stand_ins import after, echo
 

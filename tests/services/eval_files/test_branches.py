@@ -4,8 +4,8 @@ import json
 import socket
 
 from shipworthy import Client
-from shipworthy.evalfile.applying import apply
-from shipworthy.evalfile.loading import load
+from shipworthy.evalfile.loader import load
+from shipworthy.evalfile.request import apply
 from tests.support.projects import ECHO, Project, expects_word, git, greeter, repository, write_file, wrong_below
 from tests.support.stand_ins import chat_reply, echo
 

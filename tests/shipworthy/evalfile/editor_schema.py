@@ -12,22 +12,22 @@ from pydantic.json_schema import GenerateJsonSchema
 from models.schemas.agents import Capability, NewModel, Tool
 from models.schemas.conversation_tests import NewTest
 from models.schemas.evals import NewEvaluator
-from shipworthy.evalfile import shape
+from shipworthy.evalfile import schema
 from tests.support.data import ROOT
 
 PATH = ROOT / "shipworthy" / "starter" / "shipworthy.schema.json"
 
 
-class AgentPart(shape.AgentPart):
+class AgentPart(schema.AgentPart):
     capabilities: list[str | Capability] | None = None
     tools: list[Tool] | None = None
 
 
-class EvalPart(shape.EvalPart):
-    evaluators: list[NewEvaluator | shape.PythonEvaluator | str] = Field(min_length=1)
+class EvalPart(schema.EvalPart):
+    evaluators: list[NewEvaluator | schema.PythonEvaluator | str] = Field(min_length=1)
 
 
-class EvalFile(shape.FileShape):
+class EvalFile(schema.FileSpec):
     """A Shipworthy eval file."""
 
     agent: AgentPart

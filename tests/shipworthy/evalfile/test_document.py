@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shipworthy import ShipworthyError
 from shipworthy.evalfile.document import Document
-from shipworthy.evalfile.loading import load
+from shipworthy.evalfile.loader import load
 
 AGENT = "agent: {name: a, python: agent.py:agent}\n"
 

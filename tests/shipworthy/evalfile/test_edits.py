@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document
-from shipworthy.evalfile.editing import Editor
+from shipworthy.runner.pull import Editor
 
 KEYS = ("agent", "config", "params", "key")
 LAYOUTS = [

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from shipworthy.evalfile.loading import load
+from shipworthy.evalfile.loader import load
 from shipworthy.hosting.agents import folder_image, hosted
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import Place
@@ -49,7 +49,7 @@ class Repository:
 
     def image(self):
         file, place = self.opened()
-        if not file.shape.agent.python:
+        if not file.spec.agent.python:
             return folder_image(file, "entry", ())
         with hosted(file, place) as process:
             process.ready()
@@ -172,7 +172,7 @@ def test_an_evaluators_image_covers_its_modules_elsewhere(repository):
 
     def image():
         with ExitStack() as stack:
-            return HostedEvaluators(*repository.opened(), stack).ready().shape.evals[0].evaluators[0]["config"]["image"]
+            return HostedEvaluators(*repository.opened(), stack).ready().spec.evals[0].evaluators[0]["config"]["image"]
 
     repository.image = image
     assert repository.edits_that_count("bot/deep.py", "bot/unused.py") == ["bot/deep.py"]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
-from shipworthy.coding.briefs import MOST_CHARACTERS, bounded
+from shipworthy.mcp.summaries import MOST_CHARACTERS, bounded
 from tests.support.api import numbered
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from services.experiments.experiment_items import Pin, drawn
-from shipworthy.running.markdown import as_markdown, text
-from shipworthy.running.results import Result
+from shipworthy.reports.markdown import as_markdown, text
+from shipworthy.reports.results import Result
 
 seeded = settings(derandomize=True, deadline=None)
 

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from shipworthy import Client
-from shipworthy.evalfile.applying import apply
-from shipworthy.evalfile.loading import load
+from shipworthy.evalfile.loader import load
+from shipworthy.evalfile.request import apply
 from tests.support.data import ROOT
 from tests.support.projects import Project
 from tests.support.server import eventually

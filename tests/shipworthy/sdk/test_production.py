@@ -10,7 +10,6 @@ from aiohttp import web
 import shipworthy
 from shipworthy.hosting.agents import start_python
 from shipworthy.hosting.processes import Place
-from shipworthy.sdk import sender
 from shipworthy.sdk.server import SECRET_HEADER
 from tests.support.api import EXACT
 from tests.support.production import decide, deliveries, invoke, report, run
@@ -61,7 +60,7 @@ def test_one_bad_run_does_not_take_its_batch_along(api, reporter, caplog):
 
 
 def test_the_queue_is_bounded_while_the_server_is_away(serve, monkeypatch):
-    monkeypatch.setattr(sender, "MOST_RUNS", 3)
+    monkeypatch.setattr("shipworthy.sdk.reporter.MOST_RUNS", 3)
     server = serve(lambda batch: web.Response(status=503))
     reporter = shipworthy.Reporter("agent", url=server.url, token="t")
     assert [reporter.watch(lambda x: x)(number) for number in range(5)] == [0, 1, 2, 3, 4]

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 import shipworthy
-from shipworthy.sdk import tool_gateway, tools
+from shipworthy.sdk import tools
 from tests.support.conversations import add_test, exchange, pending_hold, run_tests, says, start_tests
 from tests.support.data import ROOT
 
@@ -82,7 +82,7 @@ def test_wrapped_tools_run_only_outside_a_run_and_in_a_live_test(api, serve):
 
 
 def test_no_tool_runs_when_the_gateway_cannot_be_reached(monkeypatch):
-    monkeypatch.setattr(tool_gateway, "_RETRY_DELAYS", ())
+    monkeypatch.setattr(tools, "_RETRY_DELAYS", ())
     ran = []
     pay = shipworthy.tool("pay")(lambda: ran.append("pay"))
 

@@ -1,1 +1,0 @@
-"""One module for each noun. Each is found and imported at start."""

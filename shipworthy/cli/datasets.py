@@ -1,0 +1,191 @@
+"""`shipworthy datasets`, `shipworthy files` and `shipworthy collect`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shipworthy.cli.app import (
+    AsJson,
+    Edit,
+    IfMatch,
+    MaxCost,
+    Set,
+    client,
+    config_of,
+    described,
+    edits_of,
+    json_option,
+    lasting_client,
+)
+from shipworthy.cli.output import show, show_all
+from shipworthy.errors import ApiError, ShipworthyError
+
+datasets = described("datasets", "Datasets and their items.")
+
+
+@datasets.command("list")
+def list_datasets(as_json: AsJson = False) -> None:
+    """List the datasets."""
+    show_all(client().datasets.list(), as_json, "name", "items", "version", "changed")
+
+
+@datasets.command()
+def create(
+    name: str,
+    item_schema: Annotated[str | None, typer.Option(help="A JSON Schema, or @file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create an empty dataset."""
+    show(client().datasets.create(name, json_option(item_schema)), as_json)
+
+
+@datasets.command("import")
+def import_file(
+    name: str,
+    file: Path,
+    columns: Annotated[str | None, typer.Option(help='JSON such as {"Question": "input"}, or @file.')] = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet.")] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Store nothing; say what would happen.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a file's rows to a dataset's draft: all of them or none."""
+    try:
+        show(client().datasets.import_file(name, file, json_option(columns), sheet=sheet, preview=preview), as_json)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        raise ShipworthyError(f"{error.detail} To make it: shipworthy datasets create {shlex.quote(name)}") from None
+
+
+@datasets.command()
+def items(name: str, version: int | None = None, as_json: AsJson = False) -> None:
+    """List the items of the draft, or of a version."""
+    show_all(client().datasets.items(name, version), as_json, "id", "input", "expected")
+
+
+@datasets.command()
+def export(name: str, version: int | None = None) -> None:
+    """Print the draft, or a version, as JSONL."""
+    sys.stdout.buffer.writelines(client().datasets.export(name, version))
+
+
+@datasets.command()
+def publish(name: str, as_json: AsJson = False) -> None:
+    """Freeze the draft as the next version."""
+    show(client().datasets.publish(name), as_json)
+
+
+@datasets.command()
+def fill(
+    name: str,
+    agent: Annotated[str, typer.Option()],
+    model: Annotated[str | None, typer.Option(help="A stronger model, in place of the agent's own.")] = None,
+    settings: Set = None,
+    capability: str | None = None,
+    mapping: Annotated[str | None, typer.Option(help="JSON, or @file.")] = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Propose answers for the items that have none. Nothing is saved."""
+    api = lasting_client()
+    options = {"model": model, "override": config_of(settings), "capability": capability, "max_cost": max_cost}
+    started = api.labelling.fill(agent, dataset=name, mapping=json_option(mapping), **options)
+    ended = api.experiments.wait(started["id"])
+    show_all(api.labelling.answers(ended["id"]), as_json, "item_id", "input", "expected", "problem")
+    print(
+        *ended["warnings"],
+        f"To keep them: shipworthy experiments save-outputs {ended['id']}",
+        sep="\n",
+        file=sys.stderr,
+    )
+
+
+files = described("files", "Documents for agents to read.")
+
+
+@files.command()
+def add(
+    paths: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False)],
+    dataset: Annotated[str | None, typer.Option(help="Make each an item of this dataset.")] = None,
+    field: Annotated[str, typer.Option(help="The field of the item's input that holds the id.")] = "file_id",
+    as_json: AsJson = False,
+) -> None:
+    """Upload files."""
+    if empty := [str(path) for path in paths if not path.stat().st_size]:
+        raise ShipworthyError(f"Nothing was uploaded; leave out what is empty: {', '.join(empty)}.")
+    api, added = client(), []
+    for path in paths:
+        try:
+            added.append(dict(api.files.add_document(dataset, path, field) if dataset else api.files.upload(path)))
+        except ApiError as error:
+            kept = " The files before it were added." if added else ""
+            raise ApiError(f"{path}: {error}{kept}", error.status) from None
+    show_all(added, as_json, *(("id", "input", "metadata") if dataset else ("id", "filename", "size")))
+
+
+@files.command("list")
+def list_files(as_json: AsJson = False) -> None:
+    """List the files."""
+    show_all(client().files.list(), as_json, "id", "filename", "size")
+
+
+@files.command()
+def download(file_id: str, target: Path) -> None:
+    """Save a file's content."""
+    client().files.download(file_id, target)
+
+
+@files.command()
+def remove(file_id: str) -> None:
+    """Delete a file."""
+    client().files.remove(file_id)
+
+
+collect = described("collect", "Collect production runs into a dataset.")
+
+
+@collect.command("set")
+def set_rule(
+    dataset: str,
+    agent: Annotated[str, typer.Option()],
+    capability: str = "answer",
+    when: Annotated[str, typer.Option(help="decided: a person decided a hold; edited: they edited it.")] = "decided",
+    to: Annotated[str, typer.Option(help="candidates or draft.")] = "candidates",
+    if_match: IfMatch = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set a dataset's collect rule."""
+    show(client().collecting.set_rule(dataset, agent, capability=capability, when=when, to=to, etag=if_match), as_json)
+
+
+@collect.command("show")
+def show_rule(dataset: str, as_json: AsJson = False) -> None:
+    """Show a dataset's collect rule."""
+    show(client().collecting.rule(dataset), as_json)
+
+
+@collect.command()
+def stop(dataset: str) -> None:
+    """Remove a dataset's collect rule."""
+    client().collecting.remove_rule(dataset)
+
+
+@collect.command()
+def candidates(dataset: str, as_json: AsJson = False) -> None:
+    """List the collected runs that wait to be accepted."""
+    show_all(client().collecting.candidates(dataset), as_json, "id", "input", "expected", "problems")
+
+
+@collect.command()
+def accept(dataset: str, candidate: int, input: Edit = None, expected: Edit = None, as_json: AsJson = False) -> None:  # noqa: A002
+    """Add a candidate to the draft."""
+    show(client().collecting.accept(dataset, candidate, **edits_of(input=input, expected=expected)), as_json)
+
+
+@collect.command()
+def reject(dataset: str, candidate: int) -> None:
+    """Drop a candidate for good."""
+    client().collecting.reject(dataset, candidate)

@@ -1,0 +1,262 @@
+"""`shipworthy experiments` and `shipworthy schedules`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shipworthy.cli.app import AsJson, MaxCost, Set, StopEarly, client, config_of, described, lasting_client
+from shipworthy.cli.output import say, show, show_all
+
+if TYPE_CHECKING:
+    from shipworthy.client.experiments import Experiment
+Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
+
+experiments = described("experiments", "Start, read and cancel experiments.")
+
+
+@experiments.command("list")
+def list_experiments(
+    eval_name: Annotated[str | None, typer.Option("--eval", help="Only this eval's.")] = None,
+    branch: Annotated[str | None, typer.Option(help="This branch's, and not the main one's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the experiments."""
+    show_all(
+        client().experiments.list(eval_name, branch=branch),
+        as_json,
+        "id",
+        "eval",
+        "agent",
+        "version",
+        "status",
+        "gate.result",
+        "verdict",
+        "created_at",
+    )
+
+
+@experiments.command()
+def start(
+    eval_name: Annotated[str, typer.Argument(metavar="EVAL")],
+    version: Annotated[int | None, typer.Option(help="By default the live one.")] = None,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    settings: Set = None,
+    stop_early: StopEarly = False,
+    max_cost: MaxCost = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start an experiment on a stored eval."""
+    started = lasting_client().experiments.start(
+        eval_name,
+        version=version,
+        repeats=repeats,
+        concurrency=concurrency,
+        override=config_of(settings),
+        stop_early=stop_early,
+        max_cost=max_cost,
+    )
+    show_one(started["id"], wait, as_json)
+
+
+@experiments.command("show")
+def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Show an experiment's summary."""
+    from shipworthy.reports.terminal import show_experiment
+
+    found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
+    if as_json:
+        show(found, as_json)
+    else:
+        show_experiment(found)
+
+
+@experiments.command()
+def runs(
+    experiment: str,
+    outcome: str | None = None,
+    score: Annotated[str | None, typer.Option(help="Only runs that failed this score.")] = None,
+    change: Annotated[str | None, typer.Option(help="fixed, broken or same, since the baseline.")] = None,
+    flaky: Annotated[bool, typer.Option("--flaky", help="Only the flaky items' runs.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List an experiment's finished runs."""
+    found = client().experiments.runs(experiment, outcome=outcome, score=score, change=change, flaky=flaky)
+    show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
+
+
+@experiments.command()
+def accept(experiment: str, as_json: AsJson = False) -> None:
+    """Let an experiment be a baseline although it is, or may be, worse than its own."""
+    accepted = client().experiments.accept(experiment)
+    return show(accepted, as_json) if as_json else say(f"{experiment} can now be a baseline.")
+
+
+@experiments.command()
+def cancel(experiment: str, as_json: AsJson = False) -> None:
+    """Stop an experiment, keeping its finished runs."""
+    client().experiments.cancel(experiment)
+    show_one(experiment, as_json=as_json)
+
+
+def _finish(started: "Experiment", as_json: bool) -> None:
+    from shipworthy.reports.terminal import show_experiment
+
+    ended = client().experiments.wait(started["id"])
+    if as_json:
+        show(ended, as_json)
+    else:
+        show_experiment(ended)
+
+
+@experiments.command()
+def compare(
+    experiment: str,
+    other: Annotated[str | None, typer.Option("--with", help="By default the baseline.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether an experiment is better or worse than another."""
+    from shipworthy.reports import terminal
+
+    comparison = client().comparisons.get(experiment, other)
+    if as_json:
+        return show(comparison, as_json)
+    terminal.show_verdict(comparison)
+    broken = client().comparisons.items(experiment, comparison["baseline"]["id"], change="broken")
+    return terminal.show_broken(broken, comparison["broken"])
+
+
+@experiments.command()
+def rescore(
+    experiment: str,
+    like: Annotated[str | None, typer.Option(help="Score as this experiment did, not as the eval now does.")] = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score stored outputs with the evaluators that changed. The agent is not called."""
+    _finish(client().experiments.rescore(experiment, like=like, max_cost=max_cost), as_json)
+
+
+@experiments.command()
+def retry(experiment: str, max_cost: MaxCost = None, as_json: AsJson = False) -> None:
+    """Redo the runs that never started, or that Shipworthy or the judge spoiled."""
+    _finish(client().experiments.retry(experiment, max_cost=max_cost), as_json)
+
+
+@experiments.command()
+def candidate(experiment: str, as_json: AsJson = False) -> None:
+    """Make a version with the same image and the experiment's override."""
+    show(client().experiments.make_candidate(experiment), as_json)
+
+
+@experiments.command()
+def slices(experiment: str, by: Annotated[str, typer.Option(help="A metadata key.")], as_json: AsJson = False) -> None:
+    """Show the pass rate for each value of a metadata key."""
+    from shipworthy.reports.terminal import show_slices
+
+    found = client().comparisons.slices(experiment, by)
+    return show(found, as_json) if as_json else show_slices(found)
+
+
+@experiments.command("export")
+def export_results(
+    experiment: str, file: Annotated[Path | None, typer.Argument(help="By default, standard output.")] = None
+) -> None:
+    """Write the runs as CSV."""
+    if file is None:
+        return client().experiments.export(experiment, sys.stdout.buffer)
+    client().experiments.get(experiment)  # A mistyped id must not empty the file.
+    with file.open("wb") as output:
+        return client().experiments.export(experiment, output)
+
+
+@experiments.command()
+def save_outputs(
+    experiment: str,
+    dataset: Annotated[str | None, typer.Option(help="By default the one that the items came from.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="Create the dataset.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace answers that are there.")] = False,
+    item: Annotated[list[int] | None, typer.Option(help="Only this item. May repeat.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save each item's first output as its expected answer."""
+    show(
+        client().labelling.save(experiment, dataset=dataset, new=new, overwrite=overwrite, items=item or None), as_json
+    )
+
+
+schedules = described("schedules", "Run an eval again and again.")
+
+
+@schedules.command("list")
+def list_schedules(as_json: AsJson = False) -> None:
+    """List the schedules."""
+    show_all(
+        lasting_client().schedules.list(),
+        as_json,
+        "name",
+        "agent",
+        "eval",
+        "cron",
+        "time_zone",
+        "paused",
+        "next_run",
+        "last_gate.result",
+        "last_verdict",
+        "problem",
+    )
+
+
+@schedules.command()
+def create(
+    name: str,
+    cron: Annotated[str, typer.Option(help='As in "0 6 * * MON-FRI".')],
+    eval_name: Annotated[str | None, typer.Option("--eval")] = None,
+    tests_of: Annotated[str | None, typer.Option(help="In place of --eval: this agent's tests.")] = None,
+    time_zone: str = "UTC",
+    settings: Set = None,
+    repeats: int | None = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run an eval, or an agent's tests, on the live version at set times."""
+    options = {"override": config_of(settings), "repeats": repeats, "max_cost": max_cost}
+    given = {option: value for option, value in options.items() if value is not None}
+    made = lasting_client().schedules.create(
+        name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **given
+    )
+    show(made, as_json)
+
+
+@schedules.command("show")
+def show_schedule(name: str, as_json: AsJson = False) -> None:
+    """Show a schedule."""
+    show(lasting_client().schedules.get(name), as_json)
+
+
+@schedules.command()
+def pause(name: str, as_json: AsJson = False) -> None:
+    """Start nothing until it is resumed."""
+    show(lasting_client().schedules.pause(name), as_json)
+
+
+@schedules.command()
+def resume(name: str, as_json: AsJson = False) -> None:
+    """Go on from its next turn."""
+    show(lasting_client().schedules.resume(name), as_json)
+
+
+@schedules.command("run")
+def run_now(name: str, as_json: AsJson = False) -> None:
+    """Start its experiment now."""
+    started = lasting_client().schedules.run_now(name)
+    return show(started, as_json) if as_json else say(f"Started {started['id']}.")
+
+
+@schedules.command()
+def delete(name: str) -> None:
+    """Delete a schedule. Its experiments stay."""
+    lasting_client().schedules.delete(name)

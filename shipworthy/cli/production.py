@@ -1,0 +1,146 @@
+"""`shipworthy runs`, `shipworthy metrics`, `shipworthy memory` and `shipworthy holds`."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from shipworthy.cli.app import AsJson, Edit, app, client, described, edits_of, json_or_text, lasting_client
+from shipworthy.cli.output import say, show, show_all, table
+
+Wait = Annotated[float, typer.Option(help="Seconds to wait for it to end or to ask a person.")]
+Time = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+Note = Annotated[str | None, typer.Option(help="Kept with the decision, and passed to the agent.")]
+
+runs = described("runs", "Production runs.")
+memory = described("memory", "What agents remember in production.")
+
+
+@runs.command()
+def invoke(
+    agent: str,
+    given: Annotated[str, typer.Argument(metavar="INPUT", help="JSON, plain text, or @file.")],
+    capability: str | None = None,
+    session: str | None = None,
+    wait: Wait = 300,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent's live version, with its real tools. Exits with 1 if the run failed."""
+    run = lasting_client().runs.invoke(agent, json_or_text(given), wait=wait, capability=capability, session=session)
+    show(run, as_json)
+    raise typer.Exit(int(run["status"] in ("failed", "cancelled")))
+
+
+@runs.command("list")
+def list_runs(
+    agent: str | None = None,
+    status: str | None = None,
+    session: str | None = None,
+    limit: Annotated[int, typer.Option(min=1)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the newest runs."""
+    found = islice(lasting_client().runs.list(agent=agent, status=status, session=session), limit)
+    show_all(found if as_json else map(_rounded, found), as_json, "id", "agent", "status", "started", "took", "cost")
+
+
+def _rounded(run: Mapping[str, Any]) -> dict[str, Any]:
+    took = None if run["duration"] is None else f"{run['duration']:.2f} s"
+    cost = None if run["cost"] is None else f"${run['cost']:.4f}"
+    return {**run, "started": run["started_at"][:19].replace("T", " "), "took": took, "cost": cost}
+
+
+@runs.command("show")
+def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
+    """Show one run."""
+    show(lasting_client().runs.get(run, wait), as_json)
+
+
+@runs.command()
+def cancel(run: str, as_json: AsJson = False) -> None:
+    """End a run that is going on or waits for a person."""
+    show(lasting_client().runs.cancel(run), as_json)
+
+
+@app.command()
+def metrics(since: Time = None, until: Time = None, agent: str | None = None, as_json: AsJson = False) -> None:
+    """Runs, errors, latency, tokens and cost in production; by default, of the last 24 hours."""
+    found = lasting_client().runs.metrics(since=since, until=until, agent=agent)
+    if as_json:
+        return show(found, as_json)
+    say(f"From {found['since']} to {found['until']}")
+    columns = ("runs", "errors", "p50", "p95", "tokens in", "tokens out", "cost")
+    table(("agent", *columns), [*map(_row, found["by_agent"]), _row(found["total"] | {"name": "(all)"})])
+    return table(("model", *columns), [*map(_row, found["by_model"])])
+
+
+def _row(measures: dict[str, Any]) -> list[Any]:
+    latency = [measures["latency"] and f"{measures['latency'][name]:.2f} s" for name in ("p50", "p95")]
+    cost = "unknown" if measures["cost"] is None else f"${measures['cost']:.4f}"
+    if measures["cost"] is not None and measures["unpriced"]:
+        cost += f" + {measures['unpriced']} unpriced"
+    tokens = [measures["input_tokens"], measures["output_tokens"]]
+    return [measures["name"], measures["runs"], measures["errors"], *latency, *tokens, cost]
+
+
+@memory.command("list")
+def list_memory(agent: str, as_json: AsJson = False) -> None:
+    """List an agent's memory, with passwords and keys hidden."""
+    show_all(lasting_client().memory.list(agent), as_json, "key", "value", "updated_at")
+
+
+@memory.command()
+def erase(agent: str, key: str) -> None:
+    """Make an agent forget one key."""
+    lasting_client().memory.erase(agent, key)
+
+
+@runs.command()
+def add(run: str, dataset: str, input: Edit = None, expected: Edit = None, as_json: AsJson = False) -> None:  # noqa: A002
+    """Add a completed run to a dataset's draft."""
+    show(client().collecting.add_run(dataset, run, **edits_of(input=input, expected=expected)), as_json)
+
+
+holds = described("holds", "The Review queue: runs and live tests that wait for a person.")
+
+
+@holds.command("list")
+def list_holds(
+    agent: str | None = None,
+    run: str | None = None,
+    status: Annotated[str, typer.Option(help="pending, decided, cancelled or all.")] = "pending",
+    as_json: AsJson = False,
+) -> None:
+    """List the queue, oldest first."""
+    found = lasting_client().holds.list(agent=agent, run=run, status=status)
+    show_all(found, as_json, "id", "agent", "test", "status", "question", "item")
+
+
+@holds.command("show")
+def show_hold(hold: int, as_json: AsJson = False) -> None:
+    """Show one hold."""
+    show(lasting_client().holds.get(hold), as_json)
+
+
+@holds.command()
+def approve(hold: int, note: Note = None, as_json: AsJson = False) -> None:
+    """Let the run go on as it proposed."""
+    show(lasting_client().holds.approve(hold, note), as_json)
+
+
+@holds.command()
+def reject(hold: int, note: Note = None, as_json: AsJson = False) -> None:
+    """Tell the run that it may not."""
+    show(lasting_client().holds.reject(hold, note), as_json)
+
+
+@holds.command()
+def edit(
+    hold: int,
+    item: Annotated[str, typer.Argument(help="The whole item as it should be: JSON, plain text, or @file.")],
+    note: Note = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let the run go on with a corrected item."""
+    show(lasting_client().holds.edit(hold, json_or_text(item), note), as_json)

@@ -1,0 +1,160 @@
+"""The commands that work on a project's eval file: `run`, `pull`, `init`, `schema` and `demo`."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shipworthy.cli.app import AsJson, Branch, MaxCost, Set, StopEarly, app, config_of, interrupt_on_sigterm
+from shipworthy.cli.output import say
+from shipworthy.cli.server import show_pages
+from shipworthy.errors import ShipworthyError
+
+if TYPE_CHECKING:
+    from shipworthy.client import Client
+_PACKAGE = Path(__file__).parent.parent
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(help="The eval file.")] = Path("shipworthy.yaml"),
+    as_json: AsJson = False,
+    json_file: Annotated[Path | None, typer.Option(help="Also write the JSON report to this file.")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Also write a JUnit report to this file.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Also write a summary for a pull request to this file.")] = None,
+    baseline: Annotated[Path | None, typer.Option(help="Compare with this JSON report of the main branch.")] = None,
+    branch: Branch = None,
+    sample: Annotated[int | None, typer.Option(min=1, max=10**9, help="Run only this many items of each eval.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**53 - 1, help="Draws another sample.")] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, max=1000, help="Agent calls at once.")] = None,
+    repeats: Annotated[int | None, typer.Option(min=1, max=10, help="Runs of each item.")] = None,
+    settings: Set = None,
+    stop_early: StopEarly = False,
+    max_cost: MaxCost = None,
+    promote: Annotated[bool, typer.Option("--promote", help="Make it live if it passes and is not worse.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Let this run be the baseline even if it is worse.")] = False,
+) -> None:
+    """Test the agent that an eval file describes.
+
+    Exits 0 if it passed, 1 if it failed, 2 on bad usage or a bad file, and 3 if missing results leave it open.
+    """
+    from shipworthy.evalfile.loader import load
+    from shipworthy.reports import terminal
+    from shipworthy.reports.files import ReportFiles, baselines_in
+    from shipworthy.reports.files import as_json as json_report
+    from shipworthy.reports.results import EXIT_CODES, overall
+    from shipworthy.runner.session import opened
+    from shipworthy.runner.session import promote as promote_version
+
+    interrupt_on_sigterm()
+    step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    files = ReportFiles(json_file, junit, markdown, Path(step_summary) if step_summary else None)
+    saved = baselines_in(baseline) if baseline else None
+    files.prepare()
+    loaded, override = load(file), config_of(settings)
+    if not (loaded.spec.evals or loaded.spec.tests):
+        raise loaded.document.error("evals", "there is nothing to run; add an eval or a test.")
+    branch = loaded.branch(branch)
+    _refuse_clashes(branch, promote, stop_early, bool(baseline), bool(sample))
+    with opened(loaded, reports=files.paths, branch=branch, saved=saved) as session:
+        live_before = session.client.agents.get(session.applied["agent"])["live"]
+        options = {"override": override, "repeats": repeats, "sample": sample}
+        for estimate in session.estimates(**options):
+            print(estimate, file=sys.stderr)
+        results = session.run_evals(
+            **options,
+            seed=seed,
+            concurrency=concurrency,
+            stop_early=stop_early,
+            max_cost=max_cost,
+            no_regression=promote,
+        )
+        results, promotion = session.rescore_baselines(results, max_cost), None
+        try:
+            results = [session.accept(result) for result in results] if accept else results
+            promotion = promote_version(session.client, results, live_before) if promote else None
+        finally:
+            files.write(results, promotion, saved or {})
+        if as_json:
+            print(json_report(results, saved or {}), flush=True)
+        else:
+            terminal.show_results(results)
+            for step in () if promote else terminal.next_steps(results, live_before, saved=saved is not None):
+                say(step)
+        if session.process and (log := session.process.place.log) and log.stat().st_size:
+            print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)
+        if promotion:
+            print(promotion.words, file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(EXIT_CODES[promotion.verdict if promotion else overall(results)])
+
+
+def _refuse_clashes(branch: str | None, promote: bool, stop_early: bool, baseline: bool, sample: bool) -> None:
+    if promote and branch:
+        raise ShipworthyError(
+            f"--promote is for the main branch, and this is {branch}; `--branch main` overrules that."
+        )
+    if promote and (sample or baseline):
+        raise ShipworthyError(
+            "--promote needs a whole run against the live version; leave out --sample and --baseline."
+        )
+    if stop_early and baseline:
+        raise ShipworthyError("--stop-early needs a baseline on the server; leave it out, or leave out --baseline.")
+
+
+@app.command()
+def pull(file: Annotated[Path, typer.Argument(help="The eval file.")] = Path("shipworthy.yaml")) -> None:
+    """Write the live version's config into the eval file and its prompt files."""
+    from shipworthy.evalfile.loader import load
+    from shipworthy.runner.pull import pull_live
+
+    for line in pull_live(load(file)):
+        say(line)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path()) -> None:
+    """Write a starter: an eval file, its schema for editors, an agent and some cases. No file is overwritten."""
+    sources = sorted(path for path in (_PACKAGE / "starter").iterdir() if path.is_file())
+    file = folder / "shipworthy.yaml"
+    if file.exists():
+        raise ShipworthyError(f"{file} would be overwritten; run it, or name another folder: shipworthy init evals")
+    folder.mkdir(parents=True, exist_ok=True)
+    kept = [source.name for source in sources if (folder / source.name).exists()]
+    for source in sources:
+        if source.name not in kept:
+            (folder / source.name).write_bytes(source.read_bytes())
+        print(f"{'Kept your' if source.name in kept else 'Wrote'} {folder / source.name}")
+    first = f"name your function and your cases in {file}, then " if kept else ""
+    print(f"Next: {first}shipworthy run {file}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the eval file's JSON Schema, for editors."""
+    print((_PACKAGE / "starter" / "shipworthy.schema.json").read_text(encoding="utf-8"), end="")
+
+
+@app.command()
+def demo() -> None:
+    """Improve a small agent that needs no key: baseline, override, verdict, candidate."""
+    from shipworthy.evalfile.loader import load
+    from shipworthy.runner.demo import run_demo
+    from shipworthy.runner.session import opened
+
+    interrupt_on_sigterm()
+    with opened(load(_PACKAGE / "demo" / "shipworthy.yaml")) as session:
+        if not run_demo(session):
+            raise typer.Exit(3)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            _offer_pages(session.client)
+
+
+def _offer_pages(connection: "Client") -> None:
+    """A server that the demo started stops with the demo, so this waits while the pages are in use."""
+    with suppress(typer.Abort, KeyboardInterrupt, EOFError):
+        if typer.confirm("\nSee these results in the browser?", default=True):
+            show_pages(connection, f"experiments/{next(connection.experiments.list())['id']}")
+            input("Press Enter when you are done. To come back: shipworthy serve, then shipworthy open. ")

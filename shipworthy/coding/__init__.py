@@ -1,1 +1,0 @@
-"""The MCP server for coding agents. It only calls the HTTP API, so the server decides what stays sealed."""

@@ -1,0 +1,76 @@
+"""From an eval file to the request that applies it, and from a refusal back to a line of the file."""
+
+import base64
+import gzip
+import re
+from typing import Any
+
+from shipworthy.client import Client
+from shipworthy.errors import ApiError
+from shipworthy.evalfile.loader import EvalFile
+from shipworthy.evalfile.schema import EvalPart
+from shipworthy.hosting.placeholders import has_fixed_host, placeholders_in
+from shipworthy.sdk.config import merge_config
+
+# Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
+_NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
+
+
+def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None) -> dict[str, Any]:
+    """`declared` is what a hosted agent says of itself; the file overrides it."""
+    body = {
+        "origin": file.origins[0],
+        "former_origins": file.origins[1:],
+        "branch": branch,
+        "agent": _agent(file, declared),
+        "models": file.spec.models,
+        "evals": [_eval(file, part) for part in file.spec.evals],
+    }
+    if file.spec.tests:
+        body["tests"] = file.spec.tests
+    try:
+        return dict(client.http.request("POST", "/apply", body, safe=True))
+    except ApiError as error:
+        for field, message in error.fields.items():
+            raise file.document.error(_NOT_IN_THE_FILE.sub("", field), message) from None
+        raise
+
+
+def _agent(file: EvalFile, declared: dict[str, Any]) -> dict[str, Any]:
+    agent = file.spec.agent
+    content = declared | agent.model_dump(include={"name", "image", "tools"}, exclude_none=True)
+    if agent.capabilities is not None:
+        content["capabilities"] = [{"name": each} if isinstance(each, str) else each for each in agent.capabilities]
+    config = merge_config(declared.get("config", {}), agent.config.model_dump())
+    # A hosted or relayed agent's address and keys stay on this machine.
+    target = {key: value for key, value in _target(file).items() if not (declared and key in ("url", "headers"))}
+    if declared and agent.url and (placeholders := placeholders_in(agent.url, agent.headers or {})):
+        if not has_fixed_host(agent.url):
+            raise file.document.error("agent.url", "a placeholder may stand in the path or the query only.")
+        target["relayed_placeholders"] = placeholders
+    return content | {"target": target, "config": config}
+
+
+def _target(file: EvalFile) -> dict[str, Any]:
+    agent = file.spec.agent
+    given = agent.model_dump(include={"url", "headers", "output_path", "timeout", "patience"}, exclude_none=True)
+    if agent.prompt is None:
+        return {"kind": "http", **given, "template": agent.template}
+    if not isinstance(agent.prompt, dict):
+        raise file.document.error("agent.prompt", "this must be a mapping of fields.")
+    settings = {
+        key: file.text(value, f"agent.prompt.{key}") if isinstance(value, dict) and "file" in value else value
+        for key, value in agent.prompt.items()
+    }
+    return {"kind": "prompt", **given, **settings}
+
+
+def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
+    body = part.model_dump(include={"name", "capability", "evaluators"})
+    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools"})
+    body["settings"]["require"] = part.require.model_dump(exclude_defaults=True)
+    data = file.dataset_file(part)
+    if data is None:
+        return body | {"dataset": part.dataset}
+    content = base64.b64encode(gzip.compress(data.read_bytes(), compresslevel=3)).decode()
+    return body | {"file": {"filename": part.dataset, "content": content, "columns": part.columns, "sheet": part.sheet}}

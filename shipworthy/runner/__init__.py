@@ -1,0 +1,1 @@
+"""Runs an eval file: finds or starts a server, hosts the agent, and follows the experiments."""

@@ -1,0 +1,211 @@
+"""An eval file at work: its agent hosted, a server reached, the file applied."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from shipworthy.client import Client
+from shipworthy.client.experiments import Experiment, SavedBaseline
+from shipworthy.client.transport import path
+from shipworthy.errors import ApiError, ShipworthyError
+from shipworthy.evalfile.loader import EvalFile
+from shipworthy.evalfile.request import apply
+from shipworthy.home import local_url
+from shipworthy.hosting.agents import hosted, log_of
+from shipworthy.hosting.endpoints import Registration
+from shipworthy.hosting.evaluators import HostedEvaluators
+from shipworthy.hosting.processes import AgentProcess, Place
+from shipworthy.reports.results import Baselines, Check, Result, overall
+from shipworthy.runner.server import connected
+
+MOST_TEST_REPEATS = 5
+_OF_EVALS_ONLY = ("sample", "stop_early", "no_regression")
+
+
+@dataclass
+class Session:
+    client: Client
+    file: EvalFile
+    applied: dict[str, Any]
+    process: AgentProcess | None
+    endpoint: int | None
+    registration: Registration
+    # By eval, the baselines of a saved report. They take the place of the server's.
+    saved: Baselines | None = None
+    # Where the server's pages are, unless it ends with this command.
+    pages: str | None = None
+    interrupted: bool = False
+
+    def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
+        """One eval after another, so that each has the agent to itself. They share `max_cost`."""
+        steps: list[Callable[..., Result]] = [partial(self.run_eval, at) for at in range(len(self.file.spec.evals))]
+        steps += [self.run_tests] if self.applied["tests"] else []
+        results = []
+        for step in steps:
+            result = step(max_cost=max_cost, **options)
+            if max_cost is not None:
+                max_cost -= _cost(result.experiment, unknown=max_cost)
+                result = replace(result, last_affordable=max_cost <= 0 and step is not steps[-1])
+            results.append(result)
+            if result.last_affordable or result.experiment["status"] == "cancelled":
+                break
+        return results
+
+    def run_eval(self, index: int, **options: Any) -> Result:
+        part, stored = self.file.spec.evals[index], self.applied["evals"][index]
+        for note in stored["notes"]:
+            print(f"{part.dataset}: {note}", file=sys.stderr)
+        options["concurrency"] = options.get("concurrency") or part.concurrency
+        options["saved_baseline"] = (self.saved or {}).get(part.name)
+        started = self._start(path("evals", stored["name"], "experiments"), f"evals.{index}", options)
+        experiment = self.follow(part.name, started)
+        return self._with_baselines(self._result(part.name, experiment), experiment)
+
+    def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
+        """The file's conversation tests. They are few, so they are never sampled and never stop early."""
+        options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), **dict.fromkeys(_OF_EVALS_ONLY)}
+        experiment = self.follow("tests", self._start("/test-runs", "tests", options))
+        report = self.client.tests.report(self.applied["agent"], experiment["id"])
+        return replace(self._result("tests", experiment), report=report)
+
+    def _start(self, route: str, place: str, options: dict[str, Any]) -> Experiment:
+        """From the snapshot, so that it tests this file even if another has been applied since."""
+        body = {name: value for name, value in (options | {"endpoint": self.endpoint}).items() if value is not None}
+        route = path("snapshots", self.applied["snapshot"]) + route
+        start: Callable[[], Experiment] = partial(
+            self.client.http.request, "POST", route, body, key=os.urandom(16).hex()
+        )
+        try:
+            return start()
+        except KeyboardInterrupt:  # It may have started; the same key finds it.
+            self.client.experiments.cancel(start()["id"])
+            raise
+        except ApiError as error:
+            if error.detail.startswith("saved_baseline"):
+                raise ShipworthyError(f"--baseline: the report is damaged; save it again. {error.detail}") from None
+            in_file = error.status == 422 and not error.detail.startswith(("override", "stop_early"))
+            raise self.file.document.error(place, error.detail) if in_file else error from None
+
+    def _result(self, name: str, experiment: Experiment) -> Result:
+        url = self.pages and self.pages + path("experiments", experiment["id"])
+        return Result(name, experiment, list(self.client.experiments.runs(experiment["id"])), url=url)
+
+    def _with_baselines(self, result: Result, experiment: Experiment) -> Result:
+        regression = self.client.regressions.get(experiment["id"])
+        return replace(result, experiment=experiment, regression=regression, as_baseline=self._as_baseline(experiment))
+
+    def accept(self, result: Result) -> Result:
+        """Let it be the baseline, whatever its verdict."""
+        if result.report or not result.experiment["barred"]:
+            return result
+        return self._with_baselines(result, self.client.experiments.accept(result.experiment["id"]))
+
+    def _as_baseline(self, experiment: Experiment) -> SavedBaseline | None:
+        try:
+            return self.client.regressions.as_baseline(experiment["id"])
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return None
+
+    def rescore_baselines(self, results: list[Result], max_cost: float | None) -> list[Result]:
+        """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""
+        paid_for, settled = [result.experiment for result in results], []
+        for result in results:
+            left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
+            found = result.comparison
+            needed = result.experiment["status"] == "completed" and found and found["changed_evaluators"]
+            if needed and found and not (found["baseline"]["saved"] or self.interrupted) and (left is None or left > 0):
+                baseline = found["baseline"]["id"]
+                print(f"{result.name}: the evaluators changed, so {baseline} is scored again.", file=sys.stderr)
+                started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
+                paid_for.append(self.follow(f"re-scoring {baseline}", started))
+                result = self._with_baselines(result, self.client.experiments.get(result.experiment["id"]))
+            settled.append(result)
+        return settled
+
+    def estimates(self, **options: Any) -> Iterator[str]:
+        """For each eval whose cost can be told. That takes a stored eval, which a branch does not have."""
+        for stored in [] if self.applied["branch"] else self.applied["evals"]:
+            with suppress(ApiError):  # If anything is wrong, the start will say so.
+                version = self.applied["version"]["version"]
+                found = self.client.experiments.estimate(stored["name"], version=version, **options)
+                if found["cost"] is not None:
+                    yield f"{stored['name']}: {found['message']}"
+
+    def follow(self, name: str, experiment: Experiment) -> Experiment:
+        """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+        console = Console(stderr=True)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        try:
+            with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+                bar = progress.add_task(name, total=experiment["summary"]["runs"])
+                while experiment["status"] == "running":
+                    if self.process and self.process.process.poll() is not None:
+                        print(self.process.ended(), file=sys.stderr)
+                        return self.client.experiments.cancel(experiment["id"])
+                    experiment = self.client.experiments.get(experiment["id"], wait=0.5)
+                    label = ": ".join(filter(None, (name, experiment["message"])))
+                    progress.update(bar, completed=experiment["summary"]["finished"], description=label)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            return self.client.experiments.cancel(experiment["id"])
+        return experiment
+
+
+def _cost(experiment: Experiment, unknown: float) -> float:
+    return unknown if experiment["spent"]["cost"] is None else experiment["spent"]["cost"]
+
+
+@contextmanager
+def opened(
+    file: EvalFile,
+    *,
+    reports: Iterable[Path] = (),
+    place: Place | None = None,
+    url: str | None = None,
+    to_all: bool = False,
+    branch: str | None = None,
+    saved: Baselines | None = None,
+) -> Iterator[Session]:
+    """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
+    lasting = os.environ.get("SHIPWORTHY_URL") or local_url()
+    if branch:
+        print(f"This is the branch {branch}, so nothing that others see will change.", file=sys.stderr)
+    with ExitStack() as stack:
+        place = place or Place(file.folder, file.environment, log_of(file))
+        process = stack.enter_context(hosted(file, place, reports))
+        evaluators = HostedEvaluators(file, place, stack)
+        client = stack.enter_context(connected())
+        registration = Registration(client, process, file, reports, url)
+        applied = apply(client, evaluators.ready(), registration.declared, branch)
+        evaluators.announce(client, applied, stack, to_all=to_all)
+        endpoint = stack.enter_context(registration.open(applied["agent"], to_all=to_all))
+        pages = client.http.url + path("e", client.http.request("GET", "/me")["environment"]) if lasting else None
+        yield Session(client, file, applied, process, endpoint or applied["endpoint"], registration, saved, pages)
+
+
+def promote(client: Client, results: list[Result], live_before: int | None) -> Check:
+    """The experiments must have been started with `no_regression`. The verdict decides the exit code."""
+    if overall(results) != "passed":
+        return Check("promote", overall(results), "Not promoted: it did not pass.")
+    tested = results[0].experiment
+    if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
+        return Check("promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again.")
+    version = client.experiments.make_candidate(tested["id"])["version"] if tested["override"] else tested["version"]
+    try:
+        client.agents.promote(tested["agent"], version)
+    except ApiError as refusal:
+        if refusal.status != 409:
+            raise
+        return Check("promote", "failed", "Not promoted:", refusal.detail)
+    advice = " Its override is not in your files yet; `shipworthy pull` writes it there." if tested["override"] else ""
+    return Check("promote", "passed", "", f"{tested['agent']} v{version} is live.{advice}")
