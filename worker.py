@@ -3,13 +3,11 @@
 import asyncio
 import gc
 import importlib
-import logging
 import secrets
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import uvloop
@@ -18,27 +16,46 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities import lifecycle
+from activities.call_agent import call_agent
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
-from activities.definition import ACTIVITIES
-from activities.maintenance import PRODUCTION_CHORES
+from activities.evaluate import judge
+from activities.maintenance import purge
 from activities.runtime import start_no_more_calls
-from models.discovery import modules_in
+from activities.webhooks import send_webhooks
 from runtime import logs, shutdown, temporal
 from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
-from services.maintenance import retention
-from services.maintenance.reconciler import reconcile_experiments
-from services.schedules.schedules import restore_timers
+from services.core.errors import isolated
+from services.maintenance import reconciler
+from services.production.traces import settle_traces
+from workflows.experiment import ExperimentWorkflow
+from workflows.invoke import InvokeWorkflow
+from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow
+from workflows.pack import RunWorkflow
 
-UPKEEP_SECONDS = 2
-TIMER_CHECK_SECONDS = 600
+Job = Callable[[], Awaitable[None]]
+
+WORKFLOWS = [ExperimentWorkflow, RunWorkflow, InvokeWorkflow, ScheduledWorkflow, PurgeWorkflow, BuilderWorkflow]
+ACTIVITIES: list[Callable[..., Any]] = [
+    call_agent,
+    judge,
+    lifecycle.publish,
+    lifecycle.abandon,
+    lifecycle.finish,
+    lifecycle.tick_schedule,
+    lifecycle.invoke_agent,
+    lifecycle.propose,
+    purge,
+]
+# What an engine worker polls for, and the seconds between rounds. The first two cannot wait for a workflow, and the
+# others mend what Temporal has lost. Any other background work belongs in `activities.maintenance`.
+ENGINE_JOBS: dict[Job, float] = {
+    send_webhooks: 0.5,
+    settle_traces: 0.5,
+    reconciler.reconcile: 2,
+    reconciler.restore_schedules: 600,
+}
 RETRY_SECONDS = 10
-log = logging.getLogger("worker")
-
-
-def workflow_classes() -> list[type]:
-    found = {value for module in modules_in("workflows") for value in vars(module).values() if isinstance(value, type)}
-    return [each for each in found if hasattr(each, "__temporal_workflow_definition")]
 
 
 def workflow_runner() -> SandboxedWorkflowRunner:
@@ -47,7 +64,6 @@ def workflow_runner() -> SandboxedWorkflowRunner:
 
 
 def _build(client: Client, role: str) -> Worker:
-    modules_in("activities", but="activities.llm")
     options: dict[str, Any] = {
         "activities": ACTIVITIES,
         # Packs that wait for a slot cost next to nothing, and must never keep another experiment's from starting.
@@ -64,7 +80,7 @@ def _build(client: Client, role: str) -> Worker:
     return Worker(
         client,
         task_queue=ENGINE_QUEUE,
-        workflows=workflow_classes(),
+        workflows=WORKFLOWS,
         workflow_runner=workflow_runner(),
         max_cached_workflows=2000,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -79,19 +95,17 @@ async def _connect() -> Client:
         await asyncio.sleep(0.1)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(job: Job, seconds: float) -> None:
     while True:
-        try:
-            await chore()
-        except Exception as problem:
-            log.warning("Upkeep failed, and will be tried again: %r", problem)
-            await asyncio.sleep(min(seconds, RETRY_SECONDS))
-        else:
-            await asyncio.sleep(seconds)
+        pause = min(seconds, RETRY_SECONDS)
+        with isolated(f"run {job.__name__}"):
+            await job()
+            pause = seconds
+        await asyncio.sleep(pause)
 
 
-async def _beat(identity: str, role: str) -> None:
-    await with_db_retry(lambda db: workers.heartbeat(db, identity, role))
+def _start(jobs: dict[Job, float]) -> list[asyncio.Task[None]]:
+    return [asyncio.create_task(_repeat(job, seconds)) for job, seconds in jobs.items()]
 
 
 async def _ask_for_time() -> None:
@@ -107,21 +121,17 @@ async def _serve(role: str) -> None:
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     # What is loaded by now lives for ever; the collector need not walk it again and again.
     gc.freeze()
+
+    async def heartbeat() -> None:
+        await with_db_retry(lambda db: workers.heartbeat(db, identity, workers.STOPPING if stop.is_set() else role))
+
     async with worker:
-        chores: list[tuple[float, Callable[[], Awaitable[None]]]]
-        chores = [(workers.BEAT_SECONDS, partial(_beat, identity, role))]
-        if role == "engine":
-            chores.append((UPKEEP_SECONDS, reconcile_experiments))
-            chores += PRODUCTION_CHORES
-            chores.append((TIMER_CHECK_SECONDS, restore_timers))
-            chores.append((TIMER_CHECK_SECONDS, retention.ensure_schedule))
-        running = [asyncio.create_task(_every(*chore)) for chore in chores]
+        running = _start({heartbeat: workers.BEAT_SECONDS, **(ENGINE_JOBS if role == "engine" else {})})
         await stop.wait()
         start_no_more_calls()
         for task in running:
             task.cancel()
-        chores = [(workers.BEAT_SECONDS, partial(_beat, identity, workers.STOPPING)), (1, _ask_for_time)]
-        running = [asyncio.create_task(_every(*chore)) for chore in chores]
+        running = _start({heartbeat: workers.BEAT_SECONDS, _ask_for_time: 1})
     await lifecycle.finish_steps()
     for task in running:
         task.cancel()

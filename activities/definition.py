@@ -4,7 +4,7 @@ import asyncio
 import functools
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -16,7 +16,6 @@ Step = Callable[[Argument], Awaitable[Result]]
 HEARTBEAT_SECONDS = 2
 # How long a worker that is stopping goes on with work that another can take over.
 DRAIN_SECONDS = 8
-ACTIVITIES: list[Callable[..., Any]] = []
 log = logging.getLogger(__name__)
 
 
@@ -25,7 +24,7 @@ class HandOver(Exception):
 
 
 def define(name: str, *, repeatable: bool = True) -> Callable[[Step[Argument, Result]], Step[Argument, Result]]:
-    """Make a function an activity of every worker. One that is not `repeatable` is never cut off by a stop."""
+    """Make a function an activity, for worker.py to list. One that is not `repeatable` is never cut off by a stop."""
 
     def decorate(work: Step[Argument, Result]) -> Step[Argument, Result]:
         @functools.wraps(work)
@@ -45,8 +44,7 @@ def define(name: str, *, repeatable: bool = True) -> Callable[[Step[Argument, Re
             # Raised out here, so that Temporal sees neither the message nor the cause.
             raise ApplicationError("See the worker's log.", type=code)
 
-        ACTIVITIES.append(activity.defn(name=name)(guarded))
-        return guarded
+        return activity.defn(name=name)(guarded)
 
     return decorate
 

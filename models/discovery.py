@@ -8,9 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def modules_in(package: str, but: str = "") -> list[ModuleType]:
+def modules_in(package: str) -> list[ModuleType]:
     found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
-    return [importlib.import_module(module.name) for module in found if module.name != but]
+    return [importlib.import_module(module.name) for module in found]
 
 
 def instances_in(package: str, kind: type[T]) -> list[T]:

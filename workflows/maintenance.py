@@ -1,4 +1,4 @@
-"""Workflows of a single step: a schedule's tick, the purge, and Builder's model call."""
+"""Workflows of a single step: a schedule's tick, the hourly purge, and Builder's model call."""
 
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
@@ -11,6 +11,8 @@ _DUE = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
 
 @workflow.defn(name=contracts.SCHEDULED_WORKFLOW)
 class ScheduledWorkflow:
+    """Started by a user's schedule each time that it is due. It starts the experiment, and does not wait for it."""
+
     @workflow.run
     async def run(self, schedule_id: int) -> None:
         due = workflow.info().typed_search_attributes.get(_DUE) or workflow.now()
@@ -21,6 +23,8 @@ class ScheduledWorkflow:
 
 @workflow.defn(name=contracts.PURGE_WORKFLOW)
 class PurgeWorkflow:
+    """Started every hour, to delete what has expired."""
+
     @workflow.run
     async def run(self) -> int:
         purged: int = await workflow.execute_activity(contracts.PURGE, None, result_type=int, **ACTIVITY)
@@ -29,6 +33,8 @@ class PurgeWorkflow:
 
 @workflow.defn(name=contracts.BUILDER_WORKFLOW)
 class BuilderWorkflow:
+    """Has a model worker write one proposal: new tests, or a fix."""
+
     @workflow.run
     async def run(self, proposal_id: int) -> None:
         await workflow.execute_activity(contracts.PROPOSE, proposal_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY)

@@ -1,10 +1,13 @@
 """Domain errors: why a request is refused. The API turns each into an RFC 9457 problem."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from scoring.errors import Malformed
+
+log = logging.getLogger(__name__)
 
 
 class DomainError(Exception):
@@ -67,3 +70,12 @@ def within(place: str) -> Iterator[None]:
     except DomainError as refusal:
         refusal.field = ".".join(filter(None, (place, refusal.field)))
         raise
+
+
+@contextmanager
+def isolated(job: str) -> Iterator[None]:
+    """For one of many jobs in a round of background work: its failure is logged, and the others go on."""
+    try:
+        yield
+    except Exception as problem:
+        log.warning("Could not %s, and will try again: %r", job, problem)

@@ -204,6 +204,7 @@ async def close(db: Session, experiment_id: str, status: str) -> Experiment:
     if experiment.kind == "tests" or experiment.live_tools:
         await holds.cancel_holds(db, Hold.experiment_id == experiment.id)
         await sql(db, "DELETE FROM checkpoints WHERE starts_with(run_id, :id)", id=f"{experiment.id}-")
+    await sql(db, "DELETE FROM memory WHERE experiment_id = :id", id=experiment.id)
     summary = await summarize(db, experiment)
     # A limit that was reached by the very last run cut nothing short.
     cut_short = reason is not None and (

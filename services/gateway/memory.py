@@ -10,7 +10,7 @@ from models.schemas.production import MemoryView
 from models.tables.agents import Agent
 from models.tables.runs import MemoryEntry
 from services.core.caller import Caller, read_page
-from services.core.database import Session, sql, transaction
+from services.core.database import Session, sql
 from services.core.errors import Forbidden, NotFound, TooLarge
 from services.core.secrets import redactor
 from services.gateway.attempts import Attempt
@@ -65,10 +65,10 @@ async def list_for_people(caller: Caller, agent_name: str, paging: Paging) -> Pa
     return page
 
 
-async def throw_away_experiments() -> None:
+async def purge_some(db: Session) -> int:
+    """An experiment deletes its runs' memory as it ends. This takes what was written in that same moment."""
     query = """
         DELETE FROM memory WHERE experiment_id IS NOT NULL
             AND experiment_id NOT IN (SELECT id FROM experiments WHERE status = 'running')
     """
-    async with transaction() as db:
-        await sql(db, query)
+    return (await sql(db, query)).rowcount

@@ -1,4 +1,7 @@
-"""Keeps Postgres and Temporal in step about which experiments are running, whatever crashed in between."""
+"""The reconciler makes Temporal agree with Postgres about what is running and what is scheduled.
+
+Workers call it on a timer of their own, since it must work when Temporal has lost a workflow or a Schedule.
+"""
 
 from datetime import timedelta
 
@@ -6,11 +9,16 @@ from sqlmodel import col, select, update
 from temporalio.client import WorkflowExecutionStatus
 
 from models.tables.base import now
+from models.tables.evals import Schedule
 from models.tables.experiments import Experiment
 from services.core import temporal
 from services.core.database import transaction
-from services.experiments import lifecycle, limits
+from services.core.errors import isolated
+from services.experiments import lifecycle
 from services.experiments.summaries import summarize
+from services.maintenance import retention
+from services.production import invocations
+from services.schedules import schedules
 
 # Time for the request that made an experiment to start its workflow itself.
 GRACE = timedelta(seconds=2)
@@ -21,15 +29,37 @@ _GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_
 _ENDED_BY_HAND = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED)
 
 
-async def reconcile_experiments() -> None:
+async def reconcile() -> None:
+    """Start the workflows that Temporal never heard of, and end the work whose workflow is gone."""
     async with transaction() as db:
-        await limits.drop_expired_leases(db)
-        query = select(Experiment).where(Experiment.status == "running", Experiment.created_at < now() - GRACE)
-        running = (await db.exec(query)).all()
-    for experiment in running:
-        await _reconcile(experiment)
-        if experiment.finished > LARGE:
-            await _refresh_summary(experiment)
+        query = select(Experiment.id).where(Experiment.status == "running", Experiment.created_at < now() - GRACE)
+        running = (await db.exec(query.order_by(col(Experiment.number)))).all()
+    for experiment_id in running:
+        with isolated(f"reconcile {experiment_id}"):
+            # Loaded one by one, since a row that cannot be read would fail a query for all.
+            async with transaction() as db:
+                experiment = await db.get_one(Experiment, experiment_id)
+            await _reconcile(experiment)
+            if experiment.finished > LARGE:
+                await _refresh_summary(experiment)
+    await invocations.reconcile_invocations()
+
+
+async def restore_schedules() -> None:
+    """Create the Schedules that Temporal lacks, as after a restore. Raises if any is left, to be called again soon."""
+    await retention.ensure_schedule()
+    async with transaction() as db:
+        active = (await db.exec(select(Schedule.id).where(~col(Schedule.paused)))).all()
+    failed = set(active)
+    for schedule_id in active:
+        with isolated(f"restore schedule {schedule_id}"):
+            async with transaction() as db:
+                schedule = await db.get(Schedule, schedule_id)
+            if schedule is not None:
+                await schedules.create_if_missing(schedule)
+            failed.remove(schedule_id)
+    if failed:
+        raise RuntimeError(f"Temporal may lack the schedules {sorted(failed)}.")
 
 
 async def _reconcile(experiment: Experiment) -> None:

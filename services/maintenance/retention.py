@@ -1,4 +1,4 @@
-"""The end of what is kept only for a while: tool calls, snapshots of eval files, branches, fills and trials.
+"""Retention: deleting old tool calls, and the snapshots and experiments of old branches, fills and trials.
 
 Tests hold their own copies of tool calls, and are not touched. An experiment goes whole or stays whole, and the main
 branch's always stay.
@@ -29,6 +29,7 @@ from services.core.database import Session, sql
 from services.eval_files.ownership import lock_eval_files
 from services.runs.tool_calls import KEPT_FOR
 
+# Existing installations have the Schedule under this name, though it purges more than tool calls.
 SCHEDULE_ID = "purge-tool-calls"
 BATCH = 1000
 OPEN_FOR = timedelta(days=7)
@@ -62,7 +63,7 @@ async def ensure_schedule() -> None:
 
 
 async def purge_some(db: Session) -> int:
-    """Returns how many rows it dealt with; none once there is nothing left."""
+    """Delete a batch of old tool calls, from the gateway's record and from conversations. Returns how many."""
     before, count = now() - KEPT_FOR, 0
     for table in ("tool_calls", "checkpoints"):
         count += (await sql(db, _PURGE.format(table), before=before, batch=BATCH)).rowcount
@@ -104,7 +105,7 @@ _UNPINNED_ITEMS = """
 
 
 async def drop_idle_experiments(db: Session) -> int:
-    """Those that a person's mark or one of Builder's fixes rests on are kept."""
+    """Delete one idle branch, fill or trial, unless an annotation or one of Builder's fixes refers to it."""
     ids = (await sql(db, _IDLE, before=now() - KEPT_FOR)).scalar() or []
     for table, column in _OF_EXPERIMENTS if ids else ():
         await sql(db, f"DELETE FROM {table} WHERE {column} = ANY(:ids)", ids=ids)
@@ -112,6 +113,7 @@ async def drop_idle_experiments(db: Session) -> int:
 
 
 async def close_snapshots(db: Session) -> int:
+    """Erase the model keys in a batch of snapshots that have not been applied for a while."""
     running = select(Experiment.id).where(Experiment.snapshot_id == Snapshot.id, Experiment.status == "running")
     due = select(Snapshot).where(~col(Snapshot.closed), Snapshot.applied_at < now() - OPEN_FOR, ~running.exists())
     snapshots = (await db.exec(due.limit(SNAPSHOTS_AT_ONCE).with_for_update(key_share=True, skip_locked=True))).all()
@@ -122,7 +124,7 @@ async def close_snapshots(db: Session) -> int:
 
 
 async def drop_unused(db: Session, environment_id: int) -> None:
-    """The snapshots, and the rows of unlisted datasets, that no experiment reads and none can start from."""
+    """Delete the snapshots, and the rows of unlisted datasets, that no experiment reads or can start from."""
     await lock_eval_files(db, environment_id)
     for version, revision in (await sql(db, _UNUSED_SNAPSHOTS, environment=environment_id)).all():
         if revision < 0:

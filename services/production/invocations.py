@@ -23,7 +23,7 @@ from services.agents.versions import agent_needs_model
 from services.core import temporal
 from services.core.caller import Caller, save
 from services.core.database import Session, after_commit, lock, sql, transaction, wait_while
-from services.core.errors import Conflict, Invalid
+from services.core.errors import Conflict, Invalid, isolated
 from services.core.secrets import redactor
 from services.datasets import items
 from services.gateway import attempts, tools
@@ -149,16 +149,21 @@ async def reconcile_invocations() -> None:
     async with transaction() as db:
         due = (await sql(db, _DUE, seconds=CHECK_SECONDS)).all()
     for run_id, version_id, between_calls in due:
-        status = await temporal.workflow_status(run_id)
-        if status is None:
-            async with transaction() as db:
-                version = await db.get_one(AgentVersion, version_id)
-            await try_to_start(run_id, version)
-        elif status != WorkflowExecutionStatus.RUNNING:
-            async with transaction() as db:
-                await end(db, run_id, "failed", LOST)
-        elif between_calls:
-            await try_to_wake(run_id)
+        with isolated(f"reconcile {run_id}"):
+            await _reconcile(run_id, version_id, between_calls)
+
+
+async def _reconcile(run_id: str, version_id: int, between_calls: bool) -> None:
+    status = await temporal.workflow_status(run_id)
+    if status is None:
+        async with transaction() as db:
+            version = await db.get_one(AgentVersion, version_id)
+        await try_to_start(run_id, version)
+    elif status != WorkflowExecutionStatus.RUNNING:
+        async with transaction() as db:
+            await end(db, run_id, "failed", LOST)
+    elif between_calls:
+        await try_to_wake(run_id)
 
 
 async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) -> ProductionRun:

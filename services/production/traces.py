@@ -22,6 +22,7 @@ from scoring.redaction import Redactor
 from services.agents.registry import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql, transaction
+from services.core.errors import isolated
 from services.core.secrets import redactor
 from services.production import conversations, otlp, reports, runs
 from services.production.metrics import Tally
@@ -125,8 +126,12 @@ async def settle_traces() -> None:
     while True:
         async with transaction() as db:
             due = (await sql(db, "SELECT DISTINCT environment_id FROM traces WHERE due_at <= now()")).scalars().all()
-        # Environments take turns, so that a busy one holds up no other.
-        if AT_ONCE not in [await _settle_some(environment_id) for environment_id in due]:
+        # A batch from each environment at a time, so that a busy or a failing one holds up no other.
+        settled = []
+        for environment_id in due:
+            with isolated(f"make runs of the traces of environment {environment_id}"):
+                settled.append(await _settle_some(environment_id))
+        if AT_ONCE not in settled:
             return
 
 
@@ -206,14 +211,17 @@ async def list_spans(db: Session, run: ProductionRun, paging: Paging) -> Page[Sp
     return Page(items=shown, next=str(end) if end < len(spans) else None)
 
 
-async def purge_old(db: Session) -> None:
+async def purge_some(db: Session) -> int:
     """Spans hold tool calls, and are kept no longer than those. Their runs stay."""
     query = """
         WITH old AS (
             DELETE FROM traces WHERE (environment_id, id) IN (
                 SELECT environment_id, id FROM traces WHERE created_at < :before LIMIT 20000 FOR UPDATE SKIP LOCKED
             ) RETURNING environment_id, id
+        ), spans AS (
+            DELETE FROM trace_spans span USING old
+            WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
         )
-        DELETE FROM trace_spans span USING old WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
+        SELECT count(*) FROM old
     """
-    await sql(db, query, before=now() - KEPT_FOR)
+    return int((await sql(db, query, before=now() - KEPT_FOR)).scalar_one())

@@ -22,7 +22,7 @@ from services.agents import registry, versions
 from services.conversation_tests.test_runs import start_tests
 from services.core import temporal
 from services.core.caller import Caller, read_page
-from services.core.database import Session, after_commit, transaction
+from services.core.database import Session, after_commit
 from services.core.errors import Conflict, DomainError, Invalid, Unavailable
 from services.experiments import lifecycle, views
 
@@ -234,11 +234,3 @@ async def _is_served(db: Session, schedule: Schedule, turn: Tick) -> bool:
     """Whether an experiment began after this turn was due. That makes one run of all the turns missed in downtime."""
     last = await _last_experiment(db, schedule)
     return last is not None and last.created_at.timestamp() > turn.due + CLOCK_SLACK
-
-
-async def restore_timers() -> None:
-    """For a Temporal that lacks them, as after a move to another cluster."""
-    async with transaction() as db:
-        active = (await db.exec(select(Schedule).where(~col(Schedule.paused)))).all()
-    for schedule in active:
-        await create_if_missing(schedule)

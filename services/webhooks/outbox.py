@@ -93,10 +93,10 @@ def _after(attempt: Attempt) -> dict[str, Any]:
     return row | {"status": "pending", "due_at": (now() + timedelta(seconds=DELAYS[made - 1])).isoformat()}
 
 
-async def purge_old(db: Session) -> None:
+async def purge_some(db: Session) -> int:
     query = """
         DELETE FROM webhook_deliveries WHERE id = ANY(ARRAY(
             SELECT id FROM webhook_deliveries WHERE created_at < :before AND due_at IS NULL LIMIT 50000
         ))
     """
-    await sql(db, query, before=now() - KEPT)
+    return (await sql(db, query, before=now() - KEPT)).rowcount

@@ -1,18 +1,25 @@
-"""Save histories for the replay test: `python -m tests.workflows.record_histories`. Those already saved are kept."""
+"""Save histories for the replay test: `python -m tests.workflows.record_histories`. Those already saved are kept.
+
+Given a commit, it records with that commit's server, and adds the commit to the files' names.
+"""
 
 import json
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 from temporalio.client import WorkflowHistoryEventFilterType
 
-from activities.contracts import EXPERIMENT_WORKFLOW, PACK_WORKFLOW
+from activities import contracts
+from services.maintenance.retention import SCHEDULE_ID
 from tests.support.api import finished, numbered
+from tests.support.conversations import add_parrot, ask
+from tests.support.releases import server_of
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import StandIns, answers_then_hangs, echo
 
 HISTORIES = Path(__file__).with_name("histories")
+OTHERS = (contracts.INVOKE_WORKFLOW, contracts.SCHEDULED_WORKFLOW, contracts.PURGE_WORKFLOW, contracts.BUILDER_WORKFLOW)
 CLOSE_EVENT = WorkflowHistoryEventFilterType.CLOSE_EVENT
 # They name the machine that made the history, and replay does not read them.
 LOCAL = {"identity", "stackTrace", "stickyTaskQueue"}
@@ -59,25 +66,36 @@ def record(server, serve):
     save(server, "experiment_cancelled", cancelled)
 
 
-def record_others(server, serve):
-    """One history of each other kind of workflow that these steps run to its end."""
+def record_others(server, serve, suffix=""):
+    """One history of each other kind of workflow."""
     api = server.new_environment()
     api.add_eval(serve(echo).url, numbered(1))
     api.post("/agents/agent/runs?wait=30", input=1)
     api.post("/schedules", name="yearly", eval="answers", cron="@yearly")
-    api.wait(api.post("/schedules/yearly/run")["id"])
-    time.sleep(2)  # Temporal lists a workflow a moment after it ends.
+    for schedule in ("schedule-1", SCHEDULE_ID):
+        server.temporal(lambda client, schedule=schedule: client.get_schedule_handle(schedule).trigger())
+    api = server.new_environment()
+    add_parrot(api, serve, {"tests": []})
+    ask(api, "tests")
 
     async def completed(client):
         return {each.workflow_type: each.id async for each in client.list_workflows("ExecutionStatus = 'Completed'")}
 
-    for kind, workflow_id in server.temporal(completed).items():
-        if kind not in (EXPERIMENT_WORKFLOW, PACK_WORKFLOW):
-            save(server, kind.removesuffix("Workflow").lower(), workflow_id)
+    for kind in OTHERS:
+        workflow_id = eventually(lambda kind=kind: server.temporal(completed).get(kind))
+        save(server, kind.removesuffix("Workflow").lower() + suffix, workflow_id)
+
+
+def main(folder, commit=None):
+    if commit:
+        with server_of(commit, folder, model_workers=1) as server:
+            record_others(server, StandIns().serve, f"_{commit}")
+    else:
+        with Server(folder / "home", model_workers=1, children_per_history=3) as server:
+            record(server, StandIns().serve)
+            record_others(server, StandIns().serve)
 
 
 if __name__ == "__main__":
-    HISTORIES.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder) / "home", children_per_history=3) as running:
-        record(running, StandIns().serve)
-        record_others(running, StandIns().serve)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), *sys.argv[1:])
