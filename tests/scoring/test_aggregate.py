@@ -51,6 +51,14 @@ def test_nothing_finished_yet():
     assert (totals.finished, totals.items_passed_rate, totals.run_pass_rate, totals.pass_k) == (0, 0, None, {})
 
 
+def test_pass_k_is_the_chance_that_k_of_an_items_runs_all_pass():
+    groups = [(rollup(*[PASS] * passes, *[FAIL] * (4 - passes)), 1) for passes in (4, 3, 2, 0)]
+    totals = tally(groups, items=4, repeats=4, score_names=[])
+    # Of an item's 6 pairs of runs, 6, 3, 1 and 0 pass; of its 4 triples, 4, 1, 0 and 0.
+    assert totals.pass_k == pytest.approx({"1": 9 / 16, "2": 10 / 24, "3": 5 / 16, "4": 1 / 4})
+    assert totals.flaky == 2
+
+
 def test_tau_benchs_published_pass_k():
     runs = defaultdict(list)
     for trial in public_json("tau-bench/gpt-4o-airline.json"):

@@ -12,6 +12,18 @@ def compare_once(*groups):
     return compare([(rollup(new), rollup(base), count) for new, base, count in groups], 1, 1)
 
 
+def test_eight_fixed_and_one_broken_of_twenty_is_better():
+    groups = [(PASS, FAIL, 8), (FAIL, PASS, 1), (PASS, PASS, 6), (FAIL, FAIL, 5)]
+    paired = compare_once(*groups)
+    overall = paired.overall
+    assert (overall.verdict, overall.fixed, overall.broken, overall.items_needed) == ("better", 8, 1, None)
+    assert (overall.rate, overall.baseline_rate, overall.difference) == pytest.approx((0.7, 0.35, 0.35))
+    # With one made-up item each way: 7/22 ± 1.96 √((11/22 - (7/22)²) / 22) = 0.3182 ± 0.2639.
+    assert overall.interval == pytest.approx((0.0543, 0.5821), abs=5e-5)
+    assert paired.scores == {"right": overall}
+    assert compare_once(*[(base, new, count) for new, base, count in groups]).overall.verdict == "worse"
+
+
 def test_gsm8k_verification_beats_finetuning():
     pairs = Counter(
         tuple(PASS if row[model]["is_correct"] else FAIL for model in ("175b_verification", "175b_finetuning"))

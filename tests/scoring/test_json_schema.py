@@ -37,6 +37,35 @@ def impatient(monkeypatch):
     monkeypatch.setattr(schema_budget, "BASE_SECONDS", 0.2)
 
 
+@pytest.mark.parametrize(
+    ("schema", "fitting", "others"),
+    [
+        ({"type": "integer"}, [1, 1.0], [1.5, "1", True, None]),
+        ({"type": ["object", "null"]}, [{}, None], [[], 0, ""]),
+        ({"const": [0, {"a": 1, "b": 2}]}, [[0.0, {"b": 2, "a": 1}]], [[False, {"a": 1, "b": 2}], [0, {"a": 1}]]),
+        ({"enum": [1, "a", None]}, [1.0, "a", None], [True, "A", 0]),
+        ({"required": ["a"]}, [{"a": None}, []], [{}, {"A": 1}]),
+        ({"properties": {"a": {"type": "string"}, "b": False}}, [{"a": ""}, {"c": 1}, 7], [{"a": 1}, {"b": 1}]),
+        (
+            {"properties": {"a": {}}, "patternProperties": {"^x": {}}, "additionalProperties": {"type": "null"}},
+            [{"a": 1, "xy": 1, "b": None}],
+            [{"b": 1}, {"yx": 1}],
+        ),
+        ({"prefixItems": [{"type": "string"}], "items": {"type": "null"}}, [[], ["a", None]], [[None], ["a", "b"]]),
+        ({"pattern": "b+c"}, ["abbcd", 7], ["ac", "BC"]),
+        ({"uniqueItems": True}, [[1, True], [[0], [False]]], [[1, 1.0], [{"a": 1, "b": 2}, {"b": 2, "a": 1}]]),
+        ({"$defs": {"a/b": {"type": "integer"}}, "$ref": "#/$defs/a~1b", "maximum": 3}, [3], [4, "3"]),
+        ({"$defs": {"a": {"$anchor": "text", "type": "string"}}, "items": {"$ref": "#text"}}, [["a"]], [[1]]),
+        ({"$id": "urn:shop", "$defs": {"a": {"$id": "urn:cost", "minimum": 0}}, "$ref": "urn:cost"}, [0], [-1]),
+        ({"$ref": "https://json-schema.org/draft/2020-12/schema"}, [{"minItems": 1}], [{"minItems": -1}]),
+    ],
+)
+def test_keywords(schema, fitting, others):
+    problems = Schema(schema).problems
+    assert [value for value in fitting if problems(value)] == []
+    assert [value for value in others if not problems(value)] == []
+
+
 @pytest.mark.parametrize("keyword", SUITE)
 def test_the_json_schema_test_suite(keyword):
     checked = 0

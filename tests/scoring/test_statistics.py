@@ -30,6 +30,12 @@ def test_known_intervals():
     assert paired_interval(summed([1] * 8 + [-1] + [0] * 41)) == pytest.approx((0.015, 0.254), abs=5e-4)
 
 
+def test_kappa_is_the_agreement_beyond_chance():
+    labels = [(True, True)] * 5 + [(True, False)] + [(False, True)] * 2 + [(False, False)] * 2
+    # They agree on 0.7, and would by chance on 0.6 * 0.7 + 0.4 * 0.3 = 0.54.
+    assert cohens_kappa(labels) == pytest.approx(0.16 / 0.46)
+
+
 @pytest.mark.parametrize(("judge", "kappa"), [("GPT-4", 0.5899), ("ChatGPT", 0.3974), ("LLaMA2", 0.4589)])
 def test_llmbars_kappa(judge, kappa):
     labels = [(row["label"], row["judges"][judge]["original"]) for row in public_json("llmbar/mt-bench-verdicts.jsonl")]

@@ -21,6 +21,19 @@ def figures(api, **subject):
     return api.get("/agreement", **(subject or {"evaluator": "tone"}))["criteria"]
 
 
+def test_the_figures_before_and_after_a_change_of_rubric(api, serve):
+    judged_eval(api, serve)
+    mark_all(api, api.run(), lambda number: number < 5)
+
+    [found] = figures(api)
+    [tried] = try_config(api, config=config("Be strict."))["criteria"]
+
+    # The person passes half, so chance agrees on half. The judge passes 0 to 7, and when strict 0 to 3.
+    assert (found["agreed"], found["marks"], round(found["kappa"], 4)) == (7, 10, 0.4)
+    assert len(api.every("/marks", evaluator="tone", right=False, limit=2)) == 3
+    assert (tried["before"]["agreed"], tried["after"]["agreed"], round(tried["after"]["kappa"], 4)) == (7, 9, 0.8)
+
+
 def test_llmbar_gives_the_published_agreement(api, serve):
     rows = public_json("llmbar/mt-bench-verdicts.jsonl")
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.conversations import add_test, exchange, run_tests, says, tool_agent
 from tests.support.data import public_json
 from tests.support.server import eventually
@@ -25,8 +27,23 @@ def turns_of(messages):
     return turns
 
 
-def test_two_hundred_real_conversations_replay_without_diverging(api, serve):
-    recordings = [each["traj"] for each in public_json("tau-bench/gpt-4o-airline.json")]
+def own_recordings():
+    user = exchange("I am Ada", "get_user_details", '{"user_id": "ada"}', '{"seats": ["4A"]}')
+    # The same call has another answer the second time.
+    seats = [exchange("Is 4B free?", "find_seat", '{"seat": "4B"}', answer)[:3] for answer in ("yes", "no")]
+    return [[*user, *seats[0], *seats[1][1:], {"role": "assistant", "content": "It has just gone."}], user]
+
+
+def airline_recordings():
+    return [each["traj"] for each in public_json("tau-bench/gpt-4o-airline.json")]
+
+
+@pytest.mark.parametrize(
+    ("read", "conversations", "tool_calls", "first_user"),
+    [(own_recordings, 2, 4, "ada"), (airline_recordings, 200, 1164, "mia_li_3668")],
+)
+def test_recordings_replay_without_diverging(api, serve, read, conversations, tool_calls, first_user):
+    recordings = read()
     wrong_answers, tamper = [], []
 
     def repeats_the_recording(call, tools):
@@ -48,8 +65,8 @@ def test_two_hundred_real_conversations_replay_without_diverging(api, serve):
 
     experiment = run_tests(api)
 
-    assert (experiment["summary"]["items_passed"], wrong_answers) == (200, [])
-    assert sum(len(run["tool_calls"]) for run in api.runs(experiment)) == 1164
+    assert (experiment["summary"]["items_passed"], wrong_answers) == (conversations, [])
+    assert sum(len(run["tool_calls"]) for run in api.runs(experiment)) == tool_calls
 
     tamper.append("someone_else")
     [run] = api.runs(run_tests(api, tests=[1]))
@@ -57,7 +74,7 @@ def test_two_hundred_real_conversations_replay_without_diverging(api, serve):
     [diverged] = [call for call in run["tool_calls"] if "divergence" in call]
     assert (run["outcome"], diverged["name"], agent.ran) == ("failed", "get_user_details", [])
     assert diverged["divergence"]["paths"] == ["/user_id"]
-    assert diverged["divergence"]["nearest"]["arguments"] == {"user_id": "mia_li_3668"}
+    assert diverged["divergence"]["nearest"]["arguments"] == {"user_id": first_user}
 
 
 def test_hidden_fields_match_and_ignored_paths_do_not_count(api, serve, server):

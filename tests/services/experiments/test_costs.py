@@ -127,6 +127,11 @@ def test_stop_early_ends_once_the_verdict_is_settled(api, serve, shape):
     assert 0 <= len(agent.calls) - bets.items * options["repeats"] <= 4 * options["concurrency"]
     assert result["pairs"] + result["left_out"]["platform"] == 60
     assert compare(api, baseline, stopped)["test"] == "sequential"
+    assert (result["test"], result["partial"], stopped["spent"]["agent_calls"]) == (
+        "sequential",
+        True,
+        len(agent.calls),
+    )
 
 
 def test_stop_early_with_a_judge_and_its_rescore_stays_partial(api, serve):

@@ -178,6 +178,14 @@ def test_the_seed_fixes_the_order(api, serve):
     assert first == again != other
 
 
+def test_answers_in_text_are_compared_as_numbers(api, serve):
+    pairs = [("1,250", "1250"), ("18.0", "18"), ("-3", "-3"), ("3", "-3"), ("18 eggs", "18"), ("", "0")]
+    items = [{"input": answer, "expected": right} for answer, right in pairs]
+    api.add_eval(serve(echo).url, items, [EXACT | {"config": {"fields": "all", "mode": "number"}}])
+
+    assert [run["outcome"] for run in api.runs(api.run())] == ["passed"] * 3 + ["failed"] * 3
+
+
 @pytest.mark.parametrize(("model", "passed"), [("175b_verification", 742), ("175b_finetuning", 458)])
 def test_gsm8k_gives_the_counts_that_openai_labelled(api, serve, model, passed):
     solutions = {row["question"]: row[model]["solution"] for row in public_json("gsm8k/example_model_solutions.jsonl")}

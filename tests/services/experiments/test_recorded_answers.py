@@ -1,10 +1,10 @@
-"""Verdicts on real models' recorded answers."""
+"""Verdicts on recorded answers: real models', and a few that can be checked by hand."""
 
 from statistics import median
 
 import pytest
 
-from tests.support.comparisons import compare, run
+from tests.support.comparisons import by_model, compare, run, set_up
 from tests.support.data import public_json
 
 
@@ -24,6 +24,23 @@ def gsm8k(api, serve, live):
     items = [{"input": row["question"], "expected": final_number(row["ground_truth"])} for row in rows]
     api.add_eval(agent.url, items, version={"image": "solver", "config": {"models": {"main": live}}})
     return agent
+
+
+def test_eight_fixed_and_one_broken_of_twenty_is_better_and_goes_live(api, serve):
+    set_up(api, serve, by_model(base=lambda n: n < 7, new=lambda n: 1 <= n < 15), items=20)
+    baseline, tried = run(api), run(api, "new")
+
+    result = compare(api, tried)
+
+    assert (result["verdict"], result["fixed"], result["broken"], result["pairs"]) == ("better", 8, 1, 20)
+    assert [round(bound, 3) for bound in result["interval"]] == [0.054, 0.582]
+    assert [each["input"] for each in api.runs(tried, change="broken")] == [0]
+    candidate = api.post(f"/experiments/{tried['id']}/candidate")
+    assert (candidate["version"], candidate["status"], candidate["image"]) == (2, "candidate", "one")
+    assert api.get("/agents/agent/live")["version"] == 1
+    api.post("/agents/agent/versions/2/promote")
+    assert run(api)["summary"]["items_passed"] == 14
+    assert compare(api, tried)["baseline"]["id"] == baseline["id"]
 
 
 def test_a_better_model_is_called_better_and_goes_live(api, serve):

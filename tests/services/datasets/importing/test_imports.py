@@ -37,6 +37,60 @@ def upload_public(api, name, **query):
     return upload(api, public(name).read_bytes(), name, **query)
 
 
+def test_quotes_and_line_breaks_in_cells(api):
+    upload(api, 'town,code\r\n"Ayr, ""Auld""\r\nTown",007\r\n"{""a"": 1}",""\r\nʤ,2'.encode())
+    assert values(api, "input") == [
+        {"town": 'Ayr, "Auld"\r\nTown', "code": "007"},
+        {"town": '{"a": 1}', "code": ""},
+        {"town": "ʤ", "code": "2"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("filename", "content", "shape", "item"),
+    [
+        (
+            "cases.json",
+            '[{"id": "a1", "input": {"text": "Hi"}, "expected_output": {"intent": "greet"}, "status": "ACTIVE"}]',
+            "langfuse",
+            {"id": "a1", "input": {"text": "Hi"}, "expected": {"intent": "greet"}, "metadata": {}},
+        ),
+        (
+            "cases.csv",
+            "input_question,output_text\nHow many?,12\n",
+            "langsmith",
+            {"input": {"question": "How many?"}, "expected": {"text": "12"}, "metadata": {}},
+        ),
+        (
+            "cases.csv",
+            'city,__expected,__metadata:area,__metadata:tags[]\nOslo,Norway,north,"cold,wet\\,windy"\n',
+            "promptfoo",
+            {
+                "input": {"city": "Oslo"},
+                "expected": "Norway",
+                "metadata": {"area": "north", "tags": ["cold", "wet,windy"]},
+            },
+        ),
+    ],
+)
+def test_another_tools_export(api, filename, content, shape, item):
+    reply = upload(api, content, filename)
+    assert (reply["shape"], reply["imported"], reply["with_expected"]) == (shape, 1, 1)
+    assert exported(api) == [item]
+
+
+def test_promptfoos_assertions_are_no_answers(api):
+    reply = upload(api, "city,__expected\nOslo,fn:output.length > 3\n")
+    assert "'fn' was not imported" in reply["notes"][0]
+    assert exported(api) == [{"input": {"city": "Oslo"}, "expected": None, "metadata": {}}]
+
+
+def test_json_lines_with_a_mapping(api):
+    columns = json.dumps({"sum": "input.question", "working": "expected"})
+    upload(api, jsonl({"sum": "2 + 3?", "working": "2 + 3 = 5\n#### 5"}), "cases.jsonl", columns=columns)
+    assert exported(api) == [{"input": {"question": "2 + 3?"}, "expected": "2 + 3 = 5\n#### 5", "metadata": {}}]
+
+
 def test_csv_spectrum(api):
     paths = sorted(public("csv-spectrum/csvs").iterdir())
     right = []
