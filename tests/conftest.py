@@ -9,6 +9,18 @@ from tests.support.projects import Project, repository  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.stand_ins import StandIns  # noqa: E402
 
+# Slow folders go first and quick ones last, so that parallel workers finish together.
+FOLDER_ORDER = {"faults": 0, "runtime": 1, "e2e": 2, "web": 3, "shipworthy": 4, "models": 6, "scoring": 7}
+
+
+def pytest_configure(config):
+    # Otherwise xdist starts with the files that have the most tests, which are the quick ones.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: FOLDER_ORDER.get(item.nodeid.removeprefix("tests/").partition("/")[0], 5))
+
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):

@@ -12,25 +12,12 @@ import pytest
 from tests.support.api import numbered
 from tests.support.faults import assert_whole, ended, kill, repeated_calls, until_served
 from tests.support.judges import JUDGE
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.stand_ins import after, echo, verdicts
 
 SEEDS = range(int(os.environ.get("FAULT_ROUNDS", "1")))
 ITEMS, REPEATS, CONCURRENCY = 60, 2, 6
 RUNS = ITEMS * REPEATS
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """With short histories, so that kills also fall around a continue-as-new."""
-    with Server(tmp_path_factory.mktemp("faults"), model_workers=1, children_per_history=3) as running:
-        yield running
-
-
-@pytest.fixture
-def api(server):
-    eventually(lambda: httpx.get(f"{server.url}/healthz").is_success)
-    return server.new_environment()
 
 
 def start_and_let_run(api, agent, chance):

@@ -5,7 +5,7 @@ import signal
 from tests.support.api import numbered
 from tests.support.conversations import add_test, start_tests
 from tests.support.judges import judge
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.stand_ins import after, echo, verdicts
 
 ITEMS = 20
@@ -27,20 +27,18 @@ def add_work(api, agent):
         add_test(api, {"op": "ai_judge", "model": "judge", "rubric": "It is good."}, name=f"test {number}")
 
 
-def test_no_experiment_mixes_two_models(tmp_path, serve):
+def test_no_experiment_mixes_two_models(server, api, serve):
     first, second = serve(after(1, approve)), serve(approve)
-    with Server(tmp_path, model_workers=1) as server:
-        api = server.new_environment()
-        api.add_model(first.url)
-        add_work(api, serve(echo))
-        started = [api.start(name, concurrency=1) for name in ("answers", "prompted")]
-        started.append(start_tests(api, concurrency=1))
-        eventually(lambda: all(api.get(f"/experiments/{each}")["summary"]["finished"] for each in started), 120)
+    api.add_model(first.url)
+    add_work(api, serve(echo))
+    started = [api.start(name, concurrency=1) for name in ("answers", "prompted")]
+    started.append(start_tests(api, concurrency=1))
+    eventually(lambda: all(api.get(f"/experiments/{each}")["summary"]["finished"] for each in started), 120)
 
-        api.put("/models/judge", model="openai/another", api_base=second.url)
-        server.kill("model-1", signal.SIGTERM)
+    api.put("/models/judge", model="openai/another", api_base=second.url)
+    server.kill("model-1", signal.SIGTERM)
 
-        judged, prompted, tested = (api.runs(api.wait(each)) for each in started)
+    judged, prompted, tested = (api.runs(api.wait(each)) for each in started)
 
     assert second.calls == []
     assert {(run["error"]["code"], run["error"]["fault"]) for run in prompted if run["outcome"] != "passed"} == {

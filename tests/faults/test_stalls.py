@@ -12,14 +12,8 @@ import pytest
 from shipworthy.clock import Stopwatch
 from tests.support.api import numbered
 from tests.support.production import invoke
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.stand_ins import chat_reply, gated
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("stalls"), model_workers=1) as running:
-        yield running
 
 
 @contextmanager

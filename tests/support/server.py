@@ -7,9 +7,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import psutil
 import psycopg
 from temporalio.client import Client
@@ -107,7 +108,9 @@ class Server:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def is_healthy(self):
-        return self.admin.http.get(f"{self.url}/healthz").is_success
+        with suppress(httpx.TransportError):
+            return self.admin.http.get(f"{self.url}/healthz").is_success
+        return False
 
     def logs(self):
         return "\n".join(path.read_text() for path in sorted(self.home.glob("logs/*")))

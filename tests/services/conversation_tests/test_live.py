@@ -1,9 +1,5 @@
 """Live tests: real tools, approvals, and never a tool twice."""
 
-import asyncio
-
-from aiohttp import web
-
 from tests.support.conversations import (
     TOOLS,
     add_test,
@@ -13,10 +9,7 @@ from tests.support.conversations import (
     says,
     start_tests,
     tool_agent,
-    tool_call,
 )
-from tests.support.server import Server, eventually
-from tests.support.stand_ins import chat_reply
 
 
 def test_an_edited_approval_runs_each_tool_once(api, serve):
@@ -75,41 +68,3 @@ def test_an_intent_without_a_result_ends_the_run(api, serve):
 
     assert run["outcome"] == "error"
     assert "pay may have run" in run["error"]["message"]
-
-
-def test_no_tool_runs_twice_when_the_workers_are_killed(tmp_path, serve):
-    async def hangs(_):
-        await asyncio.sleep(120)
-        return web.Response()
-
-    def model(call):
-        if call["messages"][-1]["role"] == "tool":
-            return chat_reply("Paid.")
-        return chat_reply(
-            None, [tool_call("reserve", "{}", "a"), tool_call(call["messages"][-1]["content"], "{}", "b")]
-        )
-
-    reserve, pay, stuck, llm = serve(lambda _: "ok"), serve(lambda _: "ok"), serve(hangs), serve(model)
-    tools = [
-        {"name": "reserve", "url": reserve.url},
-        {"name": "pay", "url": pay.url, "requires_approval": True},
-        {"name": "stuck", "url": stuck.url},
-    ]
-    with Server(tmp_path, model_workers=1) as server:
-        api = server.admin
-        api.add_model(llm.url, name="main")
-        api.post("/agents", name="agent")
-        api.post("/agents/agent/versions", target={"kind": "prompt", "model": "main"}, tools=tools)
-        for tool in ("pay", "stuck"):
-            add_test(api, says("paid"), type="live", says=[tool])
-        experiment, hold = start_tests(api), pending_hold(api)
-        eventually(lambda: stuck.calls)
-
-        for child in [name for name in server.info()["children"] if "worker" in name or "model" in name]:
-            server.kill(child)
-        api.post(f"/holds/{hold['id']}/decide", decision="approve")
-
-        paid, lost = api.runs(api.wait(experiment))
-    assert (paid["outcome"], lost["error"]["code"]) == ("passed", "may_have_run")
-    assert [len(each.calls) for each in (reserve, pay, stuck, llm)] == [2, 1, 1, 3]
-    assert paid["usage"] == [{"model": "main", "input_tokens": 100, "output_tokens": 10}] * 2

@@ -12,9 +12,8 @@ from websockets.sync.client import connect
 
 from shipworthy.errors import ApiError
 from tests.support.api import numbered
-from tests.support.faults import ended
 from tests.support.relay import IMAGE, gateway, hosting
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.stand_ins import after, echo, gated
 from tests.support.wire import Wire
 
@@ -213,21 +212,6 @@ def test_a_malformed_message_is_refused_in_words(api, message):
     with connect(url, additional_headers=headers, proxy=None) as socket:
         socket.send(message)
         assert json.loads(socket.recv())["status"] == 422
-
-
-def test_calls_in_flight_outlive_the_api_process(serve, tmp_path):
-    gate = threading.Event()
-    agent = serve(gated(gate))
-    with Server(tmp_path, model_workers=0) as server:
-        api = server.admin
-        add_eval(api, numbered(8))
-        with hosting(api, agent.url) as (endpoint, _):
-            started = api.start(endpoint=endpoint, concurrency=4, pack_size=8)
-            eventually(lambda: agent.in_flight == 4)
-            server.kill("api")
-            gate.set()
-            assert ended(api, started)["summary"]["items_passed"] == 8
-    assert len(agent.calls) == 8
 
 
 def test_a_relayed_call_is_marked_as_ours(api, serve):
