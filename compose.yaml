@@ -28,7 +28,7 @@ services:
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
       interval: 10s
       timeout: 5s
-      start_period: 60s
+      start_period: 1h  # the first start after an upgrade migrates the database
 
   worker:
     <<: *shipworthy

@@ -22,7 +22,8 @@ from activities.evaluate import judge
 from activities.maintenance import purge
 from activities.runtime import start_no_more_calls
 from activities.webhooks import send_webhooks
-from runtime import logs, shutdown, temporal
+from runtime import logs, temporal
+from runtime.notices import Notice
 from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
@@ -110,7 +111,7 @@ def _start(jobs: dict[Job, float]) -> list[asyncio.Task[None]]:
 
 async def _ask_for_time() -> None:
     if lifecycle.calls_in_flight:
-        shutdown.ask_for_time()
+        Notice.MORE_TIME.send()
 
 
 async def _serve(role: str) -> None:

@@ -16,7 +16,8 @@ from api.routers import production
 from api.routes import MAX_BODY_BYTES
 from models.discovery import instances_in
 from models.tables.base import now
-from runtime import logs, shutdown
+from runtime import logs
+from runtime.notices import Notice
 from runtime.settings import settings
 from services.accounts import people, tokens
 from services.agents import endpoints
@@ -56,7 +57,7 @@ class _Server(uvicorn.Server):
         asked_at = now()
         with suppress(TimeoutError, *OUTAGES):
             while not self.force_exit and await _has_calls_in_flight(asked_at):
-                shutdown.ask_for_time()
+                Notice.MORE_TIME.send()
                 await asyncio.sleep(0.2)
         await super().shutdown(sockets)
 

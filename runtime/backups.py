@@ -12,9 +12,9 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from runtime import embedded_postgres, home, programs
-from runtime.embedded_postgres import EmbeddedPostgres
-from runtime.errors import CommandError
+from runtime import home, programs
+from runtime.commands import CommandError
+from runtime.embedded import POSTGRES_FOLDER, EmbeddedPostgres
 from runtime.processes import Group
 from runtime.settings import PREFIX, settings
 from runtime.supervisor import Stopped, Supervisor
@@ -27,7 +27,7 @@ def backup(file: Path) -> None:
     if file.is_dir() or not file.absolute().parent.is_dir():
         raise CommandError(f"Cannot write {file}; name a file in a folder that exists.")
     url = settings().database_url.get_secret_value() or home.running_server().get("database_url")
-    if not url and not home.path(embedded_postgres.FOLDER).exists():
+    if not url and not home.path(POSTGRES_FOLDER).exists():
         raise CommandError(f"There is no database in {settings().home}; check {PREFIX}HOME or {PREFIX}DATABASE_URL.")
     secrets = {home.SECRET_KEY_FILE: home.stored_secret_key()}
     if not secrets[home.SECRET_KEY_FILE]:
@@ -72,7 +72,7 @@ def restore(file: Path) -> None:
                     home.write(name, text)
                 _load(dump)
             except BaseException:
-                shutil.rmtree(home.path(embedded_postgres.FOLDER), ignore_errors=True)
+                shutil.rmtree(home.path(POSTGRES_FOLDER), ignore_errors=True)
                 for name in (*secrets, "postgres-password", "ports.json"):
                     home.path(name).unlink(missing_ok=True)
                 raise

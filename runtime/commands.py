@@ -1,11 +1,37 @@
-"""The launcher's command line. Each command imports only what it needs, since every child starts through here."""
+"""The server's commands, and the errors that they print without a traceback.
+
+Each command imports only what it needs, since every child process starts through here.
+"""
 
 import argparse
 import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from runtime.errors import reported
-from runtime.settings import settings
+from pydantic import ValidationError
+
+from runtime.settings import PREFIX, settings
+
+
+class CommandError(Exception):
+    """Something that the operator can put right; the message says what, and how."""
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn what the operator can put right into one line on stderr and a non-zero exit."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = "".join(f" {PREFIX}{field}".upper() for field in first["loc"])
+        sys.exit(f"Bad setting{name}: {first['msg'].removeprefix('Value error, ')}.")
+    except (CommandError, OSError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def main(argv: list[str]) -> None:

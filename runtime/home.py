@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from runtime import leftovers
-from runtime.errors import CommandError
+from runtime.commands import CommandError
 from runtime.settings import settings
 
 SERVER_FILE = "server.json"

@@ -36,3 +36,10 @@ def configure(*, file: Path | None = None) -> None:
         handler.setFormatter(JsonFormatter() if settings().log_format == "json" else text)
     logging.basicConfig(level=settings().log_level.upper(), handlers=handlers, force=True)
     logging.captureWarnings(True)
+
+
+def tell(message: str) -> None:
+    """A warning that reaches the terminal and the log at any `log_level`."""
+    logger = logging.getLogger("server")
+    logger.setLevel(logging.WARNING)
+    logger.warning(message)

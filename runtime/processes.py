@@ -14,7 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from runtime import home, leftovers, shutdown
+from runtime import home, leftovers, notices
+from runtime.logs import tell
+from runtime.notices import Notice
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +55,9 @@ class Group:
         self.on_change: Callable[[], None] = lambda: None
         # Set to end a stop at once.
         self.hurry = False
-        self._more_time, self._asks_for_time = os.pipe()
-        for descriptor in (self._more_time, self._asks_for_time):
+        self.migrating = False
+        self._notices, self._notices_writer = os.pipe()
+        for descriptor in (self._notices, self._notices_writer):
             os.set_blocking(descriptor, False)
         self._logs = logs
         self._holds_home = holds_home
@@ -67,8 +70,8 @@ class Group:
         for order in sorted({child.stop_order for child in self.children}):
             self._stop([child for child in self.children if child.stop_order == order])
         self._guard.communicate(b"[]\n")
-        os.close(self._more_time)
-        os.close(self._asks_for_time)
+        os.close(self._notices)
+        os.close(self._notices_writer)
 
     def start(self, child: Child) -> None:
         self.children.append(child)
@@ -79,6 +82,7 @@ class Group:
 
     def tend(self) -> None:
         """Notice children that ended, and restart those whose pause is over. Call often."""
+        self._read_notices()
         if self._guard.poll() is not None:
             self._guard.communicate()
             self._guard = _start_guard()
@@ -90,6 +94,7 @@ class Group:
                 self._restart(child)
 
     def last_words(self, child: Child) -> str:
+        """A sentence that points to the end of the child's output."""
         if not self._logs:
             return "See its output above."
         file = self._logs / f"{child.name}.log"
@@ -104,15 +109,29 @@ class Group:
                     shutil.copyfile(file, file.with_suffix(".log.1"))
                     os.truncate(file, 0)
 
+    def _read_notices(self) -> bytes:
+        """The API and each worker report the same migration; the operator is told once."""
+        received = b""
+        with suppress(BlockingIOError):
+            received = os.read(self._notices, 4096)
+        for notice in received:
+            if notice == Notice.MIGRATING and not self.migrating:
+                self.migrating = True
+                tell("Migrating the database. A large one can take minutes; stopping now loses nothing.")
+            elif notice == Notice.MIGRATED and self.migrating:
+                self.migrating = False
+                tell("Migrated the database.")
+        return received
+
     def _spawn(self, child: Child) -> None:
         child.before_start()
         with (self._logs / f"{child.name}.log").open("ab") if self._logs else nullcontext(sys.stderr) as output:
             # In a session of its own, a child hears of Ctrl-C from us, in its turn, and not from the terminal.
             child.process = subprocess.Popen(
                 child.argv,
-                env={**child.env, shutdown.PIPE: str(self._asks_for_time)},
+                env={**child.env, notices.PIPE: str(self._notices_writer)},
                 cwd=child.cwd,
-                pass_fds=[*child.pass_fds, self._asks_for_time],
+                pass_fds=[*child.pass_fds, self._notices_writer],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -163,8 +182,7 @@ class Group:
         while any(process.poll() is None for process in processes) and time.monotonic() - asked < DRAIN_SECONDS:
             if may_hurry and self.hurry:
                 return
-            with suppress(BlockingIOError):
-                os.read(self._more_time, 4096)
+            if Notice.MORE_TIME in self._read_notices():
                 asked = time.monotonic()
             if asked - began > 1 and not told:
                 told = True

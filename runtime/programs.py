@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from runtime.errors import CommandError
+from runtime.commands import CommandError
 from runtime.settings import settings
 
 # Neither program can open the data of another major version (for Temporal's SQLite file, another minor one).

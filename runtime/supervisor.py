@@ -1,11 +1,14 @@
 """`serve` and `worker`: start what is needed, keep it running, and stop it in order."""
 
+import errno
 import http.client
 import json
 import logging
 import os
 import signal
 import socket
+import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -13,18 +16,19 @@ from typing import Any
 
 import psutil
 
-from runtime import children, home, leftovers, logs, ports
-from runtime.embedded_postgres import EmbeddedPostgres
-from runtime.embedded_temporal import EmbeddedTemporal
-from runtime.errors import CommandError, reported
-from runtime.processes import Group
+from runtime import home, leftovers, logs
+from runtime.commands import CommandError, reported
+from runtime.embedded import LOOPBACK, EmbeddedPostgres, EmbeddedTemporal
+from runtime.processes import Child, Group
 from runtime.settings import PREFIX, settings
 
 log = logging.getLogger(__name__)
 
 START_ATTEMPTS = 5
-PATIENCE_SECONDS = 20
+COMPLAIN_SECONDS = 20
 ECHO_SECONDS = 0.2
+# A branch registers nothing: its models are only in its snapshot.
+_ANY_MODEL = "select exists(select from models) or exists(select from snapshots where models::text <> '[]')"
 
 
 class Stopped(Exception):  # not an error: it unwinds whatever the supervisor was waiting for
@@ -32,6 +36,8 @@ class Stopped(Exception):  # not an error: it unwinds whatever the supervisor wa
 
 
 class Supervisor:
+    """Keeps a group of processes running until a signal comes, or `parent` is gone."""
+
     def __init__(self, group: Group, parent: psutil.Process | None = None) -> None:
         self._group = group
         self._parent = parent
@@ -41,21 +47,27 @@ class Supervisor:
                 signal.signal(number, self._ask_to_stop)
 
     def wait_until(self, ready: Callable[[], bool], what: str) -> None:
-        """Wait during the start, when a child that keeps failing is better reported than restarted for ever."""
-        complain_at = time.monotonic() + PATIENCE_SECONDS
+        """Wait during the start, when a child that keeps failing is better reported than restarted for ever.
+
+        There is no time limit, since a migration takes as long as the database is large.
+        """
+        complain_at = time.monotonic() + COMPLAIN_SECONDS
         while not ready():
             self._tick(0.02)
             for child in self._group.children:
                 if child.failures >= START_ATTEMPTS and not child.process:
                     raise CommandError(f"Could not start {child.name}. {self._group.last_words(child)}")
             if time.monotonic() > complain_at:
-                log.error("Still waiting for %s; the logs say why.", what)
-                complain_at = time.monotonic() + 3 * PATIENCE_SECONDS
+                if self._group.migrating:
+                    logs.tell("Still migrating the database.")
+                else:
+                    log.error("Still waiting for %s; the logs say why.", what)
+                complain_at = time.monotonic() + 3 * COMPLAIN_SECONDS
 
     def run(self, env: Mapping[str, str]) -> None:
         """Keep the group running, and add the model workers once there is a model for them."""
-        waiting = children.model_workers(env)
-        model_exists = children.watch_for_models(env[f"{PREFIX}DATABASE_URL"])
+        waiting = [_worker(f"model-{number + 1}", "model", env) for number in range(settings().model_workers)]
+        model_exists = _watch_for_models(env[f"{PREFIX}DATABASE_URL"])
         while True:
             for _ in range(100):
                 self._tick(0.1)
@@ -77,17 +89,17 @@ class Supervisor:
             self._group.hurry = True
 
 
-def serve(*, port: int, host: str = ports.LOOPBACK, exit_with: int | None = None) -> None:
+def serve(*, port: int, host: str = LOOPBACK, exit_with: int | None = None) -> None:
     config = settings()
     if config.database_url and config.temporal_address and not config.secret_key:
         raise CommandError(
             f"With an outside database and Temporal, set {PREFIX}SECRET_KEY to one long random value on every machine."
         )
     parent = _parent(exit_with)
-    with home.locked(), ports.listen(host, port) as listener:
+    with home.locked(), _listen(host, port) as listener:
         log_folder = home.folder("logs") if config.log_output == "files" else None
         logs.configure(file=log_folder / "supervisor.log" if log_folder else None)
-        server = {"url": ports.local_url(listener), "ready": False, **leftovers.identify(os.getpid())}
+        server = {"url": _local_url(listener), "ready": False, **leftovers.identify(os.getpid())}
         home.write(home.SERVER_FILE, json.dumps(server | {"temporal_ui_url": "", "children": {}}))
         with suppress(Stopped), Group(logs=log_folder, holds_home=True) as group, closing(listener):
             _serve(group, listener, server, parent)
@@ -113,7 +125,7 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], parent
         if temporal:
             supervisor.wait_until(temporal.set_up, "Temporal")
         else:
-            children.register_search_attributes()
+            _register_search_attributes()
 
     if temporal:
         group.start(temporal.child())
@@ -121,8 +133,8 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], parent
     # ours, the API loads meanwhile and Postgres starts last. On every start but the first, none of this waits.
     if not postgres:
         set_up_temporal()
-    group.start(children.api(listener, env))
-    group.start(children.engine_worker(env))
+    group.start(Child("api", _call("api.main:main", listener.fileno()), env, pass_fds=[listener.fileno()]))
+    group.start(_worker("engine", "engine", env))
     if postgres:
         postgres.prepare()
         set_up_temporal()
@@ -147,7 +159,7 @@ def run_workers() -> None:
         logs.configure()
         with suppress(Stopped), Group(logs=None, holds_home=False) as group:
             supervisor = Supervisor(group)
-            group.start(children.engine_worker(env))
+            group.start(_worker("engine", "engine", env))
             supervisor.run(env)
 
 
@@ -155,13 +167,91 @@ def _completed(server: Mapping[str, Any], secret_key: str) -> dict[str, str]:
     """The children's environment: each connection setting as the user gave it, else as the server has it."""
     config = settings()
     completed = {
+        "home": str(config.home),
         "secret_key": secret_key,
         "database_url": config.database_url.get_secret_value() or server.get("database_url", ""),
     }
     for name in ("public_url", "temporal_address", "temporal_namespace", "temporal_ui_url"):
         given = name in config.model_fields_set
         completed[name] = getattr(config, name) if given else server.get(name, "")
-    return children.environment(completed)
+    named = {f"{PREFIX}{name.upper()}": value for name, value in completed.items()}
+    # Settings are read in any letter case, so another spelling of a name must not be left to compete.
+    return {name: value for name, value in os.environ.items() if name.upper() not in named} | named
+
+
+def _worker(name: str, role: str, env: Mapping[str, str]) -> Child:
+    return Child(name, _call("worker:run", role), env)
+
+
+def _call(function: str, argument: str | int) -> list[str]:
+    """The command line of one of our own processes. The supervisor names their code, and never imports it."""
+    return [sys.executable, "-P", "-m", "shipworthy.launcher", "child", function, str(argument)]
+
+
+def _watch_for_models(database_url: str) -> threading.Event:
+    """An event that is set once there is a model. Until then, model workers would only cost memory."""
+    found = threading.Event()
+    threading.Thread(target=_watch, args=(database_url, found), daemon=True).start()
+    return found
+
+
+def _watch(database_url: str, found: threading.Event) -> None:
+    import psycopg  # here, so that its import does not delay the start
+
+    while not found.is_set():
+        with suppress(psycopg.Error), psycopg.connect(database_url, autocommit=True, connect_timeout=5) as connection:
+            # Asking for a table before it is migrated would fill Postgres's log with errors.
+            for question in ("select to_regclass('models') is not null", _ANY_MODEL):
+                while connection.execute(question).fetchone() != (True,):
+                    time.sleep(0.25)
+            found.set()
+        time.sleep(0.5)
+
+
+def _register_search_attributes() -> None:
+    """Prepare an outside Temporal. Waits briefly; if it is down, the start goes on and so do the attempts."""
+    thread = threading.Thread(target=_register, daemon=True)
+    thread.start()
+    thread.join(5)
+
+
+def _register() -> None:
+    import asyncio
+
+    from temporalio.service import RPCError, RPCStatusCode
+
+    from runtime import temporal
+
+    pause = 0.5
+    while True:
+        try:
+            asyncio.run(temporal.register_search_attributes())
+            return
+        except (RuntimeError, RPCError) as error:
+            log.warning("Could not register search attributes with %s: %s", settings().temporal_address, error)
+            if isinstance(error, RPCError) and error.status == RPCStatusCode.PERMISSION_DENIED:
+                return
+        time.sleep(pause)
+        pause = min(pause * 2, 15)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise CommandError(f"Port {port} is in use; choose another with --port.") from None
+        raise CommandError(f"Cannot listen on {host} port {port} ({error}); check --host and --port.") from None
+    # Accepted connections inherit this; a server that is handed a socket does not always set it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _parent(pid: int | None) -> psutil.Process | None:

@@ -14,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from models import migrations
+from runtime.notices import Notice
 from runtime.settings import settings
 
 Session = AsyncSession
@@ -110,9 +111,10 @@ def int_array(numbers: Iterable[int]) -> str:
 
 
 async def migrate() -> None:
-    """Waits for Postgres if it is not up yet."""
+    """Bring the schema up to date, and have the supervisor say so. Waits for Postgres if it is not up yet."""
 
     async def upgrade(db: Session) -> None:
-        await (await db.connection()).run_sync(migrations.upgrade)
+        await (await db.connection()).run_sync(migrations.upgrade, Notice.MIGRATING.send)
 
     await with_db_retry(upgrade)
+    Notice.MIGRATED.send()

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runtime import programs
-from runtime.errors import CommandError
+from runtime.commands import CommandError
 from runtime.settings import Settings
 
 
