@@ -18,6 +18,7 @@ from activities.runtime import ExperimentRuntime, runtime_of
 from activities.setup import Setup
 from activities.targets.base import CallableAgent
 from activities.targets.replies import failed
+from models.agent_contract import AgentRequest, Context, EvalContext, Message
 from models.schemas.datasets import ItemContent
 from scoring.transcripts import Step, text_of
 from services.core.database import Session, with_db_retry
@@ -35,14 +36,14 @@ DRIFTED = "A model of this version was pointed elsewhere after the experiment be
 
 
 class Dialogue:
-    def __init__(self, setup: Setup, agent: CallableAgent, scenario: Scenario, context: dict[str, Any], attempt: int):
+    def __init__(self, setup: Setup, agent: CallableAgent, scenario: Scenario, context: Context, attempt: int):
         self._setup = setup
         self._agent = agent
         self._scenario = scenario
         self._context = context
         self._run_id, self._attempt = context["run_id"], attempt
         self._hide = redactor(setup.experiment.environment_id)
-        self._messages: list[dict[str, Any]] = []
+        self._messages: list[Message] = []
         self._calls_seen = 0
         self._total = Answer(rounds=0)
 
@@ -73,7 +74,7 @@ class Dialogue:
     async def _say(self, said: str) -> None:
         self._messages.append({"role": "user", "content": said})
         capability = self._setup.experiment.capability
-        request = {"capability": capability, "input": said, "messages": self._messages, "context": self._context}
+        request = AgentRequest(capability=capability, input=said, messages=self._messages, context=self._context)
         answer = await self._agent.call(request)
         calls = await with_db_retry(self._new_calls)
         if self._scenario.mode == "live":
@@ -152,14 +153,14 @@ class _Answering:
         return PackResult(runtime.stop_reason is not None, fmean(self._durations) if self._durations else None, held)
 
     async def _dispatch(self, place: Place, calls: asyncio.TaskGroup) -> None:
-        slots = self._runtime.limiter
+        limiter = self._runtime.limiter
         for first in range(self._pack.first, self._pack.end, CHUNK):
-            await slots.wait_for_turn(place, first)
+            await limiter.wait_for_turn(place, first)
             for seq, attempt, item in await self._claim(first, min(first + CHUNK, self._pack.end)):
                 if self._superseded:
                     raise Halted
-                await slots.take(place, seq)
-                calls.create_task(self._answer(seq, attempt, item)).add_done_callback(lambda _: slots.release())
+                await limiter.take(place, seq)
+                calls.create_task(self._answer(seq, attempt, item)).add_done_callback(lambda _: limiter.release())
 
     async def _claim(self, first: int, end: int) -> list[tuple[int, int, ItemContent]]:
         async def load(db: Session) -> tuple[dict[int, ItemContent], dict[int, int]]:
@@ -202,35 +203,23 @@ class _Answering:
     async def _ask(self, seq: int, attempt: int, item: ItemContent) -> Answer:
         if self._runtime.setup.agent_drifted:
             return failed("model_changed", DRIFTED, "platform")
-        context = self._context(seq, attempt, item)
         if self._of_tests:
-            test = cases.Scenario.of(item)
-            context["eval"]["mode"] = test.mode
+            test = Scenario.of(item)
+            context = self._context(seq, attempt, item, test.mode)
             return await Dialogue(self._runtime.setup, self._runtime.agent, test, context, attempt).run()
-        request = {
-            "capability": self._experiment.capability,
-            "input": self._runtime.setup.mapping.input_for(item.input, item.expected, item.metadata),
-            "context": context,
-        }
+        context = self._context(seq, attempt, item, "dataset")
+        sent = self._runtime.setup.mapping.input_for(item.input, item.expected, item.metadata)
+        request = AgentRequest(capability=self._experiment.capability, input=sent, context=context)
         answer = await self._runtime.agent.call(request)
         if self._experiment.live_tools:
             answer.failure = await with_db_retry(lambda db: tools.unsettled(db, context["run_id"])) or answer.failure
         return answer
 
-    def _context(self, seq: int, attempt: int, item: ItemContent) -> dict[str, Any]:
-        experiment, run_id = self._experiment, contracts.run_id(self._experiment.id, seq)
-        return {
-            "run_id": run_id,
-            "config": experiment.config,
-            "eval": {
-                "experiment_id": experiment.id,
-                "mode": "dataset",
-                "repeat": seq % experiment.repeats + 1,
-                "recorded_holds": item.extras.get("recorded_holds", []),
-            },
-            "holds": [],
-            "gateway": attempts.gateway_access(run_id, attempt),
-        }
+    def _context(self, seq: int, attempt: int, item: ItemContent, mode: str) -> Context:
+        experiment, recorded = self._experiment, item.extras.get("recorded_holds", [])
+        repeat = seq % experiment.repeats + 1
+        of_eval = EvalContext(experiment_id=experiment.id, mode=mode, repeat=repeat, recorded_holds=recorded)
+        return attempts.context_of(contracts.run_id(experiment.id, seq), attempt, experiment.config, of_eval)
 
     async def _give_up_the_rest(self) -> None:
         if self._runtime.stop_reason is None:

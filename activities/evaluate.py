@@ -2,18 +2,21 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from temporalio import activity
 
 from activities import contracts
-from activities.contracts import Pack
+from activities.contracts import Pack, run_id
 from activities.definition import HandOver, define
 from activities.runtime import ExperimentRuntime, runtime_of
-from services.core.database import with_db_retry
+from scoring.scores import Case
+from services.core.database import Session, with_db_retry
 from services.experiments import limits, run_store
 from services.experiments.run_store import STOP_REASONS, Answered
+from services.runs import tool_calls
 
+ToolCalls = list[dict[str, Any]]
 CHUNK = 250
 # Outputs that are committed on this worker are announced; those from another are found by looking.
 LOOK_EVERY = 0.15
@@ -55,27 +58,40 @@ async def _judge_all(runtime: ExperimentRuntime, seqs: range, announced: asyncio
 
 
 async def _judge_some(runtime: ExperimentRuntime, seqs: list[int], calls: asyncio.TaskGroup) -> None:
-    panel = runtime.panel
-    runs = await with_db_retry(partial(run_store.answered_runs, experiment=runtime.experiment, seqs=seqs))
-    await asyncio.to_thread(_apply_rules, runtime, runs)
-    due = [run for run in runs if panel.needs_calls(run)]
-    await asyncio.gather(*[runtime.verdicts.submit(panel.verdict(run)) for run in runs if not panel.needs_calls(run)])
-    for run in due:
+    async def load(db: Session) -> list[tuple[Answered, ToolCalls]]:
+        runs = {
+            run_id(runtime.experiment.id, run.seq): run
+            for run in await run_store.answered_runs(db, runtime.experiment, seqs)
+        }
+        made = await tool_calls.calls_of(db, {key: run.attempt for key, run in runs.items()})
+        return [(run, made.get(key, [])) for key, run in runs.items()]
+
+    evaluators = runtime.evaluators
+    cases = await asyncio.to_thread(_apply_rules, runtime, await with_db_retry(load))
+    due = [(run, case) for run, case in cases if evaluators.needs_calls(run)]
+    await asyncio.gather(
+        *[runtime.verdicts.submit(evaluators.verdict(run)) for run, _ in cases if not evaluators.needs_calls(run)]
+    )
+    for run, case in due:
         await runtime.judge_slots.acquire()
-        calls.create_task(_call_judges(runtime, run)).add_done_callback(lambda _: runtime.judge_slots.release())
+        calls.create_task(_grade(runtime, run, case)).add_done_callback(lambda _: runtime.judge_slots.release())
 
 
-def _apply_rules(runtime: ExperimentRuntime, runs: list[Answered]) -> None:
-    for run in runs:
+def _apply_rules(runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCalls]]) -> list[tuple[Answered, Case]]:
+    cases = []
+    for run, made in runs:
         # A thread cannot be cancelled, so it looks for itself.
         if not runtime.closed.done():
-            runtime.panel.apply_rules(run)
+            case = runtime.evaluators.case(run, made)
+            runtime.evaluators.apply_rules(run, case)
+            cases.append((run, case))
+    return cases
 
 
-async def _call_judges(runtime: ExperimentRuntime, run: Answered) -> None:
+async def _grade(runtime: ExperimentRuntime, run: Answered, case: Case) -> None:
     if activity.is_worker_shutdown():
         return
     if runtime.stop_reason in limits.OUT_OF_MONEY:
-        runtime.panel.skip_calls(run, f"Not judged. {STOP_REASONS[runtime.stop_reason]}")
-    usage = await runtime.panel.make_calls(run)
-    await runtime.verdicts.submit(runtime.panel.verdict(run, usage))
+        runtime.evaluators.skip_calls(run, case, f"Not judged. {STOP_REASONS[runtime.stop_reason]}")
+    usage = await runtime.evaluators.make_calls(run, case)
+    await runtime.verdicts.submit(runtime.evaluators.verdict(run, usage))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from models.tables.agents import Agent, AgentVersion, Model
 from models.tables.experiments import Experiment
+from scoring.evaluators import from_pinned
 from scoring.mapping import ItemMapping
 from scoring.values import digest
 from services.agents import registry, versions
@@ -42,18 +43,17 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
 
 async def _agent_drifted(db: Session, experiment: Experiment, version: AgentVersion) -> bool:
     """The registry cannot change what an agent with code answers, but it is part of what its tests vouch for."""
-    if version.target["kind"] != "prompt" and experiment.kind != cases.KIND:
+    if not versions.agent_needs_model(version) and experiment.kind != cases.KIND:
         return False
     return experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
 
 
 async def _drifted_judges(db: Session, experiment: Experiment, models: dict[str, Model]) -> set[str]:
-    """An eval's judge has its model in its hash. Tests bring their own judges, so their run lists the models."""
-    judges = [each for each in experiment.evaluators if each["kind"] == "ai_judge"]
-    if experiment.kind == cases.KIND:
-        now = {name: digest(registry.meaning(model)) for name, model in models.items()}
-        return {name for judge in judges for name, then in judge.get("models", {}).items() if now.get(name) != then}
-    changed = (
-        evaluators.differing(experiment.scoring, await evaluators.fingerprints_of(db, experiment)) if judges else []
-    )
-    return {judge["config"]["model"] for judge in judges if judge["name"] in changed}
+    """An evaluator's models are in its fingerprint. Tests bring their own judges, so their run lists the models."""
+    now = {name: digest(registry.meaning(model)) for name, model in models.items()}
+    changed = evaluators.differing(experiment.scoring, await evaluators.fingerprints_of(db, experiment))
+    drifted: set[str] = set()
+    for pinned in experiment.evaluators:
+        drifted.update(name for name, then in pinned.get("models", {}).items() if now.get(name) != then)
+        drifted.update(from_pinned(pinned).models().values() if pinned["name"] in changed else ())
+    return drifted

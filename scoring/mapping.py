@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from scoring.config import read_object
-from scoring.errors import Malformed
+from scoring.errors import Config, Malformed, validated
 from scoring.scores import Case
 from scoring.templates import Template
 from scoring.values import lookup, parse_output_path
@@ -19,10 +18,15 @@ def item_values(input: Any, expected: Any, metadata: Any) -> dict[str, Any]:  # 
     return {"item": {"input": input} | {name: value for name, value in optional.items() if value is not None}}
 
 
+class _Mapping(Config):
+    input: Any = None
+    expected: Any = None
+
+
 class ItemMapping:
     def __init__(self, mapping: dict[str, Any] | None) -> None:
-        settings = read_object({} if mapping is None else mapping, "", ("input", "expected"))
-        template, compared = settings.get("input"), settings.get("expected")
+        settings = validated(_Mapping, {} if mapping is None else mapping)
+        template, compared = settings.input, settings.expected
         try:
             self._template = None if template is None else Template(template, ITEM_ROOTS)
         except Malformed as error:
@@ -42,7 +46,7 @@ class ItemMapping:
         """What evaluators are given of one run of an item."""
         sent = self.input_for(input, expected, metadata)
         values = item_values(input, expected, metadata) | {"input": sent}
-        return Case(sent, expected, output, self.compared(output), values=values)
+        return Case(sent, expected, output, self.compared(output), values=values, metadata=metadata)
 
     def compared(self, output: Any) -> Any:
         """The part of an output that the expected answer describes, or MISSING."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from scoring.redaction import Redactor
     from scoring.schemas import Schema
 
 
@@ -18,11 +19,15 @@ class Score:
     reason: str
     broke: bool = False
     value: float | None = None
+    label: str | None = None
 
 
 @dataclass(slots=True)
 class Case:
-    """One run to score. `expected` is None if there is none; `compared` is the mapped part of the output."""
+    """One run to score, wherever it ran. `expected` is None if there is none.
+
+    `compared` is the part of the output that the expected answer describes.
+    """
 
     input: Any
     expected: Any
@@ -31,6 +36,18 @@ class Case:
     output_schema: "Schema | None" = None
     # What the placeholders in checks and rubrics read.
     values: dict[str, Any] = field(default_factory=dict)
+    metadata: Any = None
+    run_id: str = ""
+    tool_calls: Sequence[dict[str, Any]] = ()
+    # Of a conversation; see `scoring.transcripts`.
+    transcript: Sequence[dict[str, Any]] = ()
+    rounds: int = 0
+    # One entry for each model call, or an empty one where the agent did not say.
+    usage: Sequence[Mapping[str, Any]] = ()
+    # The tools that the version has. None where that is not known, as for a recorded conversation.
+    declared_tools: Collection[str] | None = None
+    # What redacted the secrets in its tool calls and transcript.
+    redactor: "Redactor | None" = None
 
 
 def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:

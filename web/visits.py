@@ -18,12 +18,14 @@ from sqlalchemy.exc import DataError
 
 from api.auth import Database, SignedIn
 from models.schemas.base import Paging
+from models.schemas.targets import TARGETS
+from scoring.evaluators import PUBLIC_KINDS
 from services.accounts.sign_in import Visitor
 from services.core import preconditions
 from services.core.caller import Caller
 from services.core.database import OUTAGES
 from services.core.errors import DomainError, Forbidden, NotFound, Unauthenticated, Unavailable
-from web import formats
+from web import formats, forms
 
 TEMPLATES = pathlib.Path(__file__).parent / "templates"
 HEADERS = {
@@ -70,6 +72,8 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     templates.filters.update(formats.FILTERS)
+    templates.filters.update(controls=forms.controls, evaluator_summary=forms.evaluator_summary)
+    templates.globals.update(evaluator_kinds=PUBLIC_KINDS, target_kinds=TARGETS)
     templates.globals.update({name: _of_the_visit(name) for name in ("url", "here", "can", "download")})
     templates.globals.update(geometry=formats, diff=formats.diff)
     templates.filters.update(editable_fields=preconditions.editable_fields, etag=preconditions.etag_of)

@@ -1,17 +1,22 @@
-"""From a version to something that can be called."""
+"""From a version to something that can be called. `models.schemas.targets` has the config of each kind."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 from activities.retry import Pause
 from activities.targets.http import HttpAgent
 from activities.targets.prompt import PromptAgent
+from models.agent_contract import AgentRequest
 from models.tables.agents import Agent, AgentVersion, Model
 from services.runs.answers import Answer
 
 
 class CallableAgent(Protocol):
-    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
-        """`request` is the agent contract's body. The agent's faults come back in the answer, never as exceptions."""
+    async def call(self, request: AgentRequest, idempotency_key: str | None = None) -> Answer:
+        """The agent's faults come back in the answer, never as exceptions."""
+
+
+CALLERS: dict[str, Callable[..., CallableAgent]] = {"http": HttpAgent, "prompt": PromptAgent}
 
 
 def connect(
@@ -21,6 +26,5 @@ def connect(
     endpoint_id: int | None = None,
     models: dict[str, Model] | None = None,
 ) -> CallableAgent:
-    if version.target["kind"] == "prompt":
-        return PromptAgent(agent, version, pause, models)
-    return HttpAgent(agent, version, pause, endpoint_id)
+    """An experiment may name the endpoint to try first, and bring its own models."""
+    return CALLERS[version.target["kind"]](agent, version, pause, endpoint_id=endpoint_id, models=models)

@@ -16,12 +16,12 @@ from activities.targets import hosts
 from activities.targets.relay import call_relay
 from activities.targets.replies import failed, read_failure, read_reply
 from models import jsontext
+from models.agent_contract import REQUEST_ROOTS, AgentRequest, Gateway, filled_address, filled_for_relay
 from models.tables.agents import Agent, AgentVersion
 from scoring.errors import Malformed
 from scoring.templates import Template
-from services.agents import endpoints, placeholders
+from services.agents import endpoints
 from services.agents.endpoints import Address
-from services.agents.placeholders import REQUEST_ROOTS
 from services.core.database import Session, with_db_retry
 from services.core.secrets import without_secrets
 from services.runs.answers import Answer
@@ -208,7 +208,7 @@ def _with_duration(answer: Answer, seconds: float, stalled: float) -> Answer:
 class HttpAgent(HttpCode):
     noun = "agent"
 
-    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None = None) -> None:
+    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None, **_: object) -> None:
         target = version.target
         patience = RetryPolicy(target["patience"], pause, f"agent {agent.id}", agent.requests_per_minute)
         super().__init__(target["timeout"], patience)
@@ -218,27 +218,27 @@ class HttpAgent(HttpCode):
         self._output_path = _output_path(target)
         self._image = version.image if self._output_path is None else None
 
-    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
+    async def call(self, request: AgentRequest, idempotency_key: str | None = None) -> Answer:
         """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
-        mode = (request["context"]["eval"] or {}).get("mode", "production")
+        mode = of_eval["mode"] if (of_eval := request["context"]["eval"]) else "production"
         try:
             return await self.send(partial(self._prepare, request), idempotency_key, mode)
         except Malformed as problem:
             return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
 
-    def _prepare(self, request: dict[str, Any], address: Address) -> tuple[Address, bytes]:
+    def _prepare(self, request: AgentRequest, address: Address) -> tuple[Address, bytes]:
         if address.relay is None:
-            url, headers = placeholders.filled_address(address.url, address.headers, REQUEST_ROOTS, request)
+            url, headers = filled_address(address.url, address.headers, REQUEST_ROOTS, request)
             address = replace(address, url=url, headers=headers)
         else:
             # A relay's agent finds the gateway at its host.
-            gateway = request["context"]["gateway"] | {"url": address.gateway_url}
-            request = request | {"context": request["context"] | {"gateway": gateway}}
+            gateway = Gateway(url=address.gateway_url, token=request["context"]["gateway"]["token"])
+            request = {**request, "context": {**request["context"], "gateway": gateway}}
             wanted = self._version.target.get("relayed_placeholders", {})
-            address = replace(address, values=placeholders.filled_for_relay(wanted, request))
+            address = replace(address, values=filled_for_relay(wanted, request))
         return address, jsontext.dumps(self._body(request)).encode()
 
-    def _body(self, request: dict[str, Any]) -> Any:
+    def _body(self, request: AgentRequest) -> Any:
         if self._template is not None:
             return self._template.fill(request)
         return request if self._output_path is None else request["input"]

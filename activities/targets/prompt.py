@@ -13,12 +13,13 @@ import aiohttp
 from activities.retry import Pause
 from activities.targets.http import CONNECT_SECONDS, NOT_CONNECTED, read_body, session
 from activities.targets.replies import excerpt, failed
-from models import jsontext
+from models import agent_contract, jsontext
+from models.agent_contract import AgentRequest, Message
 from models.tables.agents import Agent, AgentVersion, Model
 from scoring.errors import Malformed
 from scoring.text import encodable
 from scoring.transcripts import arguments_of, text_of
-from services.agents import placeholders, registry, versions
+from services.agents import registry, versions
 from services.core.database import Session, with_db_retry
 from services.core.errors import Conflict
 from services.core.secrets import without_secrets
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from activities.llm import Completion, ModelClient
 TIMEOUT_SECONDS = 120
 UNREACHABLE = "The tool cannot be reached, and was not run."
-Message = dict[str, Any]
 # Only these params reach litellm. Members may set params, and others, such as api_base, would send the key elsewhere.
 MODEL_PARAMS = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort", "parallel_tool_calls")
 CHECKPOINT = "loop"
@@ -47,8 +47,8 @@ async def run_tool(
 ) -> dict[str, Any]:
     """`{result}` or `{error}`. Raises NoResult, unless the tool only reads."""
     try:
-        url, headers = placeholders.filled_address(
-            tool["url"], headers, placeholders.TOOL_ROOTS, {"arguments": arguments}
+        url, headers = agent_contract.filled_address(
+            tool["url"], headers, agent_contract.TOOL_ROOTS, {"arguments": arguments}
         )
     except Malformed as problem:
         return {"error": f"The tool was not run. {problem.message}"}
@@ -123,7 +123,7 @@ def _mcp_answer(result: Any) -> dict[str, Any]:
 
 class PromptAgent:
     def __init__(
-        self, agent: Agent, version: AgentVersion, pause: Pause, models: dict[str, Model] | None = None
+        self, agent: Agent, version: AgentVersion, pause: Pause, models: dict[str, Model] | None, **_: object
     ) -> None:
         """Without `models`, the registry is asked."""
         self._models = models
@@ -132,7 +132,7 @@ class PromptAgent:
         self._pause = pause
         self._clients: dict[str, ModelClient] = {}
 
-    async def call(self, request: dict[str, Any], idempotency_key: str | None = None) -> Answer:
+    async def call(self, request: AgentRequest, idempotency_key: str | None = None) -> Answer:
         from activities.llm import ModelClient, ModelFailure
 
         name = request["context"]["config"]["models"].get("main", "")
@@ -161,18 +161,18 @@ class PromptAgent:
 class _Loop:
     """One reply. A round is one model call, and the tool calls that it asks for."""
 
-    def __init__(self, owner: PromptAgent, client: "ModelClient", request: dict[str, Any]) -> None:
+    def __init__(self, owner: PromptAgent, client: "ModelClient", request: AgentRequest) -> None:
         context, self._version, self._client = request["context"], owner.version, client
         self._run_id, self._attempt = attempts.read_token(context["gateway"]["token"])
         self._tools = {tool["name"]: tool for tool in self._version.tools}
         self._schema = versions.capability_of(self._version, request["capability"])["output_schema"]
         self._options = _options(context["config"]["params"], self._version.tools, self._schema)
-        template = placeholders.instructions_in(context["config"])
+        template = agent_contract.instructions_in(context["config"])
         instructions = template.fill(request)
         said = request.get("messages") or [{"role": "user", "content": _as_text(request["input"])}]
         self._opening = [{"role": "system", "content": instructions}, *said] if instructions else said
         read = ["models.main", "prompts.system", *(f"params.{name}" for name in MODEL_PARAMS)]
-        self.answer = Answer(read=read + placeholders.config_keys_in(template, context["config"]))
+        self.answer = Answer(read=read + agent_contract.config_keys_in(template, context["config"]))
 
     async def run(self) -> None:
         answer = self.answer

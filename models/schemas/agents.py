@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from models.schemas.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url, UrlTemplate
+from models.schemas.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url
+from models.schemas.targets import AnyTarget, Target, Tool
 
 DEFAULT_CAPABILITY = "answer"
 VersionStatus = Literal["live", "previous", "candidate", "retired"]
@@ -42,45 +43,6 @@ class AgentView(Reply):
     created_at: datetime
 
 
-class HttpTarget(Request):
-    """An endpoint that speaks the agent contract or, with `template` or `output_path`, any JSON endpoint."""
-
-    kind: Literal["http"]
-    url: UrlTemplate | None = Field(default=None, description="Optional for an image that registers its own endpoints.")
-    headers: Headers = {}
-    template: Json = Field(default=None, description='The request body, such as `{"q": "{{ input.question }}"}`.')
-    relayed_placeholders: dict[Literal["url", "headers"], list[Label]] = Field(
-        default={},
-        exclude_if=lambda given: not given,
-        description="Set by a relay's host, which keeps the URL and headers: the placeholders that it needs filled.",
-    )
-    output_path: Annotated[str, Field(max_length=500)] | None = Field(
-        default=None, description="Where the reply holds the answer, such as `choices.0.text`; empty for all of it."
-    )
-    timeout: float = Field(default=120, gt=0, le=3600, description="Seconds that one call may take.")
-    patience: float = Field(default=60, ge=0, le=3600, description="Seconds to wait for an agent that is down or busy.")
-
-
-class PromptTarget(Request):
-    """No code: our own loop over the model `config.models.main`, with the instructions `config.prompts.system`."""
-
-    kind: Literal["prompt"]
-    max_rounds: int = Field(default=20, ge=1, le=100, description="Model calls that one reply may take.")
-    model: Label | None = Field(default=None, exclude=True, description="Short for `config.models.main`.")
-    instructions: str | None = Field(default=None, exclude=True, description="Short for `config.prompts.system`.")
-
-
-def _by_kind(target: Any) -> Any:
-    """Left to the union, every error would be reported once for each kind, under a field that nobody wrote."""
-    if isinstance(target, HttpTarget | PromptTarget):
-        return target
-    is_prompt = isinstance(target, dict) and target.get("kind") == "prompt"
-    return (PromptTarget if is_prompt else HttpTarget).model_validate(target)
-
-
-Target = Annotated[HttpTarget | PromptTarget, BeforeValidator(_by_kind)]
-
-
 class Capability(Request):
     name: Name
     description: str | None = None
@@ -94,35 +56,18 @@ class Config(Request):
     params: dict[Label, Json] = {}
 
 
-class Tool(Request):
-    name: Label
-    description: str | None = None
-    parameters: Json = None
-    read_only: bool = False
-    requires_approval: bool = Field(default=False, description="Each real call waits for a person's decision.")
-    url: UrlTemplate | None = Field(default=None, description="Where we call it for a prompt agent.")
-    protocol: Literal["http", "mcp"] = "http"
-    headers: Headers = Field(default={}, exclude=True)
-
-
-def given_headers(request: Request) -> dict[str, str] | None:
-    """None if the request leaves them out, which keeps those that are stored. `{}` removes them."""
-    return getattr(request, "headers", None) if "headers" in request.model_fields_set else None
-
-
-def with_shorthands(config: Config, target: HttpTarget | PromptTarget | None) -> Config:
-    """The config, with a prompt target's `model` and `instructions` in their places."""
-    if not isinstance(target, PromptTarget):
-        return config
+def with_shorthands(config: Config, target: Target | None) -> Config:
+    """The config, with the values that were given in the target in their places."""
     config = config.model_copy(deep=True)
-    for group, key, value in ((config.models, "main", target.model), (config.prompts, "system", target.instructions)):
-        if value is not None and group.setdefault(key, value) != value:
-            raise ValueError(f"the target and the config give different values for `{key}`; keep one")
+    for group, values in (target.shorthands() if target else {}).items():
+        for key, value in values.items():
+            if value is not None and getattr(config, group).setdefault(key, value) != value:
+                raise ValueError(f"the target and the config give different values for `{key}`; keep one")
     return config
 
 
 class VersionSpec(Request):
-    target: Target
+    target: AnyTarget
     image: Label | None = None
     capabilities: list[Capability] = Field(default=[], max_length=100, description="By default one, `answer`.")
     config: Config = Config()
@@ -199,7 +144,7 @@ class DraftChange(Request):
     based_on: Id | None = Field(default=None, description="Keep the edits on top of this version; null follows live.")
     config: Config = Field(default=Config(), description="Keys to set; the others stay.")
     remove: list[str] = Field(default=[], max_length=1000, description="Config keys to drop, such as `prompts.old`.")
-    target: Target | None = None
+    target: AnyTarget | None = None
     image: Label | None = None
     capabilities: list[Capability] = Field(default=[], max_length=100)
     tools: list[Tool] = Field(default=[], max_length=500)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.json_schema import GenerateJsonSchema
 
 Json = Any
 T = TypeVar("T")
@@ -95,3 +96,31 @@ Headers = Annotated[
 ]
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 PerMinute = Annotated[int, Field(ge=1, le=1_000_000, description="Shared by all experiments and workers.")]
+
+
+class _Inlined(GenerateJsonSchema):
+    """Without references, and without the titles that only repeat a field's name."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate(self, schema: Any, mode: Any = "validation") -> dict[str, Any]:
+        whole = super().generate(schema, mode)
+        return dict(self._inline(whole, whole.pop("$defs", {})))
+
+    def _inline(self, node: Any, definitions: dict[str, Any]) -> Any:
+        if isinstance(node, list):
+            return [self._inline(each, definitions) for each in node]
+        if not isinstance(node, dict):
+            return node
+        node = definitions.get(node.get("$ref", "").rpartition("/")[2], {}) | node
+        node.pop("$ref", None)
+        if "discriminator" in node:
+            # OpenAPI's own keyword needs references.
+            node["x-discriminator"] = node.pop("discriminator")["propertyName"]
+        return {key: self._inline(value, definitions) for key, value in node.items()}
+
+
+def whole_schema(config_class: type[BaseModel]) -> dict[str, Any]:
+    """A config's JSON Schema in one piece, for a form or to put inside another schema."""
+    return config_class.model_json_schema(schema_generator=_Inlined)

@@ -71,6 +71,8 @@ class Check(Request):
     then: Label | None = None
     rubric: str | None = None
     model: Label | None = None
+    evaluator: Name | None = Field(default=None, description="A stored evaluator, to score the last reply.")
+    expected: Json = Field(default=None, description="The right answer, for an evaluator that needs one.")
 
 
 class _Editable(Request):

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url
+from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url, whole_schema
+from scoring.evaluators import PUBLIC_KINDS
 
 GateResult = Literal["passed", "failed", "inconclusive"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Limit = Annotated[float, Field(ge=0)]
-EvaluatorKind = Literal["assertion", "reference", "ai_judge", "code"]
 Repeats = Annotated[int, Field(ge=1, le=10)]
 EvaluatorNames = Annotated[list[Name], Field(max_length=20)]
 
@@ -49,13 +49,33 @@ class Gate(Reply):
     checks: list[GateCheck]
 
 
+def _known_kind(kind: str) -> str:
+    if kind not in PUBLIC_KINDS:
+        raise ValueError(f"must be one of {', '.join(PUBLIC_KINDS)}")
+    return kind
+
+
+def _config_by_kind(schema: dict[str, Any]) -> None:
+    schema["oneOf"] = [
+        {
+            "title": each.title,
+            "description": each.__doc__,
+            "properties": {"kind": {"const": kind}, "config": whole_schema(each.config_class)},
+        }
+        for kind, each in PUBLIC_KINDS.items()
+    ]
+
+
 class EvaluatorChange(Request):
-    config: dict[str, Json]
+    config: dict[str, Json] = Field(description="As its kind takes it when it is created.")
 
 
-class NewEvaluator(EvaluatorChange):
+class NewEvaluator(Request):
+    model_config = ConfigDict(json_schema_extra=_config_by_kind)
+
     name: Name
-    kind: EvaluatorKind
+    kind: Annotated[str, AfterValidator(_known_kind)] = Field(json_schema_extra={"enum": list(PUBLIC_KINDS)})
+    config: dict[str, Json] = {}
 
 
 class CodeAddress(Request):

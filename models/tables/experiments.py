@@ -8,6 +8,7 @@ from sqlmodel import Field, SQLModel
 
 from models.schemas.experiments import Verdict
 from models.tables.base import counter, json_field, now, reference
+from scoring.evaluators.base import PinnedEvaluator
 
 
 class Experiment(SQLModel, table=True):
@@ -44,7 +45,7 @@ class Experiment(SQLModel, table=True):
     dataset_id: int = reference("datasets")
     dataset_revision: int = counter()
     mapping: dict[str, Any] | None = json_field()
-    evaluators: list[dict[str, Any]] = json_field(list)
+    evaluators: list[PinnedEvaluator] = json_field(list)
     score_names: list[str] = json_field(list)
     clashes: list[str] = json_field(list)
     items: int = counter()

@@ -6,15 +6,8 @@ It is kept as edits on top of a version, so publishing it never undoes what else
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from models.schemas.agents import (
-    PARTS,
-    DraftChange,
-    DraftView,
-    HttpTarget,
-    PromptTarget,
-    VersionSpec,
-    given_headers,
-)
+from models.schemas.agents import PARTS, DraftChange, DraftView, VersionSpec
+from models.schemas.targets import HttpTarget, PromptTarget, given_headers
 from models.tables.agents import Agent, AgentVersion
 from scoring.values import MISSING, json_equal
 from services.agents import endpoints, versions

@@ -9,12 +9,13 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, delete, or_, select
 from sqlmodel.sql.expression import Select
 
-from models.schemas.agents import NewEndpoint, given_headers
+from models.schemas.agents import NewEndpoint
+from models.schemas.targets import given_headers
 from models.tables.agents import Agent, AgentVersion, Endpoint, Relay
 from models.tables.base import now
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
-from scoring.code import Code
+from scoring.evaluators.base import UserCode
 from services.core.caller import Caller, save
 from services.core.database import Session, commit, sql, wait_while
 from services.core.errors import NotFound
@@ -228,11 +229,13 @@ async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> 
     return [_address(endpoint, None) for endpoint, of in found if endpoint.code == _url_code(of.config.get("url", ""))]
 
 
-async def evaluator_addresses(db: Session, experiment: Experiment, name: str, pinned: Code) -> list[Address]:
+async def evaluator_addresses(db: Session, experiment: Experiment, pinned: UserCode) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
     own = col(Relay.token_id) == experiment.token_id
-    stored = select(Evaluator.id).where(Evaluator.environment_id == experiment.environment_id, Evaluator.name == name)
+    stored = select(Evaluator.id).where(
+        Evaluator.environment_id == experiment.environment_id, Evaluator.name == pinned.evaluator
+    )
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.
     on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment.branch else []

@@ -16,6 +16,7 @@ from models.schemas.agents import ModelSettings, ModelView, NewModel
 from models.tables.agents import Model
 from models.tables.evals import Evaluator, Snapshot
 from models.tables.experiments import Experiment
+from scoring.evaluators import KINDS, build_evaluator
 from services.agents.credentials import UnsafeAddress, provider_of
 from services.core.caller import Caller
 from services.core.database import Session
@@ -85,9 +86,10 @@ def meaning(model: Model) -> list[str | None]:
 
 async def _renumber_judges(caller: Caller, model: str) -> None:
     """With another model it is another judge, and the marks on the old one say nothing of it."""
-    judges = caller.own(Evaluator).where(Evaluator.kind == "ai_judge").order_by(col(Evaluator.id))
+    graders = [kind for kind, each in KINDS.items() if each.makes_calls]
+    judges = caller.own(Evaluator).where(col(Evaluator.kind).in_(graders)).order_by(col(Evaluator.id))
     for judge in await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True)):
-        if judge.config["model"] == model:
+        if model in build_evaluator(judge.kind, judge.config).models().values():
             judge.version += 1
 
 

@@ -1,37 +1,34 @@
 """Agents and their versions. A version never changes, and is known by its content."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import func
 from sqlmodel import select
 
+from models.agent_contract import check_headers
 from models.schemas.agents import (
     DEFAULT_CAPABILITY,
     AgentChange,
     Capability,
     Config,
-    Tool,
     VersionSpec,
     VersionStatus,
     VersionView,
-    given_headers,
 )
 from models.schemas.base import Page, Paging
+from models.schemas.targets import TARGETS, Tool, given_headers, target_of
 from models.tables.agents import Agent, AgentVersion, Model, ToolHeaders
 from models.tables.experiments import Experiment
 from scoring.schemas import Schema
 from scoring.templates import meaning
 from scoring.values import digest
-from services.agents import endpoints, placeholders, registry
+from services.agents import endpoints, registry
 from services.core.caller import Caller, read_page, save
 from services.core.database import Session
 from services.core.errors import Conflict, Invalid, NotFound, checking
 from services.core.secrets import decrypt, encrypt
 
-# What model providers take as a function's name.
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 CONTENT = {"image", "target", "capabilities", "config", "tools"}
 
 
@@ -45,33 +42,18 @@ async def change_agent(caller: Caller, name: str, change: AgentChange) -> Agent:
     return agent
 
 
-def check_prompt_target(spec: VersionSpec) -> None:
-    is_prompt = spec.target.kind == "prompt"
-    if is_prompt and "main" not in spec.config.models:
-        raise Invalid("A prompt agent needs the name of a registered model here.", "config.models.main")
-    for index, tool in enumerate(spec.tools):
-        if tool.url and not is_prompt:
-            raise Invalid("An http agent runs its own tools; only a prompt agent's have a URL.", f"tools.{index}.url")
-        if tool.headers and not tool.url:
-            raise Invalid("Headers need the tool's `url`.", f"tools.{index}.headers")
-        if is_prompt and not _TOOL_NAME.fullmatch(tool.name):
-            raise Invalid("Models take a name of at most 64 letters, digits and _.-", f"tools.{index}.name")
-        if is_prompt and tool.parameters is not None:
-            with checking(f"tools.{index}.parameters"):
-                Schema(tool.parameters)
-
-
 def require_runnable(version: AgentVersion, override: dict[str, Any] | None, registered: Collection[str]) -> None:
-    """Refuses a prompt agent that could answer nothing, for want of a model or of a placeholder's value."""
-    if version.target["kind"] != "prompt":
-        return
-    override = override or {}
+    """Refuses an agent that could answer nothing, for want of a model or of a placeholder's value."""
+    target, override = target_of(version.target), override or {}
     config = {group: values | override.get(group, {}) for group, values in version.config.items()}
     if override:
-        placeholders.check_instructions(config, "override.prompts.system")
-    if (name := config["models"]["main"]) not in registered:
-        field = "override.models.main" if "main" in override.get("models", {}) else "config.models.main"
-        raise Invalid(f"There is no registered model {name!r}; there are: {', '.join(registered) or 'none'}.", field)
+        with checking("override"):
+            target.check_config(config)
+    for key, name in target.models(config).items():
+        if name not in registered:
+            field = f"{'override' if key in override.get('models', {}) else 'config'}.models.{key}"
+            known = ", ".join(registered) or "none"
+            raise Invalid(f"There is no registered model {name!r}; there are: {known}.", field)
 
 
 def _key(name: str, url: str) -> str:
@@ -113,10 +95,11 @@ def content_of(spec: VersionSpec) -> dict[str, Any]:
 
 
 def _check(spec: VersionSpec) -> None:
-    if spec.target.kind == "http" and spec.target.url is None and spec.image is None:
-        raise Invalid("A version without an image needs a URL.", "target.url")
-    check_prompt_target(spec)
-    placeholders.check(spec)
+    with checking(""):
+        spec.target.check(spec.image, spec.config.model_dump(), spec.tools)
+    for index, tool in enumerate(spec.tools):
+        if tool.headers and not tool.url:
+            raise Invalid("Headers need the tool's `url`.", f"tools.{index}.headers")
     _check_unique("capabilities", [capability.name for capability in spec.capabilities])
     _check_unique("tools", [tool.name for tool in spec.tools])
     for index, capability in enumerate(spec.capabilities):
@@ -152,11 +135,10 @@ async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVer
 
 
 def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
-    content = placeholders.hashed(content)
+    content = target_of(content["target"]).hashed(content)
     named = content["config"]["models"].values()
     resolved = {name: registry.meaning(model) for name, model in models.items() if name in named}
-    target = {key: value for key, value in content["target"].items() if key != "url" or not content["image"]}
-    return digest([content["image"], target, content["capabilities"], content["config"], content["tools"], resolved])
+    return digest([*(content[part] for part in ("image", "target", "capabilities", "config", "tools")), resolved])
 
 
 async def with_fingerprint(db: Session, agent: Agent, wanted: str) -> AgentVersion | None:
@@ -187,12 +169,12 @@ async def freeze(
 async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
     """Freeze a version and note where it answers. The agent's row must be locked."""
     version = await freeze(caller, agent, content_of(spec))
-    if spec.target.kind == "prompt":
-        await caller.find(Model, spec.config.models["main"], field="config.models.main")
-        await store_tool_headers(caller.db, agent.id, spec.tools)
-    elif spec.target.url is not None:
-        version.target = version.target | {"url": spec.target.url}
-        await endpoints.set_address(caller.db, version, spec.target.url, given_headers(spec.target))
+    for key, model in spec.target.models(spec.config.model_dump()).items():
+        await caller.find(Model, model, field=f"config.models.{key}")
+    await store_tool_headers(caller.db, agent.id, spec.tools)
+    if (url := spec.target.address()) is not None:
+        version.target = version.target | {"url": url}
+        await endpoints.set_address(caller.db, version, url, given_headers(spec.target))
     return version
 
 
@@ -201,7 +183,8 @@ async def set_headers(db: Session, agent: Agent, number: int, headers: dict[str,
     version = await find_version(db, agent, number)
     if (endpoint := await endpoints.lasting_endpoint(db, version)) is None:
         raise Conflict(f"Version {number} has no URL of its own to send headers to.")
-    placeholders.check_headers(headers, version.config, "headers")
+    with checking("headers"):
+        check_headers(headers, version.config)
     await endpoints.set_address(db, version, endpoint.url, headers)
 
 
@@ -263,4 +246,4 @@ def overridden(config: dict[str, Any], override: dict[str, Any] | None) -> dict[
 
 
 def agent_needs_model(version: AgentVersion) -> bool:
-    return bool(version.target["kind"] == "prompt")
+    return TARGETS[version.target["kind"]].runs_here

@@ -19,7 +19,7 @@ from models.tables.conversations import Annotation
 from models.tables.experiments import Experiment
 from scoring.statistics import cohens_kappa, wilson
 from services.annotations import verdicts
-from services.annotations.verdicts import KIND, Identity, Place, Subject, Verdict, marks_on, verdicts_at, verdicts_in
+from services.annotations.verdicts import Identity, Place, Subject, Verdict, marks_on, verdicts_at, verdicts_in
 from services.core.caller import Caller, read_page, save
 from services.core.database import Session, lock
 from services.core.errors import Invalid, NotFound
@@ -61,7 +61,7 @@ async def _judged_experiments(caller: Caller, subject: Subject, version: int) ->
         (experiment_id, source, count)
         for experiment_id, source, pinned, count in await caller.db.exec(query.order_by(col(Experiment.number)))
         for each in pinned
-        if (each["name"], each["kind"]) == (name, KIND) and (subject.agent or each["version"] == version)
+        if each["name"] == name and (subject.agent or each["version"] == version)
     ]
     # A retry or a re-score holds its source's runs, which would else be twice as likely to come up.
     copied = {source for _, source, _ in judged}

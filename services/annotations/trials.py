@@ -15,6 +15,7 @@ from models.tables.agents import AgentVersion
 from models.tables.conversations import Annotation
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
+from scoring.evaluators import from_pinned
 from scoring.scores import Case
 from scoring.values import digest
 from services.annotations import verdicts as judge_verdicts
@@ -43,9 +44,9 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
     [pinned] = await evaluators.pin_evaluators(caller, [request.evaluator])
     pinned["saved_config"] = pinned["config"]
     if request.config is not None:
-        await evaluators.check_config(caller, judge_verdicts.KIND, request.config)
+        await evaluators.check_config(caller, pinned["kind"], request.config)
         pinned["config"] = request.config
-    names = [criterion["name"] for criterion in pinned["config"]["criteria"]]
+    names = list(from_pinned(pinned).rubrics())
     marks = [mark for mark in (await _newest_marks(caller, subject.key)).values() if mark.criterion in names]
     if not marks:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")

@@ -19,8 +19,9 @@ from models.tables.agents import Agent
 from models.tables.conversations import Annotation
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
-from scoring import checks
 from scoring.errors import Malformed
+from scoring.evaluators import KINDS, checks, from_pinned
+from scoring.evaluators.base import PinnedEvaluator
 from scoring.mapping import CASE_ROOTS, ItemMapping
 from scoring.scores import Case, Score, name_scores
 from scoring.templates import Text, as_read, meaning
@@ -32,7 +33,6 @@ from services.experiments import cases, experiment_items, views
 from services.experiments.cases import case_of, key_of_copy
 from services.experiments.run_store import read_scores
 
-KIND = "ai_judge"
 # A check has no versions: with another rubric or model it is another criterion.
 CHECKS_VERSION = 1
 Place = tuple[str, int]
@@ -58,8 +58,8 @@ def checks_key(agent_id: int) -> str:
 async def find_subject(caller: Caller, evaluator: str | None = None, agent: str | None = None) -> Subject:
     if evaluator is not None and agent is None:
         row = await caller.find(Evaluator, evaluator)
-        if row.kind != KIND:
-            raise Invalid(f"{row.name!r} is of kind {row.kind}; only an {KIND} has scores to mark.", "evaluator")
+        if not KINDS[row.kind].is_judge:
+            raise Invalid(f"{row.name!r} is of kind {row.kind}; only a judge has scores to mark.", "evaluator")
         return Subject(evaluator_key(row.name), row.version, evaluator=row)
     if agent is None or evaluator is not None:
         raise Invalid("Name either an `evaluator`, or an `agent` for the judged checks of its tests.", "evaluator")
@@ -161,17 +161,23 @@ async def verdicts_in(db: Session, experiment: Experiment, seqs: Collection[int]
         await experiment_items.items_for(db, experiment, [row.seq for row in rows]),
         ItemMapping(experiment.mapping),
     )
-    return [verdict for row in rows for verdict in _of_run(experiment, mapping, items[row.seq], row)]
+    criteria = _of_evaluators(experiment)
+    return [verdict for row in rows for verdict in _of_run(experiment, mapping, items[row.seq], row, criteria)]
 
 
-def _of_run(experiment: Experiment, mapping: ItemMapping, item: ItemContent, row: Row[Any]) -> Iterator[Verdict]:
+def _of_run(
+    experiment: Experiment,
+    mapping: ItemMapping,
+    item: ItemContent,
+    row: Row[Any],
+    of_evaluators: dict[tuple[str, str], _Criterion],
+) -> Iterator[Verdict]:
     read = jsontext.stored
+    case = case_of(mapping, item, read(row.output), read(row.details) or {})
     if experiment.kind == cases.KIND:
-        criteria = _of_checks(experiment, item)
-        case = cases.judged_case(item, read(row.details) or {})
+        criteria, case = _of_checks(experiment, item), checks.judged_case(case)
     else:
-        criteria = _of_evaluators(experiment)
-        case = case_of(mapping, item, read(row.output))
+        criteria = of_evaluators
     shown = [case.input, case.expected, case.output]
     plain_key = digest(shown)
     for name, evaluator, score in name_scores(list(read_scores(read(row.scores)).items()), experiment.clashes):
@@ -183,21 +189,17 @@ def _of_run(experiment: Experiment, mapping: ItemMapping, item: ItemContent, row
 
 
 def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
-    return {
-        (pinned["name"], each["name"]): _Criterion(
-            evaluator_key(pinned["name"]),
-            _criterion_name(experiment, pinned, each["name"]),
-            pinned["version"],
-            each["rubric"],
-            any(Text(criterion["rubric"], CASE_ROOTS).paths for criterion in pinned["config"]["criteria"]),
-        )
-        for pinned in experiment.evaluators
-        if pinned["kind"] == KIND
-        for each in pinned["config"]["criteria"]
-    }
+    found = {}
+    for pinned in experiment.evaluators:
+        rubrics, key = from_pinned(pinned).rubrics(), evaluator_key(pinned["name"])
+        reads_item = any(Text(rubric, CASE_ROOTS).paths for rubric in rubrics.values())
+        for name, rubric in rubrics.items():
+            criterion = _criterion_name(experiment, pinned, name)
+            found[pinned["name"], name] = _Criterion(key, criterion, pinned["version"], rubric, reads_item)
+    return found
 
 
-def _criterion_name(experiment: Experiment, pinned: dict[str, Any], name: str) -> str:
+def _criterion_name(experiment: Experiment, pinned: PinnedEvaluator, name: str) -> str:
     """Every branch's changed evaluator is version 0, so there the name must tell configs and models apart."""
     return name if pinned["version"] else f"{name}@{experiment.scoring[pinned['name']][:6]}"
 

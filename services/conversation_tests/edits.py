@@ -9,8 +9,10 @@ from typing import Any
 from models.schemas.conversation_tests import AppliedTests, Check, NewTest, TestChange, TestFile
 from models.tables.agents import Agent, Model
 from models.tables.conversations import AgentTest
-from scoring import checks
+from models.tables.evals import Evaluator
+from scoring.evaluators import checks
 from scoring.redaction import Redactor
+from scoring.scores import Case
 from scoring.transcripts import answered_part, calls_in, parse_ignored, said_by, transcript_of
 from scoring.values import json_equal
 from services.conversation_tests import erasure, store
@@ -21,6 +23,7 @@ from services.core.errors import Invalid, NotFound, checking, within
 from services.core.held_out import sealed_with
 from services.core.secrets import redactor
 from services.datasets import items
+from services.evaluators.evaluators import pinned_copy
 from services.experiments.cases import MODES, Scenario
 from services.production import conversations
 
@@ -49,7 +52,9 @@ async def as_proposed(caller: Caller, agent: Agent, request: NewTest) -> dict[st
     """The request, once it is known to make a test, with its secrets hidden."""
     scenario = (await new_test(caller, agent, request, 0)).scenario
     written = request.model_dump(exclude_unset=True)
-    checked = [{name: value for name, value in check.items() if name != "id"} for check in scenario.checks]
+    checked = [
+        {name: value for name, value in check.items() if name not in ("id", "pinned")} for check in scenario.checks
+    ]
     hidden = {name: getattr(scenario, name) for name in ("tools", "recorded_holds") if written.get(name)}
     return written | hidden | {"checks": checked}
 
@@ -147,12 +152,13 @@ async def held_to(
         check["value"] = hide.placeholder(check["value"]) if checks.names_a_secret(check) else hide(check["value"])
     if check["op"] == checks.JUDGED:
         await caller.find(Model, check["model"], field=f"{prefix}model")
+    if check["op"] == checks.EVALUATOR:
+        check["pinned"] = pinned_copy(await caller.find(Evaluator, check["evaluator"], field=f"{prefix}evaluator"))
     if check["op"] == "no_divergence" and test.scenario.mode == "live":
         raise Invalid("A live test has no script or recording to diverge from.", f"{prefix}op")
     if test.row.recording is not None:
-        passed, reason = checks.verdict_on(
-            check, checks.Evidence(**test.row.recording, hider=redactor(caller.environment_id))
-        )
+        recorded = Case(None, None, None, None, redactor=redactor(caller.environment_id), **test.row.recording)
+        passed, reason = checks.verdict_on(check, recorded)
         if passed is False:
             raise Invalid(f"The recorded conversation itself fails this check. {reason}", field or "op")
     return check

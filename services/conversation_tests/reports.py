@@ -18,7 +18,7 @@ from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Snapshot
 from models.tables.experiments import Experiment
 from scoring.aggregate import read_rollup
-from scoring.checks import describe, substance
+from scoring.evaluators.checks import describe, substance
 from scoring.readiness import result_in, result_of
 from scoring.scores import Score
 from scoring.values import json_equal

@@ -1,6 +1,7 @@
 """Finding an agent's tests."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
@@ -8,10 +9,12 @@ from sqlmodel.sql.expression import SelectOfScalar
 from models.tables.agents import Agent
 from models.tables.conversations import AgentTest
 from models.tables.datasets import Dataset
+from models.tables.evals import Evaluator
 from services.core.caller import save
 from services.core.database import Session
 from services.core.errors import NotFound
 from services.datasets import items
+from services.evaluators.evaluators import pinned_copy
 from services.experiments.cases import Scenario
 from services.experiments.experiment_items import key_of_test
 
@@ -52,7 +55,22 @@ def current_rows(agent: Agent) -> SelectOfScalar[AgentTest]:
 async def with_scenarios(db: Session, agent: Agent, rows: list[AgentTest]) -> list[Test]:
     dataset = await find_dataset(db, agent)
     stored = await items.items_by_id(db, dataset, [row.id for row in rows]) if dataset else {}
-    return [Test(row, Scenario.of(item.content()), item.origin) for row in rows if (item := stored.get(row.id))]
+    tests = [Test(row, Scenario.of(item.content()), item.origin) for row in rows if (item := stored.get(row.id))]
+    await _follow_evaluators(
+        db, agent, [check for test in tests for check in test.scenario.checks if "pinned" in check]
+    )
+    return tests
+
+
+async def _follow_evaluators(db: Session, agent: Agent, checks: list[dict[str, Any]]) -> None:
+    """A check reads as its evaluator now does, so editing that changes the test, and old results no longer count."""
+    if names := {check["pinned"]["name"] for check in checks}:
+        query = select(Evaluator).where(
+            Evaluator.environment_id == agent.environment_id, col(Evaluator.name).in_(names)
+        )
+        current = {evaluator.name: pinned_copy(evaluator) for evaluator in await db.exec(query)}
+        for check in checks:
+            check["pinned"] = current.get(check["pinned"]["name"], check["pinned"])
 
 
 async def all_tests(db: Session, agent: Agent) -> list[Test]:

@@ -4,9 +4,11 @@ from typing import Any
 
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.conversation_tests import NewTestRun
+from models.schemas.targets import target_of
 from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
-from scoring.checks import JUDGED
+from scoring.evaluators.base import PinnedEvaluator
+from scoring.evaluators.checks import GradedChecks, RuleChecks, models_of, takes_a_call
 from scoring.values import digest
 from services.agents import drafts, registry, versions
 from services.conversation_tests import store
@@ -14,6 +16,7 @@ from services.conversation_tests.store import Test
 from services.core import held_out
 from services.core.caller import Caller
 from services.core.errors import Forbidden, Invalid
+from services.datasets import items
 from services.experiments import lifecycle
 from services.experiments.cases import CRITERIA, KIND, RULES
 from services.experiments.experiment_items import Selection
@@ -26,7 +29,10 @@ async def start_tests(caller: Caller, name: str, request: NewTestRun, key: str |
         return earlier
     tests = chosen(await store.all_tests(caller.db, agent), request)
     version = await version_to_test(caller, agent, request.version)
-    revision = (await store.own_dataset(caller.db, agent)).revision
+    dataset = await store.own_dataset(caller.db, agent)
+    # A check's evaluator may have been edited since the test was stored.
+    await items.replace_items(caller.db, dataset, {test.row.id: test.scenario.item() for test in tests})
+    revision = dataset.revision
     return await launch_tests(
         caller, agent, version, tests, request, revision, idempotency_key=key, request_digest=asked
     )
@@ -83,8 +89,7 @@ async def version_to_test(caller: Caller, agent: Agent, number: int | None) -> A
 
 
 def _check_target(version: AgentVersion, tests: list[Test]) -> None:
-    templated = any(version.target.get(part) is not None for part in ("template", "output_path"))
-    if templated and any(test.scenario.mode != "live" for test in tests):
+    if not target_of(version.target).speaks_contract() and any(test.scenario.mode != "live" for test in tests):
         message = (
             "An endpoint that is called through a template would use its real tools, so it can run only live tests."
         )
@@ -98,11 +103,12 @@ async def _check_override(caller: Caller, agent: Agent, tests: list[Test]) -> No
         raise Forbidden(f"A builder may not run these held-out tests with an override: {barred}. Leave them out.")
 
 
-def _evaluators(tests: list[Test]) -> list[dict[str, Any]]:
-    """They have no config of their own, since each test brings its checks."""
-    judged = any(check["op"] == JUDGED for test in tests for check in test.scenario.checks)
-    kinds = {RULES: "checks", **({CRITERIA: "ai_judge"} if judged else {})}
-    return [{"name": name, "kind": kind, "version": 1, "config": {}} for name, kind in kinds.items()]
+def _evaluators(tests: list[Test]) -> list[PinnedEvaluator]:
+    pinned: list[PinnedEvaluator] = [{"name": RULES, "kind": RuleChecks.kind, "version": 1, "config": {}}]
+    if graded := [check for test in tests for check in test.scenario.checks if takes_a_call(check)]:
+        models = sorted({model for check in graded for model in models_of(check)})
+        pinned.append({"name": CRITERIA, "kind": GradedChecks.kind, "version": 1, "config": {"models": models}})
+    return pinned
 
 
 async def _note_judges(caller: Caller, experiment: Experiment) -> None:

@@ -10,7 +10,7 @@ from models.schemas.conversation_tests import TestDetail, TestView
 from models.tables.agents import Agent
 from models.tables.conversations import AgentTest, Conversation
 from models.tables.experiments import Experiment
-from scoring.checks import describe
+from scoring.evaluators.checks import describe
 from scoring.values import json_equal
 from services.conversation_tests import reports, store
 from services.conversation_tests.reports import ResultReader, Tested

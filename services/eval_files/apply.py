@@ -8,15 +8,17 @@ from typing import Any
 
 import regex
 
-from models.schemas.agents import DEFAULT_CAPABILITY, VersionSpec, VersionView, given_headers
+from models.schemas.agents import DEFAULT_CAPABILITY, VersionSpec, VersionView
 from models.schemas.base import name_from
 from models.schemas.conversation_tests import TestFile
 from models.schemas.eval_files import Applied, AppliedEval, EvalFile, FileEval
 from models.schemas.evals import EvalChange, NewEval, NewEvaluator
+from models.schemas.targets import given_headers
 from models.tables.agents import Agent, AgentVersion, Model
 from models.tables.base import now
 from models.tables.datasets import Dataset
 from models.tables.evals import Evaluator, Snapshot
+from scoring.evaluators.base import PinnedEvaluator
 from scoring.values import digest
 from services.agents import endpoints, registry, versions
 from services.agents.endpoints import Address
@@ -45,9 +47,9 @@ def _for_admins(file: EvalFile) -> Iterator[tuple[str, str]]:
     target = file.agent.target
     if file.models:
         yield "models", "Only an admin may register a model. Have that done once, and leave `models` out of the file."
-    if target.kind == "http" and (target.url or target.headers):
+    if target.address() or given_headers(target):
         message = "Only an admin may give the server a URL or a key. Use python:, command: or a url: on 127.0.0.1."
-        yield f"agent.{'url' if target.url else 'headers'}", message
+        yield f"agent.{'url' if target.address() else 'headers'}", message
     for index, tool in enumerate(file.agent.tools):
         if tool.url or "headers" in tool.model_fields_set:
             yield f"agent.tools.{index}", "Only an admin may give a tool a URL or a key."
@@ -69,7 +71,7 @@ class EvalPlan(Cases):
     # The stored eval. On a branch it is the main branch's, if that has one.
     eval_id: int | None
     capability: str
-    evaluators: list[dict[str, Any]]
+    evaluators: list[PinnedEvaluator]
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
@@ -153,10 +155,10 @@ async def keep_version(
     known = await versions.with_fingerprint(db, agent, columns["fingerprint"])
     version = known or await save(db, AgentVersion(**columns))
     await versions.store_tool_headers(db, agent.id, spec.tools, replace=False)
-    if spec.target.kind != "http" or spec.target.url is None:
+    if (url := spec.target.address()) is None:
         return version, None
-    headers = await endpoints.headers_for(db, version, spec.target.url, given_headers(spec.target))
-    address = Address(spec.target.url, headers)
+    headers = await endpoints.headers_for(db, version, url, given_headers(spec.target))
+    address = Address(url, headers)
     if known is None:
         await endpoints.set_address(db, version, address.url, address.headers, lent=True)
     if address == await endpoints.own_address(db, version):

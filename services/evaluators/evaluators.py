@@ -9,24 +9,25 @@ from models.schemas.evals import CodeAddress, NewEvaluator
 from models.tables.agents import Model
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
-from scoring.evaluators import build_evaluator, hashed_config
-from scoring.judge import Judge
-from scoring.values import digest, json_equal
+from scoring.evaluators import KINDS, base, build_evaluator, from_pinned
+from scoring.evaluators.base import PinnedEvaluator
+from scoring.values import json_equal
 from services.agents import endpoints, registry
 from services.core.caller import Caller
 from services.core.database import Session
 from services.core.errors import Forbidden, Invalid, checking
 
 
-async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> None:
+async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> base.Evaluator[Any]:
     with checking("config"):
         evaluator = build_evaluator(kind, config)
-    if isinstance(evaluator, Judge):
-        await caller.find(Model, evaluator.model, field="config.model")
+    for field, model in evaluator.models().items():
+        await caller.find(Model, model, field=f"config.{field}")
+    return evaluator
 
 
 async def create_evaluator(caller: Caller, request: NewEvaluator, origin: str | None = None) -> Evaluator:
-    config, address = _take_address(caller, request.kind, request.config, None)
+    config, address = _take_address(caller, request.kind, request.config, {})
     await check_config(caller, request.kind, config)
     evaluator = await caller.create(Evaluator, request.name, kind=request.kind, config=config, origin=origin)
     await _store_address(caller, evaluator, address)
@@ -36,9 +37,9 @@ async def create_evaluator(caller: Caller, request: NewEvaluator, origin: str | 
 async def change_evaluator(caller: Caller, name: str, config: dict[str, Any], kind: str | None = None) -> Evaluator:
     evaluator = await caller.find(Evaluator, name, locked=True)
     kind = kind or evaluator.kind
-    config, address = _take_address(caller, kind, config, evaluator.config.get("url"))
-    await check_config(caller, kind, config)
-    if kind != evaluator.kind or not json_equal(hashed_config(kind, config), hashed_config(kind, evaluator.config)):
+    config, address = _take_address(caller, kind, config, evaluator.config)
+    changed, before = await check_config(caller, kind, config), from_pinned(pinned_copy(evaluator))
+    if kind != evaluator.kind or not json_equal(changed.hashed(), before.hashed()):
         evaluator.version += 1
     if kind != evaluator.kind or not json_equal(config, evaluator.config):
         evaluator.kind, evaluator.config = kind, config
@@ -47,10 +48,10 @@ async def change_evaluator(caller: Caller, name: str, config: dict[str, Any], ki
 
 
 def _take_address(
-    caller: Caller, kind: str, config: dict[str, Any], url_before: str | None
+    caller: Caller, kind: str, config: dict[str, Any], before: dict[str, Any]
 ) -> tuple[dict[str, Any], CodeAddress | None]:
-    """The config without its headers, which are secret; and a `code` evaluator's address, if that is new."""
-    if kind != "code" or ("headers" not in config and config.get("url") in (None, url_before)):
+    """The config without its headers, which are secret; and the address of the user's code, if that is new."""
+    if all(config.get(key) in (None, before.get(key)) for key in KINDS[kind].admin_only):
         return config, None
     if caller.role != "admin":
         raise Forbidden("Only an admin may set an evaluator's URL or headers.")
@@ -67,31 +68,30 @@ async def _store_address(caller: Caller, evaluator: Evaluator, address: CodeAddr
         await endpoints.set_evaluator_address(caller.db, evaluator, address.url, address.headers)
 
 
-async def pin_evaluators(caller: Caller, names: Sequence[str]) -> list[dict[str, Any]]:
+def pinned_copy(evaluator: Evaluator) -> PinnedEvaluator:
+    return {"name": evaluator.name, "kind": evaluator.kind, "version": evaluator.version, "config": evaluator.config}
+
+
+async def pin_evaluators(caller: Caller, names: Sequence[str]) -> list[PinnedEvaluator]:
     """The named evaluators as they now read."""
     pinned = []
     for index, name in enumerate(names):
         if name in names[:index]:
             raise Invalid(f"{name!r} is listed twice.", f"evaluators.{index}")
-        evaluator = await caller.find(Evaluator, name, field=f"evaluators.{index}")
-        pinned.append({"name": name, "kind": evaluator.kind, "version": evaluator.version, "config": evaluator.config})
+        pinned.append(pinned_copy(await caller.find(Evaluator, name, field=f"evaluators.{index}")))
     return pinned
 
 
+def calling_models(pinned: Sequence[PinnedEvaluator]) -> set[str]:
+    """The names of those that call a model."""
+    return {each["name"] for each in pinned if from_pinned(each).models()}
+
+
 async def fingerprints_of(db: Session, experiment: Experiment) -> dict[str, str]:
-    """A hash for each evaluator, of its config and of what else its scores depend on, as that is now."""
-    models = await registry.models_for(db, experiment)
-
-    def depends_on(evaluator: dict[str, Any]) -> Any:
-        if evaluator["kind"] == "reference":
-            return (experiment.mapping or {}).get("expected") or "output"
-        model = models.get(evaluator["config"].get("model")) if evaluator["kind"] == "ai_judge" else None
-        return model and registry.meaning(model)
-
-    return {
-        each["name"]: digest([each["kind"], hashed_config(each["kind"], each["config"]), depends_on(each)])
-        for each in experiment.evaluators
-    }
+    """For each evaluator, a hash of its config and of what else its scores depend on, as that is now."""
+    models = {name: registry.meaning(model) for name, model in (await registry.models_for(db, experiment)).items()}
+    compared = (experiment.mapping or {}).get("expected") or "output"
+    return {each["name"]: from_pinned(each).fingerprint(compared, models) for each in experiment.evaluators}
 
 
 def differing(one: dict[str, str], other: dict[str, str]) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models.schemas.datasets import ItemContent
-from scoring.checks import substance
+from scoring.evaluators.checks import substance
 from scoring.mapping import ItemMapping
 from scoring.scores import Case
 from scoring.values import canonical
@@ -13,13 +13,16 @@ from scoring.values import canonical
 _VALUES, _KEY = "case_values", "case_key"
 KIND = "tests"
 MODES = {"simulated": "simulated", "conversation": "replay", "live": "live"}
-# The two evaluators of a test run: the checks that are rules, and those that need a model.
+# The two evaluators of a test run: the checks that are rules, and those that make a call.
 RULES, CRITERIA = "checks", "criteria"
 
 
-def case_of(mapping: ItemMapping, item: ItemContent, output: Any) -> Case:
+def case_of(mapping: ItemMapping, item: ItemContent, output: Any, details: dict[str, Any]) -> Case:
+    """`details` are those that are stored with the run."""
     case = mapping.case(item.input, item.expected, item.metadata, output)
     case.values = item.extras.get(_VALUES, case.values)
+    case.transcript, case.rounds = details.get("transcript", ()), details.get("rounds", 0)
+    case.usage = details.get("usage", ())
     return case
 
 
@@ -60,8 +63,3 @@ class Scenario:
         """All that decides a result. Renaming a test or a check changes none of it, and so clears no failure."""
         checks = sorted({canonical(substance(check)) for check in self.checks})
         return [self.mode, self.says, checks, self.tools, sorted(self.ignore), self.recorded_holds]
-
-
-def judged_case(item: ItemContent, details: dict[str, Any]) -> Case:
-    """What a judge is shown of a test's run."""
-    return Case(item.input, None, {"conversation": details.get("transcript")}, None, values={"says": item.input})

@@ -69,9 +69,7 @@ async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dic
 
 
 async def _judge_cost(caller: Caller, row: Eval, last: Experiment, runs: int) -> float | None:
-    judges = {
-        each["name"] for each in await evaluators.pin_evaluators(caller, row.evaluators) if each["kind"] == "ai_judge"
-    }
+    judges = evaluators.calling_models(await evaluators.pin_evaluators(caller, row.evaluators))
     if not judges:
         return 0
     summary = Summary(**last.summary or {})

@@ -17,7 +17,7 @@ from sqlalchemy.dialects.postgresql import insert
 from models.schemas.datasets import ItemContent
 from models.tables.agents import AgentVersion
 from models.tables.experiments import Experiment, StoredIndex
-from scoring.evaluators import build_evaluator
+from scoring.evaluators import from_pinned
 from scoring.scores import clashing
 from scoring.values import digest
 from services.core.database import Session, copy_rows, int_array, sql
@@ -80,9 +80,7 @@ class _Survey:
         self.fit = FitCheck(version, experiment.capability, experiment.mapping)
         self.pins: list[Pin] = []
         self.must_pass: set[int] = set()
-        self._evaluators = {
-            each["name"]: build_evaluator(each["kind"], each["config"]) for each in experiment.evaluators
-        }
+        self._evaluators = {each["name"]: from_pinned(each) for each in experiment.evaluators}
         self.score_names: dict[str, dict[str, None]] = {name: {} for name in self._evaluators}
         self._occurrences: Counter[str] = Counter()
 

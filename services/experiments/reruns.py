@@ -60,7 +60,7 @@ async def copy_runs(db: Session, source: Experiment, experiment: Experiment, rul
     await sql(db, f"{pins} FROM experiment_items old WHERE experiment_id = :origin", **ids)
 
     again = dict.fromkeys(("outcome", "mark", "fault", "error_code", "error"), "NULL") | {"state": "'answered'"}
-    if not any(each["kind"] == "ai_judge" and each["name"] in experiment.reused for each in experiment.evaluators):
+    if evaluators.calling_models(experiment.evaluators).isdisjoint(experiment.reused):
         again |= {"judge_tokens": "0", "judge_cost": "0"}
     changed = {name: f"CASE WHEN {rule.score_again} THEN {value} ELSE old.{name} END" for name, value in again.items()}
     query = f"""

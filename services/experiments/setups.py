@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from models.schemas.datasets import NewDataset
-from models.schemas.evals import EvaluatorKind, NewEval, NewEvaluator
+from models.schemas.evals import NewEval, NewEvaluator
 from models.schemas.experiments import EvalSetup, SetupCheck
 from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
@@ -18,7 +18,7 @@ from services.evaluators import evals, evaluators
 from services.experiments import lifecycle
 
 # Checks of one group share an evaluator, which is named after the eval and the group.
-_KINDS: dict[str, EvaluatorKind] = {
+_KINDS: dict[str, str] = {
     "answer": "reference",
     "fields": "reference",
     "rules": "assertion",

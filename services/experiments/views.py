@@ -16,6 +16,7 @@ from services.core import workers
 from services.core.caller import Caller, read_page
 from services.core.database import Session, wait_while
 from services.core.errors import Conflict, NotFound
+from services.evaluators.evaluators import calling_models
 from services.experiments import baselines, limits, redaction, run_store, summaries
 from services.experiments.run_store import STOP_REASONS
 from services.experiments.summaries import summary_of
@@ -23,7 +24,7 @@ from services.runs import holds
 
 
 def judge_needs_model(experiment: Experiment) -> bool:
-    return any(evaluator["kind"] == "ai_judge" for evaluator in experiment.evaluators)
+    return bool(calling_models(experiment.evaluators))
 
 
 def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:

@@ -4,11 +4,13 @@ A token is signed rather than stored, and works for as long as its attempt is th
 """
 
 import hmac
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from activities.contracts import split_run_id
 from models import jsontext
+from models.agent_contract import AgentConfig, Context, EvalContext, Gateway
 from models.tables.runs import Checkpoint
 from runtime.settings import settings
 from services.core.database import Session, sql
@@ -22,9 +24,12 @@ def _signed(claim: str) -> str:
     return f"{claim}.{keyed_hash('gateway', claim)}"
 
 
-def gateway_access(run_id: str, attempt: int) -> dict[str, str]:
-    """The agent contract's `context.gateway`."""
-    return {"url": settings().public_url.rstrip("/") + PATH, "token": _signed(f"{run_id}.{attempt}")}
+def context_of(
+    run_id: str, attempt: int, config: AgentConfig, of_eval: EvalContext | None, holds: Sequence[dict[str, Any]] = ()
+) -> Context:
+    """The agent contract's `context` for one attempt, with its gateway token."""
+    gateway = Gateway(url=settings().public_url.rstrip("/") + PATH, token=_signed(f"{run_id}.{attempt}"))
+    return Context(run_id=run_id, config=config, eval=of_eval, holds=list(holds), gateway=gateway)
 
 
 def read_token(token: str) -> tuple[str, int]:

@@ -5,12 +5,12 @@ Each step is safe to repeat after a crash, and the reconciler keeps a workflow b
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any
 
 from sqlmodel import col, select
 from temporalio.client import WorkflowExecutionStatus
 
 from activities import contracts
+from models.agent_contract import AgentRequest
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.production import NewRun
 from models.tables.agents import Agent, AgentVersion
@@ -46,7 +46,7 @@ class Call:
     agent: Agent
     version: AgentVersion
     attempt: int
-    request: dict[str, Any]
+    request: AgentRequest
     # The same when a cut-off call is sent again, and another after each decision.
     idempotency_key: str
 
@@ -68,9 +68,8 @@ async def begin(db: Session, run_id: str) -> Call | None:
         return None
     invocation.attempt, invocation.calling, invocation.called_at = invocation.attempt + 1, True, now()
     version, decisions = await db.get_one(AgentVersion, invocation.version_id), await holds.decisions_of(db, run_id)
-    gateway = attempts.gateway_access(run_id, invocation.attempt)
-    context = {"run_id": run_id, "config": version.config, "eval": None, "holds": decisions, "gateway": gateway}
-    request = {"capability": run.capability, "input": runs.original_content(run)["input"], "context": context}
+    context = attempts.context_of(run_id, invocation.attempt, version.config, None, decisions)
+    request = AgentRequest(capability=run.capability, input=runs.original_content(run)["input"], context=context)
     if run.session is not None:
         request["messages"] = await conversations.messages_for(db, run, run.session)
     agent = await db.get_one(Agent, run.agent_id)

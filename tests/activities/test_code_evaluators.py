@@ -1,15 +1,18 @@
 """Code evaluators behind a URL."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoring.code import Code
+from scoring.evaluators.base import scores_of
+from scoring.evaluators.code import Code
 from scoring.scores import outcome_of
 from tests.support.api import EXACT, numbered
+from tests.support.scoring import case
 from tests.support.stand_ins import echo
 
 SECRET = {"Authorization": "Bearer code-5ecret"}
@@ -66,8 +69,13 @@ def test_a_crash_a_time_out_or_a_bad_reply_is_no_score_with_its_cause(api, serve
         assert cause in run["scores"]["mine"]["reason"]
 
 
+def scores_in(reply, **config):
+    calls = SimpleNamespace(call_code=lambda *_: asyncio.sleep(0, reply))
+    return asyncio.run(scores_of(Code({"image": "x", **config}, "mine"), case("Hello"), calls))
+
+
 def test_a_promised_score_that_is_left_out_is_no_pass():
-    scores = Code({"image": "x", "scores": ["a", "b"]}).read({"scores": {"a": True}}, "mine")
+    scores = scores_in({"scores": {"a": True}}, scores=["a", "b"])
 
     assert outcome_of(scores) == "incomplete"
 
@@ -79,7 +87,7 @@ LEAVES = st.none() | st.just(False) | st.integers() | st.just(10**400) | st.floa
 @settings(derandomize=True, deadline=None)
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner), max_leaves=6))
 def test_no_reply_without_a_true_passes(reply):
-    scores = Code({"image": "x"}).read(reply, "mine")
+    scores = scores_in(reply)
 
     assert scores
     assert not any(score.passed for score in scores)

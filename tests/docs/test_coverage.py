@@ -9,6 +9,7 @@ from tests.docs.pages import BLOCKS, CLAIMED
 NOT_RUN = {
     "README.md#shipworthy": "It installs the project. tests/shipworthy/cli runs the demo.",
     "README.md#tests": "It would run this suite.",
+    "architecture.md#adding-an-evaluator": "It needs a server of its own. tests/web/test_new_kind.py runs it.",
     "architecture.md#changing-it": "It needs a real model, so that test is opt-in.",
     "benchmarks.md": "Benchmarks take minutes, and need a quiet machine.",
     "ci.md#github-actions": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",

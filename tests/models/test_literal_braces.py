@@ -7,11 +7,10 @@ from pathlib import Path
 from hypothesis import given
 
 from models import migrations
-from scoring import checks
-from scoring.evaluators import build_evaluator, hashed_config
+from models.schemas.targets import target_of
+from scoring.evaluators import build_evaluator, checks
 from scoring.mapping import ItemMapping
 from scoring.templates import Template, Text, meaning, meaning_of_body
-from services.agents import placeholders
 from tests.support.scoring import braced_text, case, seeded
 
 [SCRIPT] = Path(migrations.__file__).parent.glob("versions/*_literal_braces.py")
@@ -102,14 +101,17 @@ def test_every_stored_template_is_rewritten_and_nothing_else_is(old_database):
 def test_what_was_rewritten_hashes_as_it_did():
     old, new = documents(OLD), documents(NEW)
     for kind, config in new["configs"].items():
-        assert hashed_config(kind, config) == old["configs"][kind]
+        assert build_evaluator(kind, config).hashed() == old["configs"][kind]
     for target in ("http", "prompt"):
 
         def content(of, target=target):
-            own = {"target": of["http"], "config": old["config"]} if target == "http" else {}
+            own = (
+                {"target": of["http"], "config": old["config"], "tools": [], "image": None} if target == "http" else {}
+            )
             return {"target": {"kind": "prompt"}, "config": of["config"], "tools": of["tools"]} | own
 
-        assert placeholders.hashed(content(new)) == content(old) != placeholders.hashed(content(old))
+        hashed = [target_of(each["target"]).hashed(each) for each in (content(new), content(old))]
+        assert hashed[0] == content(old) != hashed[1]
     for before, after in zip(old["test"]["checks"], new["test"]["checks"], strict=True):
         assert checks.substance(after) == {name: value for name, value in before.items() if name != "description"}
 

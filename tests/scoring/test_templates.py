@@ -6,14 +6,15 @@ from urllib.parse import unquote
 import pytest
 from hypothesis import given
 
-from scoring import checks
 from scoring.errors import Malformed
-from scoring.evaluators import Assertion, Judge
+from scoring.evaluators.assertion import Assertion
+from scoring.evaluators.checks import RuleChecks
+from scoring.evaluators.judge import Judge
 from scoring.mapping import ItemMapping
 from scoring.patterns import Pattern
 from scoring.templates import Template, Text, in_header, in_pattern, in_prompt, in_url, meaning, meaning_of_body
 from shipworthy.hosting import placeholders as host
-from tests.support.scoring import braced_text, seeded
+from tests.support.scoring import braced_text, conversation, seeded
 
 RIVAL = "{{ item.metadata.rival }}"
 
@@ -188,10 +189,11 @@ def test_a_pass_that_was_copied_from_a_filled_rubric_does_not_count():
 
 
 def test_literal_braces_do_not_make_a_rubric_too_long():
-    assert judge_of(long="{{ '{{' }}" * 1000).rubrics == {"long": "{{" * 1000}
+    assert judge_of(long="{{ '{{' }}" * 1000).asked == {"long": "{{" * 1000}
 
 
 def test_a_conversation_tests_check_reads_what_was_said():
-    run = checks.Evidence([{"role": "user", "content": "A-7"}, {"role": "assistant", "content": "Sent A-7."}], 1)
+    said = [{"role": "user", "content": "A-7"}, {"role": "assistant", "content": "Sent A-7."}]
     omits = [{"id": str(number), "op": "reply_omits", "value": f"{{{{ says.{number} }}}}"} for number in (0, 1)]
-    assert [(each.passed, each.broke) for each in checks.apply_checks(omits, run)] == [(False, False), (None, True)]
+    scores = RuleChecks({}).score(conversation(*said, expected={"checks": omits}))
+    assert [(each.passed, each.broke) for each in scores] == [(False, False), (None, True)]

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoring.checks import Evidence, verdict_on
+from scoring.evaluators.checks import verdict_on
 from scoring.redaction import Redactor, is_secret
 from scoring.transcripts import Divergence, answered_part, match_recording, match_script, transcript_of
 from scoring.values import differences, json_equal, parse_pointer, spell, value_at
 from tests.support.conversations import tool_call
+from tests.support.scoring import conversation
 
 hide = Redactor(lambda text: hashlib.sha256(text.encode()).hexdigest())
 names = st.sampled_from(["a", "b/c", "~", "password", "apiKey"])
@@ -67,7 +68,7 @@ def test_a_credential_is_hidden_under_a_plain_name(record, field):
 
 def test_a_check_may_read_an_ordinary_key():
     calls = [{"role": "tool", "name": "close", "arguments": hide({"key": "PROJ-1", "token": "abc123"})}]
-    run, check = Evidence(calls, 1), {"op": "tool_sent", "tool": "close"}
+    run, check = conversation(*calls), {"op": "tool_sent", "tool": "close"}
     assert verdict_on(check | {"path": "/key", "value": "PROJ-1"}, run)[0] is True
     for value in ("abc123", "USDC"):
         passed, reason = verdict_on(check | {"path": "/token", "value": value}, run)

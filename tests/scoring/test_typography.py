@@ -2,9 +2,9 @@
 
 import pytest
 
-from scoring.checks import Evidence, verdict_on
 from scoring.evaluators import build_evaluator
-from tests.support.scoring import case
+from scoring.evaluators.checks import verdict_on
+from tests.support.scoring import case, conversation
 
 PAIRS = [
     ("I can’t", "I can't"),
@@ -25,7 +25,7 @@ def agrees(mode, expected, output):
 
 @pytest.mark.parametrize(("said", "wanted"), [*PAIRS, *(pair[::-1] for pair in PAIRS)])
 def test_either_side_may_be_typographic(said, wanted):
-    run = Evidence([{"role": "assistant", "content": f"Well, {said}!"}], 1)
+    run = conversation({"role": "assistant", "content": f"Well, {said}!"})
     assert [passes(op, wanted, f"Well, {said}!") for op in ("contains", "not_contains")] == [True, False]
     assert [verdict_on({"op": op, "value": wanted}, run)[0] for op in ("reply_contains", "reply_omits")] == [
         True,

@@ -52,3 +52,7 @@ def verdict(passed, reason="It is so.", key="kind"):
 
 
 JUDGE = judge_of("kind")
+
+
+def conversation(*transcript, expected=None):
+    return Case(None, expected, None, None, transcript=transcript, rounds=1)

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from models import jsontext
 from models.schemas.datasets import ColumnReport, Columns, FileReport, ItemContent, ItemExtras
 from services.core.errors import Invalid
-from services.datasets.importing import columns, layout, problems
+from services.datasets.importing import columns, problems
 from services.datasets.importing.columns import EXTRAS, IGNORE, ColumnMapping, Path, SchemaHints
 from services.datasets.importing.json_rows import read_json
-from services.datasets.importing.layout import Layout, Target, plan
+from services.datasets.importing.layout import Layout, Target, assertion_type, plan
 from services.datasets.importing.problems import Notes, bad_line, listed, quoted
 from services.datasets.importing.sheets import Row, read_delimited, read_table
 
@@ -62,7 +62,7 @@ def _cell_value(target: Target, text: str, line: int, notes: Notes) -> Any:
         if target.blank == ("",):
             return text
         return target.blank[0] if target.blank else _ABSENT
-    if target.may_be_assertion and (kind := layout.assertion_type(text)):
+    if target.may_be_assertion and (kind := assertion_type(text)):
         notes.add(f"The promptfoo assertion {quoted(kind)} was not imported; add an evaluator for it", line)
         return _ABSENT
     if target.convert is not None:

@@ -9,9 +9,10 @@ import json
 from pydantic import Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from models.schemas.agents import Capability, NewModel, Tool
+from models.schemas.agents import Capability, NewModel
 from models.schemas.conversation_tests import NewTest
 from models.schemas.evals import NewEvaluator
+from models.schemas.targets import Tool
 from shipworthy.evalfile import schema
 from tests.support.data import ROOT
 

@@ -2,18 +2,18 @@
 
 import decimal
 import re
-from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from scoring.config import read_choice, read_list, read_object
-from scoring.errors import Malformed, subfield
+from pydantic import Field
+
+from scoring.errors import Config, Malformed, form, subfield
+from scoring.evaluators.base import Rule
 from scoring.scores import Case, Score
 from scoring.text import normalize, plain, shorten
 from scoring.values import MISSING, SHOWN_LENGTH, as_decimal, is_number, json_equal, lookup, parse_path, show
 
 MAX_FIELDS = 1_000
-MODES = ("exact", "normalized", "number")
 WHOLE = "output"
 """The score's name when the expected answer has no fields."""
 
@@ -23,12 +23,36 @@ _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=deci
 Setting = TypeVar("Setting")
 
 
-class Reference:
-    def __init__(self, config: Any) -> None:
-        settings = read_object(config, "", ("fields", "mode", "tolerance"))
-        self._fields = _read_fields(settings.get("fields", "all"))
-        self._modes = self._per_path(settings.get("mode"), "mode", _read_mode)
-        self._tolerances = self._per_path(settings.get("tolerance"), "tolerance", _read_tolerance)
+Mode = Literal["exact", "normalized", "number"]
+Tolerance = Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0)]
+_MODE_LABELS = {"normalized": "Ignoring case and spaces", "exact": "Exactly", "number": "As a number"}
+
+
+class ReferenceConfig(Config):
+    fields: Annotated[list[str], Field(min_length=1, max_length=MAX_FIELDS)] | Literal["all"] = Field(
+        default="all",
+        title="Fields to compare",
+        description="Each gives one score. By default, every field of the expected answer.",
+        examples=[["city", "price.net"]],
+    )
+    mode: Annotated[Mode | dict[str, Mode] | None, form(labels=_MODE_LABELS)] = Field(default="exact", title="Match")
+    tolerance: Tolerance | dict[str, Tolerance] | None = Field(default=None, description="For numbers.")
+
+
+class Reference(Rule[ReferenceConfig]):
+    """The output beside the expected answer. Each field gives one score."""
+
+    kind, title = "reference", "Right answer"
+    compares = True
+
+    def prepare(self) -> None:
+        self._fields = None if self.config.fields == "all" else _read_fields(self.config.fields)
+        self._modes: dict[str, str] = self._per_path(self.config.mode, "mode")
+        tolerances = self._per_path(self.config.tolerance, "tolerance")
+        self._tolerances = {path: as_decimal(tolerance) for path, tolerance in tolerances.items()}
+
+    def summary(self) -> str:
+        return ", ".join(self._fields or ["Every field of the expected answer"])
 
     def score_names(self, expected: Any) -> list[str]:
         if expected is None:
@@ -76,41 +100,27 @@ class Reference:
                 return found
         return None
 
-    def _per_path(self, setting: Any, field: str, read: Callable[[Any, str], Setting]) -> dict[str, Setting]:
+    def _per_path(self, setting: Any, field: str) -> dict[str, Any]:
         """A setting for each path; one that is given for every field is kept under the empty path."""
         if setting is None:
             return {}
         if not isinstance(setting, dict):
-            return {"": read(setting, field)}
+            return {"": setting}
         for path in setting:
             parts = parse_path(path, field)
             if self._fields and not any(_overlap(parts, compared) for compared in self._fields.values()):
                 raise Malformed(subfield(field, path), "This path is not compared; add it to fields, or remove it.")
-        return {path: read(value, subfield(field, path)) for path, value in setting.items()}
+        return setting
 
 
-def _read_fields(fields: Any) -> dict[str, tuple[str, ...]] | None:
-    if fields == "all":
-        return None
-    if not isinstance(fields, list):
-        raise Malformed("fields", f'Give "all" or a list of paths, not {show(fields)}.')
+def _read_fields(fields: list[str]) -> dict[str, tuple[str, ...]]:
     paths: dict[str, tuple[str, ...]] = {}
-    for index, path in enumerate(read_list(fields, "fields", MAX_FIELDS)):
+    for index, path in enumerate(fields):
         parts = parse_path(path, f"fields.{index}")
         if path in paths:
             raise Malformed(f"fields.{index}", f"{show(path)} is listed twice; remove one.")
         paths[path] = parts
     return paths
-
-
-def _read_mode(mode: Any, field: str) -> str:
-    return read_choice(mode, field, MODES)
-
-
-def _read_tolerance(tolerance: Any, field: str) -> Decimal:
-    if not is_number(tolerance) or not 0 <= tolerance < float("inf"):
-        raise Malformed(field, f"Give a number, 0 or more, not {show(tolerance)}.")
-    return as_decimal(tolerance)
 
 
 def _overlap(one: tuple[str, ...], other: tuple[str, ...]) -> bool:

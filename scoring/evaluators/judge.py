@@ -4,21 +4,30 @@ import copy
 import json
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated, Any
 
-from scoring.config import read_named, read_object, read_template, read_text
-from scoring.errors import Malformed, at
+from pydantic import AfterValidator, Field
+
+from scoring.errors import Config, Malformed, at, form
+from scoring.evaluators.base import (
+    MAX_REASON_LENGTH,
+    CallFailed,
+    Calls,
+    Grader,
+    ModelName,
+    NamedEntry,
+    no_score,
+    require_distinct,
+)
 from scoring.mapping import CASE_ROOTS
 from scoring.replies import Piece, Unreadable, ends_malformed, final_answer
 from scoring.scores import Case, Score
-from scoring.templates import Text
+from scoring.templates import Text, as_read, meaning
 from scoring.text import encodable, shorten
 from scoring.values import show
 
 MAX_CRITERIA = 10
 MAX_RUBRIC_LENGTH = 2_000
-MAX_MODEL_LENGTH = 500
-MAX_REASON_LENGTH = 1_000
 
 _INSTRUCTIONS = """\
 You grade one answer that an AI agent gave.
@@ -44,24 +53,73 @@ _ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
 _LAYOUT = re.compile(r"\\[nrt]|[\W_\U00010000-\U0010ffff]")
 
 
-class Judge:
+def _readable_length(rubric: str) -> str:
+    """Literal braces count as long as they read, not as long as they are spelled."""
+    if not rubric.strip() or len(as_read(rubric)) > MAX_RUBRIC_LENGTH:
+        raise ValueError(f"Give text of 1 to {MAX_RUBRIC_LENGTH:,} characters.")
+    return rubric
+
+
+Rubric = Annotated[str, AfterValidator(_readable_length), Field(title="Passes when"), form(widget="text", wide=True)]
+
+
+class Criterion(NamedEntry):
+    rubric: Rubric
+
+
+class JudgeConfig(Config):
+    model: ModelName
+    criteria: Annotated[list[Criterion], form(add="Add a criterion", placeholders=True)] = Field(
+        min_length=1, max_length=MAX_CRITERIA
+    )
+
+
+class Judge(Grader[JudgeConfig]):
+    """A model reads the answer, and says whether it meets each criterion."""
+
+    kind, title = "ai_judge", "AI judge"
+    is_judge = True
+    # What the placeholders in a rubric may start with.
+    roots: Collection[str] = CASE_ROOTS
     max_tokens = 4_096
     """Far more than the verdicts take, because a reasoning model's thinking counts too."""
 
-    def __init__(self, config: Any, roots: Collection[str] = CASE_ROOTS) -> None:
-        """`roots` are what the placeholders in a rubric may start with."""
-        settings = read_object(config, "", ("model", "criteria"))
-        self.model = read_text(settings.get("model"), "model", MAX_MODEL_LENGTH)
-        criteria = read_named(settings.get("criteria"), "criteria", MAX_CRITERIA, ("rubric",))
-        self._keys = _reply_keys(list(criteria))
-        self._templates = {
-            name: read_rubric(entry.get("rubric"), f"criteria.{index}.rubric", roots)
-            for index, (name, entry) in enumerate(criteria.items())
-        }
+    def prepare(self) -> None:
+        require_distinct(self.config.criteria, "criteria")
+        self._keys = _reply_keys(list(self.rubrics()))
+        self._templates: dict[str, Text] = {}
+        for index, criterion in enumerate(self.config.criteria):
+            # Values need no escaping of their own, since the model is given each rubric as a JSON string.
+            with at(f"criteria.{index}.rubric"):
+                self._templates[criterion.name] = Text(criterion.rubric, self.roots)
         self.has_placeholders = any(template.paths for template in self._templates.values())
         # Why a criterion cannot be asked about, by its name.
         self._unfilled: dict[str, str] = {}
         self._ask_about({name: template.sample() for name, template in self._templates.items()})
+
+    def models(self) -> dict[str, str]:
+        return {"model": self.config.model}
+
+    def rubrics(self) -> dict[str, str]:
+        return {criterion.name: criterion.rubric for criterion in self.config.criteria}
+
+    def hashed(self) -> Any:
+        criteria = [each | {"rubric": meaning(each["rubric"])} for each in self.written["criteria"]]
+        return self.written | {"criteria": criteria}
+
+    async def grade(self, case: Case, calls: Calls) -> list[Score]:
+        judge = self.for_case(case)
+        if not judge.asked:
+            return judge._unanswered("No rubric can be filled in for this item.")
+        options = {"temperature": 0, "response_format": judge.response_format, "max_tokens": self.max_tokens}
+        try:
+            reply = await calls.ask_model(self.config.model, judge.messages(case), **options)
+        except CallFailed as failure:
+            return judge._unanswered(str(failure))
+        scores = judge.read(reply.text, case)
+        for score in scores:
+            score.reason += reply.note
+        return scores
 
     def for_case(self, case: Case) -> "Judge":
         """With its rubrics filled in. One that cannot be is left out of the question, and its score is broken."""
@@ -78,7 +136,7 @@ class Judge:
         return judge
 
     def _ask_about(self, by_name: dict[str, str]) -> None:
-        self.rubrics = by_name
+        self.asked = by_name
         rubrics = {self._keys[name]: rubric for name, rubric in by_name.items()}
         self._instructions = _INSTRUCTIONS.format(rubrics=_as_prompt(rubrics))
         schema = {
@@ -103,30 +161,24 @@ class Judge:
     def read(self, reply_text: str | None, case: Case | None = None) -> list[Score]:
         """One score for each criterion. Give the case: only then can a pass that was copied from it be told apart."""
         if not reply_text or reply_text.isspace():
-            return self.broken("The judge's reply was empty.")
+            return self._unanswered("The judge's reply was empty.")
         try:
             pieces = final_answer(reply_text)
         except Unreadable as error:
-            return self.broken(f"The judge's reply {error}.")
-        if len(self.rubrics) == 1:
-            pieces = _with_key(pieces, *(self._keys[name] for name in self.rubrics))
+            return self._unanswered(f"The judge's reply {error}.")
+        if len(self.asked) == 1:
+            pieces = _with_key(pieces, *(self._keys[name] for name in self.asked))
         # What fills a placeholder comes from the item, as the material does.
-        material = _as_json([_material(case), self.rubrics if self.has_placeholders else None]) if case else ""
+        material = _as_json([_material(case), self.asked if self.has_placeholders else None]) if case else ""
         # Nearly always the material holds no verdict, and the slower search for one can be skipped.
         material = _letters(material) if "passed" in material.lower() or "\\u00" in material else ""
         return [
-            _no_score(name, self._unfilled[name]) if name in self._unfilled else _score(name, key, pieces, material)
+            no_score(name, self._unfilled[name]) if name in self._unfilled else _score(name, key, pieces, material)
             for name, key in self._keys.items()
         ]
 
-    def broken(self, cause: str) -> list[Score]:
-        return [_no_score(name, self._unfilled.get(name, cause)) for name in self._keys]
-
-
-def read_rubric(rubric: Any, field: str, roots: Collection[str]) -> Text:
-    """Values need no escaping of their own, since the model is given each rubric as a JSON string."""
-    with at(field):
-        return Text(read_template(rubric, "", MAX_RUBRIC_LENGTH), roots)
+    def _unanswered(self, cause: str) -> list[Score]:
+        return [no_score(name, self._unfilled.get(name, cause)) for name in self._keys]
 
 
 def _reply_keys(names: list[str]) -> dict[str, str]:
@@ -164,15 +216,15 @@ def _score(name: str, key: str, pieces: list[Piece], material: str) -> Score:
     malformed = ends_malformed(pieces, (key, "passed")) or ends_malformed(pieces, [key])
     if malformed or not given:
         cause = "The judge's final verdict is malformed" if malformed else "The judge gave no verdict on this criterion"
-        return _no_score(name, f"{cause}. It replied {show(''.join(piece.text for piece in pieces).strip())}")
+        return no_score(name, f"{cause}. It replied {show(''.join(piece.text for piece in pieces).strip())}")
     own = [verdict for verdict, source in given if not _copied(verdict, source, material)]
     if not own:
-        return _no_score(name, "The judge only repeated a verdict that stands in the material.")
+        return no_score(name, "The judge only repeated a verdict that stands in the material.")
     if not _is_verdict(final := own[-1]):
-        return _no_score(name, f"The judge's verdict needs a reason and a true or false, but is {show(final)}")
+        return no_score(name, f"The judge's verdict needs a reason and a true or false, but is {show(final)}")
     earlier = [each.get("passed") if isinstance(each, dict) else each for each in own]
     if any(passed is (not final["passed"]) for passed in earlier):
-        return _no_score(name, "The judge gave conflicting verdicts.")
+        return no_score(name, "The judge gave conflicting verdicts.")
     return Score(name, final["passed"], shorten(final["reason"], MAX_REASON_LENGTH))
 
 
@@ -194,7 +246,3 @@ def _letters(text: str) -> str:
     """What is left of JSON however it is quoted, escaped or indented."""
     unescaped = _ESCAPED_CHARACTER.sub(lambda escape: chr(int(escape[1], 16)), text)
     return _LAYOUT.sub("", unescaped).lower()
-
-
-def _no_score(name: str, cause: str) -> Score:
-    return Score(name, None, shorten(cause, MAX_REASON_LENGTH), broke=True)

@@ -2,37 +2,99 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from scoring.config import read_choice, read_named, read_object, read_text
-from scoring.errors import Malformed, Undecidable, at
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from scoring.errors import Config, Malformed, Undecidable, at, form
+from scoring.evaluators.base import NamedEntry, Rule, require_distinct
 from scoring.mapping import CASE_ROOTS
 from scoring.patterns import Pattern
 from scoring.scores import Case, Score
-from scoring.templates import Template, Text, Values, in_check, in_pattern, is_one_placeholder
+from scoring.templates import Template, Text, Values, in_check, in_pattern, is_one_placeholder, meaning
 from scoring.text import normalize, plain
 from scoring.values import MISSING, json_equal, lookup, parse_output_path, show
 
 MAX_CHECKS = 50
 MAX_TEXT_LENGTH = 100_000
-OPS = ("exists", "equals", "matches", "schema", "contains", "not_contains", "max_words")
 _CHARACTER_CODE = re.compile(r"\\[uUxN]|\\[pP]\{(?i:ascii)\}|\[:ascii:\]")
 
 Check = Callable[[Case], Score]
 Test = Callable[[Any], bool]
 
 
-class Assertion:
-    def __init__(self, config: Any) -> None:
-        settings = read_object(config, "", ("checks",))
-        entries = read_named(settings.get("checks"), "checks", MAX_CHECKS, ("op", "path", "value"))
+_Path = Annotated[str | None, Field(title="Path", examples=["output"])]
+_OP_LABELS = {
+    "contains": "contains",
+    "not_contains": "doesn’t contain",
+    "matches": "matches a pattern",
+    "exists": "is present",
+    "equals": "equals",
+    "max_words": "is at most N words",
+    "schema": "fits the output schema",
+}
+
+
+class TextCheck(NamedEntry):
+    op: Literal["contains", "not_contains", "matches"]
+    path: _Path = None
+    value: Annotated[str, Field(title="Text"), form(widget="text")]
+
+
+class ExistsCheck(NamedEntry):
+    op: Literal["exists"]
+    path: _Path = None
+    value: SkipJsonSchema[None] = None
+
+
+class EqualsCheck(NamedEntry):
+    op: Literal["equals"]
+    path: _Path = None
+    value: Annotated[Any, Field(title="Value"), form(widget="loose", empty="null")]
+
+
+class WordsCheck(NamedEntry):
+    op: Literal["max_words"]
+    path: _Path = None
+    value: Annotated[int | str, Field(title="Words", description="A count, or a placeholder."), form(widget="loose")]
+
+
+class SchemaCheck(NamedEntry):
+    op: Literal["schema"]
+    path: SkipJsonSchema[None] = None
+    value: SkipJsonSchema[None] = None
+
+
+AnyCheck = Annotated[TextCheck | ExistsCheck | EqualsCheck | WordsCheck | SchemaCheck, Field(discriminator="op")]
+
+
+class AssertionConfig(Config):
+    checks: Annotated[list[AnyCheck], form(add="Add a rule", choice="Rule", labels=_OP_LABELS, placeholders=True)] = (
+        Field(min_length=1, max_length=MAX_CHECKS)
+    )
+
+
+class Assertion(Rule[AssertionConfig]):
+    """Rules on the output, such as that it contains some text. Each gives one score."""
+
+    kind, title = "assertion", "Rules"
+
+    def prepare(self) -> None:
+        require_distinct(self.config.checks, "checks")
         self._checks: dict[str, Check] = {}
-        for index, (name, entry) in enumerate(entries.items()):
+        for index, entry in enumerate(self.config.checks):
             with at(f"checks.{index}"):
-                self._checks[name] = _build_check(name, entry)
+                self._checks[entry.name] = _build_check(entry)
 
     def score_names(self, expected: Any) -> list[str]:
         return list(self._checks)
+
+    def hashed(self) -> Any:
+        checks = self.written["checks"]
+        return {
+            "checks": [each | {key: meaning(each[key]) for key in each.keys() & {"path", "value"}} for each in checks]
+        }
 
     def score(self, case: Case) -> list[Score]:
         return [_run(name, check, case) for name, check in self._checks.items()]
@@ -49,24 +111,16 @@ def _run(name: str, check: Check, case: Case) -> Score:
         return Score(name, None, "The output is nested too deeply to check.", broke=True)
 
 
-def _build_check(name: str, entry: dict[str, Any]) -> Check:
-    op = read_choice(entry.get("op"), "op", OPS)
-    for key in {"schema": ("path", "value"), "exists": ("value",)}.get(op, ()):
-        if entry.get(key) is not None:
-            raise Malformed(key, f"The op {op} takes no {key}; remove it.")
-    if op == "schema":
-        return lambda case: _fit_schema(name, case)
-    if op != "exists" and "value" not in entry:
-        raise Malformed("value", f"The op {op} needs a value.")
-
-    path = "output" if entry.get("path") is None else entry["path"]
-    return _build_from_templates(name, op, path, entry.get("value"))
+def _build_check(entry: AnyCheck) -> Check:
+    if entry.op == "schema":
+        return lambda case: _fit_schema(entry.name, case)
+    return _build_from_templates(entry.name, entry.op, "output" if entry.path is None else entry.path, entry.value)
 
 
-def _build_from_templates(name: str, op: str, path: Any, value: Any) -> Check:
+def _build_from_templates(name: str, op: str, path: str, value: Any) -> Check:
     """A check with placeholders is built for each item, and once here with samples, to refuse a faulty one."""
     with at("path"):
-        where = Text(path, CASE_ROOTS, in_check) if isinstance(path, str) else Template(path, CASE_ROOTS)
+        where = Text(path, CASE_ROOTS, in_check)
     with at("value"):
         wanted = _value_template(op, value)
     sample = 0 if op == "max_words" and is_one_placeholder(value) else wanted.sample()
@@ -122,10 +176,10 @@ def _build_text_test(op: str, value: Any) -> tuple[str, Test]:
             raise Malformed("", f"Give a whole number of words, 0 or more, not {show(value)}.")
         return f"text of at most {value} words", lambda text: len(text.split()) <= value
     if op == "matches":
-        if not isinstance(value, str):
-            raise Malformed("", f"Give a regular expression as text, not {show(value)}.")
         return f"text matching {show(value)}", _matcher(value)
-    needle = normalize(read_text(value, "", MAX_TEXT_LENGTH))
+    if not value.strip() or len(value) > MAX_TEXT_LENGTH:
+        raise Malformed("", f"Give text of 1 to {MAX_TEXT_LENGTH:,} characters, not {show(value)}.")
+    needle = normalize(value)
     if op == "contains":
         return f"text containing {show(value)}", lambda text: needle in normalize(text)
     return f"text without {show(value)}", lambda text: needle not in normalize(text)

@@ -1,0 +1,193 @@
+"""What every evaluator is: a class with a config, which gives scores to a case.
+
+A `Rule` works its scores out. A `Grader` calls a model or the user's code, through the `Calls` that it is handed.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, TypeVar, get_args
+
+from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
+
+from scoring.errors import Config, Malformed, form, validated
+from scoring.scores import Case, Score
+from scoring.text import shorten
+from scoring.values import digest, show
+
+MAX_NAME_LENGTH = 200
+MAX_REASON_LENGTH = 1_000
+REGISTRY: dict[str, "type[Evaluator[Any]]"] = {}
+
+C = TypeVar("C", bound=Config)
+Message = dict[str, Any]
+
+
+def is_score_name(name: str) -> bool:
+    return bool(name.strip()) and len(name) <= MAX_NAME_LENGTH and name.isprintable()
+
+
+def _score_name(name: str) -> str:
+    if not is_score_name(name):
+        raise ValueError(f"A name is one line of 1 to {MAX_NAME_LENGTH} printable characters.")
+    return name
+
+
+ScoreName = Annotated[str, AfterValidator(_score_name)]
+ModelName = Annotated[str, Field(min_length=1, max_length=500, title="Judge model"), form(widget="model")]
+
+
+class NamedEntry(Config):
+    """An entry of a config's list that gives one score."""
+
+    name: ScoreName = Field(title="Score name")
+
+
+def require_distinct(entries: Sequence[NamedEntry], field: str) -> None:
+    names = [entry.name for entry in entries]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise Malformed(f"{field}.{index}.name", f"The name {show(name)} is used twice; give each its own.")
+
+
+class PinnedEvaluator(TypedDict):
+    """The copy of a stored evaluator that an experiment or a test's check keeps."""
+
+    name: str
+    kind: str
+    version: int
+    config: dict[str, Any]
+    # For each model that it calls, a hash of what that name stood for when the experiment started.
+    models: NotRequired[dict[str, str]]
+    # In a trial: the config that was stored when the trial began.
+    saved_config: NotRequired[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """Where a user's own function answers: at a URL, or wherever its image is hosted."""
+
+    evaluator: str
+    url: str | None
+    image: str | None
+    timeout: float
+    patience: float
+
+
+class ModelReply(NamedTuple):
+    text: str | None
+    # To add to a reason, if the model refused an option and was called without it.
+    note: str = ""
+
+
+class CallFailed(Exception):
+    """A model or the user's code gave no answer. The message is safe to show."""
+
+
+class Calls(Protocol):
+    """The calls that a grader can make. Each waits out rate limits, is counted in the cost, and raises CallFailed."""
+
+    async def ask_model(self, model: str, messages: list[Message], **options: Any) -> ModelReply: ...
+
+    async def call_code(self, code: UserCode, request: dict[str, Any]) -> Any: ...
+
+
+class Evaluator(ABC, Generic[C]):
+    """Subclass `Rule[YourConfig]` or `Grader[YourConfig]`. The docstring describes the kind to users."""
+
+    kind: ClassVar[str]
+    # What the pages call it. A kind without one is for our own use.
+    title: ClassVar[str] = ""
+    config_class: ClassVar[type[Config]]
+    makes_calls: ClassVar[bool]
+    # Whether it reads `case.compared`, so that its scores depend on the eval's mapping.
+    compares: ClassVar[bool] = False
+    # Whether people can mark its verdicts right or wrong. It then has `rubrics`.
+    is_judge: ClassVar[bool] = False
+    # The keys of its config that only an admin may set.
+    admin_only: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls):
+            REGISTRY[cls.kind] = cls
+            cls.config_class = get_args(vars(cls)["__orig_bases__"][0])[0]
+
+    def __init__(self, written: Any, name: str = "") -> None:
+        """`written` is the config as JSON, and `name` the stored evaluator's. Raises Malformed."""
+        self.written: dict[str, Any] = written
+        self.config: C = validated(self.config_class, written)
+        self.name = name
+        self.prepare()
+
+    @property
+    def own_name(self) -> str:
+        """For a lone score. An eval file's evaluator is stored as NAME@... where NAME is taken."""
+        return self.name.partition("@")[0] or self.kind
+
+    def prepare(self) -> None:
+        """Compile the config, and raise Malformed for what its class cannot check."""
+
+    def score_names(self, expected: Any) -> list[str]:
+        """The scores that an item with this expected answer will get, as far as they are known beforehand."""
+        return [self.own_name]
+
+    def summary(self) -> str:
+        """What it checks, in a few words."""
+        return ", ".join(self.score_names({}))
+
+    def models(self) -> dict[str, str]:
+        """The registered models that it calls, by the field of its config that names each."""
+        return {}
+
+    def rubrics(self) -> dict[str, str]:
+        """For a judge: the question behind each score, as it was written."""
+        return {}
+
+    def user_code(self) -> UserCode | None:
+        return None
+
+    def hashed(self) -> Any:
+        """The config, as far as it decides the scores. A change of this makes a new version."""
+        return self.written
+
+    def fingerprint(self, compared_path: str, models: Mapping[str, Any]) -> str:
+        """A hash of all that decides its scores. `models` says what each registered name stands for."""
+        outside = [*([compared_path] if self.compares else []), *map(models.get, self.models().values())]
+        return digest([self.kind, self.hashed(), outside[0] if len(outside) == 1 else outside or None])
+
+    def broken(self, cause: str, case: Case) -> list[Score]:
+        """Its scores for a case that it could not score."""
+        return [no_score(name, cause) for name in self.score_names(case.expected) or [self.own_name]]
+
+
+class Rule(Evaluator[C]):
+    makes_calls = False
+
+    @abstractmethod
+    def score(self, case: Case) -> list[Score]: ...
+
+
+class Grader(Evaluator[C]):
+    makes_calls = True
+
+    @abstractmethod
+    async def grade(self, case: Case, calls: Calls) -> list[Score]:
+        """It may let CallFailed through, which breaks all of its scores."""
+
+
+async def scores_of(evaluator: Evaluator[Any], case: Case, calls: Calls) -> list[Score]:
+    """Of either sort of evaluator."""
+    if isinstance(evaluator, Rule):
+        return evaluator.score(case)
+    assert isinstance(evaluator, Grader)
+    try:
+        return await evaluator.grade(case, calls)
+    except CallFailed as failure:
+        return evaluator.broken(str(failure), case)
+
+
+def no_score(name: str, cause: str) -> Score:
+    """A score that is missing because its evaluator failed."""
+    return Score(name, None, shorten(cause, MAX_REASON_LENGTH), broke=True)
