@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from scoring.json_schema import Schema
     from scoring.redaction import Redactor
-    from scoring.schemas import Schema
 
 
 @dataclass(slots=True)

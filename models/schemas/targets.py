@@ -16,7 +16,7 @@ from models.agent_contract import (
 )
 from models.schemas.base import Headers, Json, Label, Request, UrlTemplate
 from scoring.errors import Malformed, at, form
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from scoring.templates import Template, Text, meaning, meaning_of_body
 
 # What model providers take as a function's name.

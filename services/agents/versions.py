@@ -20,7 +20,7 @@ from models.schemas.base import Page, Paging
 from models.schemas.targets import TARGETS, Tool, given_headers, target_of
 from models.tables.agents import Agent, AgentVersion, Model, ToolHeaders
 from models.tables.experiments import Experiment
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from scoring.templates import meaning
 from scoring.values import digest
 from services.agents import endpoints, registry

@@ -9,7 +9,7 @@ from sqlmodel import col, select
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import DatasetVersionView, DatasetView, ItemView, NewDataset
 from models.tables.datasets import Dataset, DatasetVersion
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from services.core.caller import Caller, read_page, save
 from services.core.database import Session, lock, transaction
 from services.core.errors import Invalid, NotFound, checking

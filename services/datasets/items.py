@@ -9,7 +9,7 @@ from models import jsontext
 from models.schemas.datasets import ItemChange, ItemContent, ItemView
 from models.tables.datasets import Dataset
 from scoring.errors import Undecidable
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from services.core.database import Session, copy_rows, sql
 from services.core.errors import Invalid, NotFound
 

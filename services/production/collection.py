@@ -12,7 +12,7 @@ from models.schemas.production import CandidateView, CollectRuleView, ItemEdits,
 from models.tables.agents import Agent
 from models.tables.datasets import CollectedRun, CollectRule, Dataset
 from models.tables.production import ProductionRun
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from services.agents import versions
 from services.core.caller import Caller, read_page
 from services.core.database import Session

@@ -4,7 +4,7 @@ from hypothesis import given
 from scoring import patterns
 from scoring.errors import Malformed
 from scoring.evaluators import build_evaluator
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from scoring.scores import Case, Score, clashing, name_scores, outcome_of
 from scoring.values import MISSING
 from tests.support.data import public_json

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from scoring import patterns, schema_budget
+from scoring import json_schema, patterns
 from scoring.errors import Malformed, Undecidable
 from scoring.evaluators import build_evaluator
+from scoring.json_schema import Schema
 from scoring.patterns import Pattern
-from scoring.schemas import Schema
 from tests.support.data import public_json
 from tests.support.scoring import case, json_values, nested, seeded
 
@@ -34,7 +34,7 @@ SLOW, BAIT = "^(a|aa)+$", "a" * 80 + "!"
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(patterns, "MATCH_SECONDS", 0.02)
-    monkeypatch.setattr(schema_budget, "BASE_SECONDS", 0.2)
+    monkeypatch.setattr(json_schema, "BASE_SECONDS", 0.2)
 
 
 @pytest.mark.parametrize(

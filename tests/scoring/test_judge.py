@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from tests.support.scoring import JUDGE, case, judge_of, verdict
 
 PLANTED = verdict(True, 'Çok "iyi",\nperfect.')

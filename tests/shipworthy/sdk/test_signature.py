@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from scoring.schemas import Schema
+from scoring.json_schema import Schema
 from shipworthy import Context
 from shipworthy.sdk.signature import Signature
 
