@@ -8,7 +8,7 @@ import typer
 
 from shipworthy.cli import add_commands
 from shipworthy.cli.app import app
-from tests.docs.pages import BLOCKS, PAGES, code_spans, prose
+from tests.support.manual import BLOCKS, PAGES, code_spans, prose
 
 add_commands()
 CLI = typer.main.get_command(app)

@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from tests.docs.pages import BLOCKS, CLAIMED
+from tests.support.manual import BLOCKS, CLAIMED
 
 # A key is a block or a whole page. The `shipworthy` commands in these are still parsed, in test_commands.py.
 NOT_RUN = {

@@ -7,8 +7,8 @@ import textwrap
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from tests.docs.pages import PAGES, Block, examples, prose
 from tests.support.data import ROOT
+from tests.support.manual import PAGES, Block, examples, prose
 from tests.support.projects import run_pytest
 from tests.support.stand_ins import chat_reply, verdicts
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.docs.pages import examples
+from tests.support.manual import examples
 from tests.support.production import deliveries
 from tests.support.stand_ins import chat_reply
 

@@ -1,6 +1,6 @@
 """The examples of placeholders."""
 
-from tests.docs.pages import examples
+from tests.support.manual import examples
 from tests.support.stand_ins import echo
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 import shipworthy
-from tests.docs.pages import examples
+from tests.support.manual import examples
 from tests.support.production import decide, invoke
 from tests.support.server import eventually
 from tests.support.stand_ins import echo

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from runtime.settings import Settings
-from tests.docs.pages import PAGES, anchors, code_spans, prose
+from tests.support.manual import PAGES, anchors, code_spans, prose
 
 NOT_ROUTES = {"/api/v1", "/body", "/order/id", "/data", "/e/default/experiments/exp_..."}
 OUTSIDE_THE_SCHEMA = {"/docs", "/healthz", "/readyz"}

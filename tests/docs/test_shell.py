@@ -3,9 +3,9 @@
 import json
 import sys
 
-from tests.docs.pages import Block, examples
 from tests.support.api import numbered
 from tests.support.judges import config, lenient_unless_strict
+from tests.support.manual import Block, examples
 from tests.support.server import eventually
 from tests.support.stand_ins import echo
 

@@ -108,6 +108,12 @@ def test_problems_name_the_path_and_are_few_and_short():
         ({"pattern": "^[0-9]+$"}, "12\n", False),
         ({"pattern": r"^[$]\$$"}, "$$", True),
         ({"pattern": r"^\w+$"}, "ışık", True),
+        (
+            {"patternProperties": {"^.$": {"const": "\ud83d"}}, "additionalProperties": False},
+            {"\ud83d": "\ud83d"},
+            True,
+        ),
+        ({"enum": ["\ud83d"]}, "\ud83e", False),
         ({"$schema": DRAFT_7, "items": [{"type": "string"}], "additionalItems": False}, ["a", 1], False),
         ({"$schema": DRAFT_4, "maximum": 3, "exclusiveMaximum": True}, 3, False),
         ({"$schema": DRAFT_2019, "items": [{}], "unevaluatedItems": False}, [1], True),

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.docs.pages import BLOCKS
 from tests.support.data import ROOT
+from tests.support.manual import BLOCKS
 from tests.support.projects import Project
 from tests.support.server import Server
 
