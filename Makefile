@@ -43,6 +43,7 @@ browser:
 
 schema: $(INSTALLED)
 	$(BIN)/python -m tests.shipworthy.evalfile.editor_schema
+	$(BIN)/python -m tests.shipworthy.client.typed_dicts
 
 # Keeps the pins that still fit; `make constraints UPGRADE=--upgrade` moves them all.
 constraints: $(INSTALLED)

@@ -11,7 +11,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from datetime import datetime
 from typing import Annotated, Any, BinaryIO, TypeVar
 from urllib.parse import quote
@@ -171,9 +171,12 @@ class Unreadable:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return value.__dict__
+        computed = value.__pydantic_computed_fields__
+        return value.__dict__ | {name: getattr(value, name) for name in computed} if computed else value.__dict__
     if isinstance(value, datetime):
         return value.isoformat()
+    if is_dataclass(value):
+        return vars(value)
     raise TypeError(f"{type(value).__name__} is not JSON")
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from scoring.aggregate import ResultCode, scores_given
 from scoring.regression import Counts, Pair, count_runs, find_regressions
-from scoring.statistics import percent
+from scoring.statistics import tally
 
 Result = Literal["passed", "failed", "inconclusive"]
 
@@ -122,8 +122,7 @@ def _reaches(counts: Counts, share: float) -> Result:
 
 
 def _share(name: str, counts: Counts, share: float, noun: str) -> Check:
-    rate = f" ({percent(counts.passed / counts.total)})" if counts.total else ""
-    detail = f"{counts.passed}/{counts.total}{rate} {noun} passed; {share * 100:.10g}% must."
+    detail = f"{tally(counts.passed, counts.total)} {noun} passed; {share * 100:.10g}% must."
     return Check(name, _reaches(counts, share), detail + _undecided(counts))
 
 

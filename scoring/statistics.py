@@ -1,7 +1,7 @@
 """Intervals, sample sizes, agreement and early stopping. Wherever there is an n, it counts items and never runs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from math import ceil, comb, exp, log1p, sqrt
 from statistics import NormalDist
@@ -22,6 +22,19 @@ WEALTH_TO_STOP = 40
 def percent(share: float) -> str:
     """To one decimal, but never 0.0% or 100.0% for a share that is not."""
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def tally(count: int, total: int) -> str:
+    return f"{count}/{total} ({percent(count / total)})" if total else "0/0"
+
+
+def points(difference: float) -> str:
+    """A difference between two rates, in percentage points."""
+    return f"{100 * difference:+.1f}"
+
+
+def interval_text(interval: Interval | None, word: Callable[[float], str] = percent) -> str:
+    return " to ".join(map(word, interval or ()))
 
 
 def corrected_z(tests: int) -> float:

@@ -1,4 +1,4 @@
-"""Timing a call without the time in which we ourselves stood still.
+"""Times a call, leaving out any time in which this process was stalled.
 
 A process that is frozen, or whose event loop is blocked, cannot tell when a reply arrived. That time is not the
 agent's, so it counts neither towards a duration nor towards a time-out. Workers and hosts both time calls this way.
@@ -21,7 +21,7 @@ STALL_SECONDS = 0.5
 
 
 class Clock:
-    """Its owner ticks it every `TICK_SECONDS`, for as long as all is running."""
+    """Adds up stalls. Its owner calls `tick` every `TICK_SECONDS`, so a long gap between ticks is one."""
 
     def __init__(self) -> None:
         # The last tick, and the stalls before it. One value, since another thread may read it.

@@ -38,7 +38,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def _is_asked_for(path: Path, parent: pytest.Collector) -> bool:
-    """Other plugins collect YAML too."""
+    """Whether it is an eval file that the command line names. Other plugins collect YAML too."""
     if not parent.session.isinitpath(path):
         return False
     from shipworthy.evalfile.references import data_files

@@ -16,7 +16,7 @@ import regex
 from pydantic import BaseModel
 
 from scoring.statistics import percent as one_decimal
-from services.experiments.comparisons import counted, short_image
+from services.experiments.reports import counted, plain, short_image, verdict_text
 
 UNKNOWN = "–"
 # Matching takes quadratic time at worst, so a longer middle is marked as changed whole.
@@ -154,6 +154,8 @@ _ALL = (
     compact,
     counted,
     short_image,
+    plain,
+    verdict_text,
     percent,
     share_of,
     points,

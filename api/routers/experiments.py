@@ -23,6 +23,7 @@ from models.schemas.experiments import (
     SavedOutputs,
     SaveOutputs,
 )
+from models.schemas.reports import ExperimentReport
 from services.experiments import (
     baselines,
     comparisons,
@@ -137,6 +138,12 @@ comparisons_router = make_router("Comparisons")
 async def compare(caller: Reader, experiment: str, baseline: With = None) -> Comparison:
     """Better, worse or undecided, overall and by score. Answers 404 when there is no baseline."""
     return await comparisons.compare(caller, await views.find_experiment(caller, experiment), baseline)
+
+
+@comparisons_router.get("/experiments/{experiment}/report")
+async def get_report(caller: Reader, experiment: str, baseline: With = None) -> ExperimentReport:
+    """The verdict and the figures in words, as the command line, the Markdown report and the pages show them."""
+    return await comparisons.report(caller, experiment, baseline)
 
 
 @comparisons_router.get("/experiments/{experiment}/compare/items")

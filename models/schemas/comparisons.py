@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, computed_field
 
 from models.schemas.base import Id, Json, Label, Reply, Request
 from models.schemas.evals import Gate, Repeats
 from models.schemas.experiments import Interval, Outcome, RunView, ScoreSummary, Verdict
+from scoring.statistics import interval_text, points, tally
 
 Change = Literal["fixed", "broken", "same"]
 Result = Literal["passed", "failed", "no_score"]
@@ -108,6 +109,10 @@ class Cell(Reply):
     interval: Interval | None
     difference: float | None = None
 
+    @computed_field(examples=["12/20 (60.0%) +5.0"])
+    def text(self) -> str:
+        return tally(self.passed, self.out_of) + (f" {points(self.difference)}" if self.difference else "")
+
 
 class Column(Side):
     gate: Gate | None
@@ -133,6 +138,14 @@ class Slice(Reply):
     items_passed_interval: Interval | None
     flaky: int
     scores: dict[str, ScoreSummary]
+
+    @computed_field(examples=["12/20 (60.0%)"])
+    def text(self) -> str:
+        return tally(self.items_passed, self.items)
+
+    @computed_field(examples=["38.7% to 78.1%"])
+    def interval_text(self) -> str:
+        return interval_text(self.items_passed_interval)
 
 
 class Slices(Reply):

@@ -1,13 +1,13 @@
 """An eval file as the server takes it, and what applying it made."""
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from models.schemas.agents import NewModel, VersionSpec, VersionView
 from models.schemas.base import Label, Name, Reply, Request
 from models.schemas.comparisons import SavedBaseline
 from models.schemas.conversation_tests import NewTest
 from models.schemas.datasets import Columns
-from models.schemas.evals import EvalChange, NewEvaluator
+from models.schemas.evals import EvalChange, NewEvaluator, Require
 from models.schemas.experiments import NewExperiment
 
 
@@ -22,13 +22,23 @@ class DatasetFile(Request):
     sheet: str | None = None
 
 
+class FileRequire(Require):
+    """A number may come as text, since that is how an eval file fills in `${NAME}`."""
+
+    model_config = ConfigDict(strict=False)
+
+
+class FileSettings(EvalChange):
+    require: FileRequire | None = None
+
+
 class FileEval(Request):
     name: Name
     dataset: Name | None = Field(default=None, description="A stored dataset, when there is no `file`.")
     file: DatasetFile | None = None
     capability: Name | None = None
     evaluators: list[NewEvaluator | Name] = Field(default=[], max_length=20, description="A name is a stored one.")
-    settings: EvalChange = EvalChange()
+    settings: FileSettings = FileSettings()
 
 
 class EvalFile(Request):

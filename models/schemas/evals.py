@@ -1,14 +1,15 @@
 """Evaluators, evals, what an eval requires, and the fit check."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url, whole_schema
 from scoring.evaluators import PUBLIC_KINDS
+from scoring.gate import Check, Result
 
-GateResult = Literal["passed", "failed", "inconclusive"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Limit = Annotated[float, Field(ge=0)]
 Repeats = Annotated[int, Field(ge=1, le=10)]
@@ -37,15 +38,13 @@ class Require(Request):
         return {key: value for key, value in dump(self).items() if value not in (None, {}) and value is not False}
 
 
-class GateCheck(Reply):
-    name: str
-    verdict: GateResult
-    detail: str = Field(description="The finding, in words. It holds none of the user's text.")
-    names: str = Field(description="The scores or evaluators that `detail` leads up to, if any.")
+@dataclass(frozen=True)
+class GateCheck(Check):
+    """`detail` is the finding, with none of the user's text. `names` are the scores or evaluators that follow it."""
 
 
 class Gate(Reply):
-    result: GateResult = Field(description="Inconclusive if the results that are missing could change it.")
+    result: Result = Field(description="Inconclusive if the results that are missing could change it.")
     checks: list[GateCheck]
 
 

@@ -1,7 +1,6 @@
-"""Is this experiment better than that one? Their items in pairs, the figures, and the verdict in plain words."""
+"""Is this experiment better than that one? Their items in pairs, the figures, and the verdict."""
 
 import asyncio
-import re
 from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
@@ -12,6 +11,7 @@ from sqlmodel import col, select
 
 from models.schemas.comparisons import Cell, Column, Comparison, Matrix, Side
 from models.schemas.evals import Gate
+from models.schemas.reports import ExperimentReport
 from models.tables.agents import AgentVersion
 from models.tables.base import now
 from models.tables.datasets import Dataset
@@ -23,86 +23,11 @@ from services.core.caller import Caller
 from services.core.database import Session
 from services.core.errors import Invalid, NotFound
 from services.evaluators import evaluators
-from services.experiments import baselines, experiment_items, views
+from services.experiments import baselines, experiment_items, reports, views
 from services.experiments.experiment_items import ItemIndex
 from services.experiments.summaries import summary_of
 
-_LEFT_OUT = {
-    "changed": "new or changed since the baseline",
-    "baseline_only": "in the baseline only",
-    "unfinished": "not finished",
-    "platform": "not run, or spoiled by Shipworthy",
-    "judge": "spoiled by an evaluator",
-    "unscored": "without a score",
-}
-_DIGEST, _FIRST_DIGITS = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"), r"\1"
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 COLUMNS = 6
-
-
-def counted(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
-
-
-def _age(seconds: float) -> str:
-    spans = (f"{counted(int(seconds // length), unit)} ago" for unit, length in _UNITS if seconds >= length)
-    return next(spans, "just now")
-
-
-def short_image(image: str | None) -> str:
-    return f"image {_DIGEST.sub(_FIRST_DIGITS, image)}" if image else "no image"
-
-
-def _named(side: Side) -> str:
-    override = " with an override" if side.override else ""
-    image = short_image(side.image)
-    branch = f" of the branch {side.branch}" if side.branch else ""
-    return f"{side.id} (version {side.version}{override}{branch}, {image}, run {_age(side.age_seconds)})"
-
-
-def verdict_in_words(result: Comparison) -> str:
-    baseline = _named(result.baseline)
-    if result.changed_evaluators:
-        cure = "Save a new report on the main branch" if result.baseline.saved else "Re-score it, which calls no agent"
-        changed = ", ".join(result.changed_evaluators)
-        return f"Undecided: the baseline {baseline} was scored differently ({changed}). {cure}."
-    if "running" in (result.experiment.status, result.baseline.status):
-        return f"Undecided against {baseline} until both have ended."
-    if result.difference is None or result.interval is None:
-        if result.worse_scores:
-            return f"Worse than {baseline} on {_worse_scores(result)}."
-        return f"Undecided: no item can be paired with {baseline}."
-    low, high = (f"{100 * bound:+.1f}" for bound in result.interval)
-    figures = (
-        f"{100 * result.difference:+.1f} points (95% interval {low} to {high}), "
-        f"{result.fixed:,} fixed and {result.broken:,} broken of {counted(result.pairs, 'item')}."
-    )
-    if result.verdict != result.items_verdict:
-        return f"Worse than {baseline} on {_worse_scores(result)}. In items that pass every score: {figures}"
-    lead = "Undecided against" if result.verdict == "undecided" else f"{result.verdict.capitalize()} than"
-    return f"{lead} {baseline}: {figures}{_outlook(result)}"
-
-
-def _worse_scores(result: Comparison) -> str:
-    return ", ".join(f"{name} ({result.scores[name].broken:,} broken)" for name in result.worse_scores)
-
-
-def _outlook(result: Comparison) -> str:
-    if result.items_needed:
-        return f" About {counted(result.items_needed, 'more item')} would settle it."
-    return " The pass rates are equal on these items." if result.difference == 0 else ""
-
-
-def notes_on(result: Comparison) -> list[str]:
-    causes = _LEFT_OUT | ({"baseline_only": "not in the sample"} if result.experiment.sample else {})
-    found = [f"Left out: {counted(n, 'item')} {causes[cause]}." for cause, n in result.left_out.items() if n]
-    if result.partial:
-        found.append("Partial: an experiment was cut short, so only what ran is compared.")
-    if result.test == "sequential":
-        found.append("The verdict is the early-stopping test's; the interval is only a guide.")
-    if result.experiment.repeats != result.baseline.repeats:
-        found.append("The repeats differ, and an item passes more easily with fewer: read fixed and broken with care.")
-    return found
 
 
 class Pairs:
@@ -220,6 +145,20 @@ async def compare(caller: Caller, experiment: Experiment, other_id: str | None =
     return await compare_with(caller.db, experiment, await other_side(caller, experiment, other_id))
 
 
+async def report(caller: Caller, experiment_id: str, other_id: str | None) -> ExperimentReport:
+    """Against `other_id` or else, for an eval's experiment, against its baseline."""
+    # A comparison is not redacted, but there is none of held-out tests unless `other_id` asks for one.
+    experiment = await views.find_experiment(caller, experiment_id, will_seal=other_id is None)
+    found = no_baseline = None
+    if other_id is not None:
+        found = await compare(caller, experiment, other_id)
+    elif experiment.kind == "eval" and (baseline := await default_baseline(caller.db, experiment)):
+        found = await compare_with(caller.db, experiment, baseline)
+    elif experiment.kind == "eval":
+        no_baseline = await baselines.why_none(caller.db, experiment)
+    return reports.report_of(await views.view_of(caller, experiment), found, no_baseline)
+
+
 async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) -> Comparison:
     """The figures, with the verdict that they allow and its words."""
     base, figures = baseline.experiment, await _figures(db, experiment, baseline)
@@ -244,7 +183,7 @@ async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) 
         message="",
         notes=[],
     )
-    result.message, result.notes = verdict_in_words(result), notes_on(result)
+    result.message, result.notes = reports.plain(reports.verdict_text(result).paragraph), reports.notes_on(result)
     return result
 
 

@@ -13,7 +13,7 @@ from services.core.caller import Caller
 from services.core.database import sql
 from services.evaluators import evaluators
 from services.experiments import views
-from services.experiments.comparisons import counted
+from services.experiments.reports import counted
 
 RECENT = 20
 _PER_CALL = """

@@ -1,20 +1,22 @@
 """`shipworthy agents` and `shipworthy drafts`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, IfMatch, Set, client, config_of, described, secret_in
+from shipworthy.cli.app import AsJson, IfMatch, Set, client, command_group, config_of, secret_in
 from shipworthy.cli.output import show, show_all
-from shipworthy.client.agents import Version
 from shipworthy.errors import ShipworthyError
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 HeaderEnv = Annotated[
     list[str] | None,
     typer.Option(metavar="HEADER=VARIABLE", help="A header, and the environment variable that holds it. May repeat."),
 ]
 
-agents = described("agents", "Agents and their versions.")
+agents = command_group("agents", "Agents and their versions.")
 
 
 @agents.command("list")
@@ -93,14 +95,14 @@ def _number_of(version: str) -> int:
     return int(number)
 
 
-def _show_live(name: str, version: Version, as_json: bool) -> None:
+def _show_live(name: str, version: "schemas.VersionView", as_json: bool) -> None:
     show(version, as_json)
     in_the_way = client().tests.readiness(name, version["version"])["tests"]
     if failing := [repr(test["name"]) for test in in_the_way if test["failed"]]:
         typer.echo(f"v{version['version']} is live, and these tests fail on it: {', '.join(failing)}.", err=True)
 
 
-drafts = described("drafts", "Edit an agent's draft, and publish it.")
+drafts = command_group("drafts", "Edit an agent's draft, and publish it.")
 
 
 @drafts.command("show")

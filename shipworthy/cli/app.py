@@ -59,17 +59,11 @@ def _options(
     pass
 
 
-@cache
-def noun(name: str) -> typer.Typer:
-    """The group of `shipworthy NAME ...`. Any module may add verbs to it."""
-    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+def command_group(name: str, summary: str) -> typer.Typer:
+    """The commands of `shipworthy NAME ...`."""
+    group = typer.Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)
     app.add_typer(group, name=name)
     return group
-
-
-def described(name: str, summary: str) -> typer.Typer:
-    noun(name).info.help = summary
-    return noun(name)
 
 
 @cache
@@ -81,7 +75,7 @@ def client() -> "Client":
 
 
 def lasting_client() -> "Client":
-    """For work that outlasts the command, or that needs an agent to be hosted."""
+    """A client of a server that is already running, for work that outlasts the command or needs a hosted agent."""
     from shipworthy.client import Client
 
     return Client()
@@ -115,7 +109,7 @@ def secret_in(variable: str, option: str) -> str:
 
 
 def interrupt_on_sigterm() -> None:
-    """So that a cancelled CI job, or a closed terminal, cleans up as Ctrl-C does."""
+    """Treats SIGTERM and SIGHUP as Ctrl-C, so that a cancelled CI job or a closed terminal cleans up too."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, it carries on.

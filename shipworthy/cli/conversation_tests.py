@@ -1,20 +1,23 @@
 """`shipworthy tests`, `shipworthy conversations` and `shipworthy builder`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, IfMatch, client, described, interrupt_on_sigterm, json_option, lasting_client
+from shipworthy.cli.app import AsJson, IfMatch, client, command_group, interrupt_on_sigterm, json_option, lasting_client
 from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ShipworthyError
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 JsonText = Annotated[str, typer.Argument(metavar="JSON", help="JSON, or @file.")]
 Version = Annotated[int | None, typer.Option(help="By default the draft.")]
 _EXIT_CODES = {"passed": 0, "failed": 1}
 Model = Annotated[str | None, typer.Option(help="A registered model; by default the agent's own.")]
 
-tests = described("tests", "An agent's conversation tests, and the publish requirement.")
-conversations = described("conversations", "Conversations, which can be saved as tests.")
+tests = command_group("tests", "An agent's conversation tests, and the publish requirement.")
+conversations = command_group("conversations", "Conversations, which can be saved as tests.")
 
 
 def _object(text: str) -> dict[str, Any]:
@@ -26,15 +29,16 @@ def _object(text: str) -> dict[str, Any]:
 @tests.command("list")
 def list_tests(agent: str, as_json: AsJson = False) -> None:
     """List the tests, each with its latest result."""
-    found: list[Any] = list(client().tests.list(agent))
-    rows = [test | {"result": _status(test)} for test in found]
+    found = list(client().tests.list(agent))
+    rows = [{**test, "result": _status(test)} for test in found]
     show_all(found if as_json else rows, as_json, "id", "name", "type", "held_out", "result")
 
 
-def _status(test: Any) -> str:
-    if test["outdated"]:
-        return f"not run yet (on v{test['latest']['version']}: {test['latest']['result']})"
-    return "changed since the last run" if test["changed"] else (test["latest"] or {}).get("result", "not run yet")
+def _status(test: "schemas.TestView") -> str:
+    latest = test["latest"]
+    if latest and test["outdated"]:
+        return f"not run yet (on v{latest['version']}: {latest['result']})"
+    return "changed since the last run" if test["changed"] else latest["result"] if latest else "not run yet"
 
 
 def _show_test(test: Any, as_json: bool) -> None:
@@ -134,13 +138,10 @@ def report(
     as_json: AsJson = False,
 ) -> str:
     """Show each test's result in a run, and what changed."""
-    from shipworthy.reports.terminal import show_report
+    from shipworthy.reports.terminal import show_test_run
 
     found = client().tests.report(agent, test_run, other)
-    if as_json:
-        show(found, as_json)
-    else:
-        show_report(found)
+    show(found, as_json, lambda: show_test_run(found))
     return found["result"]
 
 
@@ -176,13 +177,8 @@ def add_conversation(agent: str, messages: JsonText, as_json: AsJson = False) ->
 def show_conversation(agent: str, conversation: int, as_json: AsJson = False) -> None:
     """Show a conversation."""
     found = client().conversations.get(agent, conversation)
-    if as_json:
-        show(found, as_json)
-    else:
-        table(
-            ["role", "content", "tool calls"],
-            [[each.get(key) for key in ("role", "content", "tool_calls")] for each in found["messages"]],
-        )
+    rows = [[each.get(key) for key in ("role", "content", "tool_calls")] for each in found["messages"]]
+    show(found, as_json, lambda: table(["role", "content", "tool calls"], rows))
 
 
 @conversations.command()
@@ -198,7 +194,7 @@ def delete(agent: str, conversation: int) -> None:
     client().conversations.delete(agent, conversation)
 
 
-builder = described("builder", "Let a model propose tests and fixes. Nothing changes until you accept.")
+builder = command_group("builder", "Let a model propose tests and fixes. Nothing changes until you accept.")
 
 
 def _show_proposal(agent: str, proposal: Any, as_json: bool) -> None:
@@ -223,12 +219,12 @@ def propose_tests(agent: str, model: Model = None, as_json: AsJson = False) -> N
 @builder.command()
 def fix(agent: str, model: Model = None, test_run: str | None = None, as_json: AsJson = False) -> None:
     """Propose a fix for the latest failures, and try it."""
-    from shipworthy.reports.terminal import show_report
+    from shipworthy.reports.terminal import show_test_run
 
     api = lasting_client()
     proposal = api.builder.propose_fix(agent, model, test_run)
     if (trial := proposal["experiment_id"]) and not as_json:
-        show_report(api.tests.report(agent, api.experiments.wait(trial)["id"]))
+        show_test_run(api.tests.report(agent, api.experiments.wait(trial)["id"]))
     _show_proposal(agent, proposal, as_json)
 
 

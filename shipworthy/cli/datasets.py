@@ -14,8 +14,8 @@ from shipworthy.cli.app import (
     MaxCost,
     Set,
     client,
+    command_group,
     config_of,
-    described,
     edits_of,
     json_option,
     lasting_client,
@@ -23,7 +23,7 @@ from shipworthy.cli.app import (
 from shipworthy.cli.output import show, show_all
 from shipworthy.errors import ApiError, ShipworthyError
 
-datasets = described("datasets", "Datasets and their items.")
+datasets = command_group("datasets", "Datasets and their items.")
 
 
 @datasets.command("list")
@@ -103,7 +103,7 @@ def fill(
     )
 
 
-files = described("files", "Documents for agents to read.")
+files = command_group("files", "Documents for agents to read.")
 
 
 @files.command()
@@ -144,7 +144,7 @@ def remove(file_id: str) -> None:
     client().files.remove(file_id)
 
 
-collect = described("collect", "Collect production runs into a dataset.")
+collect = command_group("collect", "Collect production runs into a dataset.")
 
 
 @collect.command("set")

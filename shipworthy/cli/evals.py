@@ -11,8 +11,8 @@ from shipworthy.cli.app import (
     MaxCost,
     Set,
     client,
+    command_group,
     config_of,
-    described,
     interrupt_on_sigterm,
     json_option,
 )
@@ -20,13 +20,13 @@ from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ApiError
 
 if TYPE_CHECKING:
-    from shipworthy.client.evals import Figures
+    from shipworthy.client import schemas
 Config = Annotated[str, typer.Option(help="JSON, or @file.")]
 Evaluator = Annotated[str | None, typer.Argument(help="An ai_judge evaluator.")]
 TestsOf = Annotated[str | None, typer.Option(help="In place of an evaluator: the judged checks of this agent's tests.")]
 _FIGURES = ("agrees", "kappa", "false passes", "false fails")
 
-evals = described("evals", "What is tested, on which cases, by which checks.")
+evals = command_group("evals", "What is tested, on which cases, by which checks.")
 
 
 @evals.command("list")
@@ -78,7 +78,7 @@ def matrix(name: str, as_json: AsJson = False) -> None:
     from shipworthy.reports.terminal import show_matrix
 
     found = client().comparisons.matrix(name)
-    return show(found, as_json) if as_json else show_matrix(found)
+    show(found, as_json, lambda: show_matrix(found))
 
 
 @evals.command()
@@ -88,10 +88,10 @@ def estimate(
     """Say what an experiment would cost."""
     override = config_of(settings)
     found = client().experiments.estimate(name, version=version, override=override, repeats=repeats)
-    return show(found, as_json) if as_json else say(found["message"])
+    show(found, as_json, lambda: say(found["message"]))
 
 
-evaluators = described("evaluators", "The checks that score runs.")
+evaluators = command_group("evaluators", "The checks that score runs.")
 
 
 @evaluators.command("list")
@@ -118,7 +118,7 @@ def change(name: str, config: Config, if_match: IfMatch = None, as_json: AsJson 
     show(client().evaluators.change(name, json_option(config), etag=if_match), as_json)
 
 
-agreement = described("agreement", "Mark a judge's scores, and see how often it is right.")
+agreement = command_group("agreement", "Mark a judge's scores, and see how often it is right.")
 
 
 class Opinion(StrEnum):
@@ -126,11 +126,11 @@ class Opinion(StrEnum):
     wrong = "wrong"
 
 
-def _agreed(figures: "Figures") -> str:
+def _agreed(figures: "schemas.Figures") -> str:
     return f"{figures['agreed']}/{figures['marks']} ({figures['agreement']:.1%})" if figures["marks"] else "-"
 
 
-def _cells(figures: "Figures") -> list[str]:
+def _cells(figures: "schemas.Figures") -> list[str]:
     return [
         _agreed(figures),
         "-" if figures["kappa"] is None else f"{figures['kappa']:.4f}",
@@ -170,8 +170,8 @@ def review(
         right = typer.confirm("Is the judge right?", default=None)
         try:
             server.agreement.mark(judged["run"], judged["score"], right=right, sampled=True, etag="")
-        except ApiError as refusal:
-            if refusal.status != 412:
+        except ApiError as error:
+            if error.status != 412:
                 raise
             say("Someone else has marked it meanwhile, and that mark stays.", "yellow")
     return show_agreement(evaluator, tests_of)

@@ -2,18 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, MaxCost, Set, StopEarly, client, config_of, described, lasting_client
+from shipworthy.cli.app import AsJson, MaxCost, Set, StopEarly, client, command_group, config_of, lasting_client
 from shipworthy.cli.output import say, show, show_all
 
-if TYPE_CHECKING:
-    from shipworthy.client.experiments import Experiment
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
 
-experiments = described("experiments", "Start, read and cancel experiments.")
+experiments = command_group("experiments", "Start, read and cancel experiments.")
 
 
 @experiments.command("list")
@@ -23,18 +21,8 @@ def list_experiments(
     as_json: AsJson = False,
 ) -> None:
     """List the experiments."""
-    show_all(
-        client().experiments.list(eval_name, branch=branch),
-        as_json,
-        "id",
-        "eval",
-        "agent",
-        "version",
-        "status",
-        "gate.result",
-        "verdict",
-        "created_at",
-    )
+    found = client().experiments.list(eval_name, branch=branch)
+    show_all(found, as_json, "id", "eval", "agent", "version", "status", "gate.result", "verdict", "created_at")
 
 
 @experiments.command()
@@ -68,10 +56,7 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
     from shipworthy.reports.terminal import show_experiment
 
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
-    if as_json:
-        show(found, as_json)
-    else:
-        show_experiment(found)
+    show(found, as_json, lambda: show_experiment(found, client().experiments.report(experiment)))
 
 
 @experiments.command()
@@ -92,7 +77,7 @@ def runs(
 def accept(experiment: str, as_json: AsJson = False) -> None:
     """Let an experiment be a baseline although it is, or may be, worse than its own."""
     accepted = client().experiments.accept(experiment)
-    return show(accepted, as_json) if as_json else say(f"{experiment} can now be a baseline.")
+    show(accepted, as_json, lambda: say(f"{experiment} can now be a baseline."))
 
 
 @experiments.command()
@@ -100,16 +85,6 @@ def cancel(experiment: str, as_json: AsJson = False) -> None:
     """Stop an experiment, keeping its finished runs."""
     client().experiments.cancel(experiment)
     show_one(experiment, as_json=as_json)
-
-
-def _finish(started: "Experiment", as_json: bool) -> None:
-    from shipworthy.reports.terminal import show_experiment
-
-    ended = client().experiments.wait(started["id"])
-    if as_json:
-        show(ended, as_json)
-    else:
-        show_experiment(ended)
 
 
 @experiments.command()
@@ -121,12 +96,15 @@ def compare(
     """Say whether an experiment is better or worse than another."""
     from shipworthy.reports import terminal
 
-    comparison = client().comparisons.get(experiment, other)
+    api = client()
+    comparison = api.comparisons.get(experiment, other)
     if as_json:
         return show(comparison, as_json)
-    terminal.show_verdict(comparison)
-    broken = client().comparisons.items(experiment, comparison["baseline"]["id"], change="broken")
-    return terminal.show_broken(broken, comparison["broken"])
+    baseline = comparison["baseline"]
+    terminal.show_verdict(api.experiments.report(experiment, None if baseline["saved"] else baseline["id"]), comparison)
+    return terminal.show_broken(
+        api.comparisons.items(experiment, baseline["id"], change="broken"), comparison["broken"]
+    )
 
 
 @experiments.command()
@@ -137,13 +115,13 @@ def rescore(
     as_json: AsJson = False,
 ) -> None:
     """Score stored outputs with the evaluators that changed. The agent is not called."""
-    _finish(client().experiments.rescore(experiment, like=like, max_cost=max_cost), as_json)
+    show_one(client().experiments.rescore(experiment, like=like, max_cost=max_cost)["id"], True, as_json)
 
 
 @experiments.command()
 def retry(experiment: str, max_cost: MaxCost = None, as_json: AsJson = False) -> None:
     """Redo the runs that never started, or that Shipworthy or the judge spoiled."""
-    _finish(client().experiments.retry(experiment, max_cost=max_cost), as_json)
+    show_one(client().experiments.retry(experiment, max_cost=max_cost)["id"], True, as_json)
 
 
 @experiments.command()
@@ -158,7 +136,7 @@ def slices(experiment: str, by: Annotated[str, typer.Option(help="A metadata key
     from shipworthy.reports.terminal import show_slices
 
     found = client().comparisons.slices(experiment, by)
-    return show(found, as_json) if as_json else show_slices(found)
+    show(found, as_json, lambda: show_slices(found))
 
 
 @experiments.command("export")
@@ -188,26 +166,14 @@ def save_outputs(
     )
 
 
-schedules = described("schedules", "Run an eval again and again.")
+schedules = command_group("schedules", "Run an eval again and again.")
 
 
 @schedules.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules."""
-    show_all(
-        lasting_client().schedules.list(),
-        as_json,
-        "name",
-        "agent",
-        "eval",
-        "cron",
-        "time_zone",
-        "paused",
-        "next_run",
-        "last_gate.result",
-        "last_verdict",
-        "problem",
-    )
+    settings = ("name", "agent", "eval", "cron", "time_zone", "paused", "next_run")
+    show_all(lasting_client().schedules.list(), as_json, *settings, "last_gate.result", "last_verdict", "problem")
 
 
 @schedules.command()
@@ -223,10 +189,11 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Run an eval, or an agent's tests, on the live version at set times."""
-    options = {"override": config_of(settings), "repeats": repeats, "max_cost": max_cost}
-    given = {option: value for option, value in options.items() if value is not None}
+    from shipworthy.client.transport import given
+
+    options = given(override=config_of(settings), repeats=repeats, max_cost=max_cost)
     made = lasting_client().schedules.create(
-        name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **given
+        name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **options
     )
     show(made, as_json)
 
@@ -245,7 +212,7 @@ def pause(name: str, as_json: AsJson = False) -> None:
 
 @schedules.command()
 def resume(name: str, as_json: AsJson = False) -> None:
-    """Go on from its next turn."""
+    """Start experiments again, from its next scheduled time."""
     show(lasting_client().schedules.resume(name), as_json)
 
 
@@ -253,7 +220,7 @@ def resume(name: str, as_json: AsJson = False) -> None:
 def run_now(name: str, as_json: AsJson = False) -> None:
     """Start its experiment now."""
     started = lasting_client().schedules.run_now(name)
-    return show(started, as_json) if as_json else say(f"Started {started['id']}.")
+    show(started, as_json, lambda: say(f"Started {started['id']}."))
 
 
 @schedules.command()

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -41,13 +41,16 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         _console().print(shown)
 
 
-def show(record: Mapping[str, Any], as_json: bool) -> None:
+def show(record: Mapping[str, Any], as_json: bool, render: Callable[[], None] | None = None) -> None:
+    """Prints the record as JSON, or else by `render`, or else a line for each field that has a value."""
     if as_json:
         print(json.dumps(record, indent=2))
-        return
-    for name, value in record.items():
-        if value not in (None, []):
-            say(f"{name}: {_text(value)}")
+    elif render:
+        render()
+    else:
+        for name, value in record.items():
+            if value not in (None, []):
+                say(f"{name}: {_text(value)}")
 
 
 def show_all(records: Iterable[Mapping[str, Any]], as_json: bool, *columns: str) -> None:

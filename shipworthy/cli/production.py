@@ -1,20 +1,22 @@
 """`shipworthy runs`, `shipworthy metrics`, `shipworthy memory` and `shipworthy holds`."""
 
-from collections.abc import Mapping
 from itertools import islice
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, Edit, app, client, described, edits_of, json_or_text, lasting_client
+from shipworthy.cli.app import AsJson, Edit, app, client, command_group, edits_of, json_or_text, lasting_client
 from shipworthy.cli.output import say, show, show_all, table
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 Wait = Annotated[float, typer.Option(help="Seconds to wait for it to end or to ask a person.")]
 Time = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
 Note = Annotated[str | None, typer.Option(help="Kept with the decision, and passed to the agent.")]
 
-runs = described("runs", "Production runs.")
-memory = described("memory", "What agents remember in production.")
+runs = command_group("runs", "Production runs.")
+memory = command_group("memory", "What agents remember in production.")
 
 
 @runs.command()
@@ -45,7 +47,7 @@ def list_runs(
     show_all(found if as_json else map(_rounded, found), as_json, "id", "agent", "status", "started", "took", "cost")
 
 
-def _rounded(run: Mapping[str, Any]) -> dict[str, Any]:
+def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
     took = None if run["duration"] is None else f"{run['duration']:.2f} s"
     cost = None if run["cost"] is None else f"${run['cost']:.4f}"
     return {**run, "started": run["started_at"][:19].replace("T", " "), "took": took, "cost": cost}
@@ -71,17 +73,20 @@ def metrics(since: Time = None, until: Time = None, agent: str | None = None, as
         return show(found, as_json)
     say(f"From {found['since']} to {found['until']}")
     columns = ("runs", "errors", "p50", "p95", "tokens in", "tokens out", "cost")
-    table(("agent", *columns), [*map(_row, found["by_agent"]), _row(found["total"] | {"name": "(all)"})])
-    return table(("model", *columns), [*map(_row, found["by_model"])])
+    table(
+        ("agent", *columns), [*(_row(each["name"], each) for each in found["by_agent"]), _row("(all)", found["total"])]
+    )
+    return table(("model", *columns), [_row(each["name"], each) for each in found["by_model"]])
 
 
-def _row(measures: dict[str, Any]) -> list[Any]:
-    latency = [measures["latency"] and f"{measures['latency'][name]:.2f} s" for name in ("p50", "p95")]
+def _row(name: str | None, measures: "schemas.Measures") -> list[Any]:
+    timed = measures["latency"]
+    latency = [f"{timed['p50']:.2f} s", f"{timed['p95']:.2f} s"] if timed else ["", ""]
     cost = "unknown" if measures["cost"] is None else f"${measures['cost']:.4f}"
     if measures["cost"] is not None and measures["unpriced"]:
         cost += f" + {measures['unpriced']} unpriced"
     tokens = [measures["input_tokens"], measures["output_tokens"]]
-    return [measures["name"], measures["runs"], measures["errors"], *latency, *tokens, cost]
+    return [name, measures["runs"], measures["errors"], *latency, *tokens, cost]
 
 
 @memory.command("list")
@@ -102,7 +107,7 @@ def add(run: str, dataset: str, input: Edit = None, expected: Edit = None, as_js
     show(client().collecting.add_run(dataset, run, **edits_of(input=input, expected=expected)), as_json)
 
 
-holds = described("holds", "The Review queue: runs and live tests that wait for a person.")
+holds = command_group("holds", "The Review queue: runs and live tests that wait for a person.")
 
 
 @holds.command("list")

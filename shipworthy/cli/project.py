@@ -45,7 +45,7 @@ def run(
     from shipworthy.reports import terminal
     from shipworthy.reports.files import ReportFiles, baselines_in
     from shipworthy.reports.files import as_json as json_report
-    from shipworthy.reports.results import EXIT_CODES, overall
+    from shipworthy.reports.results import EXIT_CODES, finding, overall
     from shipworthy.runner.session import opened
     from shipworthy.runner.session import promote as promote_version
 
@@ -87,8 +87,8 @@ def run(
         if session.process and (log := session.process.place.log) and log.stat().st_size:
             print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)
         if promotion:
-            print(promotion.words, file=sys.stderr if as_json else sys.stdout)
-    raise typer.Exit(EXIT_CODES[promotion.verdict if promotion else overall(results)])
+            print(finding(promotion), file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(EXIT_CODES[promotion["verdict"] if promotion else overall(results)])
 
 
 def _refuse_clashes(branch: str | None, promote: bool, stop_early: bool, baseline: bool, sample: bool) -> None:

@@ -9,23 +9,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from shipworthy import launcher
-from shipworthy.cli.app import Branch, app, described, interrupt_on_sigterm, lasting_client
+from shipworthy.cli.app import Branch, app, command_group, interrupt_on_sigterm, lasting_client
 from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
-    from shipworthy.client import Client
-
-if TYPE_CHECKING:
+    from shipworthy.client import Client, schemas
     from shipworthy.evalfile.loader import EvalFile
     from shipworthy.hosting.endpoints import Registration
 
 
-def _become(*arguments: str | int | Path) -> NoReturn:
+def _exec_server(*arguments: str | int | Path) -> NoReturn:
     """Replace this process, so that signals reach the server itself."""
     os.execv(sys.executable, launcher.command(*arguments))
 
@@ -40,7 +38,7 @@ def serve(
     """Run the API, the pages and the workers."""
     arguments: list[str | int] = ["serve", "--port", port, "--host", host]
     if file is None:
-        _become(*arguments, *(["--exit-with", str(exit_with)] if exit_with else []))
+        _exec_server(*arguments, *(["--exit-with", str(exit_with)] if exit_with else []))
     from shipworthy.evalfile.loader import load
     from shipworthy.runner.server import wait_until_ready
 
@@ -55,7 +53,7 @@ def serve(
 
 @contextmanager
 def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
-    """A server that gets each of our signals once, so that it stops along with the agent, and at once on a second."""
+    """Runs the server as a child and forwards our signals to it: the first stops it gently, a second at once."""
     server = subprocess.Popen(command, start_new_session=True)
     signalled = False
 
@@ -82,22 +80,22 @@ def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
 @app.command()
 def worker() -> None:
     """Run the workers alone."""
-    _become("worker")
+    _exec_server("worker")
 
 
 @app.command()
 def backup(file: Path) -> None:
     """Write the database and the secret key to a file."""
-    _become("backup", "--", file)
+    _exec_server("backup", "--", file)
 
 
 @app.command()
 def restore(file: Path) -> None:
     """Load a backup into an empty home."""
-    _become("restore", "--", file)
+    _exec_server("restore", "--", file)
 
 
-hosting = described("agent", "Host your agent.")
+hosting = command_group("agent", "Host your agent.")
 
 
 @hosting.command()
@@ -140,7 +138,7 @@ def keep_hosted(
         hosts_checks = any(isinstance(each, dict) and "python" in each for each in evaluators)
         if session.endpoint is None and until is None and not hosts_checks:
             raise ShipworthyError("There is nothing to host: the server calls this file's agent by itself.")
-        _stay(session.registration, session.applied, until)
+        _keep_registered(session.registration, session.applied, until)
 
 
 def _serve_reference(reference: str, name: str, host: str, port: int, url: str | None) -> None:
@@ -153,14 +151,16 @@ def _serve_reference(reference: str, name: str, host: str, port: int, url: str |
     try:
         registration = Registration(server, process, url=url)
         content = {"name": name, "target": {"kind": "http"}, **registration.declared}
-        applied = server.http.request("POST", "/apply", {"origin": "agent serve", "agent": content}, safe=True)
+        applied = server.apply({"origin": "agent serve", "agent": content})
         with registration.open(name, to_all=True):
-            _stay(registration, applied)
+            _keep_registered(registration, applied)
     finally:
         process.stop()
 
 
-def _stay(registration: "Registration", applied: dict[str, Any], until: subprocess.Popen[bytes] | None = None) -> None:
+def _keep_registered(
+    registration: "Registration", applied: "schemas.Applied", until: subprocess.Popen[bytes] | None = None
+) -> None:
     print(f"{applied['agent']} v{applied['version']['version']} is {registration.describe()}", flush=True)
     while until is None or until.poll() is None:
         registration.check()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, IfMatch, client, described, lasting_client, secret_in
+from shipworthy.cli.app import AsJson, IfMatch, client, command_group, lasting_client, secret_in
 from shipworthy.cli.output import show, show_all
 from shipworthy.errors import ShipworthyError
 
@@ -13,7 +13,7 @@ KeyEnv = Annotated[str | None, typer.Option(help="The environment variable that 
 Price = Annotated[float | None, typer.Option(help="USD per million tokens.")]
 Events = Annotated[list[str] | None, typer.Option("--event", help="Such as run.failed; give it once for each.")]
 
-models = described("models", "Register the models that judges and agents use.")
+models = command_group("models", "Register the models that judges and agents use.")
 
 
 @models.command("list")
@@ -62,7 +62,7 @@ def change(
     show(client().models.change(name, **changes), as_json)
 
 
-tokens = described("tokens", "Issue and revoke tokens.")
+tokens = command_group("tokens", "Issue and revoke tokens.")
 
 
 @tokens.command("list")
@@ -87,7 +87,7 @@ def revoke(token_id: int, as_json: AsJson = False) -> None:
     show(client().tokens.revoke(token_id), as_json)
 
 
-webhooks = described("webhooks", "Tell other systems of runs, holds and experiments.")
+webhooks = command_group("webhooks", "Tell other systems of runs, holds and experiments.")
 
 
 @webhooks.command("list")

@@ -1,6 +1,12 @@
-"""A synchronous client of the HTTP API. Replies are plain dicts, typed as the API documents them."""
+"""A synchronous client of the HTTP API.
+
+Replies are plain dicts. Their types are in `schemas`, which is generated and is imported only by type checkers.
+"""
+
+from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, Any
 
 from shipworthy.client.agents import Agents, Drafts
 from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
@@ -12,6 +18,9 @@ from shipworthy.client.settings import Models, Tokens, Webhooks
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
 from shipworthy.home import home, local_token, local_url
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 
 class Client:
@@ -48,3 +57,7 @@ class Client:
         self.schedules = Schedules(self.http)
         self.tokens = Tokens(self.http)
         self.webhooks = Webhooks(self.http)
+
+    def apply(self, file: dict[str, Any]) -> schemas.Applied:
+        """Store an eval file's agent, models, evals and tests, given as `POST /apply` takes them."""
+        return self.http.request("POST", "/apply", file, safe=True)

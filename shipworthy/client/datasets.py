@@ -1,166 +1,104 @@
 """Datasets, their items and files, and the production runs that are collected for them."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
-from shipworthy.client.transport import Editable, Resource, path
+from shipworthy.client.transport import Resource, path
 
-
-class Dataset(Editable):
-    name: str
-    item_schema: Any
-    items: int
-    version: int | None
-    changed: bool
-    created_at: str
-
-
-class DatasetVersion(TypedDict):
-    version: int
-    items: int
-    created_at: str
-
-
-class Item(Editable):
-    id: int
-    key: str | None
-    input: Any
-    expected: Any
-    metadata: Any
-
-
-class Imported(TypedDict):
-    imported: int
-    with_expected: int
-    added: int
-    updated: int
-    unchanged: int
-    skipped: int
-    format: str
-    shape: str
-    ignored_keys: list[str]
-    notes: list[str]
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 
 class Datasets(Resource):
-    def create(self, name: str, item_schema: Any = None) -> Dataset:
-        return self._call(Dataset, "POST", "/datasets", {"name": name, "item_schema": item_schema})
+    def create(self, name: str, item_schema: Any = None) -> schemas.DatasetView:
+        return self._post("datasets", body={"name": name, "item_schema": item_schema})
 
-    def get(self, name: str) -> Dataset:
-        return self._call(Dataset, "GET", path("datasets", name))
+    def get(self, name: str) -> schemas.DatasetView:
+        return self._get("datasets", name)
 
-    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> Dataset:
+    def change(self, name: str, *, etag: str | None = None, **changes: Any) -> schemas.DatasetView:
         """`changes` is `item_schema`."""
-        return self._call(Dataset, "PATCH", path("datasets", name), changes, etag=etag)
+        return self._patch("datasets", name, body=changes, etag=etag)
 
     def import_file(
         self, name: str, file: str | os.PathLike[str], columns: Mapping[str, Any] | None = None, **options: Any
-    ) -> Imported:
-        """All of the file's rows or none. `options` are `sheet`, `header` and `preview`."""
-        route, mapping = path("datasets", name, "import"), json.dumps(columns) if columns else None
-        imported: Imported = self._http.upload(route, file, columns=mapping, **options)
-        return imported
+    ) -> schemas.ImportResult:
+        """Adds all of the file's rows or none. `options` are `sheet`, `header` and `preview`."""
+        mapping = json.dumps(columns) if columns else None
+        return self._http.upload(path("datasets", name, "import"), file, columns=mapping, **options)
 
     def export(self, name: str, version: int | None = None) -> Iterator[bytes]:
         """Lines of JSONL, of the draft or a published version."""
         with self._http.open("GET", path("datasets", name, "export"), version=version) as response:
             yield from response
 
-    def items(self, name: str, version: int | None = None) -> Iterator[Item]:
-        return self._http.pages(path("datasets", name, "items"), version=version)
+    def items(self, name: str, version: int | None = None) -> Iterator[schemas.ItemView]:
+        return self._list("datasets", name, "items", version=version)
 
-    def item(self, name: str, item_id: int) -> Item:
-        return self._call(Item, "GET", path("datasets", name, "items", item_id))
+    def item(self, name: str, item_id: int) -> schemas.ItemView:
+        return self._get("datasets", name, "items", item_id)
 
     def add_items(self, name: str, items: Sequence[Mapping[str, Any]]) -> list[int]:
-        return list(self._http.request("POST", path("datasets", name, "items"), {"items": items})["ids"])
+        return list(self._post("datasets", name, "items", body={"items": items})["ids"])
 
-    def change_item(self, name: str, item_id: int, *, etag: str | None = None, **changes: Any) -> Item:
-        return self._call(Item, "PATCH", path("datasets", name, "items", item_id), changes, etag=etag)
+    def change_item(self, name: str, item_id: int, *, etag: str | None = None, **changes: Any) -> schemas.ItemView:
+        return self._patch("datasets", name, "items", item_id, body=changes, etag=etag)
 
     def remove_item(self, name: str, item_id: int, *, etag: str | None = None) -> None:
-        self._http.request("DELETE", path("datasets", name, "items", item_id), etag=etag)
+        self._delete("datasets", name, "items", item_id, etag=etag)
 
-    def publish(self, name: str) -> DatasetVersion:
-        return self._call(DatasetVersion, "POST", path("datasets", name, "publish"), safe=True)
+    def publish(self, name: str) -> schemas.DatasetVersionView:
+        return self._post("datasets", name, "publish", safe=True)
 
-    def list(self) -> Iterator[Dataset]:
-        return self._http.pages("/datasets")
-
-
-class File(TypedDict):
-    id: str
-    filename: str
-    size: int
-    created_at: str
+    def list(self) -> Iterator[schemas.DatasetView]:
+        return self._list("datasets")
 
 
 class Files(Resource):
-    def upload(self, file: str | os.PathLike[str]) -> File:
-        stored: File = self._http.upload("/files", file)
-        return stored
+    def upload(self, file: str | os.PathLike[str]) -> schemas.FileView:
+        return self._http.upload("/files", file)
 
-    def add_document(self, dataset: str, file: str | os.PathLike[str], field: str = "file_id") -> Item:
+    def add_document(self, dataset: str, file: str | os.PathLike[str], field: str = "file_id") -> schemas.ItemView:
         """Upload it, and add an item whose input holds its id under `field`."""
-        item: Item = self._http.upload(path("datasets", dataset, "documents"), file, field=field)
-        return item
+        return self._http.upload(path("datasets", dataset, "documents"), file, field=field)
 
-    def get(self, file_id: str) -> File:
-        return self._call(File, "GET", path("files", file_id))
+    def get(self, file_id: str) -> schemas.FileView:
+        return self._get("files", file_id)
 
     def download(self, file_id: str, target: str | os.PathLike[str]) -> None:
         self._http.download(path("files", file_id, "content"), target)
 
     def remove(self, file_id: str) -> None:
-        self._http.request("DELETE", path("files", file_id))
+        self._delete("files", file_id)
 
-    def list(self) -> Iterator[File]:
-        return self._http.pages("/files")
-
-
-class CollectRule(Editable):
-    agent: str
-    capability: str
-    when: str
-    to: str
-
-
-class CollectedRun(TypedDict):
-    id: int
-    run: str
-    input: Any
-    expected: Any
-    metadata: Any
-    recorded_holds: list[dict[str, Any]]
-    tools: list[dict[str, Any]]
-    problems: list[str]
-    created_at: str
+    def list(self) -> Iterator[schemas.FileView]:
+        return self._list("files")
 
 
 class Collecting(Resource):
-    def add_run(self, dataset: str, run_id: str, **edits: Any) -> Item:
+    def add_run(self, dataset: str, run_id: str, **edits: Any) -> schemas.ItemView:
         """`edits` replace the run's `input`, `expected` or `metadata`."""
-        return self._call(Item, "POST", path("datasets", dataset, "runs"), {"run": run_id, **edits})
+        return self._post("datasets", dataset, "runs", body={"run": run_id, **edits})
 
-    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: str) -> CollectRule:
+    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: str) -> schemas.CollectRuleView:
         """`rule` takes `capability`, `when` (decided, edited) and `to` (candidates, draft)."""
-        return self._call(
-            CollectRule, "PUT", path("datasets", dataset, "collect-rule"), {"agent": agent, **rule}, etag=etag
-        )
+        return self._put("datasets", dataset, "collect-rule", body={"agent": agent, **rule}, etag=etag)
 
-    def rule(self, dataset: str) -> CollectRule:
-        return self._call(CollectRule, "GET", path("datasets", dataset, "collect-rule"))
+    def rule(self, dataset: str) -> schemas.CollectRuleView:
+        return self._get("datasets", dataset, "collect-rule")
 
     def remove_rule(self, dataset: str, *, etag: str | None = None) -> None:
-        self._http.request("DELETE", path("datasets", dataset, "collect-rule"), safe=True, etag=etag)
+        self._delete("datasets", dataset, "collect-rule", safe=True, etag=etag)
 
-    def candidates(self, dataset: str) -> Iterator[CollectedRun]:
-        return self._http.pages(path("datasets", dataset, "candidates"))
+    def candidates(self, dataset: str) -> Iterator[schemas.CandidateView]:
+        return self._list("datasets", dataset, "candidates")
 
-    def accept(self, dataset: str, candidate: int, **edits: Any) -> Item:
-        return self._call(Item, "POST", path("datasets", dataset, "candidates", candidate, "accept"), edits)
+    def accept(self, dataset: str, candidate: int, **edits: Any) -> schemas.ItemView:
+        return self._post("datasets", dataset, "candidates", candidate, "accept", body=edits)
 
     def reject(self, dataset: str, candidate: int) -> None:
-        self._http.request("POST", path("datasets", dataset, "candidates", candidate, "reject"))
+        self._post("datasets", dataset, "candidates", candidate, "reject")

@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Any, TypedDict, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from shipworthy.errors import ApiError
+from shipworthy.proxy import Connection, proxy_for, shown
 
 T = TypeVar("T")
 
@@ -21,18 +22,24 @@ _RETRYABLE = (None, 429, 502, 503, 504)
 
 
 def path(*parts: str | int) -> str:
-    """A route from its parts, each of which stays one part whatever it holds."""
+    """A route from its parts. Each is escaped, so a name with a slash stays one part."""
     return "".join("/" + quote(str(part), safe="") for part in parts)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The values that are not None."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 class Transport:
     def __init__(self, url: str, token: str, timeout: float = 300) -> None:
         self.url = url.strip().rstrip("/").removesuffix("/api/v1")
-        self._address = urlsplit(self.url)
-        if self._address.scheme not in ("http", "https") or not self._address.hostname:
+        address = urlsplit(self.url)
+        if address.scheme not in ("http", "https") or not address.hostname:
             raise ApiError(f"The server's address must start with http:// or https://, and {url!r} does not.")
         self.authorization = {"Authorization": f"Bearer {token.strip()}"}
         self._timeout = timeout
+        self.proxy = proxy_for(self.url)
 
     def request(
         self,
@@ -45,10 +52,11 @@ class Transport:
         etag: str | None = None,
         **query: Any,
     ) -> Any:
-        """Tried again when the server is away. An `Idempotency-Key` keeps a write from acting twice.
+        """Sends JSON and returns the reply, trying again while the server is down.
 
-        A `safe` request, like a PUT, can be repeated without one. With `etag`, a write is refused if what it edits
-        has changed since that was read; an empty one stands for a read that found nothing.
+        An `Idempotency-Key` keeps a write from acting twice. A `safe` request, like a PUT, can be repeated without one.
+        With `etag`, a write is refused if what it edits has changed since that was read; an empty one stands for a read
+        that found nothing.
         """
         headers = {"Content-Type": "application/json"}
         if etag is not None:
@@ -65,7 +73,7 @@ class Transport:
         return _with_retries(send)
 
     def try_once(self, method: str, route: str) -> Any:
-        """For cleaning up on the way out, which is not worth waiting for a server that is away."""
+        """A request without retries, for clean-up that must not wait for a server that is down."""
         with self.open(method, route) as response:
             return json.loads(response.read() or "null")
 
@@ -114,18 +122,21 @@ class Transport:
         **query: Any,
     ) -> Iterator[http.client.HTTPResponse]:
         """One attempt, for bodies that are streamed. Redirects are not followed, since they would carry the token."""
-        kind = http.client.HTTPSConnection if self._address.scheme == "https" else http.client.HTTPConnection
-        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
-        target = f"{self._address.path}/api/v1{route}{'?' if given else ''}{given}"
+        asked = urlencode(given(**query), doseq=True)
+        target = f"/api/v1{route}{'?' if asked else ''}{asked}"
         try:
-            with closing(kind(self._address.netloc, timeout=self._timeout + query.get("wait", 0))) as connection:
-                connection.request(method, target, content, self.authorization | (headers or {}))
-                response = connection.getresponse()
+            with closing(Connection(self.url, self.proxy, self._timeout + query.get("wait", 0))) as connection:
+                response = connection.send(method, target, content, self.authorization | (headers or {}))
                 if response.status >= 300:
-                    raise _error_of(response, self.url)
+                    raise _error_of(response, self.where)
                 yield response
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
-            raise ApiError(f"No answer from Shipworthy at {self.url}: {error}.") from None
+            raise ApiError(f"No answer from Shipworthy at {self.where}: {error}.") from None
+
+    @property
+    def where(self) -> str:
+        """The server's address and the proxy's, for an error message."""
+        return f"{self.url} (through the proxy {shown(self.proxy)})" if self.proxy else self.url
 
 
 def _new_key() -> str:
@@ -151,18 +162,26 @@ def _error_of(response: http.client.HTTPResponse, url: str) -> ApiError:
         return ApiError(f"The server at {url} answered {response.status} {response.reason}.", response.status)
 
 
-class Editable(TypedDict, total=False):
-    """A thing that was read or saved on its own, not in a list, has an `etag`. Pass it to the call that edits it."""
-
-    etag: str
-
-
 class Resource:
-    """The base of `client.datasets` and its like."""
+    """The base of `client.datasets` and its like. Each helper takes a route in parts, and the options of `request`."""
 
     def __init__(self, http: Transport) -> None:
         self._http = http
 
-    def _call(self, kind: type[T], method: str, route: str, body: Any = None, **more: Any) -> T:
-        reply: T = self._http.request(method, route, body, **more)
-        return reply
+    def _get(self, *route: str | int, **query: Any) -> Any:
+        return self._http.request("GET", path(*route), **query)
+
+    def _list(self, *route: str | int, **query: Any) -> Iterator[Any]:
+        return self._http.pages(path(*route), **query)
+
+    def _post(self, *route: str | int, **options: Any) -> Any:
+        return self._http.request("POST", path(*route), **options)
+
+    def _put(self, *route: str | int, **options: Any) -> Any:
+        return self._http.request("PUT", path(*route), **options)
+
+    def _patch(self, *route: str | int, **options: Any) -> Any:
+        return self._http.request("PATCH", path(*route), **options)
+
+    def _delete(self, *route: str | int, **options: Any) -> Any:
+        return self._http.request("DELETE", path(*route), **options)

@@ -25,7 +25,7 @@ _MOST_VALUES = 1_000_000
 
 class Document:
     def __init__(self, path: Path, text: str | None = None) -> None:
-        """`text` stands in for what the file holds."""
+        """Parses the file, or `text` in its place."""
         self.path = path
         self._lines: dict[str, int] = {}
         self._values = 0
@@ -55,7 +55,7 @@ class Document:
             raise self.error("", "an alias contains itself.") from None
 
     def line(self, field: str) -> int:
-        """That of a dotted path, or of the nearest part of it that the file has."""
+        """The line of a dotted path, or of the nearest part of it that the file has."""
         while field and field not in self._lines:
             field = field.rpartition(".")[0]
         return self._lines.get(field, 1)
@@ -117,7 +117,7 @@ class Document:
 
 
 def environment_of(document: Document) -> dict[str, str]:
-    """Ours, over the values in the agent's `env_file`."""
+    """The values in the agent's `env_file`, overridden by this process's environment."""
     raw = document.values()
     agent = raw.get("agent") if isinstance(raw, dict) else None
     name = agent.get("env_file") if isinstance(agent, dict) else None

@@ -15,9 +15,10 @@ from shipworthy.evalfile.document import Document, environment_of
 from shipworthy.evalfile.schema import EvalPart, FileSpec
 
 _DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
+NOT_A_NUMBER = "this must be a plain number, such as 0.9"
 _PLAINER = {
     "extra_forbidden": "there is no such field",
-    "float_parsing": "this must be a plain number, such as 0.9",
+    "float_parsing": NOT_A_NUMBER,
     "missing": "this is required",
     "model_type": "this must be a mapping of fields",
     "string_pattern_mismatch": "write it as FILE.py:NAME, such as agent.py:agent",
@@ -37,16 +38,16 @@ class EvalFile:
 
     @cached_property
     def origins(self) -> list[str]:
-        """What a server knows this file by, and then what it may have known it by before."""
+        """The id by which a server knows this file, then the ids that it may have had before."""
         identities = filter(None, [self.spec.project, *repository.identities(self.document.path, os.environ)])
         return ["file " + hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in identities]
 
     def branch(self, named: str | None = None) -> str | None:
-        """None for the main branch."""
+        """The branch that the file is on, or `named`. None for the main branch."""
         return repository.branch_of(self.folder, os.environ, named)
 
     def dataset_file(self, part: EvalPart) -> Path | None:
-        """None for a stored dataset."""
+        """The path of an eval's dataset. None if the eval names a stored dataset."""
         path = self.folder / part.dataset
         return path if path.is_file() or "/" in part.dataset or path.suffix.lower() in _DATA_SUFFIXES else None
 

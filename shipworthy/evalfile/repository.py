@@ -13,7 +13,7 @@ _HOST = re.compile(r"\w[\w+.-]*://[^/]*|[^/]*:")
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """Empty where there is no git, no repository or no answer."""
+    """What a git command prints. Empty if it fails, or if there is no git."""
     # A job's container often runs as another user than the checkout's owner. These commands run no hook or program.
     command = ["git", "-c", "safe.directory=*", *arguments]
     try:
@@ -30,7 +30,10 @@ def _job(folder: Path, environment: Mapping[str, str]) -> Mapping[str, str]:
 
 
 def identities(path: Path, environment: Mapping[str, str]) -> list[str]:
-    """The first is the same in every clone. The others are what it was before there was a remote, or a repository."""
+    """Names for a file. The first is the same in every clone.
+
+    The others are the names that it had before its repository had a remote, or before there was a repository.
+    """
     path = path.resolve()
     folder, job = path.parent, _job(path.parent, environment)
     if top := _git(folder, "rev-parse", "--show-toplevel"):
@@ -46,7 +49,7 @@ def identities(path: Path, environment: Mapping[str, str]) -> list[str]:
 
 
 def repository_name(url: str) -> str:
-    """Without the host, which has aliases, ports and credentials that differ from one machine to the next."""
+    """A remote's path. Its host has aliases, ports and credentials that differ from one machine to the next."""
     path = url[host.end() :] if (host := _HOST.match(url)) else url
     return path.lower().strip("/").removesuffix(".git").strip("/")
 
@@ -57,7 +60,7 @@ def _remote(folder: Path) -> str:
 
 
 def branch_of(folder: Path, environment: Mapping[str, str], named: str | None = None) -> str | None:
-    """None for the default branch, and outside git. `named` is the user's word for it."""
+    """The branch, as `named`, the CI job or git gives it. None for the default branch, and outside git."""
     job = _job(folder, environment)
     # A fork's pull request may come from a branch that is called main.
     request = job.get("GITHUB_HEAD_REF") or job.get("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME")
@@ -85,7 +88,7 @@ def _default_in_git(folder: Path) -> str | None:
 
 
 def _branch_of_job(folder: Path, job: Mapping[str, str]) -> str | None:
-    """Nothing if the job has checked out another commit than the one that it was started for."""
+    """The CI job's branch. None if it has checked out another commit than the one that it was started for."""
     commit = job.get("GITHUB_SHA") or job.get("CI_COMMIT_SHA")
     if commit and _git(folder, "rev-parse", "HEAD") not in ("", commit):
         return None

@@ -1,23 +1,28 @@
-"""From an eval file to the request that applies it, and from a refusal back to a line of the file."""
+"""From an eval file to the request that applies it, and from the server's errors back to a line of the file."""
+
+from __future__ import annotations
 
 import base64
 import gzip
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shipworthy.client import Client
 from shipworthy.errors import ApiError
-from shipworthy.evalfile.loader import EvalFile
+from shipworthy.evalfile.loader import NOT_A_NUMBER, EvalFile
 from shipworthy.evalfile.schema import EvalPart
 from shipworthy.hosting.placeholders import has_fixed_host, placeholders_in
 from shipworthy.sdk.config import merge_config
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 # Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
 _NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
 
 
-def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None) -> dict[str, Any]:
-    """`declared` is what a hosted agent says of itself; the file overrides it."""
+def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None) -> schemas.Applied:
+    """Sends the file to the server. `declared` is what a hosted agent's code declares; the file overrides it."""
     body = {
         "origin": file.origins[0],
         "former_origins": file.origins[1:],
@@ -29,10 +34,11 @@ def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str 
     if file.spec.tests:
         body["tests"] = file.spec.tests
     try:
-        return dict(client.http.request("POST", "/apply", body, safe=True))
+        return client.apply(body)
     except ApiError as error:
         for field, message in error.fields.items():
-            raise file.document.error(_NOT_IN_THE_FILE.sub("", field), message) from None
+            plainer = NOT_A_NUMBER + "." if message.startswith("Input should be a valid number") else message
+            raise file.document.error(_NOT_IN_THE_FILE.sub("", field), plainer) from None
         raise
 
 
@@ -67,8 +73,7 @@ def _target(file: EvalFile) -> dict[str, Any]:
 
 def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
     body = part.model_dump(include={"name", "capability", "evaluators"})
-    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools"})
-    body["settings"]["require"] = part.require.model_dump(exclude_defaults=True)
+    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools", "require"})
     data = file.dataset_file(part)
     if data is None:
         return body | {"dataset": part.dataset}

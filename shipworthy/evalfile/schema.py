@@ -1,12 +1,10 @@
-"""What an eval file may say. The server checks what only it can know, such as an evaluator's config."""
+"""What an eval file may say. What the server's API defines, such as `require`, is left for the server to check."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Function = Annotated[str, Field(pattern=r"^.+:[\w.]+$")]
-Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-Limit = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Part(BaseModel):
@@ -53,17 +51,6 @@ class PythonEvaluator(Part):
     config: dict[str, Any] = {}
 
 
-class Require(Part):
-    items_passed: Share | None = Field(
-        default=None, description="The share of all items that must pass. Without `scores` or `no_regression`: all."
-    )
-    scores: dict[str, Share] = Field(default={}, description="For each score, the share of runs that must pass it.")
-    cost: Limit | None = Field(default=None, description="The most that the agent may cost over all runs, in USD.")
-    cost_per_item: Limit | None = Field(default=None, description="The same for one item, with its repeats.")
-    p95: Limit | None = Field(default=None, description="The seconds within which 95% of runs must end.")
-    no_regression: bool = Field(default=False, description="Not worse than the baseline, and no must-pass item broke.")
-
-
 class EvalPart(Part):
     name: str
     title: str | None = None
@@ -76,7 +63,7 @@ class EvalPart(Part):
     repeats: int = Field(default=1, ge=1, le=10)
     concurrency: int | None = Field(default=None, ge=1, le=1000)
     live_tools: bool = False
-    require: Require = Field(default_factory=Require)
+    require: dict[str, Any] = {}
 
 
 class FileSpec(Part):

@@ -1,1 +1,1 @@
-"""Starts a user's agent as a subprocess, names its code, and keeps its address registered."""
+"""Starts a user's agent as a subprocess, hashes its code, and keeps its address registered."""

@@ -1,4 +1,4 @@
-"""Hosting the agent that an eval file names, and telling the server where it is."""
+"""Starts the agent that an eval file names, and works out its image."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

@@ -1,6 +1,5 @@
 """How the server reaches an agent or an evaluator on this machine: at a registered address, or through a relay."""
 
-import ipaddress
 import socket
 import sys
 import threading
@@ -12,7 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import urlsplit
 
 from shipworthy.client import Client
 from shipworthy.client.agents import Agents
@@ -22,6 +20,7 @@ from shipworthy.errors import ApiError
 from shipworthy.evalfile.loader import EvalFile
 from shipworthy.hosting.agents import folder_image
 from shipworthy.hosting.processes import SECRET_HEADER, AgentProcess
+from shipworthy.proxy import is_loopback
 
 if TYPE_CHECKING:
     from shipworthy.hosting.relay import Relay
@@ -33,7 +32,7 @@ CRASH_SECONDS = 1
 
 @dataclass
 class Registration:
-    """`url` is where the server is told to call a process, if the user gave that."""
+    """Makes a local agent or evaluator reachable. `url` is its address as the server sees it, if the user gave one."""
 
     client: Client
     process: AgentProcess | None
@@ -47,17 +46,17 @@ class Registration:
         if self._only_on_loopback():
             # The server compares hostnames, since its own loopback address may lead into a container or a tunnel.
             advice = self.client.http.request("GET", "/relay", hostname=socket.gethostname())
-            self._relayed = advice["needed"] or not _is_loopback(self.client.http.url)
+            self._relayed = advice["needed"] or not is_loopback(self.client.http.url)
             self._may_share = advice["may_share"]
 
     def _only_on_loopback(self) -> bool:
         if self.process:
-            return self.url is None and _is_loopback(self.process.url)
-        return self.file is not None and _is_loopback(self.file.spec.agent.url or "")
+            return self.url is None and is_loopback(self.process.url)
+        return self.file is not None and is_loopback(self.file.spec.agent.url or "")
 
     @cached_property
     def declared(self) -> dict[str, Any]:
-        """What the version has from the agent itself, rather than from the file."""
+        """The version's fields that come from the agent's code: its image, capabilities, config and tools."""
         if self.process:
             return self.process.ready() | {"image": self.process.image}
         if self._relayed and self.file:
@@ -70,7 +69,10 @@ class Registration:
     def open(
         self, name: str, *, to_all: bool = False, kind: Literal["agent", "evaluator"] = "agent"
     ) -> Iterator[int | None]:
-        """The endpoint's id. A relay takes only the experiments that name it, unless an admin offers it `to_all`."""
+        """Keeps it reachable during the block, and gives the endpoint's id.
+
+        A relay takes only the experiments that name it, unless an admin opens it `to_all`.
+        """
         if self._relayed:
             from shipworthy.hosting.relay import LocalAgent, Relay, relaying
 
@@ -98,8 +100,8 @@ class Registration:
         """Raises once the agent can take no more calls."""
         if self.process and self.process.process.poll() is not None:
             raise self.process.ended()
-        if self.relay and self.relay.refusal:
-            raise self.relay.refusal
+        if self.relay and self.relay.error:
+            raise self.relay.error
 
     def describe(self) -> str:
         if self.relay is None:
@@ -108,20 +110,9 @@ class Registration:
         return f"relayed as endpoint {self.relay.endpoint.result()}{audience}"
 
 
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        if host == "localhost" or host.endswith(".localhost"):
-            return True
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return address.is_loopback or address.is_unspecified
-
-
 @contextmanager
 def announced(owners: Agents | Evaluators, name: str, process: AgentProcess, url: str | None = None) -> Iterator[int]:
-    """The id of an endpoint that is renewed for as long as the block lasts.
+    """Registers a process's address with the server, renews it during the block, and gives the endpoint's id.
 
     The renewals are also how the server tells an agent that broke a call from a host that was killed or frozen.
     """

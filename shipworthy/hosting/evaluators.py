@@ -1,9 +1,11 @@
 """Hosting the Python evaluators that an eval file names, each in a process of its own."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -15,10 +17,13 @@ from shipworthy.hosting.agents import code_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.processes import Place, PythonProcess
 
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
+
 
 class HostedEvaluators:
     def __init__(self, file: EvalFile, place: Place, stack: ExitStack) -> None:
-        """Starts them without waiting. `stack` stops them."""
+        """Starts a process for each, without waiting for it. `stack` stops them."""
         self._file = file
         # By the places of the eval and of the evaluator in the file.
         self._hosted: dict[tuple[int, int], tuple[PythonEvaluator, PythonProcess]] = {}
@@ -26,7 +31,7 @@ class HostedEvaluators:
         for at, evaluator in self._wanted():
             key = (evaluator.python, *evaluator.files)
             if key not in processes:
-                with self._blaming(at):
+                with self._errors_at(at):
                     folder, _ = code_of(evaluator.python, place)
                 more = {"evaluator": {"files": evaluator.files}}
                 processes[key] = PythonProcess(evaluator.python, replace(place, port=0), folder, more=more)
@@ -43,23 +48,23 @@ class HostedEvaluators:
                         raise schema_error(self._file.document, invalid, "evals", index, "evaluators", number) from None
 
     @contextmanager
-    def _blaming(self, at: tuple[int, int]) -> Iterator[None]:
+    def _errors_at(self, at: tuple[int, int]) -> Iterator[None]:
         try:
             yield
         except ShipworthyError as error:
             raise self._file.document.error(f"evals.{at[0]}.evaluators.{at[1]}.python", str(error)) from None
 
     def ready(self) -> EvalFile:
-        """The file with each as the server takes it: known by the hash of its code, and not by where it listens."""
+        """Waits for them to load. Returns the file with each as a `code` evaluator whose image is its code's hash."""
         spec = self._file.spec.model_copy(deep=True)
         for at, (evaluator, process) in self._hosted.items():
-            with self._blaming(at):
+            with self._errors_at(at):
                 process.image = process.image or process.ready()["image"]
             config = evaluator.config | {"image": process.image}
             spec.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
         return replace(self._file, spec=spec)
 
-    def announce(self, client: Client, applied: dict[str, Any], stack: ExitStack, *, to_all: bool) -> None:
+    def announce(self, client: Client, applied: schemas.Applied, stack: ExitStack, *, to_all: bool) -> None:
         names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
         for name, process in names.items():
             registration = Registration(client, process)

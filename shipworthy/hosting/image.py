@@ -49,7 +49,7 @@ _COMPUTED_IMPORT = re.compile(r"import_module\(|__import__\(|iter_modules\(|walk
 @dataclass
 class Files:
     paths: set[Path]
-    # Those that were found and left out. All count: `smoke.yaml` and `full.yaml` test the same image.
+    # Every eval file is left out, so that `smoke.yaml` and `full.yaml` test the same image.
     eval_files: list[Path]
 
     def leave_out(self, paths: Iterable[Path]) -> None:
@@ -57,7 +57,7 @@ class Files:
 
 
 def files_in(folder: Path, without: Iterable[Path] = ()) -> Files:
-    """What could be code or its data. `folder` has no link in its path."""
+    """The files in a folder that could be code or its data. `folder` must be a resolved path."""
     names = _walk(str(folder), "", _git_ignored(folder), {os.path.realpath(home())})
     paths = {folder / name for name in names}
     files = Files(paths, [path for path in paths if path.suffix in (".yaml", ".yml") and data_files(path)])
@@ -66,7 +66,7 @@ def files_in(folder: Path, without: Iterable[Path] = ()) -> Files:
 
 
 def not_ignored(root: Path, paths: set[Path]) -> set[Path]:
-    """Without those that `files_in(root)` would pass over, by their names or on git's word."""
+    """The paths without those that `files_in(root)` would skip, by their names or because git ignores them."""
     inside = {path: path.relative_to(root) for path in paths if path.is_relative_to(root)}
     skipped = {path for path in paths if _SKIPPED_FILES.fullmatch(path.name)}
     skipped |= {path for path, name in inside.items() if any(map(_SKIPPED_FOLDERS.fullmatch, name.parent.parts))}
@@ -78,7 +78,7 @@ def not_ignored(root: Path, paths: set[Path]) -> set[Path]:
 
 
 def image_of(folder: Path, paths: Iterable[Path] | None = None) -> str:
-    """Of these files; by default, of all in the folder."""
+    """The hash of these files' names and contents; by default, of all in the folder."""
     folder = folder.resolve()
     stats = {}
     for path in files_in(folder).paths if paths is None else paths:
@@ -90,7 +90,7 @@ def image_of(folder: Path, paths: Iterable[Path] | None = None) -> str:
 
 
 def _label(path: str, folder: Path) -> str:
-    """The same on every machine, wherever a file outside the folder is checked out or installed."""
+    """A file's name in the hash. It is the same on every machine, also for a file outside the folder."""
     if path.startswith(prefix := os.path.join(folder, "")):
         return path.removeprefix(prefix)
     return "../" + "/".join(Path(path).parts[-2 if Path(path).with_name("__init__.py").exists() else -1 :])
@@ -121,7 +121,7 @@ def _is_new(folder: str, seen: set[str]) -> bool:
 
 
 def _git_ignored(folder: Path) -> set[str]:
-    """Outside a repository a .gitignore still counts, so an unpacked archive has its checkout's image."""
+    """What git ignores. A .gitignore also counts outside a repository, so an archive has its checkout's image."""
     if not shutil.which("git"):
         return set()
     if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
@@ -156,7 +156,7 @@ def _without_our_output(files: dict[str, os.stat_result]) -> dict[str, os.stat_r
 
 
 def _digests(folder: Path, files: dict[str, os.stat_result]) -> dict[str, str]:
-    """Like git's index, a cache spares reading the files that have not been touched."""
+    """Each file's hash. Like git's index, a cache spares reading the files that have not been touched."""
     cache = home_folder("images") / hashlib.sha256(os.fsencode(folder)).hexdigest()
     try:
         known = json.loads(cache.read_bytes())
@@ -184,6 +184,8 @@ def _digest(path: Path) -> str:
 
 
 class Sources:
+    """Collects the files that an agent's image covers."""
+
     def __init__(self, folder: Path, without: Iterable[Path] = ()) -> None:
         """`without` are files that are no code, such as the eval file and its datasets."""
         self._folder = folder.resolve()
@@ -195,12 +197,12 @@ class Sources:
         self._code: dict[Path, str] = {}
 
     def python_image(self, modules: Iterable[Path]) -> str:
-        """For an agent whose host has told us its modules."""
+        """The image of a Python agent, whose host has listed its modules."""
         self._add_code(modules)
         return self._image(imports_known=True)
 
     def program_image(self, command: str | list[str], place: Place) -> str:
-        """For a program that we cannot look into. `command` is empty if somebody else started it."""
+        """The image of any other program. `command` is empty if somebody else started it."""
         words = re.findall(r"[^\s'\"=;&|<>()]+", command if isinstance(command, str) else " ".join(command))
         self._add_code(self._python_entry(words, place))
         imports_known = bool(self._code)
@@ -220,7 +222,7 @@ class Sources:
         return _ask_python(place, scripts, names, folders)
 
     def _add_project(self, place: Place) -> None:
-        """Any source file of the project may be the program's, and any in its folder may be where it starts."""
+        """Adds every source file of the project, for a program whose imports are unknown."""
         project = self._files if self._root == self._folder else files_in(self._root, self._without)
         code = {file for file in project.paths if _CODE.fullmatch(file.suffix)}
         self._files.paths |= code
@@ -236,7 +238,7 @@ class Sources:
         self._add_code([*starts, *_ask_python(place, [f for f in starts if f.suffix == ".py"], [], [self._folder])])
 
     def _add_code(self, files: Iterable[Path]) -> None:
-        """With the files that these name, such as a prompt, or a script that they start."""
+        """Adds these files and the files that they name, such as a prompt, or a script that they start."""
         new = set(files) - self._code.keys()
         while new:
             self._files.paths |= new

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlsplit
 
-# What the server reads as a placeholder, a literal or a slip; it refuses the last.
+# What the server reads as a placeholder, a literal or a mistake; it refuses the last.
 _TOKEN = re.compile(r"""\{\{(?:\s*(?:'[^']*'|"[^"]*")\s*\}\}|[^{}]*\}\}|\{?\s*[^\W\d])""")
 
 
@@ -21,7 +21,7 @@ def has_fixed_host(url: str) -> bool:
 
 
 def filled(url: str, headers: Mapping[str, str], values: Mapping[str, Mapping[str, str]]) -> tuple[str, dict[str, str]]:
-    """The server has escaped the values. Whatever it sends, none can lead to another host or up the path."""
+    """The URL and headers with the server's values filled in. No value can lead to another host or up the path."""
     in_url = {token: quote(value, safe="%") for token, value in values.get("url", {}).items()}
     if any(unquote(value) in (".", "..") for value in in_url.values()):
         raise ValueError("A value would lead to another path.")

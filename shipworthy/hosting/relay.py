@@ -44,11 +44,13 @@ class LocalAgent:
 
     url: str
     headers: dict[str, str] = field(repr=False)
-    # Of its process, if we host it.
+    # The clock of its process, if we host it.
     clock: Clock | None = None
 
 
 class RelayedCall:
+    """One call to the local agent. It is made once, and its reply is kept until the server says that it has it."""
+
     def __init__(self, message: dict[str, Any], agent: LocalAgent, session: aiohttp.ClientSession, send: Send) -> None:
         self.body = base64.b64decode(message["body"])
         # Its gateway requests that a dropped connection holds up, or has left without an answer.
@@ -94,10 +96,10 @@ class RelayedCall:
         self.send_reply()
 
     async def _post(self) -> dict[str, Any]:
-        marks = {name: value for name, value in self._message["marks"].items() if name in SERVER_HEADERS}
+        allowed = {name: value for name, value in self._message["marks"].items() if name in SERVER_HEADERS}
         url, own_headers = filled(self._agent.url, self._agent.headers, self._message.get("values", {}))
         self._agent = LocalAgent(url, own_headers)
-        headers = {"Content-Type": "application/json", **marks, **self._agent.headers}
+        headers = {"Content-Type": "application/json", **allowed, **self._agent.headers}
         headers["Idempotency-Key"] = self._message["key"]
         unlimited = aiohttp.ClientTimeout()
         async with self._session.post(
@@ -115,7 +117,7 @@ class RelayedCall:
         }
 
     def _without_keys(self, body: bytes) -> bytes:
-        """The server hides the keys that it sends from an error's text, but it does not know these."""
+        """Redacts the agent's own headers from an error's text. The server cannot, since it never sees them."""
         for value in self._agent.headers.values():
             if (words := value.split()) and len(words[-1]) >= SHORTEST_SECRET:
                 body = body.replace(words[-1].encode(), b"[hidden]")
@@ -125,7 +127,7 @@ class RelayedCall:
 @dataclass
 class _Request:
     message: dict[str, Any]
-    # Those that carry its token.
+    # The calls in flight whose body holds this request's gateway token.
     calls: list[RelayedCall]
     answer: asyncio.Future[dict[str, Any] | None] = field(default_factory=asyncio.Future)
     pieces: list[str] = field(default_factory=list)
@@ -145,6 +147,8 @@ class _Request:
 
 
 class GatewayProxy:
+    """Serves the gateway on this machine's loopback, and carries each request over the relay's connection."""
+
     def __init__(self, send: Send, calls: Mapping[str, RelayedCall]) -> None:
         self._send = send
         self._calls = calls
@@ -225,19 +229,21 @@ def _well_formed(asked: web.Request, headers: dict[str, str]) -> bool:
 
 
 class Relay:
+    """The WebSocket to the server. It connects again when it drops, and calls in flight carry on."""
+
     def __init__(
         self, server: Transport, name: str, image: str, agent: LocalAgent, shared: bool, kind: str = "agent"
     ) -> None:
         self.endpoint: Future[int] = Future()
         # Why the server ended it for good.
-        self.refusal: ApiError | None = None
+        self.error: ApiError | None = None
         self.shared = shared
         self._server = server
         self._agent = agent
         self._hello = {"kind": kind, "name": name, "image": image, "shared": shared, "key": secrets.token_hex(16)}
         self._calls: dict[str, RelayedCall] = {}
         self._gateway = GatewayProxy(self._send, self._calls)
-        # Of the present connection. Whatever it loses is sent again on the next.
+        # The messages to send on the present connection. Any that it loses are sent again on the next.
         self._outbox: asyncio.Queue[dict[str, Any]] | None = None
         self._leaving = False
 
@@ -276,14 +282,18 @@ class Relay:
                 self._gateway.disconnected()
             failures += 1
             if failures == FIRST_TRIES and not self.endpoint.done():
-                advice = "A proxy in front of it must let WebSockets through."
-                raise ApiError(f"Cannot open a WebSocket to {self._server.url} ({cause}). {advice}")
+                advice = "Every proxy on the way must let WebSockets through."
+                raise ApiError(f"Cannot open a WebSocket to {self._server.where} ({cause}). {advice}")
             await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), LONGEST_BACKOFF) * random.uniform(0.5, 1))
 
     async def _connect(self) -> None:
         url, headers = f"{self._server.url}/api/v1/relay", self._server.authorization
+        # Only this connection uses the proxy: the session's other calls go to the agent on this machine.
+        proxy = self._server.proxy.geturl() if self._server.proxy else None
         async with asyncio.timeout(HEARTBEAT_SECONDS):
-            socket = await self._session.ws_connect(url, headers=headers, heartbeat=HEARTBEAT_SECONDS, max_msg_size=0)
+            socket = await self._session.ws_connect(
+                url, headers=headers, proxy=proxy, heartbeat=HEARTBEAT_SECONDS, max_msg_size=0
+            )
         outbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         outbox.put_nowait({**self._hello, "holding": list(self._calls)})
         writing = asyncio.create_task(_write(socket, outbox))
@@ -338,9 +348,9 @@ def relaying(relay: Relay) -> Iterator[int]:
         try:
             loop.run_until_complete(relay.run(stop))
         except Exception as error:
-            relay.refusal = error if isinstance(error, ApiError) else ApiError(f"The relay failed: {error!r}")
+            relay.error = error if isinstance(error, ApiError) else ApiError(f"The relay failed: {error!r}")
             if not relay.endpoint.done():
-                relay.endpoint.set_exception(relay.refusal)
+                relay.endpoint.set_exception(relay.error)
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()

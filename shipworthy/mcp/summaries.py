@@ -14,6 +14,7 @@ Json = dict[str, Any]
 
 
 def bounded(value: Any) -> str:
+    """The value as JSON, with its texts and lists cut until it fits in `MOST_CHARACTERS`."""
     for width, count in _ALLOWANCES:
         text = json.dumps(_clipped(value, width, count), ensure_ascii=False)
         if len(text) <= MOST_CHARACTERS:
@@ -79,7 +80,7 @@ def verdict_brief(comparison: Json) -> Json:
 
 
 def report_brief(report: Json) -> Json:
-    """Of a test run: each test that did not pass, and why."""
+    """A test run's result, with each test that did not pass and why."""
     failing = [
         pick(test, "test_id", "name", "result", "error")
         | {"checks": [pick(c, "description", "summary", "reason") for c in test["checks"] if c["result"] != "passed"]}

@@ -1,14 +1,13 @@
 """What a coding agent can do. Each method is a tool, and its docstring is what the model reads."""
 
 import os
-import secrets
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from shipworthy.client import Client
-from shipworthy.client.transport import Transport, path
+from shipworthy.client.transport import Transport, given, path
 from shipworthy.errors import ShipworthyError
 from shipworthy.home import home
 from shipworthy.mcp import summaries
@@ -141,9 +140,9 @@ class Tools:
         return self._start(path("agents", agent, "test-runs"), override, options)
 
     def _start(self, route: str, override: Override | None, options: Json) -> Json:
-        body = {name: value for name, value in options.items() if value is not None}
+        body = given(**options)
         body |= {"override": override.model_dump()} if override else {}
-        return summaries.experiment_line(self._server.request("POST", route, body, key=secrets.token_hex(16)))
+        return summaries.experiment_line(self._server.request("POST", route, body))
 
     def wait(self, experiment: str, seconds: Annotated[float, Field(ge=0, le=50)] = 45) -> Json:
         """An experiment's figures, as soon as it ends. While its status is `running`, call this again."""
@@ -186,6 +185,7 @@ class Tools:
 
 
 def builder_connection() -> Transport:
+    """A connection with a builder's token, since any other role can read held-out tests."""
     client = Client()
     if not os.environ.get("SHIPWORTHY_TOKEN"):
         client = Client(token=_local_builder_token(client))
@@ -198,7 +198,10 @@ def builder_connection() -> Transport:
 
 
 def _local_builder_token(admin: Client) -> str:
-    """Made once for a home, so that revoking it has effect. A newer admin token may be of another database."""
+    """The home's token for coding agents. It is made once, so that revoking it has effect.
+
+    It is made again when the admin token is newer, since that may belong to another database.
+    """
     kept = home() / "builder-token"
     if not kept.exists() or kept.stat().st_mtime < (home() / "token").stat().st_mtime:
         token = admin.tokens.create("coding-agent", "builder")["token"]

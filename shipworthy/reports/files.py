@@ -1,13 +1,19 @@
 """The files that a run writes its reports to, and the JSON report, which a later run can read as its baseline."""
 
+from __future__ import annotations
+
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.reports.junit import as_junit
 from shipworthy.reports.markdown import as_markdown
-from shipworthy.reports.results import Baselines, Check, Result, overall
+from shipworthy.reports.results import Baselines, Result, overall
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 
 @dataclass(frozen=True)
@@ -22,14 +28,14 @@ class ReportFiles:
         return [path for path in (self.json, self.junit, self.markdown, self.step_summary) if path]
 
     def prepare(self) -> None:
-        """A file that cannot be written is found out before anything is spent."""
+        """Opens each file now, so that one that cannot be written fails before anything is spent."""
         for path in self.paths:
             path.parent.mkdir(parents=True, exist_ok=True)
             # An older verdict must not outlast a run that breaks off. An older JSON report may be the baseline.
             if path.exists() or path != self.json:
                 path.open("w" if path in (self.junit, self.markdown) else "a").close()
 
-    def write(self, results: list[Result], promotion: Check | None, given: Baselines) -> None:
+    def write(self, results: list[Result], promotion: schemas.GateCheck | None, given: Baselines) -> None:
         if self.json:
             self.json.write_text(as_json(results, given) + "\n", encoding="utf-8")
         if self.junit:
@@ -42,18 +48,18 @@ class ReportFiles:
 
 
 def as_json(results: list[Result], given: Baselines) -> str:
-    """Where this run cannot be an eval's baseline, the report hands on the one that it was `given`."""
+    """For an eval whose run cannot be a baseline, the report keeps the baseline that it was `given`."""
     evals = [
         {
             "name": result.name,
             **result.experiment,
             "verdict": result.verdict,
-            "checks": [asdict(check) for check in result.checks],
+            "checks": result.checks,
             "comparison": result.comparison,
             "broken_items": result.regression["broken"] if result.regression else [],
             "url": result.url,
             "runs": result.runs,
-            **({"tests": result.report["tests"]} if result.report else {"as_baseline": result.as_baseline}),
+            **({"tests": result.test_run["tests"]} if result.test_run else {"as_baseline": result.as_baseline}),
         }
         for result in results
     ]

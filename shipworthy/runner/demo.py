@@ -1,7 +1,7 @@
 """What `shipworthy demo` does and says."""
 
 from shipworthy.cli.output import say
-from shipworthy.reports.results import Result, rate
+from shipworthy.reports.results import Result
 from shipworthy.reports.terminal import show_failures, show_figures, show_verdict
 from shipworthy.runner.session import Session
 
@@ -12,7 +12,7 @@ def run_demo(session: Session) -> bool:
     """False if an experiment did not run as it should."""
     say("1. Baseline: the agent as it is, on notes about expenses.", "bold")
     baseline = session.run_eval(0)
-    show_figures(baseline.experiment)
+    show_figures(baseline.experiment, baseline.report)
     show_failures(baseline.runs)
     if not _ran_whole(baseline):
         return False
@@ -24,7 +24,7 @@ def run_demo(session: Session) -> bool:
         return False
 
     say("\n3. Verdict: is the difference more than chance?", "bold")
-    show_verdict(session.client.comparisons.get(tried.experiment["id"], baseline.experiment["id"]))
+    show_verdict(session.client.experiments.report(tried.experiment["id"], baseline.experiment["id"]), None)
 
     say("4. Candidate: the same code, with the override in its config.", "bold")
     agent, version = tried.experiment["agent"], session.client.experiments.make_candidate(tried.experiment["id"])
@@ -36,6 +36,5 @@ def run_demo(session: Session) -> bool:
 
 
 def _ran_whole(result: Result) -> bool:
-    summary = result.experiment["summary"]
-    say(f"{rate(summary['items_passed'], summary['items'])} items passed.")
-    return result.experiment["status"] == "completed" and not summary["outcomes"]["error"]
+    say(f"{result.report['tally']}.")
+    return result.experiment["status"] == "completed" and not result.experiment["summary"]["outcomes"]["error"]

@@ -23,19 +23,21 @@ _PLAIN = re.compile(r"\w[\w./@-]*")
 
 
 class Editor:
+    """Changes values in an eval file, and leaves every other character as it was."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._text = self._original = path.read_text(encoding="utf-8-sig")
 
     def written_at(self, keys: Sequence[str]) -> Any:
-        """As the file has it, with any `${NAME}` not filled in."""
+        """A value as the file has it, with any `${NAME}` not filled in."""
         value = Document(self._path, self._text).values()
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
     def set(self, keys: Sequence[str], value: Any) -> None:
-        """Takes the most readable way of writing it that changes nothing else."""
+        """Sets a value, written in the most readable way that changes no other."""
         document = Document(self._path, self._text)
         value = json.loads(re.sub(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})", "$$", json.dumps(value)))
         wanted = _with(document.values(), keys, value)
@@ -108,7 +110,7 @@ def _json(value: Any) -> str:
 
 
 def pull_live(file: EvalFile) -> list[str]:
-    """Says what it did. Nothing is written unless everything can be."""
+    """Writes the live config back, all of it or none. Returns a line for each thing that it did."""
     with connected() as client:
         live = client.agents.live(file.spec.agent.name)
     ours = merge_config(_declared(file), file.spec.agent.config.model_dump())

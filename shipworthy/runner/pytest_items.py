@@ -12,7 +12,7 @@ from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document
 from shipworthy.evalfile.loader import load
 from shipworthy.reports.files import baselines_in
-from shipworthy.reports.results import Result, Shortfall, brief
+from shipworthy.reports.results import FailedItem, Result, brief, check_text
 from shipworthy.runner.session import Session, opened
 
 MOST_ITEMS = 20
@@ -29,7 +29,7 @@ def _without_traceback() -> Iterator[None]:
 class EvalFileNode(pytest.File):
     """Its agent is hosted from the first of its items that runs to the last."""
 
-    running: Session
+    run_session: Session
 
     def collect(self) -> Iterator["_Item"]:
         """`${NAME}` is not filled in yet, so a missing key stops these items and not the project's other tests."""
@@ -52,13 +52,13 @@ class EvalFileNode(pytest.File):
             saved = baselines_in(option.shipworthy_baseline) if option.shipworthy_baseline else None
             reports = [Path(option.xmlpath)] if getattr(option, "xmlpath", None) else []
             branch = file.branch(option.shipworthy_branch)
-            self.running = stack.enter_context(opened(file, reports=reports, branch=branch, saved=saved))
+            self.run_session = stack.enter_context(opened(file, reports=reports, branch=branch, saved=saved))
 
     @cached_property
     def selected_tests(self) -> Result:
-        """In one experiment, so that a run of them all counts as one for the publish requirement."""
+        """Runs the selected tests as one experiment, since the publish requirement needs one run of them all."""
         items = [item for item in self.session.items if isinstance(item, ConversationItem) and item.parent is self]
-        return self.running.run_tests(tests=[item.test_id for item in items])
+        return self.run_session.run_tests(tests=[item.test_id for item in items])
 
 
 def _names(values: Any, section: str) -> Iterator[tuple[int, str]]:
@@ -81,8 +81,8 @@ class _Item(pytest.Item):
 
     def runtest(self) -> None:
         with _without_traceback():
-            result = self.run(self.parent.running)
-        if self.parent.running.interrupted:
+            result = self.run(self.parent.run_session)
+        if self.parent.run_session.interrupted:
             raise KeyboardInterrupt
         self.user_properties.append(("experiment", result.experiment["id"]))
         if lines := self.complaints(result):
@@ -92,7 +92,7 @@ class _Item(pytest.Item):
         raise NotImplementedError
 
     def complaints(self, result: Result) -> list[str]:
-        """None if it passed. The first is the line that pytest's summary shows."""
+        """Empty if it passed. The first is the line that pytest's summary shows."""
         raise NotImplementedError
 
 
@@ -104,14 +104,14 @@ class EvalItem(_Item):
         return session.rescore_baselines([result], None)[0]
 
     def complaints(self, result: Result) -> list[str]:
-        lines = [f"{check.verdict}: {check}" for check in result.checks if check.verdict != "passed"]
+        lines = [f"{check['verdict']}: {check_text(check)}" for check in result.checks if check["verdict"] != "passed"]
         if not lines:
             return []
         lines += [result.comparison["message"]] if result.comparison else []
-        for shortfall in list(result.shortfalls.values())[:MOST_ITEMS]:
-            marks = " (must pass)" * shortfall.must_pass + " (passed in the baseline)" * shortfall.broken
-            lines += [shortfall.label + marks, *_reasons(shortfall)]
-        more = len(result.shortfalls) - MOST_ITEMS
+        for failed in list(result.failed_items.values())[:MOST_ITEMS]:
+            flags = " (must pass)" * failed.must_pass + " (passed in the baseline)" * failed.broken
+            lines += [failed.label + flags, *_reasons(failed)]
+        more = len(result.failed_items) - MOST_ITEMS
         return lines + ([f"And {more} more."] if more > 0 else [])
 
 
@@ -120,7 +120,7 @@ class ConversationItem(_Item):
 
     @property
     def test_id(self) -> int:
-        return int(self.parent.running.applied["tests"][self.index])
+        return int(self.parent.run_session.applied["tests"][self.index])
 
     def run(self, session: Session) -> Result:
         # A pytest-xdist worker does not know which items it will be given.
@@ -130,16 +130,16 @@ class ConversationItem(_Item):
     def complaints(self, result: Result) -> list[str]:
         if self.test_id not in result.judged:
             pytest.skip("It ran, but has no checks.")
-        if (shortfall := result.shortfalls.get(self.test_id)) is None:
+        if (failed := result.failed_items.get(self.test_id)) is None:
             return []
-        first, *others = (reason.strip() for reason in _reasons(shortfall))
+        first, *others = (reason.strip() for reason in _reasons(failed))
         run = next(run for run in result.by_item[self.test_id] if run["outcome"] != "passed")
         conversation = [f"    {brief(_said(step), 300)}" for step in run["transcript"]]
-        return [f"{shortfall.verdict}: {first}", *others, *(["The conversation:"] * bool(conversation)), *conversation]
+        return [f"{failed.verdict}: {first}", *others, *(["The conversation:"] * bool(conversation)), *conversation]
 
 
-def _reasons(shortfall: Shortfall) -> list[str]:
-    return [f"    {brief(reason, 400)}" for reason in shortfall.reasons]
+def _reasons(failed: FailedItem) -> list[str]:
+    return [f"    {brief(reason, 400)}" for reason in failed.reasons]
 
 
 def _said(step: dict[str, Any]) -> str:

@@ -46,7 +46,7 @@ def _lock(name: str, mode: int) -> Iterator[IO[str]]:
 
 
 def _home_is_held() -> bool:
-    """Surer than server.json, whose process id may be another program's after a crash."""
+    """Whether a server holds the home's lock. After a crash, the id in server.json may be another program's."""
     try:
         with (home() / "lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,4 +1,6 @@
-"""An eval file at work: its agent hosted, a server reached, the file applied."""
+"""One command's work on an eval file: it hosts the agent, applies the file to a server, and runs its evals."""
+
+from __future__ import annotations
 
 import os
 import sys
@@ -7,11 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shipworthy.client import Client
-from shipworthy.client.experiments import Experiment, SavedBaseline
-from shipworthy.client.transport import path
+from shipworthy.client.transport import given, path
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loader import EvalFile
 from shipworthy.evalfile.request import apply
@@ -20,8 +21,11 @@ from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
-from shipworthy.reports.results import Baselines, Check, Result, overall
+from shipworthy.reports.results import Baselines, Result, command_check, overall
 from shipworthy.runner.server import connected
+
+if TYPE_CHECKING:
+    from shipworthy.client import schemas
 
 MOST_TEST_REPEATS = 5
 _OF_EVALS_ONLY = ("sample", "stop_early", "no_regression")
@@ -31,7 +35,7 @@ _OF_EVALS_ONLY = ("sample", "stop_early", "no_regression")
 class Session:
     client: Client
     file: EvalFile
-    applied: dict[str, Any]
+    applied: schemas.Applied
     process: AgentProcess | None
     endpoint: int | None
     registration: Registration
@@ -63,21 +67,20 @@ class Session:
         options["concurrency"] = options.get("concurrency") or part.concurrency
         options["saved_baseline"] = (self.saved or {}).get(part.name)
         started = self._start(path("evals", stored["name"], "experiments"), f"evals.{index}", options)
-        experiment = self.follow(part.name, started)
-        return self._with_baselines(self._result(part.name, experiment), experiment)
+        return self._with_baselines(self._result(part.name, self.follow(part.name, started)))
 
     def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
         """The file's conversation tests. They are few, so they are never sampled and never stop early."""
         options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), **dict.fromkeys(_OF_EVALS_ONLY)}
         experiment = self.follow("tests", self._start("/test-runs", "tests", options))
-        report = self.client.tests.report(self.applied["agent"], experiment["id"])
-        return replace(self._result("tests", experiment), report=report)
+        test_run = self.client.tests.report(self.applied["agent"], experiment["id"])
+        return replace(self._result("tests", experiment), test_run=test_run)
 
-    def _start(self, route: str, place: str, options: dict[str, Any]) -> Experiment:
-        """From the snapshot, so that it tests this file even if another has been applied since."""
-        body = {name: value for name, value in (options | {"endpoint": self.endpoint}).items() if value is not None}
+    def _start(self, route: str, place: str, options: dict[str, Any]) -> schemas.ExperimentView:
+        """Starts an experiment from this file's snapshot, so that a file which was applied since has no effect."""
+        body = given(**options, endpoint=self.endpoint)
         route = path("snapshots", self.applied["snapshot"]) + route
-        start: Callable[[], Experiment] = partial(
+        start: Callable[[], schemas.ExperimentView] = partial(
             self.client.http.request, "POST", route, body, key=os.urandom(16).hex()
         )
         try:
@@ -91,21 +94,27 @@ class Session:
             in_file = error.status == 422 and not error.detail.startswith(("override", "stop_early"))
             raise self.file.document.error(place, error.detail) if in_file else error from None
 
-    def _result(self, name: str, experiment: Experiment) -> Result:
-        url = self.pages and self.pages + path("experiments", experiment["id"])
-        return Result(name, experiment, list(self.client.experiments.runs(experiment["id"])), url=url)
+    def _result(self, name: str, experiment: schemas.ExperimentView) -> Result:
+        experiments, url = self.client.experiments, self.pages and self.pages + path("experiments", experiment["id"])
+        runs = list(experiments.runs(experiment["id"]))
+        return Result(name, experiment, experiments.report(experiment["id"]), runs, url=url)
 
-    def _with_baselines(self, result: Result, experiment: Experiment) -> Result:
-        regression = self.client.regressions.get(experiment["id"])
-        return replace(result, experiment=experiment, regression=regression, as_baseline=self._as_baseline(experiment))
+    def _with_baselines(self, result: Result) -> Result:
+        regression = self.client.regressions.get(result.experiment["id"])
+        return replace(result, regression=regression, as_baseline=self._as_baseline(result.experiment))
+
+    def _refreshed(self, result: Result, experiment: schemas.ExperimentView) -> Result:
+        """The result after its baseline or its standing as one has changed."""
+        report = self.client.experiments.report(experiment["id"])
+        return self._with_baselines(replace(result, experiment=experiment, report=report))
 
     def accept(self, result: Result) -> Result:
         """Let it be the baseline, whatever its verdict."""
-        if result.report or not result.experiment["barred"]:
+        if result.test_run or not result.experiment["barred"]:
             return result
-        return self._with_baselines(result, self.client.experiments.accept(result.experiment["id"]))
+        return self._refreshed(result, self.client.experiments.accept(result.experiment["id"]))
 
-    def _as_baseline(self, experiment: Experiment) -> SavedBaseline | None:
+    def _as_baseline(self, experiment: schemas.ExperimentView) -> schemas.SavedBaseline | None:
         try:
             return self.client.regressions.as_baseline(experiment["id"])
         except ApiError as error:
@@ -114,7 +123,7 @@ class Session:
             return None
 
     def rescore_baselines(self, results: list[Result], max_cost: float | None) -> list[Result]:
-        """Where the evaluators changed, get a verdict after all, with what is left of `max_cost`."""
+        """Scores again each baseline whose evaluators have changed, within what is left of `max_cost`."""
         paid_for, settled = [result.experiment for result in results], []
         for result in results:
             left = max_cost and max_cost - sum(_cost(each, unknown=max_cost) for each in paid_for)
@@ -125,12 +134,12 @@ class Session:
                 print(f"{result.name}: the evaluators changed, so {baseline} is scored again.", file=sys.stderr)
                 started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
-                result = self._with_baselines(result, self.client.experiments.get(result.experiment["id"]))
+                result = self._refreshed(result, self.client.experiments.get(result.experiment["id"]))
             settled.append(result)
         return settled
 
     def estimates(self, **options: Any) -> Iterator[str]:
-        """For each eval whose cost can be told. That takes a stored eval, which a branch does not have."""
+        """A line for each eval whose cost can be estimated. A branch gets none, since its evals are not stored."""
         for stored in [] if self.applied["branch"] else self.applied["evals"]:
             with suppress(ApiError):  # If anything is wrong, the start will say so.
                 version = self.applied["version"]["version"]
@@ -138,7 +147,7 @@ class Session:
                 if found["cost"] is not None:
                     yield f"{stored['name']}: {found['message']}"
 
-    def follow(self, name: str, experiment: Experiment) -> Experiment:
+    def follow(self, name: str, experiment: schemas.ExperimentView) -> schemas.ExperimentView:
         """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -161,7 +170,7 @@ class Session:
         return experiment
 
 
-def _cost(experiment: Experiment, unknown: float) -> float:
+def _cost(experiment: schemas.ExperimentView, unknown: float) -> float:
     return unknown if experiment["spent"]["cost"] is None else experiment["spent"]["cost"]
 
 
@@ -176,7 +185,10 @@ def opened(
     branch: str | None = None,
     saved: Baselines | None = None,
 ) -> Iterator[Session]:
-    """The agent loads while the server is found or started. `reports` are files that its image must leave out."""
+    """Hosts the file's agent and evaluators, and applies the file. They load while the server is found or started.
+
+    `reports` are files that the agent's image must leave out.
+    """
     lasting = os.environ.get("SHIPWORTHY_URL") or local_url()
     if branch:
         print(f"This is the branch {branch}, so nothing that others see will change.", file=sys.stderr)
@@ -193,19 +205,24 @@ def opened(
         yield Session(client, file, applied, process, endpoint or applied["endpoint"], registration, saved, pages)
 
 
-def promote(client: Client, results: list[Result], live_before: int | None) -> Check:
-    """The experiments must have been started with `no_regression`. The verdict decides the exit code."""
+def promote(client: Client, results: list[Result], live_before: int | None) -> schemas.GateCheck:
+    """`run --promote`: makes the tested version live if it passed. The check's verdict decides the exit code.
+
+    The experiments must have been started with `no_regression`.
+    """
     if overall(results) != "passed":
-        return Check("promote", overall(results), "Not promoted: it did not pass.")
+        return command_check("promote", overall(results), "Not promoted: it did not pass.")
     tested = results[0].experiment
     if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
-        return Check("promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again.")
+        return command_check(
+            "promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again."
+        )
     version = client.experiments.make_candidate(tested["id"])["version"] if tested["override"] else tested["version"]
     try:
         client.agents.promote(tested["agent"], version)
-    except ApiError as refusal:
-        if refusal.status != 409:
+    except ApiError as error:
+        if error.status != 409:
             raise
-        return Check("promote", "failed", "Not promoted:", refusal.detail)
+        return command_check("promote", "failed", "Not promoted:", error.detail)
     advice = " Its override is not in your files yet; `shipworthy pull` writes it there." if tested["override"] else ""
-    return Check("promote", "passed", "", f"{tested['agent']} v{version} is live.{advice}")
+    return command_check("promote", "passed", "", f"{tested['agent']} v{version} is live.{advice}")

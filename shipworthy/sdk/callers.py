@@ -63,7 +63,7 @@ def call_headers() -> CallHeaders:
 
 
 def _search_stack() -> CallHeaders:
-    """Looks only at the variables in which WSGI, ASGI, Django, aiohttp and http.server keep the request."""
+    """Searches the stack's variables in which WSGI, ASGI, Django, aiohttp and http.server keep the request."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         code = frame.f_code
@@ -87,7 +87,7 @@ def _headers_in(variable: str, value: Any) -> CallHeaders:
 
 
 def follow_requests() -> None:
-    """Starlette runs an endpoint in other threads and tasks, whose stacks do not lead back to the request."""
+    """Has Starlette remember each request's headers: its endpoints run on stacks that do not lead to the request."""
     if not (hosted or serving_is_required()):
         _wrap_starlette()
 

@@ -27,7 +27,7 @@ GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
 
 
 def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
-    """The status and body of the reply. It blocks; `wait` sees an async capability through on the event loop."""
+    """The status and body of the reply. It blocks; `wait` runs an async capability on the event loop."""
     name = request.get("capability")
     if name not in agent.capabilities:
         return error_reply(404, f"This agent has no capability {name!r}; it has {', '.join(agent.capabilities)}.")
@@ -70,7 +70,7 @@ def _encode(result: dict[str, Any], image: str, context: Context) -> bytes:
 
 class HostedEvaluator:
     def __init__(self, function: Any, modules: set[Path], settings: dict[str, Any]) -> None:
-        """Its image covers `modules` and not its whole folder: an edit to the agent must not change the evaluator."""
+        """A function as a `code` evaluator. Its image covers only `modules`, so editing the agent keeps it."""
         if not callable(function):
             raise ShipworthyError("an evaluator is a function; name one after the colon.")
         self._function = function
@@ -109,7 +109,7 @@ def _parameters(function: Callable[..., Any]) -> Iterable[str]:
 
 
 def _as_reply(result: Any) -> dict[str, Any]:
-    """The server decides whether it is well formed."""
+    """What the function returned, as the reply of a `code` evaluator. The server validates it."""
     # Through JSON first, so that a dataclass, a pydantic model or numpy's bool is plain.
     result = json.loads(json.dumps(result, default=jsonable))
     if result is None:
@@ -135,18 +135,21 @@ def _hash(reference: str, files: set[Path]) -> str:
 
 
 def flag_resource() -> None:
-    """For the host's own process only. A server that did not sign its calls then still believes their mark."""
+    """Flags all of this process's spans as a hosted agent's, so unsigned ones never pass for production."""
     given = os.environ.get("OTEL_RESOURCE_ATTRIBUTES")
     os.environ["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, (given, "shipworthy.hosted=true")))
 
 
 def flagged_trace() -> AbstractContextManager[Any]:
-    """Every span below a parent inherits its trace state, whichever provider or service makes it."""
+    """A parent span whose trace state says that Shipworthy made this call, so its spans never pass for production.
+
+    Every span below it inherits that state, whichever provider or service makes it.
+    """
     trace = sys.modules.get("opentelemetry.trace")
     if trace is None:
         return nullcontext()
     sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
     state = trace.TraceState([("shipworthy", call_headers().signature or "unsigned")])
     parent = trace.SpanContext(secrets.randbits(128), secrets.randbits(64), True, sampled, state)
-    marked: AbstractContextManager[Any] = trace.use_span(trace.NonRecordingSpan(parent))
-    return marked
+    flagged: AbstractContextManager[Any] = trace.use_span(trace.NonRecordingSpan(parent))
+    return flagged

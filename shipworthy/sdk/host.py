@@ -87,7 +87,7 @@ def _prepare(settings: dict[str, Any]) -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
     if settings["cache_tag"] == sys.implementation.cache_tag:
-        sys.meta_path.append(_Lender(settings["libraries"]))
+        sys.meta_path.append(_PydanticFinder(settings["libraries"]))
     distrust_bytecode([Path(folder) for folder in settings["folders"]])
     carry_context_into_threads()
     callers.hosted = True
@@ -95,8 +95,8 @@ def _prepare(settings: dict[str, Any]) -> None:
     sys.argv = [settings["reference"].rpartition(":")[0]]
 
 
-class _Lender:
-    """Lends our pydantic, and nothing else, to a project that has none and runs the same version of Python."""
+class _PydanticFinder:
+    """Finds our copy of pydantic for a project that has none and runs the same version of Python."""
 
     def __init__(self, folders: list[str]) -> None:
         self._folders = folders
@@ -106,7 +106,7 @@ class _Lender:
 
 
 def _follow(parent: socket.socket, lines: IO[bytes], settings: dict[str, Any], servers: list[AgentServer]) -> None:
-    """Does what the parent says, and ends with it. `servers` is empty while the agent loads."""
+    """Starts serving when the parent sends the image, and ends with the parent. `servers` is empty until then."""
     with suppress(OSError):
         while line := lines.readline().strip():
             settings["image"] = json.loads(line)
@@ -136,7 +136,7 @@ def _is_the_projects(filename: str) -> bool:
 
 
 def load(reference: str) -> Any:
-    """Paths and imports start from the working directory."""
+    """The object that `agent.py:agent` or `package.module:agent` names, starting from the working directory."""
     source, _, attribute = reference.rpartition(":")
     sys.path.insert(0, str(Path.cwd()))
     found: Any = _import_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
@@ -182,7 +182,7 @@ def distrust_bytecode(folders: list[Path]) -> None:
 
 
 def _remove_stale_bytecode(source: str) -> bool:
-    """False if there may still be some."""
+    """Deletes a .pyc that is not newer than its source. False if that could not be done."""
     try:
         bytecode = importlib.util.cache_from_source(source)
         if os.stat(bytecode).st_mtime_ns <= os.stat(source).st_ctime_ns:
@@ -193,7 +193,10 @@ def _remove_stale_bytecode(source: str) -> bool:
 
 
 def carry_context_into_threads() -> None:
-    """For the host's own process only: it wraps `Thread.start` and `ThreadPoolExecutor.submit`."""
+    """Carries a run's context into the threads that the agent starts, as Python does only for asyncio.
+
+    It patches `Thread.start` and `ThreadPoolExecutor.submit`, so it is for the host's own process only.
+    """
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
     def start_in_context(thread: Any) -> None:

@@ -64,9 +64,9 @@ def project_root(folder: Path) -> Path:
     """The top of the repository that holds `folder`; outside one, of the nearest project; else the folder itself."""
     # A home folder that is kept in git is not a project.
     above = [each for each in (folder, *folder.parents) if str(each) != os.path.expanduser("~")]
-    for marks in ([".git"], _PROJECT_FILES):
+    for names in ([".git"], _PROJECT_FILES):
         for each in above:
-            if any(os.path.exists(each / mark) for mark in marks):
+            if any(os.path.exists(each / name) for name in names):
                 return each
     return folder
 
@@ -85,7 +85,7 @@ def source_of(file: Path) -> str:
 
 
 def joined(source: str) -> str:
-    """With `"a" / "b"` and `join("a", "b")` written as `"a/b"`."""
+    """The source with `"a" / "b"` and `join("a", "b")` written as `"a/b"`."""
     return _JOINED.sub("/", source)
 
 
@@ -95,7 +95,7 @@ def paths_in(source: str) -> set[str]:
 
 
 def loaded_files(names: Iterable[str]) -> list[Path]:
-    """Of these entries of `sys.modules`, the project's."""
+    """The files of those of these loaded modules that are the project's own."""
     # Not `module.__file__`, which makes a lazy module load.
     files = (getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names)
     return [Path(file) for file in files if isinstance(file, str) and is_project_folder(os.path.dirname(file))]
@@ -161,7 +161,7 @@ class _Search:
 
 
 def _imports_in(source: str) -> Iterator[tuple[int, str]]:
-    """Each as its number of leading dots and its name. What is taken from a module may be a module too."""
+    """Each import as its number of leading dots and its name. In `from a import b`, `b` may be a module too."""
     source = source.replace("\\\n", " ")
     # A comment in a list of names may hold a bracket. Elsewhere, a `#` may be in a string before an import.
     for dots, module, taken in {*_FROM.findall(source), *_FROM.findall(_COMMENT.sub("", source))}:

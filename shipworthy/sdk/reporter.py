@@ -58,13 +58,13 @@ def _snapshot(value: Any) -> Any:
 
 
 def _is_the_platforms() -> bool:
-    """Only the SDK's host can be sure, since it checks the platform's secret. Elsewhere the server decides."""
+    """Whether Shipworthy made this call. Only the SDK's host can be sure; elsewhere the server decides."""
     # Also once the call has ended: work that it left behind is no production run either.
     return callers.hosted and (running.get() is not None or callers.known_headers.get() is not None)
 
 
 def _claims() -> dict[str, str]:
-    """What suggests that the platform made this call. An end user may have written it, so it is cut to size."""
+    """The signature and run id by which the server can tell its own call. Anyone can send them, so they are cut."""
     context = running.get()
     claims = {"signature": callers.call_headers().signature, "context_run_id": context and context.run_id}
     return {name: value[:200] for name, value in claims.items() if value and isinstance(value, str)}
@@ -161,7 +161,7 @@ class Reporter:
 
 
 def _input_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-    """The input that would make this call in an experiment: a lone argument itself, or several by name."""
+    """A function from a call's arguments to a run's input: a lone argument itself, or several by name."""
     parameters = inspect.signature(function).parameters
     names = [
         name for name, each in parameters.items() if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
@@ -182,13 +182,15 @@ _senders: weakref.WeakSet[Sender] = weakref.WeakSet()
 
 
 class Sender:
+    """Sends reported runs from a thread of its own, through a bounded queue."""
+
     def __init__(self, url: str | None, token: str | None) -> None:
         self._url, self._token = url, token
         self.start_afresh()
         _senders.add(self)
 
     def start_afresh(self) -> None:
-        """Also after a fork: the thread is gone, its lock may be held, and the queue is the parent's to send."""
+        """Empties it. After a fork the thread is gone, the lock may be held, and the parent sends what was queued."""
         self.dropped = 0
         self._queue: deque[bytes] = deque()
         self._bytes = 0
@@ -257,16 +259,16 @@ class Sender:
         return batch
 
     def _send(self, batch: list[bytes]) -> None:
-        """Raises if it is worth sending again."""
+        """Sends a batch, and drops what the server refuses. Raises if the batch should be sent again."""
         http, body = Client(self._url, self._token, timeout=TIMEOUT).http, b'{"runs":[%s]}' % b",".join(batch)
         try:
             with http.open("POST", "/runs", body, {"Content-Type": "application/json"}) as response:
                 response.read()
-        except ApiError as refusal:
-            if refusal.status is None or refusal.status in (408, 429) or refusal.status >= 500:
+        except ApiError as error:
+            if error.status is None or error.status in (408, 429) or error.status >= 500:
                 raise
-            if refusal.status not in (413, 422) or len(batch) == 1:
-                return self.drop(len(batch), refusal.detail)
+            if error.status not in (413, 422) or len(batch) == 1:
+                return self.drop(len(batch), error.detail)
             # One bad run must not take the others with it.
             self._send(batch[: len(batch) // 2])
             self._send(batch[len(batch) // 2 :])

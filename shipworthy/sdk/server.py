@@ -43,20 +43,20 @@ class AgentServer(socketserver.ThreadingTCPServer):
         self._stopping = False
 
     def take(self, connection: socket.socket) -> bool:
-        """Whether a call may start."""
+        """Notes a call as in flight. False if the host is stopping, so that it must not start."""
         with self._lock:
             if not self._stopping:
                 self._unanswered.add(connection)
             return not self._stopping
 
     def release(self, connection: socket.socket) -> bool:
-        """Whether the call is still the handler's to answer."""
+        """Notes that a call has ended. False if `abandon_calls` has already answered it."""
         with self._lock:
             self._unanswered.discard(connection)
             return not self._stopping
 
     def abandon_calls(self) -> None:
-        """Say why the calls in flight end. A connection that just broke would count against the agent."""
+        """Tells each call in flight that the host stopped. A broken connection would count against the agent."""
         with self._lock:
             self._stopping = True
             connections, self._unanswered = self._unanswered, set()
@@ -119,7 +119,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 async def _until_hung_up(work: Awaitable[Any], connection: socket.socket) -> tuple[Any, BaseException | None]:
-    """Errors come back as values, because a SystemExit that left a task would stop the loop for every run."""
+    """Awaits `work`, and cancels it if the caller hangs up.
+
+    Errors come back as values, because a SystemExit that left a task would stop the loop for every run.
+    """
     loop = asyncio.get_running_loop()
     task = asyncio.current_task()
 

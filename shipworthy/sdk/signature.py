@@ -25,6 +25,8 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 
 class Signature:
+    """Which of a function's parameters take the run's input, and which take its context."""
+
     def __init__(self, function: Callable[..., Any], fields: frozenset[str] = frozenset()) -> None:
         """`fields` are parameters that take the input whatever they are called."""
         self._function = function
@@ -52,7 +54,7 @@ class Signature:
         return candidates[0] if len(candidates) == 1 else None
 
     def _by_name(self, value: Any) -> bool:
-        """`answer(question: str)` takes both `"Why?"` and `{"question": "Why?"}`, which cannot be confused."""
+        """Whether the input's fields are the arguments. `f(question: str)` takes `"Why?"` or `{"question": "Why?"}`."""
         if self._whole is None or self._named_fields:
             return True
         return isinstance(value, dict) and self._whole_is_no_object()
@@ -80,7 +82,10 @@ class Signature:
         return {**schema, "$defs": definitions} if definitions else schema
 
     def _reading_for(self, value: Any) -> Signature:
-        """Of `question` and `context`, `f(question, context)` takes each, and `f(row, context)` the whole row."""
+        """The signature to bind this input with: a parameter called `context` may be one of the input's fields.
+
+        Given `{question, context}`, `f(question, context)` takes each field, and `f(row, context)` the whole row.
+        """
         fields = self._may_be_fields.intersection(value) if isinstance(value, dict) else frozenset()
         if not fields or not all(name in value for name in self._required):
             return self

@@ -13,9 +13,9 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing, suppress
 from typing import Any, TypeVar, overload
-from urllib.parse import urlsplit
 
 from shipworthy.errors import ShipworthyError, ToolError
+from shipworthy.proxy import Connection, proxy_for
 from shipworthy.sdk import context as contexts
 from shipworthy.sdk.callers import call_headers, follow_requests, known_headers, serving_is_required
 from shipworthy.sdk.context import Context, Hold
@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Where tool objects, such as LangChain's, keep their functions.
 _FUNCTION_FIELDS = ("func", "coroutine")
 _declared: dict[str, dict[str, Any]] = {}
-TIMEOUT_SECONDS = 60
+GATEWAY_TIMEOUT = 60
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
 
 
@@ -42,7 +42,7 @@ def _parameters(function: Any) -> dict[str, Any]:
 
 
 def _refuse_under_test(name: str) -> None:
-    """For an endpoint that gives its tools no gateway to ask."""
+    """Raises if the current request is a test. It guards endpoints that skip `serving`, and so have no gateway."""
     if known_headers.get() is None and serving_is_required():
         raise ShipworthyError(
             f"The tool {name} was not run: SHIPWORTHY_REQUIRE_SERVING is set, so it must be called "
@@ -234,7 +234,7 @@ def wrap_tools(
 
 
 class _Retryable(Exception):
-    """Trouble after which the request can be sent again."""
+    """A failure after which the request can be sent again."""
 
 
 def _plain(value: Any) -> Any:
@@ -251,7 +251,7 @@ def _encode(body: dict[str, Any]) -> bytes:
 
 
 def _ask_gateway(context: Context, route: str, body: dict[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
-    """A failure here also fails the run, even if the agent catches it: its record would lack a call."""
+    """Posts to the run's gateway. A failure fails the run even if the agent catches it, as a call went unrecorded."""
     content, delays = _encode(body), iter(_RETRY_DELAYS)
     while True:
         try:
@@ -266,16 +266,13 @@ def _ask_gateway(context: Context, route: str, body: dict[str, Any], *, repeatab
 def _send(gateway: dict[str, Any], route: str, content: bytes, repeatable: bool) -> dict[str, Any]:
     if not gateway.get("url"):
         raise ShipworthyError("the request names no gateway.")
-    address = urlsplit(gateway["url"])
-    kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
     headers = {"Authorization": f"Bearer {gateway.get('token')}", "Content-Type": "application/json"}
     sent = False
     try:
-        with closing(kind(address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+        with closing(Connection(gateway["url"], proxy_for(gateway["url"]), GATEWAY_TIMEOUT)) as connection:
             connection.connect()
             sent = True
-            connection.request("POST", address.path + route, content, headers)
-            response = connection.getresponse()
+            response = connection.send("POST", route, content, headers)
             reply = response.read()
         if response.status == 200:
             return dict(json.loads(reply))

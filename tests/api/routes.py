@@ -104,6 +104,7 @@ _RULES = """
 /experiments/{experiment}/export                    GET=viewer
 /experiments/{experiment}/compare                   GET=viewer
 /experiments/{experiment}/compare/items             GET=viewer
+/experiments/{experiment}/report                    GET=viewer
 /experiments/{experiment}/as-baseline               GET=viewer
 /experiments/{experiment}/regression                GET=viewer
 /experiments/{experiment}/accept                    POST=member

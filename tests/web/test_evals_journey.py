@@ -133,7 +133,7 @@ def test_a_prompt_is_tried_against_a_fresh_baseline_then_saved_and_published(tab
     page = tab.go("/agents/agent/prompts")
     tab.field("Prompt: system").fill("Use capitals.")
     tab.submit("Run and compare")
-    expect(page.get_by_label("Verdict")).to_contain_text("It fixes 10 and breaks 0")
+    expect(page.get_by_label("Verdict")).to_contain_text("10 fixed and 0 broken")
     tab.submit("Save to the draft")
 
     tab.press("Remove this row", page.locator("[data-group=params]"))
@@ -255,4 +255,4 @@ def test_a_baseline_that_was_scored_differently_is_re_scored_in_place(tab, api, 
     expect(verdict).to_contain_text(baseline)
     tab.submit("Re-score the baseline")
     expect(verdict).to_contain_text(baseline)
-    expect(verdict).to_contain_text("It fixes 0 and breaks 0 of 3 items")
+    expect(verdict).to_contain_text("0 fixed and 0 broken of 3 items")

@@ -12,7 +12,7 @@ from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.annotations import annotations
 from services.core.caller import Caller
-from services.experiments import baselines, comparisons, expected_answers, results, summaries, views
+from services.experiments import baselines, comparisons, expected_answers, reports, results, summaries, views
 from services.experiments.results import Search
 from web import lookups
 from web.visits import QueryId, Visit, page_router
@@ -71,11 +71,13 @@ async def experiment_page(
     comparison = await lookups.comparison_of(caller, found, other)
     baseline = comparison.baseline.id if comparison and not comparison.baseline.saved else None
     search = Search(outcome, None, score, result, change, baseline, flaky)
+    header = await _header(caller, found)
+    no_baseline = None if comparison else await baselines.why_none(caller.db, found)
     return visit.render(
         "experiments/experiment.html",
-        **await _header(caller, found),
+        **header,
         comparison=comparison,
-        no_baseline=None if comparison else await baselines.why_none(caller.db, found),
+        report=reports.report_of(header["experiment"], comparison, no_baseline),
         runs=await results.find_runs(caller, found, visit.paging, search),
         slices=await summaries.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),

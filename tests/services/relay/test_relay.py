@@ -202,7 +202,7 @@ def test_a_revoked_token_ends_the_connection(api, serve):
     with hosting(member, agent.url) as (endpoint, relay):
         api.delete(f"/tokens/{api.every('/tokens')[-1]['id']}")
         assert errors(api, api.run(endpoint=endpoint)) == [("unreachable", "platform")]
-        assert eventually(lambda: relay.refusal).status == 401
+        assert eventually(lambda: relay.error).status == 401
     assert agent.calls == []
 
 

@@ -101,7 +101,7 @@ def test_commands_on_stored_results(api, cli, serve):
     experiment = api.run(pack_size=9)["id"]
 
     assert "Undecided against" in cli("experiments", "compare", experiment)
-    assert "2/3" in cli("evals", "matrix", "answers")
+    assert "2/3 (66.7%)" in cli("evals", "matrix", "answers")
     assert "(none)" in cli("experiments", "slices", experiment, "--by", "topic")
     assert len(cli("experiments", "export", experiment).splitlines()) == 4
     fill = cli("datasets", "fill", "cases", "--agent", "agent").split()[-1]

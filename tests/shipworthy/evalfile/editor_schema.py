@@ -1,7 +1,7 @@
 """Writes the eval file's JSON Schema: `make schema`.
 
-The file's own shape leaves to the server what the server checks. An editor has no server, so the schema takes those
-parts from the API's shapes.
+The file's own schema leaves to the server what the server checks. An editor has no server, so the schema takes those
+parts from the API's schemas.
 """
 
 import json
@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from models.schemas.agents import Capability, NewModel
 from models.schemas.conversation_tests import NewTest
-from models.schemas.evals import NewEvaluator
+from models.schemas.evals import NewEvaluator, Require
 from models.schemas.targets import Tool
 from shipworthy.evalfile import schema
 from tests.support.data import ROOT
@@ -26,6 +26,7 @@ class AgentPart(schema.AgentPart):
 
 class EvalPart(schema.EvalPart):
     evaluators: list[NewEvaluator | schema.PythonEvaluator | str] = Field(min_length=1)
+    require: Require = Field(default_factory=Require)
 
 
 class EvalFile(schema.FileSpec):

@@ -40,3 +40,13 @@ def test_init_points_to_it(project):
 def test_a_bad_requirement_is_named_with_its_line(project):
     error = project.write(eval_more="require: {scores: {output: 90%}}").call("run", code=2)
     assert "line 6: evals.0.require.scores.output: this must be a plain number" in error
+
+
+def test_a_requirement_may_come_from_the_environment(project):
+    project.write(eval_more="require: {items_passed: ${BAR:-0.5}, no_regression: ${GUARD:-true}}")
+    assert project.run()["require"] == {"items_passed": 0.5, "no_regression": True}
+
+
+def test_a_misspelt_requirement_is_named_with_its_line(project):
+    error = project.write(eval_more="require: {item_passed: 0.5}").call("run", code=2)
+    assert "line 6: evals.0.require.item_passed: There is no such field" in error

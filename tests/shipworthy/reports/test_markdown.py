@@ -31,12 +31,12 @@ def test_users_text_is_one_code_span(written):
 def test_the_summary_fits_a_comment():
     score = {"passed": False, "reason": "界" * 1000}
     run = {"outcome": "failed", "input": "界" * 1000, "error": None, "hold": None, "scores": {"right": score}}
-    summary = {"items": 50, "items_passed": 0, "scores": {}, "cost": None, "p95_duration": None}
-    experiment = {"summary": summary, "sample": None, "status": "completed", "stop_reason": None, "message": None}
+    report = {"tally": "0/50 (0.0%) items passed", "verdict": None, "tables": [], "facts": []}
+    experiment = {"sample": None, "status": "completed", "stop_reason": None, "message": None}
     check = {"name": "items_passed", "verdict": "failed", "detail": "0/50", "names": ""}
     experiment |= {"gate": {"result": "failed", "checks": [check]}, "barred": False}
     runs = [run | {"item_id": item} for item in range(50)]
-    written = as_markdown([Result(f"eval {number}", experiment, runs) for number in range(200)])
+    written = as_markdown([Result(f"eval {number}", experiment, report, runs) for number in range(200)])
     assert 50_000 < len(written.encode()) < 65_536
     assert "`eval 199` **failed**" in written
     assert "Cut short" in written

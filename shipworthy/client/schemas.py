@@ -1,0 +1,1161 @@
+"""The API's replies as typed dicts. Do not edit: `make schema` writes this from the OpenAPI schema.
+
+A thing that was read or saved on its own, not in a list, has an `etag`. Pass it to the call that edits it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class Accepted(TypedDict):
+    id: int
+    kind: str
+    status: str
+    proposed_by: str
+    model: str | None
+    tests: list[dict[str, Any]]
+    override: dict[str, Any] | None
+    source_id: str | None
+    experiment_id: str | None
+    message: str | None
+    created_at: str
+    test_ids: list[int]
+
+
+class AddedItems(TypedDict):
+    ids: list[int]
+
+
+class AgentView(TypedDict):
+    name: str
+    live: int | None
+    previous: int | None
+    require_passing_tests: bool
+    requests_per_minute: int | None
+    created_at: str
+    etag: NotRequired[str]
+
+
+class Agreement(TypedDict):
+    criteria: list[CriterionAgreement]
+
+
+class Applied(TypedDict):
+    branch: str | None
+    agent: str
+    version: VersionView
+    evals: list[AppliedEval]
+    tests: list[int]
+    snapshot: int
+    endpoint: int | None
+
+
+class AppliedEval(TypedDict):
+    name: str
+    dataset: str
+    evaluators: list[str]
+    origin: str | None
+    notes: list[str]
+
+
+class AppliedTests(TypedDict):
+    ids: list[int]
+    changed: int
+
+
+class CandidateView(TypedDict):
+    id: int
+    run: str
+    input: Any
+    expected: Any
+    metadata: Any
+    recorded_holds: list[Any]
+    tools: list[Any]
+    problems: list[str]
+    created_at: str
+
+
+class Cell(TypedDict):
+    passed: int
+    out_of: int
+    no_score: int
+    rate: float | None
+    interval: list[float] | None
+    difference: float | None
+    text: str
+
+
+class CheckChange(TypedDict):
+    test_id: int
+    test: str
+    check_id: str | None
+    description: str
+    before: str | None
+    after: str | None
+    edited: bool
+
+
+class CheckResult(TypedDict):
+    id: str
+    description: str
+    result: str
+    passed: int
+    runs: int
+    summary: str
+    reason: str | None
+
+
+class CollectRuleView(TypedDict):
+    agent: str
+    capability: str
+    when: str
+    to: str
+    etag: NotRequired[str]
+
+
+class Column(TypedDict):
+    id: str
+    status: str
+    partial: bool
+    branch: str | None
+    sample: int | None
+    version: int
+    image: str | None
+    override: dict[str, Any] | None
+    dataset_version: int | None
+    repeats: int
+    ran_at: str
+    age_seconds: float
+    saved: bool
+    gate: Gate | None
+    same_evaluators: bool
+    items_passed: Cell
+    scores: dict[str, Cell]
+    cost_per_item: float | None
+    p95_duration: float | None
+
+
+class ColumnReport(TypedDict):
+    name: str
+    to: str
+
+
+class Comparison(TypedDict):
+    verdict: Literal["better", "worse", "undecided"]
+    difference: float | None
+    interval: list[float] | None
+    pairs: int
+    fixed: int
+    broken: int
+    items_needed: int | None
+    rate: float | None
+    baseline_rate: float | None
+    items_verdict: Literal["better", "worse", "undecided"]
+    worse_scores: list[str]
+    message: str
+    notes: list[str]
+    experiment: Side
+    baseline: Side
+    partial: bool
+    test: Literal["interval", "sequential"]
+    scores: dict[str, Difference]
+    left_out: dict[str, int]
+    changed_evaluators: list[str]
+
+
+class ConversationSummary(TypedDict):
+    id: int
+    session_id: str | None
+    opening: str
+    length: int
+    tool_calls: str
+    created_at: str
+    updated_at: str
+
+
+class ConversationView(TypedDict):
+    id: int
+    session_id: str | None
+    opening: str
+    length: int
+    tool_calls: str
+    created_at: str
+    updated_at: str
+    messages: list[dict[str, Any]]
+
+
+class CreatedEnvironment(TypedDict):
+    name: str
+    token: str
+
+
+class CreatedWebhook(TypedDict):
+    name: str
+    url: str
+    events: list[str]
+    created_at: str
+    secret: str
+
+
+class CriterionAgreement(TypedDict):
+    marks: int
+    agreed: int
+    agreement: float | None
+    interval: list[float] | None
+    kappa: float | None
+    false_passes: int
+    should_fail: int
+    false_fails: int
+    should_pass: int
+    criterion: str
+    version: int
+    rubric: str
+    sampled: Figures
+
+
+class DatasetVersionView(TypedDict):
+    version: int
+    items: int
+    created_at: str
+
+
+class DatasetView(TypedDict):
+    name: str
+    item_schema: Any
+    items: int
+    version: int | None
+    changed: bool
+    created_at: str
+    etag: NotRequired[str]
+
+
+class DeliveryView(TypedDict):
+    id: int
+    message_id: str
+    event: str
+    payload: Any
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    last_attempt_at: str | None
+    last_result: str | None
+    next_attempt_at: str | None
+    created_at: str
+
+
+class DeploymentView(TypedDict):
+    version: int
+    replaced: int | None
+    action: str
+    by: str
+    created_at: str
+
+
+class Difference(TypedDict):
+    verdict: Literal["better", "worse", "undecided"]
+    difference: float | None
+    interval: list[float] | None
+    pairs: int
+    fixed: int
+    broken: int
+    items_needed: int | None
+    rate: float | None
+    baseline_rate: float | None
+
+
+class DraftView(TypedDict):
+    based_on: int
+    changes: list[str]
+    version: int | None
+    fingerprint: str
+    image: str | None
+    target: dict[str, Any]
+    capabilities: list[dict[str, Any]]
+    config: dict[str, Any]
+    tools: list[dict[str, Any]]
+    etag: NotRequired[str]
+
+
+class Drain(TypedDict):
+    calls: int
+
+
+class EndpointView(TypedDict):
+    id: int
+    url: str
+    expires_at: str | None
+
+
+class Estimate(TypedDict):
+    runs: int
+    cost: float | None
+    agent_cost: float | None
+    judge_cost: float | None
+    seconds: float | None
+    based_on: str | None
+    message: str
+
+
+class EvalView(TypedDict):
+    name: str
+    title: str | None
+    agent: str
+    capability: str
+    dataset: str
+    evaluators: list[str]
+    mapping: dict[str, Any] | None
+    repeats: int
+    live_tools: bool
+    require: dict[str, Any] | None
+    created_at: str
+    etag: NotRequired[str]
+
+
+class EvaluatorView(TypedDict):
+    name: str
+    kind: str
+    version: int
+    config: dict[str, Any]
+    created_at: str
+    etag: NotRequired[str]
+
+
+class ExperimentReport(TypedDict):
+    tally: str
+    verdict: VerdictText | None
+    no_baseline: str | None
+    tables: list[FigureTable]
+    facts: list[str]
+
+
+class ExperimentView(TypedDict):
+    id: str
+    kind: str
+    status: str
+    stop_reason: str | None
+    partial: bool
+    message: str | None
+    eval: str | None
+    branch: str | None
+    sample: int | None
+    agent: str
+    version: int
+    image: str | None
+    capability: str
+    override: dict[str, Any] | None
+    dataset: str | None
+    dataset_version: int | None
+    evaluators: list[PinnedEvaluator]
+    repeats: int
+    concurrency: int
+    seed: int
+    max_cost: float | None
+    stop_early: bool
+    started_by: str
+    created_at: str
+    finished_at: str | None
+    workflow_url: str | None
+    source: str | None
+    derived_by: str | None
+    spent: Spent
+    warnings: list[str]
+    summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None
+    verdict: Literal["better", "worse", "undecided"] | None
+    barred: bool
+    accepted_by: str | None
+
+
+class ExperimentsRunError(TypedDict):
+    code: str
+    fault: str
+    message: str
+
+
+class FigureChange(TypedDict):
+    verdict: Literal["better", "worse", "undecided"]
+    before: str
+    after: str
+    difference: str
+    interval: str
+    fixed: int
+    broken: int
+
+
+class FigureRow(TypedDict):
+    name: str
+    text: str
+    passed: int
+    out_of: int
+    interval: str
+    no_score: int
+    change: FigureChange | None
+
+
+class FigureTable(TypedDict):
+    subject: str
+    measure: str
+    unit: str
+    rows: list[FigureRow]
+
+
+class Figures(TypedDict):
+    marks: int
+    agreed: int
+    agreement: float | None
+    interval: list[float] | None
+    kappa: float | None
+    false_passes: int
+    should_fail: int
+    false_fails: int
+    should_pass: int
+
+
+class FilePreview(TypedDict):
+    format: str
+    shape: str
+    with_expected: int
+    skipped: int
+    columns: list[ColumnReport]
+    ignored_keys: list[str]
+    notes: list[str]
+    total: int
+    rows: list[PreviewRow]
+
+
+class FileView(TypedDict):
+    id: str
+    filename: str
+    size: int
+    created_at: str
+
+
+class Fit(TypedDict):
+    version: int
+    status: str
+    items: int
+    misfits: int
+    needs_fix: list[Misfit]
+    next: str | None
+
+
+class Gate(TypedDict):
+    result: Literal["passed", "failed", "inconclusive"]
+    checks: list[GateCheck]
+
+
+class GateCheck(TypedDict):
+    name: str
+    verdict: Literal["passed", "failed", "inconclusive"]
+    detail: str
+    names: str
+
+
+class HoldView(TypedDict):
+    id: int
+    agent: str
+    run_id: str
+    test: bool
+    experiment_id: str | None
+    test_id: int | None
+    key: str
+    question: str
+    item: Any
+    status: str
+    decision: str | None
+    edited: Any
+    note: str | None
+    decided_by: str | None
+    decided_at: str | None
+    created_at: str
+
+
+class Identity(TypedDict):
+    name: str
+    role: str
+    environment: str
+
+
+class ImportResult(TypedDict):
+    format: str
+    shape: str
+    with_expected: int
+    skipped: int
+    columns: list[ColumnReport]
+    ignored_keys: list[str]
+    notes: list[str]
+    imported: int
+    added: int
+    updated: int
+    unchanged: int
+    preview: bool
+    rows: list[PreviewRow]
+
+
+class InvitationView(TypedDict):
+    id: int
+    name: str
+    role: str
+    expires_at: str
+
+
+class IssuedLink(TypedDict):
+    url: str
+    expires_at: str
+
+
+class IssuedToken(TypedDict):
+    id: int
+    name: str
+    role: str
+    owner: str | None
+    created_at: str
+    revoked_at: str | None
+    token: str
+
+
+class ItemView(TypedDict):
+    id: int
+    key: str | None
+    input: Any
+    expected: Any
+    metadata: Any
+    recorded_holds: list[Any]
+    tools: list[Any]
+    must_pass: bool
+    etag: NotRequired[str]
+
+
+class JudgedScore(TypedDict):
+    experiment: str
+    run: str
+    item_id: int
+    score: str
+    criterion: str
+    version: int
+    rubric: str
+    input: Any
+    expected: Any
+    output: Any
+    passed: bool
+    reason: str
+    mark: MarkView | None
+    etag: NotRequired[str]
+
+
+class Latency(TypedDict):
+    mean: float
+    p50: float
+    p95: float
+    p99: float
+
+
+class ListedConversation(TypedDict):
+    id: int
+    session_id: str | None
+    opening: str
+    length: int
+    tool_calls: str
+    created_at: str
+    updated_at: str
+    agent: str
+
+
+class MarkView(TypedDict):
+    id: int
+    right: bool
+    sampled: bool
+    marked_by: str
+    marked_at: str
+
+
+class Matrix(TypedDict):
+    eval: str
+    dataset: str
+    scores: list[str]
+    columns: list[Column]
+
+
+class Measures(TypedDict):
+    runs: int
+    errors: int
+    latency: Latency | None
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unpriced: int
+
+
+class MemoryView(TypedDict):
+    key: str
+    value: Any
+    updated_at: str
+
+
+class Metrics(TypedDict):
+    since: str
+    until: str
+    interval: Literal["hour", "day"]
+    total: Measures
+    by_agent: list[NamedMeasures]
+    by_model: list[NamedMeasures]
+    series: list[TimedMeasures]
+
+
+class Misfit(TypedDict):
+    item_id: int
+    problems: list[str]
+
+
+class ModelView(TypedDict):
+    name: str
+    model: str
+    api_base: str | None
+    has_credentials: bool
+    input_price: float | None
+    output_price: float | None
+    requests_per_minute: int | None
+    created_at: str
+    etag: NotRequired[str]
+
+
+class NamedMeasures(TypedDict):
+    runs: int
+    errors: int
+    latency: Latency | None
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unpriced: int
+    name: str
+
+
+class Obstacle(TypedDict):
+    id: int
+    name: str
+    reason: str
+    failed: bool
+
+
+class PairedItem(TypedDict):
+    item_id: int
+    change: Literal["fixed", "broken", "same"] | None
+    runs: list[RunView]
+    baseline_runs: list[RunView]
+
+
+class PersonView(TypedDict):
+    id: int
+    name: str
+    email: str
+    role: str
+    tokens: int
+    created_at: str
+    etag: NotRequired[str]
+
+
+class Phrase(TypedDict):
+    text: str
+    kind: Literal["plain", "strong", "user"]
+
+
+class PinnedEvaluator(TypedDict):
+    name: str
+    kind: str
+    version: int
+
+
+class PreviewRow(TypedDict):
+    line: int | None
+    id: str | None
+    input: Any
+    expected: Any
+    metadata: Any
+    extras: dict[str, Any]
+
+
+class ProductionRunError(TypedDict):
+    code: str
+    message: str
+
+
+class ProductionRunView(TypedDict):
+    id: str
+    agent: str
+    version: int | None
+    capability: str
+    source: Literal["invoked", "reported", "trace"]
+    key: str | None
+    session: str | None
+    conversation_deleted: bool
+    status: Literal["running", "waiting", "completed", "failed", "cancelled"]
+    started_at: str
+    finished_at: str | None
+    duration: float | None
+    input: Any
+    output: Any
+    error: ProductionRunError | None
+    usage: list[dict[str, Any]]
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    holds: list[dict[str, Any]]
+    tool_calls: list[dict[str, Any]]
+    metadata: Any
+
+
+class ProposalView(TypedDict):
+    id: int
+    kind: str
+    status: str
+    proposed_by: str
+    model: str | None
+    tests: list[dict[str, Any]]
+    override: dict[str, Any] | None
+    source_id: str | None
+    experiment_id: str | None
+    message: str | None
+    created_at: str
+
+
+class ProposedAnswer(TypedDict):
+    item_id: int
+    input: Any
+    expected: Any
+    problem: str | None
+
+
+class Readiness(TypedDict):
+    required: bool
+    ready: bool
+    message: str
+    tests: list[Obstacle]
+
+
+class Regression(TypedDict):
+    comparison: Comparison | None
+    no_baseline: str | None
+    broken: list[int]
+    must_pass: list[int]
+
+
+class RelayAdvice(TypedDict):
+    needed: bool
+    may_share: bool
+
+
+class Reported(TypedDict):
+    ids: list[str | None]
+    stored: int
+
+
+class RunBrief(TypedDict):
+    id: str
+    repeat: int
+    outcome: str
+
+
+class RunView(TypedDict):
+    id: str
+    item_id: int
+    repeat: int
+    outcome: str
+    input: Any
+    expected: Any
+    metadata: Any
+    output: Any
+    error: ExperimentsRunError | None
+    scores: dict[str, ScoreView]
+    tool_calls: list[dict[str, Any]]
+    hold: dict[str, Any] | None
+    usage: list[dict[str, Any]]
+    notes: list[str]
+    transcript: list[dict[str, Any]]
+    rounds: int | None
+    sealed: bool
+    duration: float | None
+    cost: float | None
+    judge_tokens: int
+
+
+class Sample(TypedDict):
+    version: int
+    seed: int
+    items: list[JudgedScore]
+
+
+class SavedBaseline(TypedDict):
+    id: str
+    branch: str | None
+    version: int
+    image: str | None
+    repeats: int
+    ran_at: str
+    scoring: dict[str, str]
+    items: list[SavedItems]
+
+
+class SavedItems(TypedDict):
+    runs: list[SavedRun]
+    pair_keys: list[str]
+
+
+class SavedOutputs(TypedDict):
+    dataset: str
+    added: int
+    updated: int
+    kept: int
+    no_answer: int
+    changed_since: int
+
+
+class SavedRun(TypedDict):
+    outcome: Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+    fault: Literal["agent", "judge", "platform"] | None
+    scores: dict[str, bool | None]
+    unreached: bool
+
+
+class ScheduleView(TypedDict):
+    name: str
+    agent: str
+    eval: str | None
+    cron: str
+    time_zone: str
+    paused: bool
+    options: dict[str, Any]
+    next_run: str | None
+    last_experiment: str | None
+    last_gate: Gate | None
+    last_verdict: Literal["better", "worse", "undecided"] | None
+    problem: str | None
+    created_by: str
+    created_at: str
+    etag: NotRequired[str]
+
+
+class ScoreSummary(TypedDict):
+    passed: int
+    failed: int
+    no_score: int
+    rate: float | None
+    interval: list[float] | None
+
+
+class ScoreView(TypedDict):
+    passed: bool | None
+    reason: str
+    evaluator: str
+    broke: bool
+    value: float | None
+
+
+class Side(TypedDict):
+    id: str
+    status: str
+    partial: bool
+    branch: str | None
+    sample: int | None
+    version: int
+    image: str | None
+    override: dict[str, Any] | None
+    dataset_version: int | None
+    repeats: int
+    ran_at: str
+    age_seconds: float
+    saved: bool
+
+
+class Slice(TypedDict):
+    value: Any
+    items: int
+    items_passed: int
+    items_passed_rate: float | None
+    items_passed_interval: list[float] | None
+    flaky: int
+    scores: dict[str, ScoreSummary]
+    text: str
+    interval_text: str
+
+
+class Slices(TypedDict):
+    key: str
+    slices: list[Slice]
+    values: int
+
+
+class SpanView(TypedDict):
+    id: str
+    parent: str | None
+    name: str
+    kind: Literal["agent", "model", "tool", "step", "other"]
+    started_at: str
+    duration: float
+    input: Any
+    output: Any
+    error: str | None
+    usage: dict[str, Any] | None
+
+
+class Spent(TypedDict):
+    agent_calls: int
+    cost: float | None
+
+
+class Summary(TypedDict):
+    runs: int
+    finished: int
+    items: int
+    items_finished: int
+    items_passed: int
+    items_passed_rate: float | None
+    items_passed_interval: list[float] | None
+    run_pass_rate: float | None
+    run_pass_interval: list[float] | None
+    flaky: int
+    unreached: int
+    outcomes: dict[str, int]
+    faults: dict[str, int]
+    scores: dict[str, ScoreSummary]
+    pass_k: dict[str, float]
+    cost: float | None
+    cost_per_item: float | None
+    known_cost: float
+    runs_without_cost: int
+    input_tokens: int | None
+    output_tokens: int | None
+    tokens_per_item: float | None
+    p95_duration: float | None
+    judge_tokens: int
+    judge_cost: float | None
+    override_use: dict[str, str]
+    refused_settings: list[str]
+
+
+class TestDetail(TypedDict):
+    id: int
+    name: str
+    held_out: bool
+    sealed: bool
+    type: Literal["simulated", "conversation", "live"] | None
+    says: list[str]
+    tools: list[dict[str, Any]]
+    ignore: list[str]
+    recorded_holds: list[Any]
+    checks: list[dict[str, Any]]
+    conversation: int | None
+    conversation_gone: bool
+    origin: str | None
+    changed: bool
+    latest: TestResult | None
+    outdated: bool
+    recording: list[dict[str, Any]] | None
+    recent: list[TestResult]
+    etag: NotRequired[str]
+
+
+class TestReport(TypedDict):
+    id: str
+    kind: str
+    status: str
+    stop_reason: str | None
+    partial: bool
+    message: str | None
+    eval: str | None
+    branch: str | None
+    sample: int | None
+    agent: str
+    version: int
+    image: str | None
+    capability: str
+    override: dict[str, Any] | None
+    dataset: str | None
+    dataset_version: int | None
+    evaluators: list[PinnedEvaluator]
+    repeats: int
+    concurrency: int
+    seed: int
+    max_cost: float | None
+    stop_early: bool
+    started_by: str
+    created_at: str
+    finished_at: str | None
+    workflow_url: str | None
+    source: str | None
+    derived_by: str | None
+    spent: Spent
+    warnings: list[str]
+    summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None
+    verdict: Literal["better", "worse", "undecided"] | None
+    barred: bool
+    accepted_by: str | None
+    result: str
+    totals: dict[str, int]
+    models: list[str]
+    tests: list[TestResult]
+    compared_with: str | None
+    not_compared: int
+    changes: list[CheckChange]
+
+
+class TestResult(TypedDict):
+    test_id: int
+    name: str
+    experiment_id: str
+    version: int
+    override: bool
+    created_at: str
+    result: str
+    error: str | None
+    runs: list[RunBrief]
+    checks: list[CheckResult]
+
+
+class TestRunView(TypedDict):
+    id: str
+    kind: str
+    status: str
+    stop_reason: str | None
+    partial: bool
+    message: str | None
+    eval: str | None
+    branch: str | None
+    sample: int | None
+    agent: str
+    version: int
+    image: str | None
+    capability: str
+    override: dict[str, Any] | None
+    dataset: str | None
+    dataset_version: int | None
+    evaluators: list[PinnedEvaluator]
+    repeats: int
+    concurrency: int
+    seed: int
+    max_cost: float | None
+    stop_early: bool
+    started_by: str
+    created_at: str
+    finished_at: str | None
+    workflow_url: str | None
+    source: str | None
+    derived_by: str | None
+    spent: Spent
+    warnings: list[str]
+    summary: Summary
+    require: dict[str, Any] | None
+    gate: Gate | None
+    verdict: Literal["better", "worse", "undecided"] | None
+    barred: bool
+    accepted_by: str | None
+    result: str
+    totals: dict[str, int]
+
+
+class TestView(TypedDict):
+    id: int
+    name: str
+    held_out: bool
+    sealed: bool
+    type: Literal["simulated", "conversation", "live"] | None
+    says: list[str]
+    tools: list[dict[str, Any]]
+    ignore: list[str]
+    recorded_holds: list[Any]
+    checks: list[dict[str, Any]]
+    conversation: int | None
+    conversation_gone: bool
+    origin: str | None
+    changed: bool
+    latest: TestResult | None
+    outdated: bool
+    etag: NotRequired[str]
+
+
+class TimedMeasures(TypedDict):
+    runs: int
+    errors: int
+    latency: Latency | None
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unpriced: int
+    start: str
+
+
+class TokenView(TypedDict):
+    id: int
+    name: str
+    role: str
+    owner: str | None
+    created_at: str
+    revoked_at: str | None
+
+
+class ToolAnswer(TypedDict):
+    result: Any
+    error: str | None
+    run: bool
+    call: int | None
+    arguments: Any
+    hold: Any
+
+
+class Trial(TypedDict):
+    id: str
+    evaluator: str
+    config: dict[str, Any]
+    saved_config: dict[str, Any] | None
+    evaluator_etag: str
+    status: str
+    message: str | None
+    cases: int
+    finished: int
+    spent: Spent
+    criteria: list[TriedCriterion]
+    disagreements: list[JudgedScore]
+
+
+class TriedCriterion(TypedDict):
+    criterion: str
+    before: Figures
+    after: Figures
+    fixed: int
+    broken: int
+    no_score: int
+    cause: str | None
+
+
+class VerdictText(TypedDict):
+    result: Literal["better", "worse", "undecided"]
+    paragraph: list[Phrase]
+    lead: str
+    scope: list[Phrase]
+    findings: list[list[Phrase]]
+    difference: str | None
+    notes: list[str]
+
+
+class VersionView(TypedDict):
+    version: int
+    status: Literal["live", "previous", "candidate", "retired"]
+    fingerprint: str
+    image: str | None
+    target: dict[str, Any]
+    capabilities: list[dict[str, Any]]
+    config: dict[str, Any]
+    tools: list[dict[str, Any]]
+    created_by: str
+    created_at: str
+    etag: NotRequired[str]
+
+
+class WebhookView(TypedDict):
+    name: str
+    url: str
+    events: list[str]
+    created_at: str
+    etag: NotRequired[str]
