@@ -46,12 +46,12 @@ def try_config(api, **request):
     return api.get(f"/agreement/trials/{started['id']}", wait=120)
 
 
+def approve(call):
+    return verdicts(**dict.fromkeys(call["response_format"]["json_schema"]["schema"]["required"], True))
+
+
 def run_judged_test(api, serve):
     """A held-out test with one judged check, and its test run."""
-
-    def approve(call):
-        return verdicts(**dict.fromkeys(call["response_format"]["json_schema"]["schema"]["required"], True))
-
     api.add_model(serve(approve).url)
     api.add_agent(serve(lambda _: {"output": "Hello."}).url)
     check = {"op": "ai_judge", "model": "judge", "rubric": "A rubric to forget."}

@@ -10,9 +10,9 @@ from aiohttp import web
 
 from tests.support.comparisons import by_model
 from tests.support.conversations import reserves_and_pays, tool_agent
-from tests.support.judges import lenient_unless_strict
+from tests.support.judges import approve, lenient_unless_strict
 from tests.support.production import asks_first
-from tests.support.stand_ins import after, chat_reply, echo, verdicts
+from tests.support.stand_ins import after, chat_reply, echo
 
 COMMIT = "cf3d691"
 RECORDED = Path(__file__).with_name(COMMIT)
@@ -25,19 +25,13 @@ def finds_orders(call, tools):
     return f"Hello. It is {tools('find_order', id=7).get('result')}."
 
 
-def greets_or_approves(call):
-    if "response_format" not in call:
-        return chat_reply("Hello.")
-    return verdicts(**dict.fromkeys(call["response_format"]["json_schema"]["schema"]["required"], True))
-
-
 def stand_ins(serve, *, upgraded):
     """Always in this order, which gives each its path. Before the upgrade, two of them leave work unfinished."""
     return SimpleNamespace(
         agent=serve(by_model(base=lambda number: number != 3, worse=lambda number: number > 7)),
         echo=serve(echo),
         model=serve(lenient_unless_strict),
-        chat=serve(greets_or_approves),
+        chat=serve(lambda call: approve(call) if "response_format" in call else chat_reply("Hello.")),
         grader=serve(lambda call: {"passed": call["output"] != "wrong", "reason": "As graded."}),
         support=tool_agent(serve, finds_orders),
         asker=serve(asks_first),

@@ -30,6 +30,8 @@ def recorded(name):
 
 WORK = json.loads((RECORDED / "in_flight.json").read_text())
 REPLIES = json.loads(recorded("replies.json"))
+# What replies now say differently on purpose. The judged checks of a conversation test have a kind of their own.
+INTENDED = (".evaluators[1].kind: was 'ai_judge', is 'graded_checks'",)
 
 
 class OldHome:
@@ -92,7 +94,8 @@ def differences(old, new, where):
 
 
 def changed_replies(api):
-    return [each for path, old in REPLIES.items() for each in differences(old, read(api, path), path)]
+    found = (each for path, old in REPLIES.items() for each in differences(old, read(api, path), path))
+    return [each for each in found if not each.endswith(INTENDED)]
 
 
 @pytest.fixture(scope="module", params=["home", "backup"])
