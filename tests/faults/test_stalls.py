@@ -29,7 +29,7 @@ def test_a_frozen_worker_gives_no_time_outs_and_no_long_durations(server, api, s
     gate = threading.Event()
     agent = serve(gated(gate))
     api.add_eval(agent.url, numbered(4), version={"target": {"timeout": 3}})
-    started = api.start(concurrency=4)
+    started = api.start(concurrency=4, pack_size=4)
     eventually(lambda: agent.in_flight == 4)
 
     with frozen(server, "engine"):
