@@ -37,7 +37,7 @@ def test_killing_the_command_leaves_missing_evidence_that_a_retry_makes_up(proje
     project.env["SHIPWORTHY_TOKEN"] = api.token
     host = project.start("agent", "serve", "shipworthy.yaml")
     try:
-        assert " v1 is " in host.stdout.readline()
+        assert " v1 is " in (host.stdout.readline() or host.stderr.read())
         assert api.wait(api.post(f"/experiments/{experiment['id']}/retry")["id"])["summary"]["items_passed"] == 6
     finally:
         host.terminate()
