@@ -18,7 +18,7 @@ COMMIT = "cf3d691"
 RECORDED = Path(__file__).with_name(COMMIT)
 SETTINGS = {"secret_key": "a key for tests only", "temporal_ui_url": "http://temporal.example.com", "model_workers": 1}
 AGENT_KEY, MODEL_KEY = "the agent's key", "the-model-key"
-_UNSTABLE = (r"(?<=127\.0\.0\.1):\d+", r"\d{4}-\d\d-\d\d(?=T\d\d:)", r", run (just now|\w+ \w+ ago)")
+_PORTS_AND_DATES = re.compile(r"(?<=127\.0\.0\.1):\d+|\d{4}-\d\d-\d\d(?=T\d\d:)")
 
 
 def finds_orders(call, tools):
@@ -46,7 +46,7 @@ def read(api, path):
     if path == "/metrics":
         metrics = api.get(path, since=(datetime.now(UTC) - timedelta(days=3)).isoformat())
         return {part: metrics[part] for part in metrics.keys() - {"since", "until", "series"}}
-    return json.loads(re.sub("|".join(_UNSTABLE), "", json.dumps(api.get(path))), object_hook=_without_age)
+    return json.loads(_PORTS_AND_DATES.sub("", json.dumps(api.get(path))), object_hook=_without_age)
 
 
 def _without_age(members):

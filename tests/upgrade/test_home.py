@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -30,8 +31,13 @@ def recorded(name):
 
 WORK = json.loads((RECORDED / "in_flight.json").read_text())
 REPLIES = json.loads(recorded("replies.json"))
-# What replies now say differently on purpose. The judged checks of a conversation test have a kind of their own.
-INTENDED = (".evaluators[1].kind: was 'ai_judge', is 'graded_checks'",)
+# What replies may say differently now.
+INTENDED = (
+    # The judged checks of a conversation test have a kind of their own.
+    r"\.evaluators\[1\]\.kind: was 'ai_judge', is 'graded_checks'$",
+    # This sentence is made at each request, from figures that are compared on their own.
+    r"/compare(\?with=\w+)?\.message: ",
+)
 
 
 class OldHome:
@@ -95,7 +101,7 @@ def differences(old, new, where):
 
 def changed_replies(api):
     found = (each for path, old in REPLIES.items() for each in differences(old, read(api, path), path))
-    return [each for each in found if not each.endswith(INTENDED)]
+    return [each for each in found if not re.search("|".join(INTENDED), each)]
 
 
 @pytest.fixture(scope="module", params=["home", "backup"])
