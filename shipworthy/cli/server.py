@@ -98,7 +98,7 @@ def restore(file: Path) -> None:
 hosting = command_group("agent", "Host your agent.")
 
 
-@hosting.command()
+@hosting.command("serve")
 def serve_agent(
     source: Annotated[str, typer.Argument(help="An eval file, or a reference such as agent.py:agent.")],
     name: Annotated[str | None, typer.Option(help="The agent's name; by default, this folder's.")] = None,
