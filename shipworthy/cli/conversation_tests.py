@@ -210,7 +210,7 @@ def _show_proposal(agent: str, proposal: Any, as_json: bool) -> None:
         raise typer.Exit(3)
 
 
-@builder.command()
+@builder.command("tests")
 def propose_tests(agent: str, model: Model = None, as_json: AsJson = False) -> None:
     """Propose tests from the agent's instructions and tools."""
     _show_proposal(agent, lasting_client().builder.propose_tests(agent, model), as_json)

@@ -100,7 +100,7 @@ def list_evaluators(as_json: AsJson = False) -> None:
     show_all(client().evaluators.list(), as_json, "name", "kind", "version")
 
 
-@evaluators.command()
+@evaluators.command("create")
 def create_evaluator(name: str, kind: str, config: Config, as_json: AsJson = False) -> None:
     """Create an evaluator: an assertion, a reference, an ai_judge or code."""
     show(client().evaluators.create(name, kind, json_option(config)), as_json)

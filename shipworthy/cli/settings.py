@@ -71,7 +71,7 @@ def list_tokens(as_json: AsJson = False) -> None:
     show_all(client().tokens.list(), as_json, "id", "name", "role", "owner", "revoked_at")
 
 
-@tokens.command()
+@tokens.command("create")
 def create_token(
     name: str,
     role: Annotated[str, typer.Option(help="viewer, member, admin or builder.")] = "member",
@@ -96,7 +96,7 @@ def list_webhooks(as_json: AsJson = False) -> None:
     show_all(lasting_client().webhooks.list(), as_json, "name", "url", "events")
 
 
-@webhooks.command()
+@webhooks.command("create")
 def create_webhook(name: str, url: str, events: Events = None, as_json: AsJson = False) -> None:
     """Add a webhook, by default for runs and holds. Its secret is shown this once."""
     show(lasting_client().webhooks.create(name, url, events), as_json)
@@ -108,7 +108,7 @@ def show_webhook(name: str, as_json: AsJson = False) -> None:
     show(lasting_client().webhooks.get(name), as_json)
 
 
-@webhooks.command()
+@webhooks.command("change")
 def change_webhook(
     name: str, url: str | None = None, events: Events = None, if_match: IfMatch = None, as_json: AsJson = False
 ) -> None:
