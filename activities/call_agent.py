@@ -42,7 +42,7 @@ class Dialogue:
         self._scenario = scenario
         self._context = context
         self._run_id, self._attempt = context["run_id"], attempt
-        self._hide = redactor(setup.experiment.environment_id)
+        self._redact = redactor(setup.experiment.environment_id)
         self._messages: list[Message] = []
         self._calls_seen = 0
         self._total = Answer(rounds=0)
@@ -92,7 +92,7 @@ class Dialogue:
         total.transcript += _in_order(answer.steps, calls)
         total.failure, total.hold = answer.failure, None if answer.failure else answer.hold
         if not (answer.failure or answer.hold):
-            total.output = self._hide(answer.output)
+            total.output = self._redact(answer.output)
             total.transcript.append({"role": "assistant", "content": text_of(total.output)})
         if answer.duration is not None:
             total.duration = (total.duration or 0) + answer.duration

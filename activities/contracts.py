@@ -1,6 +1,7 @@
 """The names and arguments that cross Temporal. They hold ids and counts only, never a user's content."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 ENGINE_QUEUE = "shipworthy"
 MODEL_QUEUE = "shipworthy-models"
@@ -28,12 +29,6 @@ TICK_SCHEDULE = "take_turn"
 def run_id(experiment_id: str, seq: int) -> str:
     """Also the id of the run's workflow, when it has one to itself."""
     return f"{experiment_id}-run-{seq + 1}"
-
-
-def split_run_id(run: str) -> tuple[str, int]:
-    """The experiment and the `seq` that `run_id` was given."""
-    experiment_id, _, number = run.rpartition("-run-")
-    return experiment_id, int(number) - 1
 
 
 @dataclass
@@ -87,10 +82,13 @@ class PackResult:
     held: int = 0
 
 
+EndStatus = Literal["completed", "cancelled", "failed"]
+
+
 @dataclass
 class Ending:
     experiment_id: str
-    status: str
+    status: EndStatus
 
 
 @dataclass

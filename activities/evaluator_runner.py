@@ -21,7 +21,7 @@ from services.agents.endpoints import Address
 from services.core.database import Session
 from services.core.secrets import redactor, without_secrets
 from services.experiments.cases import case_of
-from services.experiments.run_store import Answered, verdict_row
+from services.experiments.run_store import Answered, VerdictRow, verdict_row
 from services.runs.answers import Answer, Usage
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ class EvaluatorRunner:
         run.scores.update(zip(due, graded, strict=True))
         return calls.usage
 
-    def verdict(self, run: Answered, usage: Usage | None = None) -> dict[str, Any]:
+    def verdict(self, run: Answered, usage: Usage | None = None) -> VerdictRow:
         scores = {name: run.scores[name] for name in self._evaluators}
         cost = self._setup.prices.cost(usage) if usage else 0
         return verdict_row(run.seq, scores, self._setup.experiment.clashes, usage, cost)

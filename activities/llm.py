@@ -6,6 +6,7 @@ from typing import Any
 
 from activities.retry import Pause, RetryPolicy, TryLater
 from activities.targets import replies
+from models.enums import Fault
 from models.tables.agents import Model
 from services.agents.credentials import UnsafeAddress, address_of
 from services.core.secrets import decrypt, without_secrets
@@ -38,7 +39,7 @@ class ModelFailure(Exception):
     """The model gave no whole answer. The message is safe to show: it holds no key."""
 
     def __init__(
-        self, message: str, code: str = "model_failed", fault: str = "platform", spent: "Completion | None" = None
+        self, message: str, code: str = "model_failed", fault: Fault = "platform", spent: "Completion | None" = None
     ) -> None:
         super().__init__(message)
         self.failure = Failure(code, fault, message)
@@ -61,7 +62,7 @@ class ModelClient:
     def __init__(self, model: Model, pause: Pause) -> None:
         self._name = model.name
         self._pause = pause
-        self._credentials = decrypt(model.sealed_credentials)
+        self._credentials = decrypt(model.encrypted_credentials)
         self._model = model
         self._patience = RetryPolicy(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
         self._refused: set[str] = set()

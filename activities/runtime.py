@@ -16,16 +16,17 @@ from activities.evaluator_runner import EvaluatorRunner
 from activities.limiter import ConcurrencyLimiter, Halted
 from activities.setup import Setup, load_setup
 from activities.targets.base import CallableAgent, connect
+from models.enums import StopReason
 from models.tables.experiments import Experiment
 from services.core.database import Session, with_db_retry
 from services.experiments import limits, run_store
-from services.experiments.run_store import Progress, Written
+from services.experiments.run_store import Progress, RunRow, VerdictRow, Written
 
 Entry = TypeVar("Entry")
 Result = TypeVar("Result")
 LARGEST_BATCH_BYTES = 16 * 2**20
 T = TypeVar("T")
-Row = dict[str, Any]
+Row = TypeVar("Row", bound=RunRow)
 Recorder = Callable[[Session, Experiment, Sequence[Row]], Awaitable[Written]]
 # How soon a cancel is noticed, and how soon slots move between workers.
 SYNC_SECONDS = 0.2
@@ -73,14 +74,18 @@ def _awaited(batch: list[tuple[Entry, asyncio.Future[Result]]]) -> list[asyncio.
     return [committed for _, committed in batch if not committed.cancelled()]
 
 
+def _length_of_reasons(row: VerdictRow) -> int:
+    return sum(len(score.reason) for given in row["scores"].values() for score in given)
+
+
 class ExperimentRuntime:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.experiment = setup.experiment
         self.limiter = ConcurrencyLimiter()
-        self.stop_reason: str | None = None
-        self.answers = self._batcher(run_store.record_answers, "output")
-        self.verdicts = self._batcher(run_store.record_verdicts, "scores")
+        self.stop_reason: StopReason | None = None
+        self.answers = self._batcher(run_store.record_answers, lambda row: len(row["output"] or ""))
+        self.verdicts = self._batcher(run_store.record_verdicts, _length_of_reasons)
         self.judge_slots = asyncio.Semaphore(self.experiment.concurrency)
         self.answer_listeners: dict[range, asyncio.Event] = {}
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -90,7 +95,8 @@ class ExperimentRuntime:
         self._waits: Counter[str] = Counter()
         self._last_need = limits.Need(0, 0, None)
         self._sync_now = asyncio.Event()
-        self._note(Progress(self.experiment.status, self.experiment.stop_reason, self.experiment.frontier))
+        loaded = self.experiment.progress
+        self._note(Progress(loaded.status, loaded.stop_reason, loaded.frontier))
         self._keeper = asyncio.create_task(self._keep_in_touch())
 
     @cached_property
@@ -139,7 +145,7 @@ class ExperimentRuntime:
         if self.limiter.halted:
             raise Halted
 
-    def _batcher(self, record: Recorder, large_column: str) -> Batcher[Row, Written]:
+    def _batcher(self, record: Recorder[Row], size_of: Callable[[Row], int]) -> Batcher[Row, Written]:
         async def write(rows: list[Row]) -> Written:
             written = await with_db_retry(lambda db: record(db, self.experiment, rows))
             self._note(written.progress)
@@ -147,9 +153,9 @@ class ExperimentRuntime:
                 self._announce(rows)
             return written
 
-        return Batcher(write, lambda row: len(row[large_column] or ""))
+        return Batcher(write, size_of)
 
-    def _announce(self, rows: list[Row]) -> None:
+    def _announce(self, rows: Sequence[RunRow]) -> None:
         for seqs, listener in self.answer_listeners.items():
             if any(row["seq"] in seqs for row in rows):
                 listener.set()

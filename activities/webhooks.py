@@ -42,7 +42,7 @@ async def _send_some(webhook_id: int) -> bool:
         webhook, claimed = await db.get(Webhook, webhook_id), await outbox.claim(db, webhook_id, AT_ONCE)
     if webhook is None or not claimed:
         return False
-    secret = decrypt(webhook.sealed_secret)["secret"]
+    secret = decrypt(webhook.encrypted_secret)["secret"]
     attempts = await asyncio.gather(*(_send(webhook.url, secret, owed) for owed in claimed))
     await with_db_retry(lambda db: outbox.record(db, attempts))
     # A receiver that takes nothing is left alone until the next round.

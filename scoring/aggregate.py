@@ -1,7 +1,8 @@
-"""An experiment's totals, from its items' rollups.
+"""An experiment's totals, from its items' results.
 
-A mark is one finished run, in short. A rollup is the sorted marks of one item, as a JSON list. Most items share their
-rollup with many others, so all arithmetic is done once for each distinct rollup and weighted by its count of items.
+A result code is one finished run in short: its outcome, and whether each score passed. An item result is the sorted
+result codes of one item, as a JSON list. Most items share their result with many others, so all arithmetic is done once
+for each distinct result and weighted by its count of items.
 """
 
 import json
@@ -72,7 +73,7 @@ def result_code(outcome: str, fault: str | None, scores: Mapping[str, bool | Non
     return _compact_json([outcome, fault, dict(scores), *([True] if unreached else [])])
 
 
-def read_rollup(text: str) -> tuple[ResultCode, ...]:
+def read_item_result(text: str) -> tuple[ResultCode, ...]:
     return tuple(ResultCode(*run) for run in json.loads(text)) if text else ()
 
 
@@ -81,35 +82,35 @@ def scores_given(runs: Iterable[ResultCode]) -> set[str]:
     return {name for run in runs for name, passed in run.scores.items() if passed is not None}
 
 
-def is_flaky(marks: Iterable[ResultCode]) -> bool:
+def is_flaky(codes: Iterable[ResultCode]) -> bool:
     """Whether the agent both passed and fell short on one item. A run that we or the judge spoiled shows neither."""
     passed = fell_short = False
-    for run in marks:
+    for run in codes:
         passed |= run.outcome == "passed"
         fell_short |= run.outcome == "failed" or run.agent_gave_no_answer
     return passed and fell_short
 
 
 def tally(groups: Iterable[tuple[str, int]], *, items: int, repeats: int, score_names: Iterable[str]) -> Totals:
-    """`groups` holds each distinct rollup with its count of items; `items` includes those with no finished run."""
+    """`groups` holds each distinct item result with its count of items; `items` includes those with no finished run."""
     outcomes, faults = dict.fromkeys(OUTCOMES, 0), dict.fromkeys(FAULTS, 0)
     scores = _ScoreCounts(score_names)
     items_by_passes: Counter[int] = Counter()
     items_tried = items_finished = flaky = unreached = 0
-    for rollup, count in groups:
-        marks = read_rollup(rollup)
-        for run in marks:
+    for item_result, count in groups:
+        codes = read_item_result(item_result)
+        for run in codes:
             outcomes[run.outcome] += count
             if run.fault:
                 faults[run.fault] += count
-        scores.add(marks, count)
-        tried = sum(run.fault != "platform" for run in marks)
+        scores.add(codes, count)
+        tried = sum(run.fault != "platform" for run in codes)
         items_tried += count if tried else 0
-        items_finished += count if len(marks) >= repeats else 0
-        unreached += count * sum(run.unreached for run in marks)
-        flaky += count if is_flaky(marks) else 0
+        items_finished += count if len(codes) >= repeats else 0
+        unreached += count * sum(run.unreached for run in codes)
+        flaky += count if is_flaky(codes) else 0
         if tried >= repeats:
-            items_by_passes[sum(run.outcome == "passed" for run in marks)] += count
+            items_by_passes[sum(run.outcome == "passed" for run in codes)] += count
 
     finished, items_passed = sum(outcomes.values()), items_by_passes[repeats]
     return Totals(
@@ -137,8 +138,8 @@ class _ScoreCounts:
         self._runs: Counter[tuple[str, bool | None]] = Counter()
         self._items_scored: Counter[str] = Counter()
 
-    def add(self, marks: tuple[ResultCode, ...], count: int) -> None:
-        results = [result for run in marks for result in run.scores.items()]
+    def add(self, codes: tuple[ResultCode, ...], count: int) -> None:
+        results = [result for run in codes for result in run.scores.items()]
         for result in results:
             self._runs[result] += count
         for name in {name for name, passed in results if passed is not None}:
@@ -154,5 +155,5 @@ class _ScoreCounts:
         return ScoreTotals(passed, failed, finished - passed - failed, rate, interval)
 
 
-def rollup_of(marks: Iterable[ResultCode]) -> str:
-    return f"[{','.join(sorted(result_code(*run) for run in marks))}]"
+def item_result_of(codes: Iterable[ResultCode]) -> str:
+    return f"[{','.join(sorted(result_code(*run) for run in codes))}]"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from scoring.aggregate import ResultCode, read_rollup, scores_given
+from scoring.aggregate import ResultCode, read_item_result, scores_given
 from scoring.statistics import Differences, Interval, Z, corrected_z, items_needed, paired_interval
 
 Verdict = Literal["better", "worse", "undecided"]
@@ -46,22 +46,22 @@ class Paired:
 class _Item:
     """One experiment's runs of one item."""
 
-    def __init__(self, rollup: str, repeats: int) -> None:
-        self.marks = read_rollup(rollup)
-        self.finished = len(self.marks) >= repeats
-        self.score_names = {name for run in self.marks for name in run.scores}
-        self.unreached = any(run.unreached for run in self.marks)
-        self.answered = any(run.outcome not in ("error", "asked") for run in self.marks)
+    def __init__(self, item_result: str, repeats: int) -> None:
+        self.codes = read_item_result(item_result)
+        self.finished = len(self.codes) >= repeats
+        self.score_names = {name for run in self.codes for name in run.scores}
+        self.unreached = any(run.unreached for run in self.codes)
+        self.answered = any(run.outcome not in ("error", "asked") for run in self.codes)
 
     def rate(self, score: str | None) -> float | str:
         """The share of runs that passed, overall or on one score; or else the cause of there being none."""
         if not self.finished:
             return "unfinished"
-        spoiled = {run.fault for run in self.marks if score is None or run.scores.get(score) is None}
+        spoiled = {run.fault for run in self.codes if score is None or run.scores.get(score) is None}
         for cause in ("platform", "judge"):
             if cause in spoiled:
                 return cause
-        results = [_result(run, score) for run in self.marks]
+        results = [_result(run, score) for run in self.codes]
         scored = len(results) - results.count(None)
         if not scored:
             return "unscored"
@@ -99,18 +99,18 @@ def _pair(new: _Item, base: _Item, score: str | None) -> _Rates | str:
 
 
 def difference(
-    new_rollup: str, base_rollup: str, new_repeats: int, base_repeats: int, score: str | None = None
+    new_item_result: str, base_item_result: str, new_repeats: int, base_repeats: int, score: str | None = None
 ) -> float | None:
     """One item's pass rate, new minus baseline. None when the pair is left out."""
-    rates = _pair(_Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats), score)
+    rates = _pair(_Item(new_item_result, new_repeats), _Item(base_item_result, base_repeats), score)
     return None if isinstance(rates, str) else rates.new - rates.base
 
 
 def change(
-    new_rollup: str, base_rollup: str, new_repeats: int, base_repeats: int, score: str | None = None
+    new_item_result: str, base_item_result: str, new_repeats: int, base_repeats: int, score: str | None = None
 ) -> Change | None:
     """Fixed: it passes every repeat now, and did not before. Broken: the reverse. None when the pair is left out."""
-    rates = _pair(_Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats), score)
+    rates = _pair(_Item(new_item_result, new_repeats), _Item(base_item_result, base_repeats), score)
     return None if isinstance(rates, str) else rates.change
 
 
@@ -168,17 +168,17 @@ class _Experiment:
 
 
 def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repeats: int) -> Paired:
-    """`groups` holds each distinct (new rollup, baseline rollup) with its count of items."""
+    """`groups` holds each distinct (new item result, baseline item result) with its count of items."""
     overall = _Sums()
     scores: defaultdict[str, _Sums] = defaultdict(_Sums)
     new_side, base_side = _Experiment(), _Experiment()
     both_unanswered = 0
     given_before: set[str] = set()
-    for new_rollup, base_rollup, count in groups:
-        new, base = _Item(new_rollup, new_repeats), _Item(base_rollup, base_repeats)
+    for new_item_result, base_item_result, count in groups:
+        new, base = _Item(new_item_result, new_repeats), _Item(base_item_result, base_repeats)
         new_side.add(new)
         base_side.add(base)
-        given_before |= scores_given(base.marks)
+        given_before |= scores_given(base.codes)
         pair = _pair(new, base, None)
         overall.add(pair, count)
         names = new.score_names | base.score_names

@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from scoring.aggregate import ResultCode, read_rollup
+from scoring.aggregate import ResultCode, read_item_result
 
 Result = Literal["passed", "failed", "unscored", "unfinished"]
 
 
-def result_of(marks: Sequence[ResultCode], repeats: int) -> Result:
+def result_of(codes: Sequence[ResultCode], repeats: int) -> Result:
     """One test in one test run. It is `unfinished` while a repeat or a score is missing, whatever the cause."""
-    if any(run.outcome == "failed" or run.agent_gave_no_answer for run in marks):
+    if any(run.outcome == "failed" or run.agent_gave_no_answer for run in codes):
         return "failed"
-    if len(marks) < repeats or any(run.fault or None in run.scores.values() for run in marks):
+    if len(codes) < repeats or any(run.fault or None in run.scores.values() for run in codes):
         return "unfinished"
-    return "passed" if all(run.outcome == "passed" for run in marks) else "unscored"
+    return "passed" if all(run.outcome == "passed" for run in codes) else "unscored"
 
 
 @lru_cache(maxsize=20_000)
-def result_in(rollup: str, repeats: int) -> Result:
+def result_in(item_result: str, repeats: int) -> Result:
     """Remembered, since most tests do the same run after run, and a list counts every test of every run."""
-    return result_of(read_rollup(rollup), repeats)
+    return result_of(read_item_result(item_result), repeats)
 
 
 @lru_cache(maxsize=1024)
-def has_a_gap(rollup: str) -> bool:
-    return any(None in run.scores.values() for run in read_rollup(rollup))
+def has_a_gap(item_result: str) -> bool:
+    return any(None in run.scores.values() for run in read_item_result(item_result))
 
 
 @dataclass(frozen=True)

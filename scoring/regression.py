@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scoring.aggregate import ResultCode, read_rollup, scores_given
+from scoring.aggregate import ResultCode, read_item_result, scores_given
 from scoring.statistics import Range, Z, corrected_z, is_loss, may_be_loss
 
 _FAILED_THROUGHOUT = ResultCode("asked", None, {})
@@ -59,8 +59,8 @@ class Pair:
     items: int
 
     @classmethod
-    def of(cls, rollup: str, baseline_rollup: str, items: int) -> "Pair":
-        runs, before = read_rollup(rollup), read_rollup(baseline_rollup)
+    def of(cls, item_result: str, baseline_item_result: str, items: int) -> "Pair":
+        runs, before = read_item_result(item_result), read_item_result(baseline_item_result)
         if any(run.crashed for run in runs):
             # An item that the agent crashed on before, too, has not got worse by crashing.
             before = tuple(_FAILED_THROUGHOUT if run.crashed else run for run in before)

@@ -112,7 +112,7 @@ class ExperimentWorkflow:
             known = plan.seconds_per_run or result.seconds_per_run
             plan.seconds_per_run = (known + result.seconds_per_run) / 2
 
-    async def _finish(self, status: str) -> None:
+    async def _finish(self, status: contracts.EndStatus) -> None:
         """Children that are still open are cancelled when this workflow closes."""
         await workflow.execute_activity(contracts.FINISH, Ending(self._id, status), **ACTIVITY)
 

@@ -17,6 +17,7 @@ from activities.targets.relay import call_relay
 from activities.targets.replies import failed, read_failure, read_reply
 from models import jsontext
 from models.agent_contract import REQUEST_ROOTS, AgentRequest, Gateway, filled_address, filled_for_relay
+from models.enums import Fault
 from models.tables.agents import Agent, AgentVersion
 from scoring.errors import Malformed
 from scoring.templates import Template
@@ -49,7 +50,7 @@ class _Unreached(TryLater):
         super().__init__(reason, busy=False)
         self.refusers = refusers
 
-    async def fault(self) -> str:
+    async def fault(self) -> Fault:
         """Ours, unless the code was down where somebody else runs it, or under a host that is still there."""
         for address in self.refusers:
             if address.host is None or (await hosts.after_failure(address.host, time.monotonic())).alive:

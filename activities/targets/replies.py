@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from models import jsontext
+from models.enums import Fault
 from scoring.values import MISSING, lookup, show
 from services.runs.answers import Answer, Failure
 
@@ -97,7 +98,7 @@ class _FailureReply(_ContractReply):
     host_stopped: bool = False
 
 
-def failed(code: str, message: str, fault: str = "agent") -> Answer:
+def failed(code: str, message: str, fault: Fault = "agent") -> Answer:
     return Answer(failure=Failure(code, fault, message))
 
 

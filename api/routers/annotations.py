@@ -21,7 +21,7 @@ OfAgent = Annotated[str | None, Query(description="For the judged checks of this
 
 
 async def _marked(caller: Caller, body: NewMark) -> Annotation:
-    return await annotations.find_mark(caller, body)
+    return await annotations.find_annotation(caller, body)
 
 
 async def _mark(caller: Caller, mark: int) -> Annotation:
@@ -36,13 +36,13 @@ async def _evaluator_tried(caller: Caller, body: NewTrial) -> Evaluator:
 @edits(_marked, locks=None)
 async def mark_score(caller: Member, body: NewMark) -> JudgedScore:
     """Say that a judge's score is right or wrong. It replaces an earlier mark, and changes no run's outcome."""
-    return await annotations.set_mark(caller, body)
+    return await annotations.set_annotation(caller, body)
 
 
 @router.delete("/marks/{mark}", status_code=204)
 @edits(_mark, locks=Annotation)
 async def remove_mark(caller: Member, mark: PathId) -> None:
-    await annotations.remove_mark(caller, mark)
+    await annotations.remove_annotation(caller, mark)
 
 
 @router.get("/marks")
@@ -56,7 +56,9 @@ async def list_marks(
     right: Annotated[bool | None, Query(description="False lists the disagreements.")] = None,
 ) -> Page[JudgedScore]:
     subject = await find_subject(caller, evaluator, agent)
-    return await annotations.list_marks(caller, subject, paging, criterion=criterion, version=version, right=right)
+    return await annotations.list_annotations(
+        caller, subject, paging, criterion=criterion, version=version, right=right
+    )
 
 
 @router.get("/agreement")

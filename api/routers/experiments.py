@@ -7,6 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from api.auth import Admin, Member, Reader, Runner
 from api.routes import IdempotencyKey, Paged, QueryId, With, make_router
+from models.enums import Outcome
 from models.schemas.agents import VersionView
 from models.schemas.base import Page
 from models.schemas.comparisons import Change, Comparison, Matrix, PairedItem, Regression, Result, SavedBaseline, Slices
@@ -15,7 +16,6 @@ from models.schemas.experiments import (
     ExperimentView,
     NewExperiment,
     NewFill,
-    Outcome,
     ProposedAnswer,
     Rescoring,
     Retrying,
@@ -89,7 +89,7 @@ async def list_runs(
     flaky: bool = False,
 ) -> Page[RunView]:
     """The finished runs, in the dataset's order."""
-    found = await views.find_experiment(caller, experiment, will_seal=True)
+    found = await views.find_experiment(caller, experiment, will_redact=True)
     wanted = results.Search(outcome, item, score, result, change, baseline, flaky)
     return await results.find_runs(caller, found, paging, wanted)
 
@@ -127,8 +127,8 @@ async def make_candidate(caller: Admin, experiment: str) -> VersionView:
 @router.post("/experiments/{experiment}/cancel")
 async def cancel_experiment(caller: Runner, experiment: str) -> ExperimentView:
     """Finished runs are kept and the others become errors. An experiment that has ended stays as it is."""
-    await lifecycle.cancel_for(caller, await views.find_experiment(caller, experiment, will_seal=True))
-    return await views.view_of(caller, await views.find_experiment(caller, experiment, will_seal=True))
+    await lifecycle.cancel_for(caller, await views.find_experiment(caller, experiment, will_redact=True))
+    return await views.view_of(caller, await views.find_experiment(caller, experiment, will_redact=True))
 
 
 comparisons_router = make_router("Comparisons")

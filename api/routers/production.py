@@ -1,4 +1,4 @@
-"""Production runs, their traces and metrics, and the Review queue."""
+"""Runs of either kind by their id, production's runs, traces and metrics, and the Review queue."""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Literal
@@ -7,10 +7,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from api.auth import Member, Reader
 from api.routes import ExactRoute, IdempotencyKey, Paged, PathId, make_router
+from models.enums import HoldStatus
 from models.schemas.base import Page
+from models.schemas.experiments import ExperimentRunView
 from models.schemas.production import (
     Decision,
-    HoldStatus,
     HoldView,
     Metrics,
     MetricsQuery,
@@ -22,8 +23,10 @@ from models.schemas.production import (
     SpanView,
 )
 from services.core.errors import DomainError
+from services.experiments import results
 from services.production import invocations, metrics, otlp, reports, runs, traces
 from services.runs import holds
+from services.runs.ids import in_experiment
 
 Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the run to end or to ask a person.")]
 _EXPORT = {"requestBody": {"required": True, "content": {otlp.PROTOBUF: {}, otlp.JSON: {}}}}
@@ -55,7 +58,10 @@ async def list_production_runs(
 
 
 @router.get("/runs/{run}")
-async def get_production_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView:
+async def get_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView | ExperimentRunView:
+    """A production run or an experiment's. Only the latter has `experiment`."""
+    if place := in_experiment(run):
+        return await results.read_run(caller, *place, wait)
     return await runs.view_for(caller, await invocations.wait_for(caller, run, wait))
 
 
@@ -67,8 +73,11 @@ async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
 
 @router.get("/runs/{run}/spans")
 async def list_spans(caller: Reader, run: str, paging: Paged) -> Page[SpanView]:
-    """The steps of a run that came as a trace, by their start."""
-    return await traces.list_spans(caller.db, await runs.find_run(caller, run), paging)
+    """The steps in the trace of a run of either kind, by their start."""
+    if place := in_experiment(run):
+        found = await results.find_run(caller, *place)
+        return Page(items=[]) if found.redacted else await traces.list_spans(caller, run, paging, found.row.attempt)
+    return await traces.list_spans(caller, (await runs.find_run(caller, run)).id, paging)
 
 
 @router.get("/metrics")
@@ -88,9 +97,9 @@ class _OtlpRoute(ExactRoute):
         async def refusing_as_otlp(request: Request) -> Response:
             try:
                 return await handle(request)
-            except DomainError as refusal:
+            except DomainError as error:
                 media_type = otlp.PROTOBUF if _media_type(request) == otlp.PROTOBUF else otlp.JSON
-                return Response(otlp.write_refusal(media_type, str(refusal)), refusal.status, media_type=media_type)
+                return Response(otlp.write_error(media_type, str(error)), error.status, media_type=media_type)
 
         return refusing_as_otlp
 

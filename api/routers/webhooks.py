@@ -2,8 +2,9 @@
 
 from api.auth import Admin
 from api.routes import Paged, PathId, edits, make_router
+from models.enums import DeliveryStatus
 from models.schemas.base import Page
-from models.schemas.webhooks import CreatedWebhook, DeliveryStatus, DeliveryView, NewWebhook, WebhookChange, WebhookView
+from models.schemas.webhooks import CreatedWebhook, DeliveryView, NewWebhook, WebhookChange, WebhookView
 from models.tables.webhooks import Webhook
 from services.core.caller import page_of
 from services.webhooks import subscriptions

@@ -2,13 +2,13 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from models.enums import Role
 from models.schemas.base import Label, Name, Reply, Request
 
-Role = Literal["viewer", "member", "admin", "builder"]
 # The roles that give nothing beyond each role. A builder runs experiments and a viewer reads held-out tests, so neither
 # includes the other.
 INCLUDED_ROLES = {

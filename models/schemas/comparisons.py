@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field, computed_field
 
+from models.enums import Fault, Outcome, Verdict
 from models.schemas.base import Id, Json, Label, Reply, Request
 from models.schemas.evals import Gate, Repeats
-from models.schemas.experiments import Interval, Outcome, RunView, ScoreSummary, Verdict
+from models.schemas.experiments import Interval, RunView, ScoreSummary
 from scoring.statistics import interval_text, points, tally
 
 Change = Literal["fixed", "broken", "same"]
@@ -16,7 +17,7 @@ Result = Literal["passed", "failed", "no_score"]
 
 class SavedRun(Request):
     outcome: Outcome
-    fault: Literal["agent", "judge", "platform"] | None
+    fault: Fault | None
     scores: dict[str, bool | None]
     unreached: bool = False
 

@@ -5,13 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models.enums import RunStatus, ScoreSource, Verdict
 from models.schemas.agents import Config
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.datasets import NewItem
 from models.schemas.evals import Gate, Repeats
 
-Outcome = Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
-Verdict = Literal["better", "worse", "undecided"]
 Interval = tuple[float, float]
 
 
@@ -149,9 +148,11 @@ class ExperimentView(Reply):
 class ScoreView(Reply):
     passed: bool | None
     reason: str
-    evaluator: str
+    source: ScoreSource = "evaluator"
+    evaluator: str | None = Field(description="Null unless the source is an evaluator.")
     broke: bool = Field(default=False, description="There is no score because the evaluator failed.")
     value: float | None = None
+    label: str | None = None
 
 
 class RunError(Reply):
@@ -160,11 +161,10 @@ class RunError(Reply):
     message: str
 
 
-class RunView(Reply):
+class _Run(Reply):
     id: str
     item_id: int
     repeat: int
-    outcome: str
     input: Json
     expected: Json
     metadata: Json
@@ -181,6 +181,22 @@ class RunView(Reply):
     duration: float | None
     cost: float | None
     judge_tokens: int
+
+
+class RunView(_Run):
+    outcome: str
+
+
+class ExperimentRunView(_Run):
+    """A run of an experiment, read by its own id. It may still be going on."""
+
+    outcome: str | None = Field(description="Null until it has finished.")
+    experiment: str
+    agent: str
+    version: int
+    capability: str
+    status: RunStatus
+    holds: list[dict[str, Any]] = Field(description="The decisions so far.")
 
 
 class NewFill(RunOptions):

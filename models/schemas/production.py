@@ -5,15 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
+from models.enums import CollectTo, CollectWhen, Grain, HoldDecision, RunSource, RunStatus
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
+from models.schemas.experiments import ScoreView
 
-RunStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
-Source = Literal["invoked", "reported", "trace"]
-Grain = Literal["hour", "day"]
 MOST_TOKENS = 10**10
 Tokens = Annotated[int, Field(ge=0, le=MOST_TOKENS)] | None
-HoldStatus = Literal["pending", "decided", "cancelled"]
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -48,7 +46,7 @@ class ReportedHold(Request):
     key: Label = "hold"
     question: str = ""
     item: Json = Field(default=None, description="As the person left it.")
-    decision: Literal["approve", "reject", "edit"]
+    decision: HoldDecision
     note: str | None = None
 
 
@@ -102,7 +100,7 @@ class RunFilter(BaseModel):
     agent: str | None = None
     capability: str | None = None
     status: RunStatus | None = None
-    source: Source | None = None
+    source: RunSource | None = None
     session: str | None = None
 
 
@@ -116,7 +114,7 @@ class ProductionRunView(Reply):
     agent: str
     version: int | None
     capability: str
-    source: Source
+    source: RunSource
     key: str | None = Field(description="The reported id, the trace id or the idempotency key.")
     session: str | None
     conversation_deleted: bool = Field(description="Its conversation was deleted, which erased the run's content.")
@@ -133,6 +131,7 @@ class ProductionRunView(Reply):
     cost: float | None
     holds: list[dict[str, Any]] = Field(description="The decisions so far.")
     tool_calls: list[dict[str, Any]]
+    scores: dict[str, ScoreView]
     metadata: Json
 
 
@@ -194,7 +193,7 @@ class Metrics(Reply):
 
 
 class Decision(Request):
-    decision: Literal["approve", "reject", "edit"]
+    decision: HoldDecision
     item: Json = Field(default=None, description="With `edit`: the item as it should be.")
     note: str | None = Field(default=None, max_length=10_000)
 
@@ -249,10 +248,10 @@ class RunToAdd(ItemEdits):
 class NewCollectRule(Request):
     agent: Name
     capability: Name = DEFAULT_CAPABILITY
-    when: Literal["decided", "edited"] = Field(
+    when: CollectWhen = Field(
         default="decided", description="`decided` takes runs with any decision on a hold; `edited` needs an edit."
     )
-    to: Literal["candidates", "draft"] = "candidates"
+    to: CollectTo = "candidates"
 
 
 class CollectRuleView(Reply):

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from models.enums import Verdict
 from models.schemas.base import Reply
-from models.schemas.experiments import Verdict
 
 
 class Phrase(Reply):

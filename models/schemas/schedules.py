@@ -7,9 +7,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
 
+from models.enums import Verdict
 from models.schemas.base import Name, Reply, Request
 from models.schemas.evals import Gate
-from models.schemas.experiments import NewExperiment, Verdict
+from models.schemas.experiments import NewExperiment
 
 _CRON = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|([A-Za-z0-9*/,?-]+ ){4}[A-Za-z0-9*/,?-]+")
 
@@ -67,6 +68,6 @@ class ScheduleView(Reply):
     last_experiment: str | None
     last_gate: Gate | None
     last_verdict: Verdict | None
-    problem: str | None = Field(description="Why its last turn started nothing.")
+    problem: str | None = Field(description="Why its last tick started nothing.")
     created_by: str
     created_at: datetime

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from models.enums import DeliveryStatus
 from models.schemas.base import Json, Name, Reply, Request, Url
 
 Event = Literal[
@@ -17,7 +18,6 @@ Event = Literal[
     "experiment.regressed",
 ]
 Events = Annotated[list[Event], Field(min_length=1, max_length=20)]
-DeliveryStatus = Literal["pending", "delivered", "failed"]
 
 
 class NewWebhook(Request):

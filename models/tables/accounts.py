@@ -5,7 +5,8 @@ from datetime import datetime
 from sqlalchemy import UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Named, Owned, Record, now, reference
+from models.enums import LinkKind, Role
+from models.tables.base import Named, Owned, Record, now, one_of, reference
 
 
 class Environment(Record, table=True):
@@ -17,7 +18,7 @@ class Environment(Record, table=True):
 class Token(Named, table=True):
     __tablename__ = "tokens"
 
-    role: str
+    role: Role = one_of(Role)
     digest: str = Field(unique=True)
     # The person who made it, in the pages or with another token of theirs. It never has more rights than they have.
     owner_id: int | None = reference("accounts", default=None)
@@ -37,11 +38,11 @@ class Membership(Owned, table=True):
     __table_args__ = (UniqueConstraint("account_id", "environment_id"),)
 
     account_id: int = reference("accounts")
-    role: str
+    role: Role = one_of(Role)
 
 
 class BrowserSession(Record, table=True):
-    """Belongs to an account or, when a sign-in link opened it, to the token that asked for the link."""
+    """A signed-in browser: an account's or, if a sign-in link opened it, that of the token which asked for it."""
 
     __tablename__ = "browser_sessions"
 
@@ -52,14 +53,14 @@ class BrowserSession(Record, table=True):
 
 
 class Link(Owned, table=True):
-    """Works once: the row goes when the link is used."""
+    """A one-time link that invites, signs in or resets a password. The row goes when the link is used."""
 
     __tablename__ = "links"
 
     digest: str = Field(unique=True)
-    kind: str
+    kind: LinkKind = one_of(LinkKind)
     name: str = ""
-    role: str = "admin"
+    role: Role = one_of(Role, default="admin")
     account_id: int | None = reference("accounts", default=None)
     # The admin who made it, as a token or an account. It works only while they still are one.
     token_id: int | None = reference("tokens", default=None)

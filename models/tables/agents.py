@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import BigInteger, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Named, Record, json_field, now, reference
+from models.enums import DeploymentAction, RelayCallState
+from models.tables.base import Named, Record, check, json_field, now, one_of, reference
 
 
 class Agent(Named, table=True):
@@ -45,16 +46,18 @@ class Endpoint(Record, table=True):
     """One place where some code answers. It can move without making a new version."""
 
     __tablename__ = "endpoints"
+    __table_args__ = (check("ck_endpoints_code", "num_nonnulls(image, code_url) = 1"),)
 
     # Whose code it runs: an agent's, or a `code` evaluator's.
     agent_id: int | None = reference("agents", index=True, default=None)
     evaluator_id: int | None = reference("evaluators", index=True, default=None)
-    # The image, or the URL of a version that has none.
-    code: str
+    # Which code that is: its image or, if it has none, the URL that it was registered with.
+    image: str | None = None
+    code_url: str | None = None
     # The version that was registered with this address, which tries it first.
     version_id: int | None = Field(default=None, foreign_key="agent_versions.id", sa_type=BigInteger, unique=True)
     url: str
-    sealed_headers: str | None = None
+    encrypted_headers: str | None = None
     updated_at: datetime = Field(default_factory=now)
     expires_at: datetime | None = None
     # A branch's address. It serves the experiments that name it and the version that it came with, and nothing else.
@@ -75,23 +78,23 @@ class Deployment(Record, table=True):
     agent_id: int = reference("agents", index=True)
     version: int
     replaced: int | None = None
-    action: str
+    action: DeploymentAction = one_of(DeploymentAction)
     by: str
 
 
 class ToolHeaders(SQLModel, table=True):
-    """They belong to a name and a URL together, so moving a tool never sends its key to another host."""
+    """A tool's headers, kept by its name and URL together, so that moving a tool never sends its key elsewhere."""
 
     __tablename__ = "tool_headers"
 
     agent_id: int = reference("agents", primary_key=True)
     # A digest of the tool's name and URL.
     tool: str = Field(primary_key=True)
-    sealed: str | None = None
+    encrypted: str | None = None
 
 
 class Relay(SQLModel, table=True):
-    """What makes an endpoint a relay. It outlasts each of its host's connections."""
+    """An endpoint whose host connects to us over a WebSocket. The row outlasts each of those connections."""
 
     __tablename__ = "relays"
 
@@ -106,7 +109,7 @@ class Relay(SQLModel, table=True):
 
 
 class RelayCall(SQLModel, table=True):
-    """One call of an agent, kept only until the worker that made it has the reply."""
+    """One call of an agent through a relay, kept only until the worker that made it has the reply."""
 
     __tablename__ = "relay_calls"
 
@@ -114,9 +117,9 @@ class RelayCall(SQLModel, table=True):
     # No foreign key: the worker must still learn what became of a call whose relay is gone.
     endpoint_id: int = Field(sa_type=BigInteger, index=True)
     # From `queued` to `sent` to `answered`. If the host is away, the first ends `withdrawn` and the second `lost`.
-    state: str
-    sealed_request: str
-    sealed_reply: str | None = None
+    state: RelayCallState = one_of(RelayCallState)
+    encrypted_request: str
+    encrypted_reply: str | None = None
     # Seconds that a sent call waits for its host to come back.
     grace: float
     deadline: datetime
@@ -129,7 +132,7 @@ class RelayReceipt(SQLModel, table=True):
 
     endpoint_id: int = reference("endpoints", primary_key=True, ondelete="CASCADE")
     id: str = Field(primary_key=True)
-    sealed_answer: str | None = None
+    encrypted_answer: str | None = None
 
 
 class Model(Named, table=True):
@@ -138,7 +141,7 @@ class Model(Named, table=True):
 
     model: str
     api_base: str | None = None
-    sealed_credentials: str | None = None
+    encrypted_credentials: str | None = None
     input_price: float | None = None
     output_price: float | None = None
     requests_per_minute: int | None = None

@@ -1,9 +1,10 @@
 """Column kinds that the tables share."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, get_args
 
-from sqlalchemy import BigInteger, Dialect, Text, TypeDecorator
+from sqlalchemy import BigInteger, CheckConstraint, ColumnElement, Dialect, Enum, Text, TypeDecorator, true
+from sqlalchemy.schema import conv
 from sqlmodel import Field, SQLModel
 
 from models import jsontext
@@ -13,6 +14,7 @@ SQLModel.metadata.naming_convention = {
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     "fk": "fk_%(table_name)s_%(column_0_name)s",
     "pk": "pk_%(table_name)s",
+    "ck": "ck_%(table_name)s_%(column_0_name)s",
 }
 
 
@@ -49,6 +51,16 @@ def counter(**options: Any) -> Any:
     return Field(default=0, sa_type=BigInteger, sa_column_kwargs={"server_default": "0"}, **options)
 
 
+def one_of(values: Any, **options: Any) -> Any:
+    """A text column that a CHECK constraint holds to the values of a `Literal` in `models.enums`."""
+    text = Enum(*get_args(values), native_enum=False, create_constraint=True, length=None)
+    return Field(sa_type=text, **options)
+
+
+def check(name: str, condition: str) -> CheckConstraint:
+    return CheckConstraint(condition, name=conv(name))
+
+
 class Record(SQLModel):
     """A row with a serial id, which the database fills in at the first flush."""
 
@@ -65,6 +77,11 @@ class Owned(Record):
     """A row that belongs to one environment."""
 
     environment_id: int = reference("environments")
+
+    @classmethod
+    def is_listed(cls) -> ColumnElement[bool]:
+        """The condition on rows that users can list and look up."""
+        return true()
 
 
 class Named(Owned):

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import BigInteger, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Owned, json_field, now, reference
+from models.enums import ProposalKind, ProposalStatus, ToolCallRetention
+from models.tables.base import Owned, check, json_field, now, one_of, reference
 
 
 class Conversation(Owned, table=True):
@@ -20,12 +21,12 @@ class Conversation(Owned, table=True):
     # Decisions on the holds that it asked; a test saved from it gets them as `recorded_holds`.
     holds: list[dict[str, Any]] = json_field(list)
     updated_at: datetime = Field(default_factory=now, index=True)
-    # "none", "kept", or "purged" once they have aged out.
-    tool_calls: str = "none"
+    # Whether its messages have tool calls, or had some that have aged out.
+    tool_calls: ToolCallRetention = one_of(ToolCallRetention, default="none")
 
 
 class AgentTest(SQLModel, table=True):
-    """What is true of a test whichever way it reads. Its scenario and checks are the dataset item with the same id."""
+    """A conversation test's name and standing. Its scenario and checks are the dataset item with the same id."""
 
     __tablename__ = "agent_tests"
 
@@ -42,6 +43,8 @@ class AgentTest(SQLModel, table=True):
     recording: dict[str, Any] | None = json_field()
     last_check: int = 0
     removed: bool = False
+    # Only branches have it. Its row keeps its id and name from one of their snapshots to the next.
+    branch_only: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
 
 
 class Proposal(Owned, table=True):
@@ -51,8 +54,8 @@ class Proposal(Owned, table=True):
 
     agent_id: int = reference("agents", index=True)
     version_id: int | None = reference("agent_versions", default=None)
-    kind: str
-    status: str
+    kind: ProposalKind = one_of(ProposalKind)
+    status: ProposalStatus = one_of(ProposalStatus)
     proposed_by: str
     model: str | None = None
     # The test run that a fix starts from, and the one that tries it.
@@ -63,14 +66,25 @@ class Proposal(Owned, table=True):
     message: str | None = json_field()
 
 
+_JUDGED_SCORE = ("case_key", "criterion", "version", "passed")
+
+
 class Annotation(Owned, table=True):
-    """It is about a verdict on a case, so it holds for each run in which that version gave that verdict."""
+    """A person's word on whether a judge's score is right, which the API calls a mark.
 
-    __tablename__ = "marks"
-    __table_args__ = (UniqueConstraint("environment_id", "judge", "case_key", "criterion", "version", "passed"),)
+    It is about a case and not a run, so it holds for each run in which that version gave that case the same score.
+    """
 
-    # See `services.annotations.verdicts`.
-    judge: str
+    __tablename__ = "annotations"
+    __table_args__ = (
+        UniqueConstraint("environment_id", "evaluator", *_JUDGED_SCORE, name="uq_annotations_of_evaluator"),
+        UniqueConstraint("agent_id", *_JUDGED_SCORE, name="uq_annotations_of_checks"),
+        check("ck_annotations_judge", "num_nonnulls(evaluator, agent_id) = 1"),
+    )
+
+    # The judge: an evaluator, or the judged checks of an agent's tests.
+    evaluator: str | None = None
+    agent_id: int | None = reference("agents", default=None)
     version: int
     criterion: str
     rubric: str = json_field(str)
@@ -78,7 +92,7 @@ class Annotation(Owned, table=True):
     case_key: str
     passed: bool
 
-    # Where it was marked.
+    # The run on which it was made.
     experiment_id: str = Field(foreign_key="experiments.id", index=True)
     seq: int
     item_id: int = Field(sa_type=BigInteger)

@@ -5,24 +5,39 @@ Files are kept in Postgres so that every worker and API process can reach them.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, LargeBinary, UniqueConstraint, text
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, ColumnElement, Index, LargeBinary, UniqueConstraint, text
+from sqlmodel import Field, SQLModel, col
 
-from models.tables.base import Named, Owned, Record, counter, json_field, reference
+from models.enums import CollectedStatus, CollectTo, CollectWhen, DatasetPurpose
+from models.tables.base import Named, Owned, Record, check, counter, json_field, one_of, reference
 
 
 class Dataset(Named, table=True):
-    __tablename__ = "datasets"
-    __table_args__ = (UniqueConstraint("environment_id", "name"),)
+    """A user's dataset or, by its `purpose`, the items that another feature runs experiments on."""
 
+    __tablename__ = "datasets"
+    __table_args__ = (
+        Index(None, "environment_id", "name", unique=True, postgresql_where=text("purpose = 'user'")),
+        Index(None, "agent_id", unique=True, postgresql_where=text("purpose = 'tests'")),
+        Index(None, "environment_id", "origin", "name", unique=True, postgresql_where=text("purpose = 'branch_cases'")),
+        check("ck_datasets_agent", "(agent_id IS NOT NULL) = (purpose IN ('tests', 'branch_tests'))"),
+    )
+
+    # Only a user's dataset and a branch's cases have a name.
+    name: str = ""
+    purpose: DatasetPurpose = one_of(DatasetPurpose, default="user")
+    # The agent whose tests it holds.
+    agent_id: int | None = reference("agents", default=None)
     item_schema: Any = json_field()
     revision: int = counter()
     items: int = counter()
     last_item_id: int = counter()
-    # False for a dataset that another feature keeps for itself; the dataset routes never show it.
-    listed: bool = True
     # The eval file that made it, if one did.
     origin: str | None = None
+
+    @classmethod
+    def is_listed(cls) -> ColumnElement[bool]:
+        return col(cls.purpose) == "user"
 
 
 class DatasetVersion(Record, table=True):
@@ -81,8 +96,8 @@ class CollectRule(Record, table=True):
     dataset_id: int = reference("datasets", unique=True)
     agent_id: int = reference("agents", index=True)
     capability: str
-    when: str
-    to: str
+    when: CollectWhen = one_of(CollectWhen)
+    to: CollectTo = one_of(CollectTo)
 
 
 class CollectedRun(Record, table=True):
@@ -96,8 +111,7 @@ class CollectedRun(Record, table=True):
 
     dataset_id: int = reference("datasets")
     run_id: str
-    # "candidate", "accepted" or "rejected".
-    status: str
+    status: CollectedStatus = one_of(CollectedStatus)
     item_id: int | None = Field(default=None, sa_type=BigInteger)
     # The item, for as long as it is a candidate.
     content: dict[str, Any] | None = json_field()

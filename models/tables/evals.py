@@ -1,12 +1,14 @@
 """Evaluators, the evals that tie them to an agent and a dataset, applied eval files, and schedules."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NotRequired
 
-from sqlalchemy import UniqueConstraint
-from sqlmodel import Field
+from sqlalchemy import ColumnElement, Index, UniqueConstraint, text, true
+from sqlmodel import Field, col
+from typing_extensions import TypedDict
 
 from models.tables.base import Named, Owned, json_field, now, reference
+from scoring.evaluators.base import PinnedEvaluator
 
 
 class Evaluator(Named, table=True):
@@ -21,7 +23,7 @@ class Evaluator(Named, table=True):
 
 class Eval(Named, table=True):
     __tablename__ = "evals"
-    __table_args__ = (UniqueConstraint("environment_id", "name"),)
+    __table_args__ = (Index(None, "environment_id", "name", unique=True, postgresql_where=text("listed")),)
 
     title: str | None = None
     agent_id: int = reference("agents")
@@ -32,13 +34,42 @@ class Eval(Named, table=True):
     repeats: int = 1
     live_tools: bool = False
     require: dict[str, Any] | None = json_field()
-    # False once its file no longer has it.
+    # False once its file no longer has it, which frees its name.
     listed: bool = True
     origin: str | None = None
 
+    @classmethod
+    def is_listed(cls) -> ColumnElement[bool]:
+        return col(cls.listed) == true()
+
+    @property
+    def shown_name(self) -> str:
+        """What its experiments and schedules call it. No listed eval's name can hold a bracket."""
+        return self.name if self.listed else f"{self.name} (removed {self.id})"
+
+
+class SnapshotEval(TypedDict):
+    """One eval of an applied file."""
+
+    name: str
+    # The stored eval. On a branch it is the main branch's, if that has one.
+    eval_id: int | None
+    capability: str
+    evaluators: list[PinnedEvaluator]
+    mapping: dict[str, Any] | None
+    repeats: int
+    live_tools: bool
+    require: NotRequired[dict[str, Any] | None]
+    dataset_id: int
+    dataset: str
+    revision: int
+    # Set where only the items of the file are to run.
+    origin: str | None
+    notes: list[str]
+
 
 class Snapshot(Owned, table=True):
-    """Experiments start from this, so that what someone else applies meanwhile cannot change what they test."""
+    """An eval file as it was applied. Experiments start from this, so a later apply cannot change what they test."""
 
     __tablename__ = "snapshots"
     __table_args__ = (UniqueConstraint("environment_id", "digest"),)
@@ -50,15 +81,13 @@ class Snapshot(Owned, table=True):
     # Null on the main branch.
     branch: str | None = None
     version_id: int = reference("agent_versions")
-    # The columns of the file's models, with their keys sealed.
+    # The columns of the file's models, with their keys encrypted.
     models: list[dict[str, Any]] = json_field(list)
-    # Each is a `services.eval_files.apply.EvalPlan`.
-    evals: list[dict[str, Any]] = json_field(list)
-    # The ids of its conversation tests, and the revision of the agent's tests that holds them.
+    evals: list[SnapshotEval] = json_field(list)
+    # Its conversation tests, and the dataset and revision that hold them. A branch's snapshot has a dataset of its own.
     test_ids: list[int] = json_field(list)
+    test_dataset_id: int | None = reference("datasets", default=None)
     test_revision: int = 0
-    # By id, for the tests that only this branch has.
-    test_names: dict[str, str] = json_field(dict)
 
 
 class Schedule(Named, table=True):
@@ -73,5 +102,5 @@ class Schedule(Named, table=True):
     paused: bool = False
     options: dict[str, Any] = json_field(dict)
     created_by: str
-    # Why its last turn started nothing.
+    # Why its last tick started nothing.
     problem: str | None = json_field()

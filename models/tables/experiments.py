@@ -3,28 +3,90 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Identity, Index, String, UniqueConstraint, text
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint, text
+from sqlmodel import Field, Relationship, SQLModel, select
+from sqlmodel.sql.expression import SelectOfScalar
 
-from models.schemas.experiments import Verdict
-from models.tables.base import counter, json_field, now, reference
+from models.enums import (
+    Derivation,
+    ExperimentKind,
+    ExperimentStatus,
+    Fault,
+    Outcome,
+    RunState,
+    StopReason,
+    Verdict,
+    WorkerRole,
+)
+from models.tables.base import check, counter, json_field, now, one_of, reference
 from scoring.evaluators.base import PinnedEvaluator
 
 
+class ExperimentProgress(SQLModel, table=True):
+    """How far an experiment is, and what it came to.
+
+    Every write to the experiment's runs locks this row first, and is refused unless it is still running.
+    """
+
+    __tablename__ = "experiment_progress"
+
+    experiment_id: str = Field(default=None, primary_key=True, foreign_key="experiments.id", ondelete="CASCADE")
+    status: ExperimentStatus = one_of(ExperimentStatus, default="running", index=True)
+    stop_reason: StopReason | None = one_of(StopReason, default=None)
+    partial: bool = False
+    dataset_version: int | None = None
+    finished: int = counter()
+    # Runs 0 to `frontier` - 1 have all finished. Kept only where spending is watched.
+    frontier: int = counter()
+    bets: dict[str, Any] | None = json_field()
+    # Its own calls and spending, without what it took over from a source.
+    calls: int = counter()
+    call_seconds: float = 0
+    spent: float = 0
+    unpriced: int = counter()
+    finished_at: datetime | None = None
+    summary: dict[str, Any] | None = json_field()
+
+    # What it came to; see `services.experiments.gates`.
+    # Chosen when it ends or, with `stop_early`, when it starts.
+    baseline_id: str | None = None
+    verdict: Verdict | None = one_of(Verdict, default=None)
+    gate: dict[str, Any] | None = json_field()
+    # It is, or may be, worse than its baseline, so it is no baseline itself. Null if that was never decided.
+    barred: bool | None = None
+    accepted_by: str | None = None
+
+
 class Experiment(SQLModel, table=True):
-    """Every write to an experiment's runs locks this row first, and is refused unless it is still running."""
+    """What was asked. Once it has started, only the erasure of a test changes it."""
 
     __tablename__ = "experiments"
     __table_args__ = (
         UniqueConstraint("environment_id", "idempotency_key"),
         Index(None, "eval_id", "number"),
         Index(None, "agent_id", "number"),
+        # Which columns each kind has.
+        check(
+            "ck_experiments_eval",
+            "kind <> 'eval' OR (num_nonnulls(eval_id, branch) = 1 AND (branch IS NULL) = (eval_name IS NULL))",
+        ),
+        check(
+            "ck_experiments_eval_only",
+            "kind = 'eval' OR (num_nonnulls(eval_id, eval_name, main_eval_id, require, sample) = 0 AND NOT stop_early)",
+        ),
+        check("ck_experiments_fill_only", "kind = 'fill' OR fills_id IS NULL"),
+        check(
+            "ck_experiments_eval_or_tests",
+            "kind IN ('eval', 'tests') OR num_nonnulls(snapshot_id, branch, schedule_id) = 0",
+        ),
+        check("ck_experiments_eval_or_fill", "kind IN ('eval', 'fill') OR num_nonnulls(mapping, source_id) = 0"),
+        check("ck_experiments_source", "num_nonnulls(source_id, derived_by, root_number) IN (0, 3)"),
     )
 
     id: str = Field(primary_key=True)
     number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), unique=True, nullable=False))
     environment_id: int = reference("environments")
-    kind: str = "eval"
+    kind: ExperimentKind = one_of(ExperimentKind, default="eval")
     eval_id: int | None = reference("evals", default=None)
     # A name to show, and whose it is: a token's, an account's or, as for a schedule, neither.
     started_by: str
@@ -34,7 +96,7 @@ class Experiment(SQLModel, table=True):
     idempotency_key: str | None = None
     request_digest: str | None = None
 
-    # What it tests. Nothing here changes after the start.
+    # What it tests.
     agent_id: int = reference("agents")
     version_id: int = reference("agent_versions")
     fingerprint: str
@@ -69,8 +131,7 @@ class Experiment(SQLModel, table=True):
     live_version: int | None = None
     schedule_id: int | None = Field(default=None, sa_type=BigInteger)
     source_id: str | None = None
-    # How it was made from its source: "rescore" or "retry".
-    derived_by: str | None = None
+    derived_by: Derivation | None = one_of(Derivation, default=None)
     # The `number` of the first in its line of sources.
     root_number: int | None = Field(default=None, sa_type=BigInteger)
     # The evaluators whose scores, where a run brought them from the source, still stand.
@@ -85,31 +146,7 @@ class Experiment(SQLModel, table=True):
     max_cost: float | None = None
     stop_early: bool = False
 
-    # How far it is.
-    status: str = Field(default="running", index=True)
-    stop_reason: str | None = None
-    partial: bool = False
-    dataset_version: int | None = None
-    finished: int = counter()
-    # Runs 0 to `frontier` - 1 have all finished. Kept only where spending is watched.
-    frontier: int = counter()
-    bets: dict[str, Any] | None = json_field()
-    # Its own calls and spending, without what it took over from a source.
-    calls: int = counter()
-    call_seconds: float = 0
-    spent: float = 0
-    unpriced: int = counter()
-    finished_at: datetime | None = None
-    summary: dict[str, Any] | None = json_field()
-
-    # What it came to; see `services.experiments.gates`.
-    # Chosen when it ends or, with `stop_early`, when it starts.
-    baseline_id: str | None = None
-    verdict: Verdict | None = Field(default=None, sa_type=String)
-    gate: dict[str, Any] | None = json_field()
-    # It is, or may be, worse than its baseline, so it is no baseline itself. Null if that was never decided.
-    barred: bool | None = None
-    accepted_by: str | None = None
+    progress: ExperimentProgress = Relationship(sa_relationship_kwargs={"lazy": "joined", "innerjoin": True})
 
     @property
     def runs(self) -> int:
@@ -117,16 +154,21 @@ class Experiment(SQLModel, table=True):
 
     @property
     def line(self) -> int:
-        """Shared with its re-scores and retries. It orders experiments by when their outputs were made."""
+        """The `number` of the experiment that first made its outputs, which its re-scores and retries share."""
         return self.root_number or self.number
 
 
+def select_experiments() -> SelectOfScalar[Experiment]:
+    """The start of a query that may also have conditions on `ExperimentProgress`."""
+    return select(Experiment).join(ExperimentProgress)
+
+
 class ExperimentItem(SQLModel, table=True):
-    """An item as one experiment pinned it. Like runs, these are written in bulk and carry no foreign keys."""
+    """Which row of a dataset's item an experiment runs. Written in bulk, like runs, so without foreign keys."""
 
     __tablename__ = "experiment_items"
     # The conditions are always true, and a query that wants one of these indexes repeats its condition. The planner
-    # knows nothing of a new experiment's size, and would else take them for lookups by turn and read every row.
+    # knows nothing of a new experiment's size, and would else take them for lookups by position and read every row.
     __table_args__ = (
         Index(None, "experiment_id", "item_id", postgresql_where=text("item_id > 0")),
         Index(None, "experiment_id", "pair_key", postgresql_where=text("pair_key <> 0")),
@@ -134,13 +176,13 @@ class ExperimentItem(SQLModel, table=True):
 
     experiment_id: str = Field(primary_key=True)
     # Its place in the experiment's seeded order, from 0.
-    turn: int = Field(primary_key=True)
+    position: int = Field(primary_key=True)
     item_id: int = Field(sa_type=BigInteger)
     added_in: int = Field(sa_type=BigInteger)
     # A hash of the mapped input, the expected answer and which occurrence of those this is. Experiments pair by it.
     pair_key: int = Field(sa_type=BigInteger)
-    # The marks of its finished runs; see `scoring.aggregate`.
-    rollup: str | None = None
+    # The result codes of its finished runs; see `scoring.aggregate`.
+    item_result: str | None = None
 
 
 class Run(SQLModel, table=True):
@@ -149,16 +191,17 @@ class Run(SQLModel, table=True):
     __tablename__ = "runs"
 
     experiment_id: str = Field(primary_key=True)
-    # turn * repeats + repeat - 1
+    # position * repeats + repeat - 1
     seq: int = Field(primary_key=True)
-    state: str
+    state: RunState = one_of(RunState)
     # The gateway token, tool record and memory belong to one attempt; an older one's writes are refused.
     attempt: int = counter()
     claimed_at: datetime | None = None
 
-    outcome: str | None = None
-    mark: str | None = None
-    fault: str | None = None
+    outcome: Outcome | None = one_of(Outcome, default=None)
+    # Its outcome and whether each score passed, in short; see `scoring.aggregate`.
+    result_code: str | None = None
+    fault: Fault | None = one_of(Fault, default=None)
     error_code: str | None = None
     duration: float | None = None
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
@@ -173,17 +216,15 @@ class Run(SQLModel, table=True):
     output: Any = json_field()
     error: str | None = json_field()
     details: dict[str, Any] | None = json_field()
-    # Evaluator name -> its scores.
-    scores: dict[str, list[dict[str, Any]]] | None = json_field()
 
 
 class StoredIndex(SQLModel, table=True):
-    """See `services.experiments.experiment_items`."""
+    """All items of an ended experiment, packed in one row; see `services.experiments.experiment_items`."""
 
     __tablename__ = "experiment_indexes"
 
     experiment_id: str = Field(primary_key=True, foreign_key="experiments.id")
-    rollups: list[str] = json_field(list)
+    item_results: list[str] = json_field(list)
     numbers: bytes
 
 
@@ -209,7 +250,7 @@ class WorkerBeat(SQLModel, table=True):
     __tablename__ = "workers"
 
     id: str = Field(primary_key=True)
-    role: str
+    role: WorkerRole = one_of(WorkerRole)
     expires_at: datetime
 
 

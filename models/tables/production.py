@@ -6,13 +6,14 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Identity, Index, text
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import counter, json_field, now
+from models.enums import Grain, RunSource, RunStatus
+from models.tables.base import counter, json_field, now, one_of
 
 UNFINISHED = ("running", "waiting")
 
 
 class ProductionRun(SQLModel, table=True):
-    """Written in bulk, so without foreign keys; agents and environments are never deleted."""
+    """One call of an agent in production. Written in bulk, so without foreign keys."""
 
     __tablename__ = "production_runs"
     __table_args__ = (
@@ -29,8 +30,7 @@ class ProductionRun(SQLModel, table=True):
     agent_id: int = Field(sa_type=BigInteger)
     version: int | None = None
     capability: str
-    # "invoked", "reported" or "trace".
-    source: str
+    source: RunSource = one_of(RunSource)
     # The sender's own name for it: an idempotency key, a reported id or a trace id.
     key: str | None = None
     session: str | None = None
@@ -40,7 +40,7 @@ class ProductionRun(SQLModel, table=True):
     token_id: int | None = Field(default=None, sa_type=BigInteger)
     account_id: int | None = Field(default=None, sa_type=BigInteger)
 
-    status: str
+    status: RunStatus = one_of(RunStatus)
     started_at: datetime = Field(default_factory=now)
     finished_at: datetime | None = None
     # Seconds of the agent's work, without the wait for a person.
@@ -51,7 +51,7 @@ class ProductionRun(SQLModel, table=True):
 
     input: Any = json_field()
     output: Any = json_field()
-    # An invoked run's input and output as they came, encrypted, where the columns above hide secret fields.
+    # An invoked run's input and output as they came, encrypted, where the columns above redact secret fields.
     encrypted: str | None = None
     error: str | None = json_field()
     meta: Any = json_field()
@@ -65,7 +65,7 @@ class MetricCell(SQLModel, table=True):
     __tablename__ = "metric_cells"
 
     environment_id: int = Field(primary_key=True, sa_type=BigInteger)
-    grain: str = Field(primary_key=True)
+    grain: Grain = one_of(Grain, primary_key=True)
     start: datetime = Field(primary_key=True)
     agent_id: int = Field(primary_key=True, sa_type=BigInteger)
     # Empty for whole runs; else only what they used of this model.
@@ -82,7 +82,7 @@ class MetricCell(SQLModel, table=True):
 
 
 class Invocation(SQLModel, table=True):
-    """Exists while a run that we call is unfinished. Every step of the run locks this row first."""
+    """The state of a production run that we make ourselves, until it ends. Each step locks this row first."""
 
     __tablename__ = "invocations"
 

@@ -1,16 +1,59 @@
-"""What a run can have, whether it is an experiment's or production's: tool calls, holds, memory and a trace."""
+"""What a run can have, whether it is an experiment's or production's: scores, tool calls, holds, memory and a trace."""
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, Column, Identity, Index, UniqueConstraint, func, text
 from sqlmodel import Field, SQLModel
 
-from models.tables.base import Owned, Record, json_field, now, reference
+from models.enums import HoldDecision, HoldStatus, ScoreSource
+from models.tables.base import Owned, Record, check, json_field, now, one_of, reference
+
+
+class StoredScore(SQLModel, table=True):
+    """One score of one run. Written in bulk, so without foreign keys; only `services.runs.scores` touches it."""
+
+    __tablename__ = "scores"
+    __table_args__ = (
+        Index(None, "experiment_id", "evaluator"),
+        check(
+            "ck_scores_giver",
+            """
+            CASE source WHEN 'evaluator' THEN evaluator IS NOT NULL AND num_nonnulls(account_id, token_id, end_user) = 0
+            WHEN 'person' THEN num_nonnulls(account_id, token_id) > 0 AND num_nonnulls(evaluator, end_user) = 0
+            ELSE num_nonnulls(evaluator, account_id, token_id) = 0 END
+            """,
+        ),
+    )
+
+    run_id: str = Field(primary_key=True)
+    # Orders a run's scores. It comes from one sequence, so writers need not agree on the next.
+    number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), primary_key=True))
+    # Null for a production run.
+    experiment_id: str | None = None
+    created_at: datetime = Field(sa_column_kwargs={"server_default": func.now()})
+
+    # Who gave it: an evaluator, a person (as an account or a token), or an end user, who may be anonymous.
+    source: ScoreSource = one_of(ScoreSource)
+    evaluator: str | None = None
+    evaluator_version: int | None = None
+    account_id: int | None = Field(default=None, sa_type=BigInteger)
+    token_id: int | None = Field(default=None, sa_type=BigInteger)
+    end_user: str | None = None
+
+    # As in `scoring.scores.Score`.
+    name: str = json_field(str)
+    passed: bool | None = None
+    value: float | None = None
+    label: str | None = json_field()
+    reason: str = json_field(str)
+    broke: bool
+    # The run that a pairwise score compares this one with.
+    other_run_id: str | None = None
 
 
 class ToolCall(SQLModel, table=True):
-    """The gateway's record of one call."""
+    """The gateway's record of one call of a tool."""
 
     __tablename__ = "tool_calls"
 
@@ -26,7 +69,7 @@ class ToolCall(SQLModel, table=True):
     # A later attempt that makes it again is given this answer.
     resumable: bool = False
     # That answer as it came, kept only if it has secret fields.
-    sealed_answer: str | None = None
+    encrypted_answer: str | None = None
 
 
 class Hold(Owned, table=True):
@@ -44,15 +87,14 @@ class Hold(Owned, table=True):
     key: str = json_field(str)
     question: str = json_field(str)
     item: Any = json_field()
-    # "pending", "decided" or "cancelled".
-    status: str = "pending"
-    decision: str | None = None
+    status: HoldStatus = one_of(HoldStatus, default="pending")
+    decision: HoldDecision | None = one_of(HoldDecision, default=None)
     edited: Any = json_field()
     note: str | None = json_field()
     decided_by: str | None = None
     decided_at: datetime | None = None
     # The item as the agent gets it back, kept only if it has secret fields.
-    sealed_item: str | None = None
+    encrypted_item: str | None = None
     # An approval lets one tool call through.
     used: bool = False
 
@@ -64,35 +106,51 @@ class Checkpoint(SQLModel, table=True):
 
     run_id: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
+    experiment_id: str | None = None
     created_at: datetime = Field(default_factory=now)
-    sealed: str | None = None
+    encrypted: str | None = None
 
 
 class MemoryEntry(Record, table=True):
+    """One key of an agent's memory in production or, in an experiment, of one attempt's own."""
+
     __tablename__ = "memory"
     __table_args__ = (
-        UniqueConstraint("owner", "key"),
-        Index(None, "owner", "id"),
+        UniqueConstraint("agent_id", "key"),
+        UniqueConstraint("run_id", "attempt", "key"),
+        Index(None, "agent_id", "id"),
         Index(None, "experiment_id", postgresql_where=text("experiment_id IS NOT NULL")),
+        check(
+            "ck_memory_owner",
+            "num_nonnulls(experiment_id, run_id, attempt) = CASE WHEN agent_id IS NULL THEN 3 ELSE 0 END",
+        ),
     )
 
-    # An agent, or one attempt of an experiment's run.
-    owner: str
+    agent_id: int | None = Field(default=None, sa_type=BigInteger)
     experiment_id: str | None = None
+    run_id: str | None = None
+    attempt: int | None = None
     key: str
     value: Any = json_field()
     updated_at: datetime = Field(default_factory=now)
 
 
 class Trace(SQLModel, table=True):
-    """A trace becomes a run once no span of it has come for `patience` seconds."""
+    """The spans that share a trace id. One from production becomes a run once none has come for `quiet_seconds`."""
 
     __tablename__ = "traces"
-    __table_args__ = (Index(None, "due_at", postgresql_where=text("due_at IS NOT NULL")),)
+    __table_args__ = (
+        Index(None, "due_at", postgresql_where=text("due_at IS NOT NULL")),
+        Index(None, "run_id", postgresql_where=text("run_id IS NOT NULL")),
+        check("ck_traces_run", "(run_id IS NULL) = (attempt IS NULL)"),
+    )
 
     environment_id: int = Field(primary_key=True, sa_type=BigInteger)
     id: str = Field(primary_key=True)
-    patience: int
+    # The run, of either kind, that it is the trace of. A run that we did not make ourselves has only attempt 0.
+    run_id: str | None = None
+    attempt: int | None = None
+    quiet_seconds: int
     due_at: datetime | None = None
     created_at: datetime = Field(default_factory=now, index=True)
 

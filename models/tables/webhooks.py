@@ -5,7 +5,8 @@ from datetime import datetime
 from sqlalchemy import BigInteger, Index, UniqueConstraint, text
 from sqlmodel import Field
 
-from models.tables.base import Named, Record, counter, json_field
+from models.enums import DeliveryStatus
+from models.tables.base import Named, Record, counter, json_field, one_of
 
 
 class Webhook(Named, table=True):
@@ -14,7 +15,7 @@ class Webhook(Named, table=True):
 
     url: str
     events: list[str] = json_field(list)
-    sealed_secret: str | None = None
+    encrypted_secret: str | None = None
 
 
 class Delivery(Record, table=True):
@@ -32,8 +33,8 @@ class Delivery(Record, table=True):
     event: str
     # The very text that is signed and sent.
     body: str
-    # "pending", "delivered" or "failed". Only a pending one is due.
-    status: str
+    status: DeliveryStatus = one_of(DeliveryStatus)
+    # Set only while it is pending.
     due_at: datetime | None = None
     attempts: int = counter()
     last_attempt_at: datetime | None = None

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from sqlmodel import col, select
 
+from models.enums import LinkKind, Role
 from models.schemas.accounts import INCLUDED_ROLES, InvitationView, IssuedLink, NewInvitation, PersonView
 from models.schemas.base import Page, Paging
 from models.tables.accounts import Account, Environment, Link, Membership
@@ -35,7 +36,7 @@ LIFETIMES = {
 }
 
 
-async def issue(db: Session, environment_id: int, kind: str, **values: Any) -> IssuedLink:
+async def issue(db: Session, environment_id: int, kind: LinkKind, **values: Any) -> IssuedLink:
     await sql(db, "DELETE FROM links WHERE expires_at < now()")
     secret, expires_at = secrets.token_urlsafe(32), now() + LIFETIMES[kind]
     digest = token_digest(secret)
@@ -43,7 +44,7 @@ async def issue(db: Session, environment_id: int, kind: str, **values: Any) -> I
     return IssuedLink(url=f"{settings().public_url.rstrip('/')}/link/{secret}", expires_at=expires_at)
 
 
-async def issue_as(caller: Caller, kind: str, **values: Any) -> IssuedLink:
+async def issue_as(caller: Caller, kind: LinkKind, **values: Any) -> IssuedLink:
     await lock_rights(caller)
     issuer = {"token_id": caller.token_id, "issuer_id": caller.account_id}
     return await issue(caller.db, caller.environment_id, kind, **issuer, **values)
@@ -113,7 +114,7 @@ async def retire_first_admin(db: Session) -> None:
     home.path(FIRST_ADMIN_FILE).unlink(missing_ok=True)
 
 
-async def admit(db: Session, environment_id: int, account_id: int, role: str) -> None:
+async def admit(db: Session, environment_id: int, account_id: int, role: Role) -> None:
     """Give the account exactly this role. It refuses to take rights away, as from an admin who tries an invitation."""
     query = select(Membership).filter_by(environment_id=environment_id, account_id=account_id).with_for_update()
     membership = (await db.exec(query)).first()
@@ -159,7 +160,7 @@ async def _someone_else(caller: Caller, person: int) -> Membership:
     return membership
 
 
-async def change_role(caller: Caller, person: int, role: str) -> PersonView:
+async def change_role(caller: Caller, person: int, role: Role) -> PersonView:
     membership = await _someone_else(caller, person)
     membership.role = role
     await _withdraw_rights(caller, membership.account_id, keeping=INCLUDED_ROLES[role])

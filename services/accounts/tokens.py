@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
+from models.enums import Role
 from models.schemas.accounts import CreatedEnvironment, Identity, IssuedToken, NewToken, TokenView
 from models.schemas.base import Page, Paging
 from models.tables.accounts import Account, Environment, Token
@@ -46,7 +47,7 @@ async def person_of(caller: Caller) -> int | None:
 
 
 async def lock_rights(caller: Caller) -> None:
-    """Take turns at giving and taking away rights, so that an admin who is being removed cannot slip in a new token."""
+    """Lock the environment's rights, so that an admin who is being removed cannot slip in a new token."""
     await lock(caller.db, f"tokens {caller.environment_id}")
     query = """
         SELECT role FROM tokens WHERE id = :token AND revoked_at IS NULL
@@ -62,7 +63,7 @@ async def issue_token(caller: Caller, request: NewToken) -> IssuedToken:
     return await _issue(caller.db, caller.environment_id, request.name, request.role, await person_of(caller))
 
 
-async def _issue(db: Session, environment_id: int, name: str, role: str, owner_id: int | None = None) -> IssuedToken:
+async def _issue(db: Session, environment_id: int, name: str, role: Role, owner_id: int | None = None) -> IssuedToken:
     token = f"sw_{secrets.token_urlsafe(32)}"
     row = Token(environment_id=environment_id, name=name, role=role, digest=token_digest(token), owner_id=owner_id)
     return IssuedToken(token=token, **dict(await _view(db, await save(db, row))))

@@ -27,7 +27,7 @@ class Edits:
     values: dict[str, Any] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     # Those given with the edited target: None if it came without any, and empty if they are to be removed.
-    sealed_headers: str | None = None
+    encrypted_headers: str | None = None
 
     @classmethod
     def of(cls, agent: Agent) -> "Edits":
@@ -49,7 +49,7 @@ class Edits:
         self.parts = {
             name: value
             for name, value in self.parts.items()
-            if _differ(value, getattr(base, name)) or (name == "target" and self.sealed_headers is not None)
+            if _differ(value, getattr(base, name)) or (name == "target" and self.encrypted_headers is not None)
         }
         if self.based_on == agent.live:
             self.based_on = None
@@ -71,7 +71,7 @@ def changes_from(version: AgentVersion, content: dict[str, Any]) -> list[str]:
 
 
 def follow(agent: Agent, live: AgentVersion) -> None:
-    """After `live` went live. An edit that it holds is spent, and must not come back after a rollback."""
+    """Drop the edits that the newly live version holds, so that they do not come back after a rollback."""
     edits = Edits.of(agent)
     if edits.based_on in (None, live.number):
         edits.store(agent, live)
@@ -96,10 +96,10 @@ async def draft_content(caller: Caller, agent: Agent) -> dict[str, Any]:
 
 
 async def _has_other_headers(caller: Caller, edits: Edits, live: AgentVersion) -> bool:
-    if edits.sealed_headers is None:
+    if edits.encrypted_headers is None:
         return False
     endpoint = await endpoints.lasting_endpoint(caller.db, live)
-    return endpoint is not None and decrypt(endpoint.sealed_headers) != decrypt(edits.sealed_headers)
+    return endpoint is not None and decrypt(endpoint.encrypted_headers) != decrypt(edits.encrypted_headers)
 
 
 async def view(caller: Caller, agent: Agent) -> DraftView:
@@ -156,9 +156,9 @@ async def change_draft(caller: Caller, name: str, change: DraftChange) -> DraftV
 
 def _edit_headers(edits: Edits, target: HttpTarget | PromptTarget) -> None:
     if (headers := given_headers(target)) is not None:
-        edits.sealed_headers = encrypt(headers) or ""
+        edits.encrypted_headers = encrypt(headers) or ""
     elif getattr(target, "url", None) != edits.parts.get("target", {}).get("url"):
-        edits.sealed_headers = None
+        edits.encrypted_headers = None
 
 
 def _edit_config(edits: Edits, base: AgentVersion, change: DraftChange) -> None:
@@ -194,8 +194,8 @@ async def _give_address(caller: Caller, agent: Agent, version: AgentVersion) -> 
     edits = Edits.of(agent)
     if "target" not in edits.parts:
         if inherited := await endpoints.lasting_endpoint(caller.db, await _base(caller, agent, edits)):
-            await endpoints.set_address(caller.db, version, inherited.url, decrypt(inherited.sealed_headers))
+            await endpoints.set_address(caller.db, version, inherited.url, decrypt(inherited.encrypted_headers))
     elif url := edits.parts["target"].get("url"):
         version.target = version.target | {"url": url}
-        headers = None if edits.sealed_headers is None else decrypt(edits.sealed_headers)
+        headers = None if edits.encrypted_headers is None else decrypt(edits.encrypted_headers)
         await endpoints.set_address(caller.db, version, url, headers)

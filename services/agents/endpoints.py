@@ -47,16 +47,18 @@ class Renewal(NamedTuple):
     since_stall: float | None
 
 
-def _image_code(image: str) -> str:
-    return f"image {image}"
+class Code(NamedTuple):
+    """Which code an endpoint runs, as its two columns."""
 
+    image: str | None = None
+    code_url: str | None = None
 
-def _url_code(url: str) -> str:
-    return f"url {url}"
+    @classmethod
+    def of(cls, version: AgentVersion) -> "Code":
+        return cls(image=version.image) if version.image else cls(code_url=version.target["url"])
 
-
-def _code_of(version: AgentVersion) -> str:
-    return _image_code(version.image) if version.image else _url_code(version.target["url"])
+    def condition(self) -> ColumnElement[bool]:
+        return (col(Endpoint.image) == self.image) & (col(Endpoint.code_url) == self.code_url)
 
 
 def _owner_column(owner: Agent | Evaluator) -> str:
@@ -75,10 +77,12 @@ async def set_address(
     db: Session, version: AgentVersion, url: str, headers: dict[str, str] | None, *, lent: bool = False
 ) -> None:
     """Give a version its lasting address, in place of the one it had. For `headers`, see `headers_for`."""
-    sealed = encrypt(await headers_for(db, version, url, headers))
+    encrypted = encrypt(await headers_for(db, version, url, headers))
     endpoint = await _endpoint_of(db, version.id)
-    endpoint = endpoint or Endpoint(agent_id=version.agent_id, code=_code_of(version), version_id=version.id, url=url)
-    endpoint.url, endpoint.sealed_headers, endpoint.updated_at = url, sealed, now()
+    endpoint = endpoint or Endpoint(
+        agent_id=version.agent_id, version_id=version.id, url=url, **Code.of(version)._asdict()
+    )
+    endpoint.url, endpoint.encrypted_headers, endpoint.updated_at = url, encrypted, now()
     endpoint.lent = lent
     await save(db, endpoint)
 
@@ -101,7 +105,7 @@ async def _stored_headers(
         nearest += await db.exec(select(AgentVersion).filter_by(agent_id=owner.id, number=owner.live))
     holders = [holder for each in nearest for holder in (each.id, each.shares_address_with)]
     found = [by_version[holder] for holder in holders if holder in by_version] or stored
-    return decrypt(found[0].sealed_headers) if found else {}
+    return decrypt(found[0].encrypted_headers) if found else {}
 
 
 async def _endpoint_of(db: Session, version_id: int) -> Endpoint | None:
@@ -118,31 +122,31 @@ async def lasting_endpoint(db: Session, version: AgentVersion) -> Endpoint | Non
     endpoint = await _endpoint_of(db, version.id)
     if endpoint is None and version.shares_address_with is not None:
         endpoint = await _endpoint_of(db, version.shares_address_with)
-    return endpoint if endpoint and endpoint.code == _code_of(version) else None
+    return endpoint if endpoint and Code(endpoint.image, endpoint.code_url) == Code.of(version) else None
 
 
 async def lend_address(db: Session, agent: Agent, address: Address, version: AgentVersion | None = None) -> Endpoint:
     """A branch's address, for a day: one more for a version's code or, without a version, an evaluator's."""
-    endpoint = Endpoint(
-        agent_id=agent.id, code=_code_of(version) if version else _url_code(address.url), url=address.url
-    )
-    endpoint.sealed_headers, endpoint.expires_at = encrypt(address.headers), now() + timedelta(days=1)
+    code = Code.of(version) if version else Code(code_url=address.url)
+    endpoint = Endpoint(agent_id=agent.id, url=address.url, **code._asdict())
+    endpoint.encrypted_headers, endpoint.expires_at = encrypt(address.headers), now() + timedelta(days=1)
     endpoint.lent = True
     return await save(db, endpoint)
 
 
 async def announce(caller: Caller, owner: Agent | Evaluator, request: NewEndpoint) -> Endpoint:
     """Add or renew an address that lasts only while its host keeps saying so."""
-    code = _image_code(request.image)
-    same = select(Endpoint).where(_owned_by(owner), Endpoint.code == code, Endpoint.url == request.url)
+    same = select(Endpoint).where(_owned_by(owner), Endpoint.image == request.image, Endpoint.url == request.url)
     endpoint = (await caller.db.exec(same.where(col(Endpoint.version_id).is_(None)))).first()
     if (headers := given_headers(request)) is None:
-        headers = decrypt(endpoint.sealed_headers) if endpoint else await _stored_headers(caller.db, owner, request.url)
-    endpoint = endpoint or Endpoint(code=code, url=request.url)
+        headers = (
+            decrypt(endpoint.encrypted_headers) if endpoint else await _stored_headers(caller.db, owner, request.url)
+        )
+    endpoint = endpoint or Endpoint(image=request.image, url=request.url)
     setattr(endpoint, _owner_column(owner), owner.id)
-    if endpoint.draining_since and decrypt(endpoint.sealed_headers) != headers:
+    if endpoint.draining_since and decrypt(endpoint.encrypted_headers) != headers:
         endpoint.draining_since = None  # Another host has taken the address over.
-    endpoint.sealed_headers, endpoint.expires_at = encrypt(headers), now() + timedelta(seconds=request.ttl)
+    endpoint.encrypted_headers, endpoint.expires_at = encrypt(headers), now() + timedelta(seconds=request.ttl)
     await save(caller.db, endpoint)
     if request.stalled is not None:
         stall = ", stalled_seconds = :stalled, stalled_until = now()" if request.stalled else ""
@@ -167,14 +171,14 @@ async def drain(caller: Caller, agent: Agent, endpoint_id: int, seconds: float) 
     """Send an endpoint no more calls. Returns how many of production's it may still have, after at most `seconds`."""
     query = """
         UPDATE endpoints SET draining_since = coalesce(draining_since, now())
-        WHERE id = :id AND agent_id = :agent AND expires_at IS NOT NULL RETURNING draining_since, code
+        WHERE id = :id AND agent_id = :agent AND expires_at IS NOT NULL RETURNING draining_since, image
     """
     found = (await sql(caller.db, query, id=endpoint_id, agent=agent.id)).first()
     if found is None:
         raise NotFound(f"The agent {agent.name!r} has no announced endpoint {endpoint_id}.")
     # First of all, so that a call which this count misses can no longer find the endpoint.
     await commit(caller.db)
-    count = partial(production_calls_in_flight, caller.db, found.draining_since, agent.id, found.code)
+    count = partial(production_calls_in_flight, caller.db, found.draining_since, agent.id, found.image)
 
     async def has_calls() -> bool:
         return await count() > 0
@@ -189,7 +193,7 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
 
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, its own, the one that it shares, then the newest."""
-    query = _offered(_code_of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
+    query = _offered(Code.of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
     query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred, Endpoint.version_id == version.id))
     shared = version.shares_address_with or version.id
 
@@ -201,37 +205,37 @@ async def addresses_of(db: Session, version: AgentVersion, preferred: int | None
     return [_address(endpoint, relay) for endpoint, relay in found]
 
 
-def _offered(code: str, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
+def _offered(code: Code, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
     """An image is only its host's word, so a relay that is not shared answers nobody who did not ask for it."""
     allowed = or_(col(Relay.endpoint_id).is_(None), col(Relay.shared), asked_for)
     takes_calls = _alive() & col(Endpoint.draining_since).is_(None)
-    return select(Endpoint, Relay).outerjoin(Relay).where(Endpoint.code == code, takes_calls, allowed)
+    return select(Endpoint, Relay).outerjoin(Relay).where(code.condition(), takes_calls, allowed)
 
 
 def _address(endpoint: Endpoint, relay: Relay | None) -> Address:
     if relay is None:
         return Address(
-            endpoint.url, decrypt(endpoint.sealed_headers), host=endpoint.id if endpoint.renewed_at else None
+            endpoint.url, decrypt(endpoint.encrypted_headers), host=endpoint.id if endpoint.renewed_at else None
         )
     return Address(endpoint.url, {}, endpoint.id, relay.gateway_url)
 
 
 async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, headers: dict[str, str]) -> None:
     """Headers are kept by URL, so an experiment that pinned an older URL never sends it a newer one's."""
-    await db.exec(delete(Endpoint).where(_owned_by(evaluator), col(Endpoint.code) == _url_code(url)))
-    await save(db, Endpoint(evaluator_id=evaluator.id, code=_url_code(url), url=url, sealed_headers=encrypt(headers)))
+    await db.exec(delete(Endpoint).where(_owned_by(evaluator), col(Endpoint.code_url) == url))
+    await save(db, Endpoint(evaluator_id=evaluator.id, code_url=url, url=url, encrypted_headers=encrypt(headers)))
 
 
 async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> list[Address]:
     """Where those of these evaluators that have a URL are called now."""
     query = select(Endpoint, Evaluator).join(Evaluator).where(Evaluator.environment_id == environment_id)
     found = await db.exec(query.where(col(Evaluator.name).in_(names)))
-    return [_address(endpoint, None) for endpoint, of in found if endpoint.code == _url_code(of.config.get("url", ""))]
+    return [_address(endpoint, None) for endpoint, of in found if endpoint.code_url == of.config.get("url", "")]
 
 
 async def evaluator_addresses(db: Session, experiment: Experiment, pinned: UserCode) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
-    code = _url_code(pinned.url) if pinned.url else _image_code(pinned.image or "")
+    code = Code(code_url=pinned.url) if pinned.url else Code(image=pinned.image)
     own = col(Relay.token_id) == experiment.token_id
     stored = select(Evaluator.id).where(
         Evaluator.environment_id == experiment.environment_id, Evaluator.name == pinned.evaluator
@@ -245,16 +249,16 @@ async def evaluator_addresses(db: Session, experiment: Experiment, pinned: UserC
 
 
 async def production_calls_in_flight(
-    db: Session, sent_by: datetime, agent_id: int | None = None, code: str | None = None
+    db: Session, sent_by: datetime, agent_id: int | None = None, image: str | None = None
 ) -> int:
-    """How many that were sent by then have not ended; with `agent_id`, only those to that `code` of the agent's.
+    """How many that were sent by then have not ended; with `agent_id`, only those to that `image` of the agent's.
 
     Later calls are left out, so that a busy installation cannot keep one of its processes for ever.
     """
     query = f"""
         SELECT count(*) FROM invocations JOIN agent_versions version ON version.id = version_id
         WHERE calling AND called_at BETWEEN now() - interval '{_LONGEST_CALL}' AND :sent_by + interval '1 second'
-            AND (CAST(:agent AS bigint) IS NULL OR (version.agent_id = :agent AND 'image ' || version.image = :code))
+            AND (CAST(:agent AS bigint) IS NULL OR (version.agent_id = :agent AND version.image = :image))
             AND EXISTS (SELECT FROM workers WHERE expires_at > now())
     """
-    return int((await sql(db, query, sent_by=sent_by, agent=agent_id, code=code)).scalar_one())
+    return int((await sql(db, query, sent_by=sent_by, agent=agent_id, image=image)).scalar_one())

@@ -27,17 +27,17 @@ Price = tuple[float, float]
 
 
 def view(model: Model) -> ModelView:
-    return ModelView(**model.model_dump(), has_credentials=model.sealed_credentials is not None)
+    return ModelView(**model.model_dump(), has_credentials=model.encrypted_credentials is not None)
 
 
 def _columns(request: ModelSettings, kept: dict[str, str]) -> dict[str, Any]:
     if request.api_base:
         try:
             provider_of(request.model)
-        except UnsafeAddress as refusal:
-            raise Invalid(str(refusal), "model") from None
+        except UnsafeAddress as error:
+            raise Invalid(str(error), "model") from None
     credentials = _credentials(request, kept)
-    return {**request.model_dump(exclude={"name", "api_key", "options"}), "sealed_credentials": encrypt(credentials)}
+    return {**request.model_dump(exclude={"name", "api_key", "options"}), "encrypted_credentials": encrypt(credentials)}
 
 
 def _credentials(request: ModelSettings, kept: dict[str, str]) -> dict[str, str]:
@@ -52,7 +52,7 @@ def _kept(model: Model, request: ModelSettings) -> dict[str, str]:
     if _destination(model) != _destination(request):
         return {}
     try:
-        return decrypt(model.sealed_credentials)
+        return decrypt(model.encrypted_credentials)
     except Unavailable:
         # Giving new secrets is how a model is mended after the installation's secret key was lost.
         if request.model_fields_set.isdisjoint({"api_key", "options"}):
@@ -69,13 +69,21 @@ async def create_model(caller: Caller, request: NewModel) -> Model:
     return await caller.create(Model, request.name, **_columns(request, {}))
 
 
+async def planned_model(caller: Caller, request: NewModel, stored: Model | None) -> Model:
+    """An unsaved row: what `create_model` would make or, in place of `stored`, `replace_model`."""
+    columns = _columns(request, _kept(stored, request) if stored else {})
+    return Model(environment_id=caller.environment_id, name=request.name, **columns)
+
+
 async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
     """Its secrets stay unless they are given, but never follow it to another provider or address."""
     model = await caller.find(Model, name, locked=True)
     before = meaning(model)
     model.sqlmodel_update(_columns(request, _kept(model, request)))
     if meaning(model) != before:
-        await _renumber_judges(caller, name)
+        # With another model it is another judge, and annotations on the old one say nothing of it.
+        for judge in await judges_calling(caller, name):
+            judge.version += 1
     return model
 
 
@@ -84,13 +92,12 @@ def meaning(model: Model) -> list[str | None]:
     return [model.model, model.api_base]
 
 
-async def _renumber_judges(caller: Caller, model: str) -> None:
-    """With another model it is another judge, and the marks on the old one say nothing of it."""
+async def judges_calling(caller: Caller, model: str) -> list[Evaluator]:
+    """The stored evaluators that call this model, locked."""
     graders = [kind for kind, each in KINDS.items() if each.makes_calls]
     judges = caller.own(Evaluator).where(col(Evaluator.kind).in_(graders)).order_by(col(Evaluator.id))
-    for judge in await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True)):
-        if model in build_evaluator(judge.kind, judge.config).models().values():
-            judge.version += 1
+    found = await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True))
+    return [judge for judge in found if model in build_evaluator(judge.kind, judge.config).models().values()]
 
 
 async def models_of(db: Session, environment_id: int, names: Iterable[str] | None = None) -> dict[str, Model]:

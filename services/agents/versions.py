@@ -66,12 +66,12 @@ async def store_tool_headers(db: Session, agent_id: int, tools: Sequence[Tool], 
         if tool.url and "headers" in tool.model_fields_set:
             key = _key(tool.name, tool.url)
             if replace or await db.get(ToolHeaders, (agent_id, key)) is None:
-                await db.merge(ToolHeaders(agent_id=agent_id, tool=key, sealed=encrypt(tool.headers)))
+                await db.merge(ToolHeaders(agent_id=agent_id, tool=key, encrypted=encrypt(tool.headers)))
 
 
 async def tool_headers(db: Session, agent_id: int, tool: dict[str, Any]) -> dict[str, str]:
     row = await db.get(ToolHeaders, (agent_id, _key(tool["name"], tool["url"])))
-    return decrypt(row.sealed) if row else {}
+    return decrypt(row.encrypted) if row else {}
 
 
 def status_of(agent: Agent, version: AgentVersion) -> VersionStatus:
@@ -120,7 +120,7 @@ def compiled(schema: Any) -> Schema | None:
 
 async def fingerprint(db: Session, environment_id: int, content: dict[str, Any]) -> str:
     """Covers all that decides what the agent does, the models behind its model names included, as they are now."""
-    return _fingerprint(content, await registry.models_of(db, environment_id, content["config"]["models"].values()))
+    return fingerprint_with(content, await registry.models_of(db, environment_id, content["config"]["models"].values()))
 
 
 async def current_fingerprint(db: Session, agent: Agent, version: AgentVersion) -> str:
@@ -131,10 +131,10 @@ async def current_fingerprint(db: Session, agent: Agent, version: AgentVersion) 
 async def fingerprint_for(db: Session, experiment: Experiment, version: AgentVersion) -> str:
     """That of the version with the experiment's config, and with the models that it would call now."""
     content = version.model_dump(include=CONTENT) | {"config": experiment.config}
-    return _fingerprint(content, await registry.models_for(db, experiment))
+    return fingerprint_with(content, await registry.models_for(db, experiment))
 
 
-def _fingerprint(content: dict[str, Any], models: dict[str, Model]) -> str:
+def fingerprint_with(content: dict[str, Any], models: dict[str, Model]) -> str:
     content = target_of(content["target"]).hashed(content)
     named = content["config"]["models"].values()
     resolved = {name: registry.meaning(model) for name, model in models.items() if name in named}
@@ -158,19 +158,30 @@ async def freeze(
     if version is not None:
         version.candidate = status_of(agent, version) in ("candidate", "retired")
         return version
-    of_agent = AgentVersion.agent_id == agent.id
-    last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
-    row = AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=found, created_by=caller.name, **content)
+    row = await next_version(caller, agent, content, found)
     if base is not None and (endpoint := await endpoints.lasting_endpoint(caller.db, base)):
         row.shares_address_with = endpoint.version_id
     return await save(caller.db, row)
 
 
-async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
-    """Freeze a version and note where it answers. The agent's row must be locked."""
-    version = await freeze(caller, agent, content_of(spec))
+async def next_version(caller: Caller, agent: Agent, content: dict[str, Any], hashed: str) -> AgentVersion:
+    """An unsaved candidate with the fingerprint `hashed`. The agent's row must be locked."""
+    of_agent = AgentVersion.agent_id == agent.id
+    last = (await caller.db.exec(select(func.max(AgentVersion.number)).where(of_agent))).one() or 0
+    return AgentVersion(agent_id=agent.id, number=last + 1, fingerprint=hashed, created_by=caller.name, **content)
+
+
+async def checked_content(caller: Caller, spec: VersionSpec) -> dict[str, Any]:
+    """`content_of`, for a spec whose target must find its models registered."""
+    content = content_of(spec)
     for key, model in spec.target.models(spec.config.model_dump()).items():
         await caller.find(Model, model, field=f"config.models.{key}")
+    return content
+
+
+async def register(caller: Caller, agent: Agent, spec: VersionSpec) -> AgentVersion:
+    """Freeze a version and note where it answers. The agent's row must be locked."""
+    version = await freeze(caller, agent, await checked_content(caller, spec))
     await store_tool_headers(caller.db, agent.id, spec.tools)
     if (url := spec.target.address()) is not None:
         version.target = version.target | {"url": url}

@@ -1,4 +1,4 @@
-"""Marking a judge's scores right or wrong: the sample to review, the marks, and the agreement that they show.
+"""Annotations, which the API calls marks: the sample to review, marking scores right or wrong, and agreement.
 
 Every judged run is as likely to come up in the sample as any other, whatever the judge said of it.
 """
@@ -11,19 +11,27 @@ from itertools import accumulate
 
 from sqlmodel import col, delete, select
 
-from activities.contracts import split_run_id
 from models.schemas.annotations import Agreement, CriterionAgreement, Figures, JudgedScore, NewMark, Sample
 from models.schemas.base import Page, Paging
 from models.tables.base import now
 from models.tables.conversations import Annotation
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.statistics import cohens_kappa, wilson
-from services.annotations import verdicts
-from services.annotations.verdicts import Identity, Place, Subject, Verdict, marks_on, verdicts_at, verdicts_in
+from services.annotations.verdicts import (
+    Identity,
+    Place,
+    Subject,
+    Verdict,
+    annotations_of,
+    annotations_on,
+    verdicts_at,
+    verdicts_in,
+)
 from services.core.caller import Caller, read_page, save
 from services.core.database import Session, lock
 from services.core.errors import Invalid, NotFound
 from services.experiments import cases, views
+from services.runs.ids import split_run_id
 
 # Bounds the search where nearly every run is an error, is marked, or repeats another.
 MOST_RUNS = 5_000
@@ -39,10 +47,10 @@ async def draw_sample(caller: Caller, subject: Subject, size: int, seed: int, ve
         # A batch costs a few queries for each experiment in it, so a long search takes ever larger ones.
         places, order, batch = order[:batch], order[batch:], batch * 4
         found = await verdicts_at(caller, places)
-        verdicts = [each for place in places for each in found[place] if each.identity.judge == subject.key]
-        marks = await marks_on(caller, verdicts)
+        verdicts = [each for place in places for each in found[place] if each.identity.judge == subject.judge]
+        annotations = await annotations_on(caller, verdicts)
         for verdict in verdicts:
-            if verdict.score.passed is not None and verdict.identity not in marks:
+            if verdict.score.passed is not None and verdict.identity not in annotations:
                 drawn.setdefault(verdict.identity, verdict)
     return Sample(version=version, seed=seed, items=[verdict.view(None) for verdict in list(drawn.values())[:size]])
 
@@ -50,8 +58,8 @@ async def draw_sample(caller: Caller, subject: Subject, size: int, seed: int, ve
 async def _judged_experiments(caller: Caller, subject: Subject, version: int) -> dict[str, int]:
     """The ended experiments that this version judged, each with its count of runs."""
     runs = col(Experiment.items) * col(Experiment.repeats)
-    query = select(Experiment.id, Experiment.source_id, Experiment.evaluators, runs)
-    query = query.where(Experiment.environment_id == caller.environment_id, Experiment.status != "running")
+    query = select(Experiment.id, Experiment.source_id, Experiment.evaluators, runs).join(ExperimentProgress)
+    query = query.where(Experiment.environment_id == caller.environment_id, ExperimentProgress.status != "running")
     if subject.agent:
         query = query.where(Experiment.kind == cases.KIND, Experiment.agent_id == subject.agent.id)
     else:
@@ -81,26 +89,30 @@ async def _locked_verdict(caller: Caller, request: NewMark) -> Verdict:
     experiment_id, seq = split_run_id(request.run)
     experiment = await views.find_of_kind(caller, experiment_id, "eval", cases.KIND)
     if experiment.kind == cases.KIND:
-        await _take_turn(caller.db, verdicts.checks_key(experiment.agent_id))
+        await _lock(caller.db, f"agent {experiment.agent_id}")
     verdict = _named(await verdicts_in(caller.db, experiment, [seq]), request.score)
-    await _take_turn(caller.db, f"{caller.environment_id} {verdict.identity.case_key}")
+    await _lock(caller.db, f"{caller.environment_id} {verdict.identity.case_key}")
     return verdict
 
 
-async def find_mark(caller: Caller, request: NewMark) -> Annotation:
-    """The mark that `request` would replace. Nobody else can set one until the transaction ends."""
+async def find_annotation(caller: Caller, request: NewMark) -> Annotation:
+    """The annotation that `request` would replace. Nobody else can set one until the transaction ends."""
     verdict = await _locked_verdict(caller, request)
-    if mark := (await marks_on(caller, [verdict])).get(verdict.identity):
-        return mark
+    if annotation := (await annotations_on(caller, [verdict])).get(verdict.identity):
+        return annotation
     raise NotFound("This score has no mark.")
 
 
-async def set_mark(caller: Caller, request: NewMark) -> JudgedScore:
-    """Marking again replaces the mark, whoever made it."""
+async def set_annotation(caller: Caller, request: NewMark) -> JudgedScore:
+    """Marking a score again replaces its annotation, whoever made it."""
     verdict = await _locked_verdict(caller, request)
     experiment_id, seq = verdict.place
-    mark = (await marks_on(caller, [verdict])).get(verdict.identity) or Annotation(
-        **verdict.identity._asdict(),
+    annotation = (await annotations_on(caller, [verdict])).get(verdict.identity) or Annotation(
+        **verdict.identity.judge._asdict(),
+        case_key=verdict.identity.case_key,
+        criterion=verdict.identity.criterion,
+        version=verdict.identity.version,
+        passed=bool(verdict.identity.passed),
         environment_id=caller.environment_id,
         rubric=verdict.rubric,
         experiment_id=experiment_id,
@@ -109,12 +121,12 @@ async def set_mark(caller: Caller, request: NewMark) -> JudgedScore:
         # A change of mind does not change how the score was come upon.
         sampled=request.sampled,
     )
-    mark.is_right, mark.marked_by, mark.created_at = request.right, caller.name, now()
-    return verdict.view(await save(caller.db, mark))
+    annotation.is_right, annotation.marked_by, annotation.created_at = request.right, caller.name, now()
+    return verdict.view(await save(caller.db, annotation))
 
 
-async def _take_turn(db: Session, what: str) -> None:
-    await lock(db, f"marks {what}")
+async def _lock(db: Session, what: str) -> None:
+    await lock(db, f"annotations {what}")
 
 
 def _named(verdicts: Sequence[Verdict], name: str) -> Verdict:
@@ -127,26 +139,25 @@ def _named(verdicts: Sequence[Verdict], name: str) -> Verdict:
     return verdict
 
 
-async def remove_mark(caller: Caller, mark_id: int) -> None:
-    await caller.db.delete(await caller.get(Annotation, mark_id))
+async def remove_annotation(caller: Caller, annotation_id: int) -> None:
+    await caller.db.delete(await caller.get(Annotation, annotation_id))
 
 
 async def forget_test(db: Session, agent_id: int, test_id: int) -> None:
-    """A mark holds its check's rubric, which is the test's content."""
-    judge = verdicts.checks_key(agent_id)
-    await _take_turn(db, judge)
-    await db.exec(delete(Annotation).where(col(Annotation.judge) == judge, col(Annotation.item_id) == test_id))
+    """Delete a removed test's annotations, since each holds its check's rubric."""
+    await _lock(db, f"agent {agent_id}")
+    await db.exec(delete(Annotation).filter_by(agent_id=agent_id, item_id=test_id))
 
 
 async def scores_of_runs(caller: Caller, runs: Sequence[str]) -> list[JudgedScore]:
-    """The scores of these runs that can be marked, each with its mark if it has one."""
+    """The scores of these runs that can be marked, each with its annotation if it has one."""
     found = await verdicts_at(caller, map(split_run_id, runs))
     verdicts = [each for given in found.values() for each in given if each.score.passed is not None]
-    marks = await marks_on(caller, verdicts)
-    return [verdict.view(marks.get(verdict.identity)) for verdict in verdicts]
+    annotations = await annotations_on(caller, verdicts)
+    return [verdict.view(annotations.get(verdict.identity)) for verdict in verdicts]
 
 
-async def list_marks(
+async def list_annotations(
     caller: Caller,
     subject: Subject,
     paging: Paging,
@@ -156,7 +167,7 @@ async def list_marks(
     right: bool | None = None,
 ) -> Page[JudgedScore]:
     """Newest first."""
-    query = caller.own(Annotation).where(Annotation.judge == subject.key)
+    query = annotations_of(caller, subject.judge)
     for column, wanted in (
         (Annotation.criterion, criterion),
         (Annotation.version, version),
@@ -164,25 +175,25 @@ async def list_marks(
     ):
         if wanted is not None:
             query = query.where(column == wanted)
-    marks, cursor = await read_page(caller.db, query, Annotation.id, paging, newest_first=True)
-    verdicts = await marked_verdicts(caller, marks)
-    return Page(items=[verdicts[Identity.of(mark)].view(mark) for mark in marks], next=cursor)
+    annotations, cursor = await read_page(caller.db, query, Annotation.id, paging, newest_first=True)
+    verdicts = await annotated_verdicts(caller, annotations)
+    return Page(items=[verdicts[Identity.of(annotation)].view(annotation) for annotation in annotations], next=cursor)
 
 
-async def marked_verdicts(caller: Caller, marks: Sequence[Annotation]) -> dict[Identity, Verdict]:
-    places = [(mark.experiment_id, mark.seq) for mark in marks]
+async def annotated_verdicts(caller: Caller, annotations: Sequence[Annotation]) -> dict[Identity, Verdict]:
+    places = [(annotation.experiment_id, annotation.seq) for annotation in annotations]
     return {each.identity: each for given in (await verdicts_at(caller, places)).values() for each in given}
 
 
 def figures_of(verdicts: Iterable[tuple[bool, bool]]) -> Figures:
     """From pairs of whether the judge passed a case, and whether a person would."""
     counts = Counter(verdicts)
-    marks, agreed = counts.total(), counts[True, True] + counts[False, False]
+    annotations, agreed = counts.total(), counts[True, True] + counts[False, False]
     return Figures(
-        marks=marks,
+        marks=annotations,
         agreed=agreed,
-        agreement=agreed / marks if marks else None,
-        interval=wilson(agreed / marks, marks) if marks else None,
+        agreement=agreed / annotations if annotations else None,
+        interval=wilson(agreed / annotations, annotations) if annotations else None,
         kappa=cohens_kappa(counts.elements()),
         false_passes=counts[True, False],
         should_fail=counts[True, False] + counts[False, False],
@@ -192,20 +203,18 @@ def figures_of(verdicts: Iterable[tuple[bool, bool]]) -> Figures:
 
 
 async def agreement_of(caller: Caller, subject: Subject) -> Agreement:
-    query = (
-        caller.own(Annotation)
-        .where(Annotation.judge == subject.key)
-        .order_by(col(Annotation.version).desc(), col(Annotation.criterion))
-    )
+    query = annotations_of(caller, subject.judge).order_by(col(Annotation.version).desc(), col(Annotation.criterion))
     groups: defaultdict[tuple[int, str], list[Annotation]] = defaultdict(list)
-    for mark in await caller.db.exec(query):
-        groups[mark.version, mark.criterion].append(mark)
-    return Agreement(criteria=[_of_criterion(marks) for marks in groups.values()])
+    for annotation in await caller.db.exec(query):
+        groups[annotation.version, annotation.criterion].append(annotation)
+    return Agreement(criteria=[_of_criterion(annotations) for annotations in groups.values()])
 
 
-def _of_criterion(marks: list[Annotation]) -> CriterionAgreement:
+def _of_criterion(annotations: list[Annotation]) -> CriterionAgreement:
     return CriterionAgreement(
-        **dict(figures_of((mark.passed, mark.should_pass) for mark in marks)),
-        **marks[0].model_dump(include={"criterion", "version", "rubric"}),
-        sampled=figures_of((mark.passed, mark.should_pass) for mark in marks if mark.sampled),
+        **dict(figures_of((annotation.passed, annotation.should_pass) for annotation in annotations)),
+        **annotations[0].model_dump(include={"criterion", "version", "rubric"}),
+        sampled=figures_of(
+            (annotation.passed, annotation.should_pass) for annotation in annotations if annotation.sampled
+        ),
     )

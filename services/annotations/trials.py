@@ -1,4 +1,4 @@
-"""Trying a judge's config against the marks, without saving it.
+"""Trying a judge's config against people's annotations, without saving it.
 
 A trial is an experiment whose runs start out answered, on a copy of the marked cases that no dataset list shows.
 """
@@ -19,8 +19,8 @@ from scoring.evaluators import from_pinned
 from scoring.scores import Case
 from scoring.values import digest
 from services.annotations import verdicts as judge_verdicts
-from services.annotations.annotations import figures_of, marked_verdicts
-from services.annotations.verdicts import Verdict, verdicts_in
+from services.annotations.annotations import annotated_verdicts, figures_of
+from services.annotations.verdicts import JudgeId, Verdict, annotations_of, verdicts_in
 from services.core.caller import Caller, save
 from services.core.database import after_commit, copy_rows
 from services.core.errors import Invalid, NotFound
@@ -29,7 +29,7 @@ from services.datasets import items
 from services.evaluators import evaluators
 from services.experiments import experiment_items, lifecycle, views
 from services.experiments.cases import as_item
-from services.experiments.experiment_items import Pin
+from services.experiments.experiment_items import ItemRef
 
 KIND = "trial"
 PACK_SIZE = 100
@@ -47,65 +47,71 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
         await evaluators.check_config(caller, pinned["kind"], request.config)
         pinned["config"] = request.config
     names = list(from_pinned(pinned).rubrics())
-    marks = [mark for mark in (await _newest_marks(caller, subject.key)).values() if mark.criterion in names]
-    if not marks:
+    annotations = [
+        annotation
+        for annotation in (await _newest_annotations(caller, subject.judge)).values()
+        if annotation.criterion in names
+    ]
+    if not annotations:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")
-    cases = {each.case_key: verdict.case for each, verdict in (await marked_verdicts(caller, marks)).items()}
-    marked = {mark.case_key: cases[mark.case_key] for mark in marks}
+    cases = {each.case_key: verdict.case for each, verdict in (await annotated_verdicts(caller, annotations)).items()}
+    marked = {annotation.case_key: cases[annotation.case_key] for annotation in annotations}
 
     # Every experiment is on some version. This one's is never called.
-    source = await caller.db.get_one(Experiment, marks[0].experiment_id)
+    source = await caller.db.get_one(Experiment, annotations[0].experiment_id)
     version = await caller.db.get_one(AgentVersion, source.version_id)
-    rows, pins = await _store_cases(caller, marked)
+    rows, refs = await _store_cases(caller, marked)
     options = RunOptions(concurrency=request.concurrency, max_cost=request.max_cost, pack_size=PACK_SIZE)
-    settings: dict[str, Any] = {"evaluators": [pinned], "score_names": names, "items": len(pins)}
+    settings: dict[str, Any] = {"evaluators": [pinned], "score_names": names, "items": len(refs)}
     settings |= {"kind": KIND, "capability": source.capability, "idempotency_key": key, "request_digest": asked}
     experiment = await save(caller.db, await lifecycle.outline(caller, version, rows, options, **settings))
-    await _store_runs(caller, experiment, dict(zip(pins, marked.values(), strict=True)))
+    await _store_runs(caller, experiment, dict(zip(refs, marked.values(), strict=True)))
     after_commit(caller.db, lambda: lifecycle.try_to_start(experiment))
     return experiment
 
 
-async def _newest_marks(caller: Caller, judge: str) -> dict[tuple[str, str], Annotation]:
+async def _newest_annotations(caller: Caller, judge: JudgeId) -> dict[tuple[str, str], Annotation]:
     """By case and criterion, over all versions: what a person would say does not depend on what the judge did."""
-    query = caller.own(Annotation).where(Annotation.judge == judge).order_by(col(Annotation.created_at))
-    return {(mark.case_key, mark.criterion): mark for mark in await caller.db.exec(query)}
+    query = annotations_of(caller, judge).order_by(col(Annotation.created_at))
+    return {(annotation.case_key, annotation.criterion): annotation for annotation in await caller.db.exec(query)}
 
 
-async def _store_cases(caller: Caller, cases: dict[str, Case]) -> tuple[Dataset, list[Pin]]:
-    rows = Dataset(environment_id=caller.environment_id, name=f"{KIND}/{lifecycle.new_id()}", listed=False)
+async def _store_cases(caller: Caller, cases: dict[str, Case]) -> tuple[Dataset, list[ItemRef]]:
+    rows = Dataset(environment_id=caller.environment_id, purpose="trial")
     await save(caller.db, rows)
     ids = await items.add_items(caller.db, rows, [as_item(case, key) for key, case in cases.items()])
-    return rows, [Pin(item_id, rows.revision, pair_key=item_id) for item_id in ids]
+    return rows, [ItemRef(item_id, rows.revision, pair_key=item_id) for item_id in ids]
 
 
-async def _store_runs(caller: Caller, experiment: Experiment, cases: dict[Pin, Case]) -> None:
-    pins = list(cases)
+async def _store_runs(caller: Caller, experiment: Experiment, cases: dict[ItemRef, Case]) -> None:
+    refs = list(cases)
     # It shuffles them into the order of their runs.
-    await experiment_items.store_pins(caller.db, experiment, pins)
-    runs = ((experiment.id, seq, "answered", jsontext.to_store(cases[pin].output), 0) for seq, pin in enumerate(pins))
+    await experiment_items.store_items(caller.db, experiment, refs)
+    runs = ((experiment.id, seq, "answered", jsontext.to_store(cases[ref].output), 0) for seq, ref in enumerate(refs))
     await copy_rows(caller.db, "runs (experiment_id, seq, state, output, cost)", runs)
 
 
 async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
-    """Against the marks as they are now, so one that is corrected counts without another call."""
+    """The trial's figures against the annotations as they are now, so correcting one needs no new call."""
     if (await views.find_experiment(caller, trial_id)).kind != KIND:
         raise NotFound(f"There is no trial {trial_id!r}.")
     experiment = await views.wait_for(caller, trial_id, wait)
     [pinned] = experiment.evaluators
-    marks = await _newest_marks(caller, judge_verdicts.evaluator_key(pinned["name"]))
+    annotations = await _newest_annotations(caller, JudgeId(evaluator=pinned["name"]))
     verdicts = (
-        [] if experiment.status == "running" else await verdicts_in(caller.db, experiment, range(experiment.runs))
+        []
+        if experiment.progress.status == "running"
+        else await verdicts_in(caller.db, experiment, range(experiment.runs))
     )
     tried: defaultdict[str, list[tuple[Verdict, Annotation]]] = defaultdict(list)
     for verdict in sorted(verdicts, key=lambda each: each.item_id):
-        if mark := marks.get((verdict.identity.case_key, verdict.identity.criterion)):
-            tried[mark.criterion].append((verdict, mark))
+        if annotation := annotations.get((verdict.identity.case_key, verdict.identity.criterion)):
+            tried[annotation.criterion].append((verdict, annotation))
     against = [
-        (verdict, mark)
+        (verdict, annotation)
         for pairs in tried.values()
-        for verdict, mark in pairs
-        if verdict.score.passed is (not mark.should_pass)
+        for verdict, annotation in pairs
+        if verdict.score.passed is (not annotation.should_pass)
     ]
     view = await views.view_of(caller, experiment)
     return Trial(
@@ -115,21 +121,21 @@ async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
         saved_config=pinned.get("saved_config"),
         evaluator_etag=etag_of({"config": pinned.get("saved_config")}),
         cases=experiment.runs,
-        finished=experiment.finished,
+        finished=experiment.progress.finished,
         criteria=[_compared(name, tried[name]) for name in experiment.score_names if name in tried],
-        disagreements=[verdict.view(mark) for verdict, mark in against[:DISAGREEMENTS_SHOWN]],
+        disagreements=[verdict.view(annotation) for verdict, annotation in against[:DISAGREEMENTS_SHOWN]],
     )
 
 
 def _compared(criterion: str, pairs: list[tuple[Verdict, Annotation]]) -> TriedCriterion:
-    judged = [(verdict.score.passed, mark) for verdict, mark in pairs if verdict.score.passed is not None]
-    changed = [mark for passed, mark in judged if passed != mark.passed]
+    judged = [(verdict.score.passed, annotation) for verdict, annotation in pairs if verdict.score.passed is not None]
+    changed = [annotation for passed, annotation in judged if passed != annotation.passed]
     return TriedCriterion(
         criterion=criterion,
-        before=figures_of((mark.passed, mark.should_pass) for _, mark in judged),
-        after=figures_of((passed, mark.should_pass) for passed, mark in judged),
-        fixed=sum(not mark.is_right for mark in changed),
-        broken=sum(mark.is_right for mark in changed),
+        before=figures_of((annotation.passed, annotation.should_pass) for _, annotation in judged),
+        after=figures_of((passed, annotation.should_pass) for passed, annotation in judged),
+        fixed=sum(not annotation.is_right for annotation in changed),
+        broken=sum(annotation.is_right for annotation in changed),
         no_score=len(pairs) - len(judged),
         cause=next((verdict.score.reason for verdict, _ in pairs if verdict.score.passed is None), None),
     )

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
-from sqlmodel import col
+from sqlmodel import col, or_
+from sqlmodel.sql.expression import SelectOfScalar
 
 from activities.contracts import run_id
 from models import jsontext
@@ -29,9 +30,11 @@ from scoring.values import digest
 from services.core.caller import Caller
 from services.core.database import Session, int_array, sql
 from services.core.errors import Forbidden, Invalid
+from services.evaluators.evaluators import BRANCH_VERSION
 from services.experiments import cases, experiment_items, views
 from services.experiments.cases import case_of, key_of_copy
-from services.experiments.run_store import read_scores
+from services.runs import scores
+from services.runs.scores import ByEvaluator
 
 # A check has no versions: with another rubric or model it is another criterion.
 CHECKS_VERSION = 1
@@ -39,20 +42,25 @@ Place = tuple[str, int]
 """A run, as its experiment's id and its `seq`."""
 
 
+class JudgeId(NamedTuple):
+    """An evaluator or the judged checks of an agent's tests, as an annotation's two columns."""
+
+    evaluator: str | None = None
+    agent_id: int | None = None
+
+
 @dataclass(frozen=True)
 class Subject:
-    key: str
+    """The judge that a request is about, and its current version."""
+
+    judge: JudgeId
     version: int
     evaluator: Evaluator | None = None
     agent: Agent | None = None
 
 
-def evaluator_key(name: str) -> str:
-    return f"evaluator {name}"
-
-
-def checks_key(agent_id: int) -> str:
-    return f"checks {agent_id}"
+def annotations_of(caller: Caller, judge: JudgeId) -> SelectOfScalar[Annotation]:
+    return caller.own(Annotation).filter_by(**judge._asdict())
 
 
 async def find_subject(caller: Caller, evaluator: str | None = None, agent: str | None = None) -> Subject:
@@ -60,27 +68,28 @@ async def find_subject(caller: Caller, evaluator: str | None = None, agent: str 
         row = await caller.find(Evaluator, evaluator)
         if not KINDS[row.kind].is_judge:
             raise Invalid(f"{row.name!r} is of kind {row.kind}; only a judge has scores to mark.", "evaluator")
-        return Subject(evaluator_key(row.name), row.version, evaluator=row)
+        return Subject(JudgeId(evaluator=row.name), row.version, evaluator=row)
     if agent is None or evaluator is not None:
         raise Invalid("Name either an `evaluator`, or an `agent` for the judged checks of its tests.", "evaluator")
     if not caller.reads_held_out:
         raise Forbidden("A builder cannot read the marks on tests, since any of them may be held out.")
     owner = await caller.find(Agent, agent)
-    return Subject(checks_key(owner.id), CHECKS_VERSION, agent=owner)
+    return Subject(JudgeId(agent_id=owner.id), CHECKS_VERSION, agent=owner)
 
 
 class Identity(NamedTuple):
-    """What one mark is about."""
+    """The score that an annotation is about. Runs with the same case and the same result share it."""
 
-    judge: str
+    judge: JudgeId
     case_key: str
     criterion: str
     version: int
     passed: bool | None
 
     @classmethod
-    def of(cls, mark: Annotation) -> "Identity":
-        return cls._make(getattr(mark, name) for name in cls._fields)
+    def of(cls, annotation: Annotation) -> "Identity":
+        judge = JudgeId(annotation.evaluator, annotation.agent_id)
+        return cls(judge, annotation.case_key, annotation.criterion, annotation.version, annotation.passed)
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,7 @@ class Verdict:
     case: Case
     score: Score
 
-    def view(self, mark: Annotation | None) -> JudgedScore:
+    def view(self, annotation: Annotation | None) -> JudgedScore:
         return JudgedScore(
             experiment=self.place[0],
             run=run_id(*self.place),
@@ -107,7 +116,7 @@ class Verdict:
             output=self.case.output,
             passed=bool(self.score.passed),
             reason=self.score.reason,
-            mark=self._mark_view(mark) if mark else None,
+            mark=self._mark_view(annotation) if annotation else None,
         )
 
     def _rubric_as_asked(self) -> str:
@@ -116,15 +125,19 @@ class Verdict:
         except Malformed:
             return as_read(self.rubric)
 
-    def _mark_view(self, mark: Annotation) -> MarkView:
-        right = mark.should_pass == self.score.passed
+    def _mark_view(self, annotation: Annotation) -> MarkView:
+        right = annotation.should_pass == self.score.passed
         return MarkView(
-            id=mark.id, right=right, sampled=mark.sampled, marked_by=mark.marked_by, marked_at=mark.created_at
+            id=annotation.id,
+            right=right,
+            sampled=annotation.sampled,
+            marked_by=annotation.marked_by,
+            marked_at=annotation.created_at,
         )
 
 
 class _Criterion(NamedTuple):
-    judge: str
+    judge: JudgeId
     name: str
     version: int
     rubric: str
@@ -133,12 +146,14 @@ class _Criterion(NamedTuple):
 
 
 _RUNS = """
-    SELECT run.*, pin.item_id FROM unnest(CAST(:seqs AS int[])) AS wanted,
+    SELECT run.*, ei.item_id FROM unnest(CAST(:seqs AS int[])) AS wanted,
     LATERAL (
-        SELECT seq, output, details, scores FROM runs
-        WHERE experiment_id = :id AND seq = wanted AND state = 'done' AND scores IS NOT NULL OFFSET 0
+        SELECT seq, output, details FROM runs
+        WHERE experiment_id = :id AND seq = wanted AND state = 'done' OFFSET 0
     ) run,
-    LATERAL (SELECT item_id FROM experiment_items WHERE experiment_id = :id AND turn = wanted / :repeats OFFSET 0) pin
+    LATERAL (
+        SELECT item_id FROM experiment_items WHERE experiment_id = :id AND position = wanted / :repeats OFFSET 0
+    ) ei
 """
 
 
@@ -162,7 +177,13 @@ async def verdicts_in(db: Session, experiment: Experiment, seqs: Collection[int]
         ItemMapping(experiment.mapping),
     )
     criteria = _of_evaluators(experiment)
-    return [verdict for row in rows for verdict in _of_run(experiment, mapping, items[row.seq], row, criteria)]
+    given = await scores.of_runs(db, (run_id(experiment.id, row.seq) for row in rows))
+    return [
+        verdict
+        for row in rows
+        if (own := scores.by_evaluator(given[run_id(experiment.id, row.seq)]))
+        for verdict in _of_run(experiment, mapping, items[row.seq], row, own, criteria)
+    ]
 
 
 def _of_run(
@@ -170,6 +191,7 @@ def _of_run(
     mapping: ItemMapping,
     item: ItemContent,
     row: Row[Any],
+    given: ByEvaluator,
     of_evaluators: dict[tuple[str, str], _Criterion],
 ) -> Iterator[Verdict]:
     read = jsontext.stored
@@ -180,7 +202,7 @@ def _of_run(
         criteria = of_evaluators
     shown = [case.input, case.expected, case.output]
     plain_key = digest(shown)
-    for name, evaluator, score in name_scores(list(read_scores(read(row.scores)).items()), experiment.clashes):
+    for name, evaluator, score in name_scores(list(given.items()), experiment.clashes):
         if criterion := criteria.get((evaluator, score.name)):
             # Through placeholders, two items with the same input and answer may put different questions.
             case_key = key_of_copy(item) or (digest([shown, case.values]) if criterion.reads_item else plain_key)
@@ -191,7 +213,7 @@ def _of_run(
 def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
     found = {}
     for pinned in experiment.evaluators:
-        rubrics, key = from_pinned(pinned).rubrics(), evaluator_key(pinned["name"])
+        rubrics, key = from_pinned(pinned).rubrics(), JudgeId(evaluator=pinned["name"])
         reads_item = any(Text(rubric, CASE_ROOTS).paths for rubric in rubrics.values())
         for name, rubric in rubrics.items():
             criterion = _criterion_name(experiment, pinned, name)
@@ -200,8 +222,8 @@ def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
 
 
 def _criterion_name(experiment: Experiment, pinned: PinnedEvaluator, name: str) -> str:
-    """Every branch's changed evaluator is version 0, so there the name must tell configs and models apart."""
-    return name if pinned["version"] else f"{name}@{experiment.scoring[pinned['name']][:6]}"
+    """All that branches changed have `BRANCH_VERSION`, so there the name must tell configs and models apart."""
+    return name if pinned["version"] != BRANCH_VERSION else f"{name}@{experiment.scoring[pinned['name']][:6]}"
 
 
 def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str], _Criterion]:
@@ -209,7 +231,7 @@ def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str
     models = {name: model for each in experiment.evaluators for name, model in each.get("models", {}).items()}
     return {
         (cases.CRITERIA, check["id"]): _Criterion(
-            checks_key(experiment.agent_id),
+            JudgeId(agent_id=experiment.agent_id),
             f"check-{digest([models.get(check['model']), meaning(check['rubric'])])[:8]}",
             CHECKS_VERSION,
             check["rubric"],
@@ -219,9 +241,12 @@ def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str
     }
 
 
-async def marks_on(caller: Caller, verdicts: Collection[Verdict]) -> dict[Identity, Annotation]:
+async def annotations_on(caller: Caller, verdicts: Collection[Verdict]) -> dict[Identity, Annotation]:
     query = caller.own(Annotation).where(
-        col(Annotation.judge).in_({each.identity.judge for each in verdicts}),
+        or_(
+            col(Annotation.evaluator).in_({each.identity.judge.evaluator for each in verdicts}),
+            col(Annotation.agent_id).in_({each.identity.judge.agent_id for each in verdicts}),
+        ),
         col(Annotation.case_key).in_({each.identity.case_key for each in verdicts}),
     )
-    return {Identity.of(mark): mark for mark in await caller.db.exec(query)}
+    return {Identity.of(annotation): annotation for annotation in await caller.db.exec(query)}

@@ -24,7 +24,7 @@ from models.schemas.conversation_tests import (
 )
 from models.tables.agents import Agent, AgentVersion
 from models.tables.conversations import Proposal
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from scoring import builder_prompts
 from scoring.errors import Malformed
 from services.agents import drafts, registry
@@ -68,7 +68,7 @@ async def question_for(db: Session, proposal: Proposal) -> list[dict[str, Any]]:
 
 
 async def finish(db: Session, proposal_id: int, reply: str | None, failure: str | None) -> None:
-    """Safe to repeat: the first ending stands."""
+    """Store the model's reply as the proposal, or its failure. Safe to repeat: the first ending stands."""
     proposal = await db.get_one(Proposal, proposal_id)
     builder = as_builder(db, proposal.environment_id)
     agent = await builder.find(Agent, (await db.get_one(Agent, proposal.agent_id)).name, locked=True)
@@ -111,8 +111,8 @@ async def _take_fix(builder: Caller, agent: Agent, proposal: Proposal, reply: st
     trial = {"version": version.number, "override": proposal.override, "tests": tests, "repeats": source.repeats}
     try:
         started = await test_runs.start_tests(builder, agent.name, NewTestRun.model_validate(trial))
-    except DomainError as refusal:
-        proposal.message += f" It was not tried: {refusal.message}"
+    except DomainError as error:
+        proposal.message += f" It was not tried: {error.message}"
     else:
         proposal.experiment_id = started.id
 
@@ -126,7 +126,7 @@ async def ask_for_tests(caller: Caller, agent: Agent, request: TestsWanted) -> P
 
 async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Proposal:
     latest = reports.latest_first(caller, agent, await reports.fingerprint_under_test(caller, agent))
-    latest = latest.where(Experiment.status == "completed").limit(1)
+    latest = latest.where(ExperimentProgress.status == "completed").limit(1)
     source_id = request.test_run or await caller.db.scalar(latest.with_only_columns(col(Experiment.id)))
     if source_id is None:
         raise Conflict("Builder works from failures, and the tests have not run yet.")
@@ -158,7 +158,7 @@ async def _try_to_start(proposal_id: int) -> None:
 
 
 async def propose_tests(caller: Caller, agent: Agent, request: NewProposal) -> Proposal:
-    """For a builder of the user's own."""
+    """Store the tests that a builder of the user's own proposes."""
     tests = []
     for index, test in enumerate(request.tests):
         with within(f"tests.{index}"):

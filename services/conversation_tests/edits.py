@@ -1,9 +1,11 @@
-"""Adding and changing tests and their checks: secrets hidden, and every check held to its test.
+"""Adding and changing tests and their checks: secrets are redacted, and each check must suit its test.
 
 Whatever saves needs the agent's row locked.
 """
 
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 from models.schemas.conversation_tests import AppliedTests, Check, NewTest, TestChange, TestFile
@@ -20,7 +22,7 @@ from services.conversation_tests.erasure import forget_fixes
 from services.conversation_tests.store import Test
 from services.core.caller import Caller, save
 from services.core.errors import Invalid, NotFound, checking, within
-from services.core.held_out import sealed_with
+from services.core.held_out import redacted_with
 from services.core.secrets import redactor
 from services.datasets import items
 from services.evaluators.evaluators import pinned_copy
@@ -38,7 +40,7 @@ MOST_CHECKS = 100
 
 
 async def new_test(caller: Caller, agent: Agent, request: NewTest, test_id: int) -> Test:
-    """Saves nothing."""
+    """The test that a request describes, checked and unsaved."""
     test = Test(AgentTest(agent_id=agent.id, id=test_id), Scenario(MODES[request.type]))
     if (request.conversation is None) == (request.type == "conversation"):
         raise Invalid("A test of the type `conversation` names one, and no other type does.", "conversation")
@@ -49,14 +51,14 @@ async def new_test(caller: Caller, agent: Agent, request: NewTest, test_id: int)
 
 
 async def as_proposed(caller: Caller, agent: Agent, request: NewTest) -> dict[str, Any]:
-    """The request, once it is known to make a test, with its secrets hidden."""
+    """The request, once it is known to make a test, with its secrets redacted."""
     scenario = (await new_test(caller, agent, request, 0)).scenario
     written = request.model_dump(exclude_unset=True)
     checked = [
         {name: value for name, value in check.items() if name not in ("id", "pinned")} for check in scenario.checks
     ]
-    hidden = {name: getattr(scenario, name) for name in ("tools", "recorded_holds") if written.get(name)}
-    return written | hidden | {"checks": checked}
+    redacted = {name: getattr(scenario, name) for name in ("tools", "recorded_holds") if written.get(name)}
+    return written | redacted | {"checks": checked}
 
 
 async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversation_id: int) -> None:
@@ -76,12 +78,12 @@ async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversat
 
 async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given: set[str]) -> None:
     """Give the test those fields of the request."""
-    hide, kind = redactor(caller.environment_id), test.scenario.type
+    redact, kind = redactor(caller.environment_id), test.scenario.type
     values = request.model_dump(exclude_unset=True)
     changes: dict[str, Any] = {}
     for name in given & _ONLY_FOR.keys():
         if kind in _ONLY_FOR[name]:
-            changes[name] = _hidden(name, values.get(name, []), hide)
+            changes[name] = _redacted(name, values.get(name, []), redact)
         elif values.get(name):
             raise Invalid(f"A {kind} test cannot have this; only {' and '.join(_ONLY_FOR[name])} tests do.", name)
     test.scenario = replace(test.scenario, **changes)
@@ -96,11 +98,11 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
         setattr(test.row, name, getattr(request, name))
 
 
-def _hidden(field: str, entries: list[Any], hide: Redactor) -> Any:
+def _redacted(field: str, entries: list[Any], redact: Redactor) -> Any:
     if field == "recorded_holds":
         # A hold's own `key` only names it.
-        return [{name: hide(value) for name, value in hold.items()} for hold in entries]
-    return hide(entries) if field == "tools" else entries
+        return [{name: redact(value) for name, value in hold.items()} for hold in entries]
+    return redact(entries) if field == "tools" else entries
 
 
 def _check_scenario(scenario: Scenario) -> None:
@@ -148,8 +150,8 @@ async def held_to(
         checks.read_check(check)
         checks.filled(check, test.scenario.says)
     if check["op"] == "tool_sent":
-        hide = redactor(caller.environment_id)
-        check["value"] = hide.placeholder(check["value"]) if checks.names_a_secret(check) else hide(check["value"])
+        redact = redactor(caller.environment_id)
+        check["value"] = redact.placeholder(check["value"]) if checks.names_a_secret(check) else redact(check["value"])
     if check["op"] == checks.JUDGED:
         await caller.find(Model, check["model"], field=f"{prefix}model")
     if check["op"] == checks.EVALUATOR:
@@ -164,18 +166,22 @@ async def held_to(
     return check
 
 
-async def add_test(caller: Caller, agent: Agent, request: NewTest, origin: str | None = None) -> Test:
-    dataset = await store.own_dataset(caller.db, agent)
-    test = await new_test(caller, agent, request, dataset.last_item_id + 1)
-    await items.add_items(caller.db, dataset, [test.scenario.item()], origin)
-    await save(caller.db, test.row)
-    if test.row.held_out:
-        await _forget_fixes_of_held_out(caller, agent, test)
+async def add_test(caller: Caller, agent: Agent, request: NewTest) -> Test:
+    test = await new_test(caller, agent, request, (await store.own_dataset(caller.db, agent)).last_item_id + 1)
+    await _save_new(caller, agent, test, None)
     return test
 
 
+async def _save_new(caller: Caller, agent: Agent, test: Test, origin: str | None) -> None:
+    dataset = await store.own_dataset(caller.db, agent)
+    await items.add_with_ids(caller.db, dataset, {test.row.id: test.scenario.item()}, origin)
+    await save(caller.db, test.row)
+    if test.row.held_out:
+        await _forget_fixes_of_held_out(caller, agent, test)
+
+
 async def _forget_fixes_of_held_out(caller: Caller, agent: Agent, test: Test) -> None:
-    await forget_fixes(caller.db, agent, await sealed_with(caller.db, test.row))
+    await forget_fixes(caller.db, agent, await redacted_with(caller.db, test.row))
 
 
 async def _store(caller: Caller, agent: Agent, test: Test) -> bool:
@@ -183,10 +189,22 @@ async def _store(caller: Caller, agent: Agent, test: Test) -> bool:
     return bool(await items.replace_items(caller.db, dataset, {test.row.id: test.scenario.item()}))
 
 
-async def change_test(caller: Caller, agent: Agent, test: Test, change: NewTest | TestChange, given: set[str]) -> bool:
-    """Whether anything changed."""
+async def change_test(caller: Caller, agent: Agent, test: Test, change: TestChange, given: set[str]) -> None:
+    await _save_change(caller, agent, test, await _changed(caller, test, change, given))
+
+
+async def _changed(caller: Caller, test: Test, change: NewTest | TestChange, given: set[str]) -> Test:
+    """An unsaved copy of the test, with those fields of the request."""
+    copy = replace(test, row=AgentTest(**test.row.model_dump()))
+    await apply(caller, copy, change, given)
+    return copy
+
+
+async def _save_change(caller: Caller, agent: Agent, test: Test, changed: Test) -> bool:
+    """Whether anything differed."""
     name, held_out = test.row.name, test.row.held_out
-    await apply(caller, test, change, given)
+    test.row.sqlmodel_update(changed.row.model_dump(include={"name", "held_out", "last_check"}))
+    test.scenario = changed.scenario
     if test.row.held_out and not held_out:
         await _forget_fixes_of_held_out(caller, agent, test)
     return await _store(caller, agent, test) or (name, held_out) != (test.row.name, test.row.held_out)
@@ -220,25 +238,51 @@ async def remove_check(caller: Caller, agent: Agent, test: Test, check_id: str) 
     await _store(caller, agent, test)
 
 
-async def apply_file(caller: Caller, agent: Agent, file: TestFile, *, remove_others: bool = True) -> AppliedTests:
-    """Make the tests that came from a file match it, by name. Doing so again changes nothing."""
-    made = {test.row.name: test for test in await store.all_tests(caller.db, agent) if test.origin == file.origin}
-    ids: dict[str, int] = {}
-    changed = 0
-    for index, wanted in enumerate(file.tests):
+@dataclass
+class FilePlan:
+    """What makes the tests that came from a file match it."""
+
+    # Each of the file's tests, unsaved, and the stored one that it replaces.
+    tests: list[tuple[Test, Test | None]]
+    # The stored ones that the file no longer has.
+    dropped: list[Test]
+
+
+async def plan_file(
+    caller: Caller, agent: Agent, wanted: Sequence[NewTest], origins: Collection[str], known_ids: Mapping[str, int]
+) -> FilePlan:
+    """Tests are matched by name. A new one gets its id from `known_ids` or else the next free one. Saves nothing."""
+    made = {test.row.name: test for test in await store.all_tests(caller.db, agent) if test.origin in origins}
+    dataset = await store.find_dataset(caller.db, agent)
+    free_ids = count(dataset.last_item_id + 1 if dataset else 1)
+    planned: dict[str, tuple[Test, Test | None]] = {}
+    for index, each in enumerate(wanted):
         with within(f"tests.{index}"):
-            if wanted.name in ids:
+            if each.name in planned:
                 raise Invalid("Two tests of one file cannot share a name.", "name")
-            test = made.get(wanted.name)
-            if test and (test.scenario.type, test.row.conversation_id) == (wanted.type, wanted.conversation):
+            stored = made.get(each.name)
+            if stored and (stored.scenario.type, stored.row.conversation_id) == (each.type, each.conversation):
                 # A test that someone held out by hand stays so, unless the file says otherwise.
-                given = {"says", "tools", "ignore", "checks"} | wanted.model_fields_set
-                given |= {"recorded_holds"} if wanted.type == "simulated" else set()
-                changed += await change_test(caller, agent, made.pop(wanted.name), wanted, given)
+                given = {"says", "tools", "ignore", "checks"} | each.model_fields_set
+                given |= {"recorded_holds"} if each.type == "simulated" else set()
+                planned[each.name] = await _changed(caller, stored, each, given), made.pop(each.name)
             else:
-                test, changed = await add_test(caller, agent, wanted, file.origin), changed + 1
-            ids[wanted.name] = test.row.id
-    removed = list(made.values()) if remove_others else []
-    for test in removed:
-        await erasure.remove_test(caller.db, agent, test)
-    return AppliedTests(ids=list(ids.values()), changed=changed + len(removed))
+                test_id = known_ids.get(each.name) or next(free_ids)
+                planned[each.name] = await new_test(caller, agent, each, test_id), None
+    return FilePlan(list(planned.values()), list(made.values()))
+
+
+async def apply_plan(caller: Caller, agent: Agent, plan: FilePlan, origin: str) -> AppliedTests:
+    changed = len(plan.dropped)
+    for test, stored in plan.tests:
+        if stored is None:
+            await _save_new(caller, agent, test, origin)
+        changed += stored is None or await _save_change(caller, agent, stored, test)
+    for test in plan.dropped:
+        await erasure.remove_test(caller.db, agent, replace(test, origin=origin))
+    return AppliedTests(ids=[test.row.id for test, _ in plan.tests], changed=changed)
+
+
+async def apply_file(caller: Caller, agent: Agent, file: TestFile) -> AppliedTests:
+    """Make the tests that came from a file match it. Doing so again changes nothing."""
+    return await apply_plan(caller, agent, await plan_file(caller, agent, file.tests, [file.origin], {}), file.origin)

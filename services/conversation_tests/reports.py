@@ -1,13 +1,13 @@
 """How tests did in a test run, check by check, and what changed since an earlier one."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Row, case
-from sqlmodel import col, or_, select
+from sqlmodel import col, or_
 from sqlmodel.sql.expression import SelectOfScalar
 
 from activities.contracts import run_id
@@ -15,9 +15,8 @@ from models import jsontext
 from models.schemas.base import Page, Paging
 from models.schemas.conversation_tests import CheckChange, CheckResult, RunBrief, TestReport, TestResult, TestRunView
 from models.tables.agents import Agent, AgentVersion
-from models.tables.evals import Snapshot
-from models.tables.experiments import Experiment
-from scoring.aggregate import read_rollup
+from models.tables.experiments import Experiment, ExperimentProgress, select_experiments
+from scoring.aggregate import read_item_result
 from scoring.evaluators.checks import describe, substance
 from scoring.readiness import result_in, result_of
 from scoring.scores import Score
@@ -31,7 +30,8 @@ from services.core.errors import NotFound
 from services.datasets import items
 from services.experiments import baselines, redaction, views
 from services.experiments.cases import KIND
-from services.experiments.run_store import read_scores
+from services.runs import scores
+from services.runs.scores import RunScore
 
 # The first of these that any test has is the result of the whole run.
 RESULTS = ("failed", "unfinished", "passed", "unscored")
@@ -41,18 +41,18 @@ _PLAIN = col(Experiment.override).is_(None)
 _SCHEDULED = col(Experiment.schedule_id).is_not(None)
 
 _ROWS = """
-    SELECT pin.item_id, pin.pair_key, pin.rollup, item.expected, run.*
-    FROM experiment_items pin
+    SELECT ei.item_id, ei.pair_key, ei.item_result, item.expected, run.*
+    FROM experiment_items ei
     CROSS JOIN LATERAL (
-        SELECT expected FROM items WHERE dataset_id = :dataset AND id = pin.item_id AND added_in = pin.added_in OFFSET 0
+        SELECT expected FROM items WHERE dataset_id = :dataset AND id = ei.item_id AND added_in = ei.added_in OFFSET 0
     ) item
     LEFT JOIN LATERAL (
-        SELECT seq, outcome, error, scores FROM runs
-        WHERE experiment_id = :id AND seq >= pin.turn * :repeats AND seq < (pin.turn + 1) * :repeats AND state = 'done'
-        OFFSET 0
+        SELECT seq, outcome, error FROM runs
+        WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats
+            AND state = 'done' OFFSET 0
     ) run ON true
-    WHERE pin.experiment_id = :id AND pin.item_id > 0 AND (:every OR pin.item_id = ANY(CAST(:tests AS bigint[])))
-    ORDER BY pin.item_id, run.seq
+    WHERE ei.experiment_id = :id AND ei.item_id > 0 AND (:every OR ei.item_id = ANY(CAST(:tests AS bigint[])))
+    ORDER BY ei.item_id, run.seq
 """
 
 
@@ -67,61 +67,62 @@ class Tested:
 class ResultReader:
     """Reads one agent's results as one caller may see them."""
 
-    def __init__(self, caller: Caller, sealed: set[int], names: dict[int, str]) -> None:
+    def __init__(self, caller: Caller, redacted: set[int], names: dict[int, str]) -> None:
         self._db = caller.db
-        self.sealed = sealed
+        self.redacted = redacted
         self.names = names
 
     @classmethod
     async def open(cls, caller: Caller, agent_id: int) -> "ResultReader":
-        sealed = await held_out.sealed_tests(caller, agent_id)
-        return cls(caller, sealed, await store.names_of(caller.db, agent_id, sealed))
+        redacted = await held_out.redacted_tests(caller, agent_id)
+        return cls(caller, redacted, await store.names_of(caller.db, agent_id, redacted))
 
     async def read(self, experiment: Experiment, only: Collection[int] | None = None) -> dict[int, Tested]:
         version = await self._db.get_one(AgentVersion, experiment.version_id)
-        if experiment.branch is not None:
-            snapshot = await self._db.get_one(Snapshot, experiment.snapshot_id)
-            self.names |= {int(test_id): name for test_id, name in snapshot.test_names.items()}
         where = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
-        rows = await sql(self._db, _ROWS, **where, every=only is None, tests=list(only or ()))
+        rows = (await sql(self._db, _ROWS, **where, every=only is None, tests=list(only or ()))).all()
+        given = await scores.of_runs(self._db, (run_id(experiment.id, row.seq) for row in rows if row.seq is not None))
         return {
-            test_id: self._tested(experiment, version.number, list(own))
+            test_id: self._tested(experiment, version.number, list(own), given)
             for test_id, own in groupby(rows, lambda row: row.item_id)
         }
 
-    def _tested(self, experiment: Experiment, version: int, rows: Sequence[Row[Any]]) -> Tested:
-        pin, runs = rows[0], [row for row in rows if row.seq is not None]
-        sealed = pin.item_id in self.sealed
+    def _tested(
+        self, experiment: Experiment, version: int, rows: Sequence[Row[Any]], given: Mapping[str, list[RunScore]]
+    ) -> Tested:
+        ref, runs = rows[0], [row for row in rows if row.seq is not None]
+        redacted = ref.item_id in self.redacted
         result = TestResult(
-            test_id=pin.item_id,
-            name=self.names[pin.item_id],
+            test_id=ref.item_id,
+            name=self.names[ref.item_id],
             experiment_id=experiment.id,
             version=version,
             override=experiment.override is not None,
             created_at=experiment.created_at,
             result=result_of(
-                read_rollup(redaction.redact_item_result(pin.rollup) if sealed else pin.rollup), experiment.repeats
+                read_item_result(redaction.redact_item_result(ref.item_result) if redacted else ref.item_result),
+                experiment.repeats,
             ),
         )
-        if sealed:
+        if redacted:
             return Tested(result, 0, {})
-        checks = {check["id"]: check for check in (jsontext.stored(pin.expected) or {}).get("checks", [])}
-        scores = [_scores_of(run) for run in runs]
+        checks = {check["id"]: check for check in (jsontext.stored(ref.expected) or {}).get("checks", [])}
+        by_run = [_by_name(given[run_id(experiment.id, run.seq)]) for run in runs]
         result.error = next((jsontext.stored(run.error) for run in runs if run.error), None)
         result.runs = [
             RunBrief(id=run_id(experiment.id, run.seq), repeat=run.seq % experiment.repeats + 1, outcome=run.outcome)
             for run in runs
         ]
-        result.checks = [_check_result(check, scores, result, experiment.repeats) for check in checks.values()]
-        return Tested(result, pin.pair_key, checks)
+        result.checks = [_check_result(check, by_run, result, experiment.repeats) for check in checks.values()]
+        return Tested(result, ref.pair_key, checks)
 
 
-def _scores_of(run: Row[Any]) -> dict[str, Score]:
-    return {score.name: score for given in read_scores(jsontext.stored(run.scores)).values() for score in given}
+def _by_name(given: list[RunScore]) -> dict[str, Score]:
+    return {score.name: score for own in scores.by_evaluator(given).values() for score in own}
 
 
-def _check_result(check: dict[str, Any], scores: list[dict[str, Score]], test: TestResult, repeats: int) -> CheckResult:
-    given = [run[check["id"]] for run in scores if check["id"] in run]
+def _check_result(check: dict[str, Any], by_run: list[dict[str, Score]], test: TestResult, repeats: int) -> CheckResult:
+    given = [run[check["id"]] for run in by_run if check["id"] in run]
     passed = sum(score.passed is True for score in given)
     failures = [score.reason for score in given if score.passed is False]
     reasons = failures + [score.reason for score in given if score.passed is None]
@@ -129,7 +130,7 @@ def _check_result(check: dict[str, Any], scores: list[dict[str, Score]], test: T
         result = "failed"
     elif len(given) < repeats:
         # A run that ended as an error, or by asking, was never checked.
-        result = "failed" if test.result == "failed" and len(given) < len(scores) else "unfinished"
+        result = "failed" if test.result == "failed" and len(given) < len(by_run) else "unfinished"
         reasons.insert(0, test.error or "Not every run got as far as its checks.")
     else:
         result = "passed" if passed == repeats else "unscored"
@@ -145,8 +146,8 @@ def _check_result(check: dict[str, Any], scores: list[dict[str, Score]], test: T
 
 
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
-    rollups = await redaction.readable_rollups(caller, experiment)
-    counts: Counter[str] = Counter(result_in(rollup, experiment.repeats) for rollup in rollups)
+    item_results = await redaction.readable_item_results(caller, experiment)
+    counts: Counter[str] = Counter(result_in(item_result, experiment.repeats) for item_result in item_results)
     return TestRunView(
         **dict(await views.view_of(caller, experiment)),
         result=next(result for result in RESULTS if counts[result]),
@@ -166,7 +167,7 @@ async def list_test_runs(caller: Caller, agent: Agent, paging: Paging) -> Page[T
 
 
 async def fingerprint_under_test(caller: Caller, agent: Agent) -> str | None:
-    """Of the content that is being worked on, whose results are the tests' latest.
+    """The fingerprint of the content that is being worked on, whose results count as the tests' latest.
 
     That is the draft, if it has changes. Otherwise it is the candidate or the live version that somebody tested last,
     as an eval file does. A schedule only watches the live version, so its runs do not decide this.
@@ -190,14 +191,14 @@ def latest_first(caller: Caller, agent: Agent, under_test: str | None) -> Select
 
 
 async def latest_run(caller: Caller, agent: Agent) -> tuple[TestRunView | None, bool]:
-    """Also whether it is outdated, being of another content than the one under test."""
+    """The latest test run, and whether it is outdated, being of another content than the one under test."""
     under_test = await fingerprint_under_test(caller, agent)
     found = (await caller.db.exec(latest_first(caller, agent, under_test).limit(1))).first()
     return (await run_view(caller, found), found.fingerprint != under_test) if found else (None, False)
 
 
 async def find_test_run(caller: Caller, agent: Agent, experiment_id: str) -> Experiment:
-    experiment = await views.find_experiment(caller, experiment_id, will_seal=True)
+    experiment = await views.find_experiment(caller, experiment_id, will_redact=True)
     if (experiment.agent_id, experiment.kind) != (agent.id, KIND):
         raise NotFound(f"{experiment_id} is not a test run of the agent {agent.name!r}.")
     return experiment
@@ -210,7 +211,7 @@ async def report(caller: Caller, agent: Agent, experiment: Experiment, compared_
     before = await reader.read(await find_test_run(caller, agent, other)) if other else {}
     return TestReport(
         **dict(await run_view(caller, experiment)),
-        models=await _models(caller, experiment, reader.sealed),
+        models=await _models(caller, experiment, reader.redacted),
         tests=[tested.result for tested in tests.values()],
         compared_with=other,
         not_compared=sum(key not in before or not before[key].result.runs for key in tests) if other else 0,
@@ -220,8 +221,8 @@ async def report(caller: Caller, agent: Agent, experiment: Experiment, compared_
 
 async def _run_before(caller: Caller, experiment: Experiment, tests: set[int]) -> str | None:
     """The newest earlier run without an override that has the most of these tests."""
-    query = select(Experiment).where(Experiment.agent_id == experiment.agent_id, Experiment.kind == KIND, _PLAIN)
-    query = query.where(Experiment.status == "completed", Experiment.number < experiment.number)
+    query = select_experiments().where(Experiment.agent_id == experiment.agent_id, Experiment.kind == KIND, _PLAIN)
+    query = query.where(ExperimentProgress.status == "completed", Experiment.number < experiment.number)
     # A branch's own earlier run serves only while the main branch has none.
     query = query.where(baselines.seen_from(experiment)).order_by(col(Experiment.branch).is_not(None))
     # A schedule tests the live version and people test their changes, so each follows its own runs.
@@ -241,17 +242,20 @@ async def _run_before(caller: Caller, experiment: Experiment, tests: set[int]) -
 
 async def _tests_tried(db: Session, experiment: Experiment) -> set[int]:
     """Those of its tests that were not cut short or spoiled by us."""
-    rows = await sql(db, "SELECT item_id, rollup FROM experiment_items WHERE experiment_id = :id", id=experiment.id)
-    return {row.item_id for row in rows if any(run.fault != "platform" for run in read_rollup(row.rollup))}
+    rows = await sql(
+        db, "SELECT item_id, item_result FROM experiment_items WHERE experiment_id = :id", id=experiment.id
+    )
+    return {row.item_id for row in rows if any(run.fault != "platform" for run in read_item_result(row.item_result))}
 
 
-async def _models(caller: Caller, experiment: Experiment, sealed: set[int]) -> list[str]:
+async def _models(caller: Caller, experiment: Experiment, redacted: set[int]) -> list[str]:
     query = """
         SELECT DISTINCT used FROM runs WHERE experiment_id = :id AND used IS NOT NULL AND seq / :repeats NOT IN (
-            SELECT turn FROM experiment_items WHERE experiment_id = :id AND item_id = ANY(CAST(:sealed AS bigint[]))
+            SELECT position FROM experiment_items
+            WHERE experiment_id = :id AND item_id = ANY(CAST(:redacted AS bigint[]))
         )
     """
-    found = await sql(caller.db, query, id=experiment.id, repeats=experiment.repeats, sealed=list(sealed))
+    found = await sql(caller.db, query, id=experiment.id, repeats=experiment.repeats, redacted=list(redacted))
     return sorted({model for used in found.scalars() for model in jsontext.stored(used)["models"]})
 
 

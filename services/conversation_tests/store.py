@@ -30,26 +30,19 @@ class Test:
         return key_of_test(self.row.id, self.scenario)
 
 
-def _dataset_name(agent: Agent) -> str:
-    # No name that a user gives can hold a slash.
-    return f"tests/{agent.id}"
-
-
 async def find_dataset(db: Session, agent: Agent) -> Dataset | None:
-    query = select(Dataset).where(Dataset.environment_id == agent.environment_id, Dataset.name == _dataset_name(agent))
-    return (await db.exec(query)).first()
+    return (await db.exec(select(Dataset).filter_by(agent_id=agent.id, purpose="tests"))).first()
 
 
 async def own_dataset(db: Session, agent: Agent) -> Dataset:
     """Made at first use. The agent's row must be locked; that lock orders all edits, test runs and releases."""
     found = await find_dataset(db, agent)
-    return found or await save(
-        db, Dataset(environment_id=agent.environment_id, name=_dataset_name(agent), listed=False)
-    )
+    return found or await save(db, Dataset(environment_id=agent.environment_id, agent_id=agent.id, purpose="tests"))
 
 
-def current_rows(agent: Agent) -> SelectOfScalar[AgentTest]:
-    return select(AgentTest).where(AgentTest.agent_id == agent.id, ~col(AgentTest.removed))
+def current_rows(agent: Agent, *, branch_only: bool = False) -> SelectOfScalar[AgentTest]:
+    """The agent's tests or, instead, those that only its branches have."""
+    return select(AgentTest).filter_by(agent_id=agent.id, removed=False, branch_only=branch_only)
 
 
 async def with_scenarios(db: Session, agent: Agent, rows: list[AgentTest]) -> list[Test]:
@@ -84,14 +77,10 @@ async def find_test(db: Session, agent: Agent, test_id: int) -> Test:
     return found[0]
 
 
-def removed_name(test_id: int) -> str:
-    return f"Removed test {test_id}"
-
-
-async def names_of(db: Session, agent_id: int, sealed: set[int]) -> dict[int, str]:
-    """What to call each test that the agent has ever had, before a caller who may not read those in `sealed`."""
+async def names_of(db: Session, agent_id: int, redacted: set[int]) -> dict[int, str]:
+    """What to call each test that the agent has ever had, before a caller who may not read those in `redacted`."""
     query = select(AgentTest.id, AgentTest.name, AgentTest.removed).where(AgentTest.agent_id == agent_id)
     return {
-        number: removed_name(number) if removed else f"Held-out test {number}" if number in sealed else name
+        number: f"Removed test {number}" if removed else f"Held-out test {number}" if number in redacted else name
         for number, name, removed in await db.exec(query)
     }

@@ -6,6 +6,7 @@ from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.conversation_tests import NewTestRun
 from models.schemas.targets import target_of
 from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from scoring.evaluators.base import PinnedEvaluator
 from scoring.evaluators.checks import GradedChecks, RuleChecks, models_of, takes_a_call
@@ -32,9 +33,8 @@ async def start_tests(caller: Caller, name: str, request: NewTestRun, key: str |
     dataset = await store.own_dataset(caller.db, agent)
     # A check's evaluator may have been edited since the test was stored.
     await items.replace_items(caller.db, dataset, {test.row.id: test.scenario.item() for test in tests})
-    revision = dataset.revision
     return await launch_tests(
-        caller, agent, version, tests, request, revision, idempotency_key=key, request_digest=asked
+        caller, agent, version, tests, request, dataset, dataset.revision, idempotency_key=key, request_digest=asked
     )
 
 
@@ -44,16 +44,17 @@ async def launch_tests(
     version: AgentVersion,
     tests: list[Test],
     request: NewTestRun,
+    dataset: Dataset,
     revision: int,
     **settings: Any,
 ) -> Experiment:
-    """`tests` are as they read in that revision of the agent's tests."""
+    """`tests` are as they read in that revision of `dataset`."""
     _check_target(version, tests)
     offered = [capability["name"] for capability in version.capabilities]
     experiment = await lifecycle.outline(
         caller,
         version,
-        await store.own_dataset(caller.db, agent),
+        dataset,
         request,
         kind=KIND,
         capability=DEFAULT_CAPABILITY if DEFAULT_CAPABILITY in offered else offered[0],
@@ -98,8 +99,8 @@ def _check_target(version: AgentVersion, tests: list[Test]) -> None:
 
 async def _check_override(caller: Caller, agent: Agent, tests: list[Test]) -> None:
     """With real tools, an override could have the agent send a test's content anywhere."""
-    sealed = await held_out.sealed_tests(caller, agent.id)
-    if barred := [test.row.id for test in tests if test.row.id in sealed and test.scenario.mode == "live"]:
+    redacted = await held_out.redacted_tests(caller, agent.id)
+    if barred := [test.row.id for test in tests if test.row.id in redacted and test.scenario.mode == "live"]:
         raise Forbidden(f"A builder may not run these held-out tests with an override: {barred}. Leave them out.")
 
 
@@ -112,7 +113,7 @@ def _evaluators(tests: list[Test]) -> list[PinnedEvaluator]:
 
 
 async def _note_judges(caller: Caller, experiment: Experiment) -> None:
-    """Marks go by the model that judged, and its name may later stand for another."""
+    """Annotations go by the model that judged, and its name may later stand for another."""
     for pinned in experiment.evaluators:
         if pinned["name"] == CRITERIA:
             models = await registry.models_for(caller.db, experiment)

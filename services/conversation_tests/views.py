@@ -9,7 +9,7 @@ from models.schemas.base import Page, Paging
 from models.schemas.conversation_tests import TestDetail, TestView
 from models.tables.agents import Agent
 from models.tables.conversations import AgentTest, Conversation
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.evaluators.checks import describe
 from scoring.values import json_equal
 from services.conversation_tests import reports, store
@@ -21,12 +21,12 @@ from services.core.database import sql
 RECENT = 10
 _HAS_TEST = "SELECT 1 FROM experiment_items WHERE experiment_id = run.id AND item_id = test.id AND item_id > 0 OFFSET 0"
 _RECENT_RUNS = f"""
-    SELECT run.id FROM (SELECT CAST(:test AS bigint) AS id) test, experiments run, LATERAL ({_HAS_TEST}) pin
+    SELECT run.id FROM (SELECT CAST(:test AS bigint) AS id) test, experiments run, LATERAL ({_HAS_TEST}) ei
     WHERE run.agent_id = :agent AND run.kind = 'tests' AND run.branch IS NULL ORDER BY run.number DESC LIMIT :most
 """
 _FIRST_RUN_OF_EACH = f"""
     SELECT test.id AS test_id, found.id FROM unnest(CAST(:tests AS bigint[])) AS test(id), LATERAL (
-        SELECT run.id FROM unnest(CAST(:runs AS text[])) WITH ORDINALITY AS run(id, place), LATERAL ({_HAS_TEST}) pin
+        SELECT run.id FROM unnest(CAST(:runs AS text[])) WITH ORDINALITY AS run(id, place), LATERAL ({_HAS_TEST}) ei
         ORDER BY run.place LIMIT 1
     ) found
 """
@@ -58,7 +58,7 @@ async def _latest(
 ) -> tuple[dict[int, Tested], set[int]]:
     """Each test's latest result, and the tests for which that is not of the content under test."""
     under_test = await reports.fingerprint_under_test(caller, agent)
-    completed = reports.latest_first(caller, agent, under_test).where(Experiment.status == "completed")
+    completed = reports.latest_first(caller, agent, under_test).where(ExperimentProgress.status == "completed")
     runs = list(await caller.db.scalars(completed.with_only_columns(col(Experiment.id))))
     by_run = defaultdict(list)
     for row in await sql(caller.db, _FIRST_RUN_OF_EACH, tests=ids, runs=runs):
@@ -77,16 +77,18 @@ async def _views(caller: Caller, agent: Agent, reader: ResultReader, tests: list
     sources = [test.row.conversation_id for test in tests if test.row.conversation_id]
     present = set(await caller.db.exec(select(Conversation.id).where(col(Conversation.id).in_(sources))))
     views = [
-        _view(test, reader.names[test.row.id], latest.get(test.row.id), present, sealed=test.row.id in reader.sealed)
+        _view(
+            test, reader.names[test.row.id], latest.get(test.row.id), present, redacted=test.row.id in reader.redacted
+        )
         for test in tests
     ]
     return [view.model_copy(update={"outdated": view.id in outdated}) for view in views]
 
 
-def _view(test: Test, name: str, tested: Tested | None, conversations: set[int], *, sealed: bool = False) -> TestView:
+def _view(test: Test, name: str, tested: Tested | None, conversations: set[int], *, redacted: bool = False) -> TestView:
     row, scenario = test.row, test.scenario
     known: dict[str, Any] = {"id": row.id, "name": name, "latest": tested and tested.result}
-    if sealed:
+    if redacted:
         return TestView(**known, held_out=True, sealed=True)
     return TestView(
         **known,

@@ -1,6 +1,7 @@
 """Who is asking, and the lookups that keep them inside their environment."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,10 +24,12 @@ class Caller:
     db: Session
     environment_id: int
     role: str
-    # Only to show, since anyone may share it. Who it is goes by the token or the account; our own chores have neither.
+    # Only to show, since anyone may share it. Who it is goes by the token or the account; background work has neither.
     name: str
     token_id: int | None = None
     account_id: int | None = None
+    # Unsaved rows that `lookup` and `find` give in place of the stored ones, while an eval file is being planned.
+    planned: Mapping[tuple[type[Named], str], Named] = dataclasses.field(default_factory=dict)
 
     @property
     def reads_held_out(self) -> bool:
@@ -39,11 +42,11 @@ class Caller:
 
     def own(self, table: type[OwnedRow]) -> SelectOfScalar[OwnedRow]:
         """The start of every query on an owned table."""
-        query = select(table).where(table.environment_id == self.environment_id)
-        listed = getattr(table, "listed", None)
-        return query if listed is None else query.where(listed)
+        return select(table).where(table.environment_id == self.environment_id, table.is_listed())
 
     async def lookup(self, table: type[NamedRow], name: str, *, locked: bool = False) -> NamedRow | None:
+        if isinstance(row := self.planned.get((table, name)), table):
+            return row
         query = self.own(table).where(table.name == name)
         if locked:
             query = query.with_for_update(key_share=True).execution_options(populate_existing=True)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import psycopg
 from sqlalchemy import CursorResult, TextClause, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlmodel import SQLModel
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from models import migrations
@@ -98,6 +99,12 @@ async def copy_rows(db: Session, table_and_columns: str, rows: Iterable[Sequence
     async with connection.cursor() as cursor, cursor.copy(f"COPY {table_and_columns} FROM STDIN") as copy:
         for row in rows:
             await copy.write_row(row)
+
+
+def copy_statement(table: type[SQLModel], changed: dict[str, str]) -> str:
+    """The start of a statement that copies the rows named `old`, with the SQL in `changed` for those columns."""
+    values = {name: changed.get(name, f"old.{name}") for name in table.model_fields}
+    return f"INSERT INTO {table.__tablename__} ({', '.join(values)}) SELECT {', '.join(values.values())}"
 
 
 async def lock(db: Session, name: str) -> None:

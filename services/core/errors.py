@@ -64,11 +64,11 @@ def checking(field: str) -> Iterator[None]:
 
 @contextmanager
 def within(place: str) -> Iterator[None]:
-    """Make a refusal's field a path from the top of the file."""
+    """Make a domain error's field a path from the top of the file."""
     try:
         yield
-    except DomainError as refusal:
-        refusal.field = ".".join(filter(None, (place, refusal.field)))
+    except DomainError as error:
+        error.field = ".".join(filter(None, (place, error.field)))
         raise
 
 

@@ -23,22 +23,22 @@ def _saved_from(test: Any, agent_id: Any, conversation_id: Any, session_id: Any)
     return and_(test.agent_id == agent_id, or_(same_conversation, same_session))
 
 
-def _is_sealed() -> ColumnElement[bool]:
-    """A test that has the same source as a held-out one would give that one away."""
+def _is_redacted() -> ColumnElement[bool]:
+    """A condition on tests: it is held out, or has the same source as one that is and would give that away."""
     twin = aliased(AgentTest)
     same = _saved_from(twin, AgentTest.agent_id, AgentTest.conversation_id, AgentTest.session_id)
     return or_(col(AgentTest.held_out), exists(select(twin.id).where(same, twin.held_out).correlate(AgentTest)))
 
 
-async def sealed_tests(caller: Caller, agent_id: int) -> set[int]:
+async def redacted_tests(caller: Caller, agent_id: int) -> set[int]:
     """The ids of the agent's tests that this caller may not read."""
     if caller.reads_held_out:
         return set()
-    return set(await caller.db.exec(select(AgentTest.id).where(AgentTest.agent_id == agent_id, _is_sealed())))
+    return set(await caller.db.exec(select(AgentTest.id).where(AgentTest.agent_id == agent_id, _is_redacted())))
 
 
-async def sealed_with(db: Session, test: AgentTest) -> set[int]:
-    """The ids of the tests that are sealed by holding this one out."""
+async def redacted_with(db: Session, test: AgentTest) -> set[int]:
+    """The ids of the tests that a builder loses by holding this one out."""
     if test.conversation_id is None:
         return {test.id}
     same = _saved_from(AgentTest, test.agent_id, test.conversation_id, test.session_id)
@@ -47,8 +47,8 @@ async def sealed_with(db: Session, test: AgentTest) -> set[int]:
 
 def test_is_open(caller: Caller, agent_id: Any, test_id: Any) -> ColumnElement[bool]:
     """A condition on rows that may belong to a test, given their two columns."""
-    sealed = select(AgentTest.id).where(AgentTest.agent_id == agent_id, AgentTest.id == test_id, _is_sealed())
-    return true() if caller.reads_held_out else ~exists(sealed)
+    redacted = select(AgentTest.id).where(AgentTest.agent_id == agent_id, AgentTest.id == test_id, _is_redacted())
+    return true() if caller.reads_held_out else ~exists(redacted)
 
 
 def branch_is_open(caller: Caller, experiment_id: Any) -> ColumnElement[bool]:

@@ -103,7 +103,7 @@ def require_etag(view: Any, etags: Sequence[str]) -> None:
     )
 
 
-def require_unchanged(view: Any, basis: Any, refusal: str) -> None:
+def require_unchanged(view: Any, basis: Any, error: str) -> None:
     """The same for an edit that the server itself has worked out, from `basis`, and saves later."""
     fields, before = editable_fields(view), editable_fields(basis)
     changes = [
@@ -112,4 +112,4 @@ def require_unchanged(view: Any, basis: Any, refusal: str) -> None:
         if not json_equal(value, before[name])
     ]
     if changes:
-        raise Conflict(refusal, etag=etag_of(fields), changes=changes)
+        raise Conflict(error, etag=etag_of(fields), changes=changes)

@@ -30,7 +30,7 @@ def keyed_hash(purpose: str, text: str) -> str:
 
 
 def redactor(environment_id: int) -> Redactor:
-    """Hides fields that are named as passwords or keys. Pass whatever a tool takes or gives through it to store it."""
+    """Redacts fields that are named as passwords or keys. Use it on whatever is stored of a tool's call."""
     return Redactor(lambda text: keyed_hash("hidden fields", f"{environment_id} {text}"))
 
 
@@ -43,9 +43,9 @@ def encrypt(secrets: dict[str, Any]) -> str | None:
     return _cipher().encrypt(jsontext.dumps(secrets).encode()).decode() if secrets else None
 
 
-def decrypt(sealed: str | None) -> dict[str, Any]:
+def decrypt(encrypted: str | None) -> dict[str, Any]:
     try:
-        return dict(jsontext.stored(_cipher().decrypt(sealed).decode())) if sealed else {}
+        return dict(jsontext.stored(_cipher().decrypt(encrypted).decode())) if encrypted else {}
     except InvalidToken:
         raise Unavailable(
             "A stored secret cannot be read: SHIPWORTHY_SECRET_KEY is not the one it was saved with."

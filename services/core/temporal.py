@@ -1,4 +1,4 @@
-"""This process's Temporal client, and the little that we ask through it."""
+"""This process's Temporal client, and starting, signalling and looking up workflows with it."""
 
 import logging
 from contextlib import suppress

@@ -24,7 +24,7 @@ async def roles_present(db: Session) -> set[str]:
 
 
 async def reserve_request(db: Session, key: str, per_minute: int) -> float:
-    """Take the next free turn, and return how many seconds away it is. Turns are evenly spaced."""
+    """Reserve the next request that a rate limit allows, and return how many seconds away it is."""
     query = """
         INSERT INTO rate_limits VALUES (:key, clock_timestamp() + make_interval(secs => :gap))
         ON CONFLICT (key) DO UPDATE

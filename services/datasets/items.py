@@ -86,13 +86,6 @@ async def items_at(db: Session, dataset_id: int, revision: int, ids: Collection[
     return list(map(StoredItem._make, await sql(db, query, dataset=dataset_id, revision=revision, ids=list(ids))))
 
 
-async def add_aside(db: Session, dataset_id: int, number: int, rows: Sequence[StoredItem]) -> int:
-    """Make a revision that holds these rows alone, and return it. It lies below zero, outside the dataset's history."""
-    table = "items (dataset_id, added_in, removed_in, id, key, origin, input, expected, meta, extras)"
-    await copy_rows(db, table, [(dataset_id, -number, 1 - number, row.id, *row[2:]) for row in rows])
-    return -number
-
-
 async def find_item(db: Session, dataset: Dataset, item_id: int) -> StoredItem:
     found = await items_by_id(db, dataset, [item_id])
     if not found:
@@ -116,12 +109,17 @@ def schema_problems(schema: Schema, item: ItemContent) -> list[str]:
 async def add_items(db: Session, dataset: Dataset, contents: Sequence[ItemContent], origin: str | None = None) -> range:
     """Add to the draft and return the new ids. Like the other edits, it needs the dataset's row locked."""
     ids = range(dataset.last_item_id + 1, dataset.last_item_id + 1 + len(contents))
+    await add_with_ids(db, dataset, dict(zip(ids, contents, strict=True)), origin)
+    return ids
+
+
+async def add_with_ids(db: Session, dataset: Dataset, contents: Mapping[int, ItemContent], origin: str | None) -> None:
+    """`add_items`, under ids that the dataset has never had."""
     if contents:
         dataset.revision += 1
-        await _insert(db, dataset, [(item_id, origin, item) for item_id, item in zip(ids, contents, strict=True)])
-        dataset.last_item_id, dataset.items = ids[-1], dataset.items + len(contents)
+        await _insert(db, dataset, [(item_id, origin, item) for item_id, item in contents.items()])
+        dataset.last_item_id, dataset.items = max(dataset.last_item_id, *contents), dataset.items + len(contents)
         await db.flush()
-    return ids
 
 
 async def replace_items(db: Session, dataset: Dataset, contents: Mapping[int, ItemContent]) -> int:

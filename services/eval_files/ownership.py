@@ -7,23 +7,24 @@ import re
 import tempfile
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, TypeVar
 
 from sqlmodel import col, select
 
-from models.schemas.datasets import ItemContent, NewDataset
-from models.schemas.eval_files import DatasetFile
+from models.schemas.datasets import ItemContent
+from models.schemas.eval_files import DatasetFile, EvalFile
 from models.tables.agents import Agent
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
 from scoring.values import digest
-from services.conversation_tests import store
-from services.core.caller import Caller, save
+from services.core.caller import Caller
 from services.core.database import Session, lock, sql
 from services.core.errors import Conflict, DomainError, Invalid
-from services.datasets import datasets, items
+from services.datasets import items
 from services.datasets.importing import problems
 from services.datasets.importing.columns import is_question
 from services.datasets.importing.problems import listed
@@ -38,93 +39,96 @@ _SIGNS: list[Callable[[Encoded], Hashable]] = [lambda row: row, lambda row: row[
 
 
 async def lock_eval_files(db: Session, environment_id: int) -> None:
-    """Applying a file takes this too, so nothing that it is about to use is pruned under it."""
+    """Taken both to apply a file and to purge snapshots, so that nothing is purged while a file is about to use it."""
     await lock(db, f"apply {environment_id}")
 
 
-async def claim(caller: Caller, table: type[Row], name: str, origin: str) -> tuple[str, Row | None]:
-    """The file's own row, locked, if it has one. The name is the plain one unless something else holds that."""
+async def origins_of(caller: Caller, file: EvalFile) -> list[str]:
+    """The origins whose rows are the file's: its own first, and its former ones until it has made evals under that."""
+    has_moved = (await caller.db.exec(caller.own(Eval).where(Eval.origin == file.origin))).first()
+    return [file.origin] if has_moved else [file.origin, *file.former_origins]
+
+
+async def claim(caller: Caller, table: type[Row], name: str, origins: list[str]) -> tuple[str, Row | None]:
+    """The name that the file's row has or will get, and that row, locked. It has a suffix if the plain one is taken."""
     name = name[:128]
     suffixed = col(table.name).startswith(f"{name[:120]}@", autoescape=True)
     # It may have got its suffix under a former origin.
-    for own in (await caller.db.exec(caller.own(table).where(table.origin == origin, suffixed))).all():
+    for own in (await caller.db.exec(caller.own(table).where(col(table.origin).in_(origins), suffixed))).all():
         if _SUFFIX.sub("", own.name) == name[:120] != own.name:
             return own.name, await caller.find(table, own.name, locked=True)
-    for candidate in (name, f"{name[:120]}@{digest(origin)[:6]}"):
+    for candidate in (name, f"{name[:120]}@{digest(origins[0])[:6]}"):
         row = await caller.lookup(table, candidate, locked=True)
-        if row is None or row.origin == origin:
+        if row is None or row.origin in origins:
             return candidate, row
     raise Conflict(f"Both {name!r} and {candidate!r} are taken; choose another name.", "name")
 
 
-async def claim_eval(caller: Caller, name: str, origin: str) -> tuple[str, Eval | None]:
-    """An eval that comes back to its file has its history again."""
-    stored_name, row = await claim(caller, Eval, name, origin)
-    if row is None:
-        gone = select(Eval).filter_by(environment_id=caller.environment_id, origin=origin, listed=False)
-        found = await caller.db.exec(gone.order_by(col(Eval.id).desc()))
-        if row := next((each for each in found if each.name == _retired_name(stored_name, each)), None):
-            row.name, row.listed = stored_name, True
-    return stored_name, row
-
-
-def _retired_name(name: str, row: Eval) -> str:
-    """No name that a user gives can hold a bracket, so this frees the eval's own."""
-    return f"{name} (removed {row.id})"
+async def claim_eval(caller: Caller, name: str, origins: list[str]) -> tuple[str, Eval | None]:
+    """`claim`, which also finds an eval that the file had dropped, so that it has its history again."""
+    name, row = await claim(caller, Eval, name, origins)
+    dropped = select(Eval).filter_by(environment_id=caller.environment_id, name=name, listed=False)
+    dropped = dropped.where(col(Eval.origin).in_(origins)).order_by(col(Eval.id).desc())
+    return name, row or (await caller.db.exec(dropped)).first()
 
 
 async def retire_evals(caller: Caller, origin: str, *, but: list[str]) -> None:
-    """Those that the file made and no longer has. Their experiments stay."""
+    """Unlist the evals that the file made and no longer has. Their experiments stay."""
     query = caller.own(Eval).where(Eval.origin == origin, col(Eval.name).not_in(but))
     for row in (await caller.db.exec(query)).all():
-        row.name, row.listed = _retired_name(row.name, row), False
+        row.listed = False
 
 
-async def adopt(caller: Caller, agent: Agent, origin: str, former: list[str]) -> None:
-    """What the file made under a former origin stays its own, unless it has made evals under this one."""
-    if not former or (await caller.db.exec(caller.own(Eval).where(Eval.origin == origin))).first():
+async def adopt(caller: Caller, agent: Agent, origins: list[str]) -> None:
+    """Give the file's own origin to all that it made under the others."""
+    origin, *former = origins
+    if not former:
         return
-    tests = await store.find_dataset(caller.db, agent)
-    changed = {}
-    for table in ("evals", "evaluators", "datasets"):
-        query = f"UPDATE {table} SET origin = :new WHERE environment_id = :id AND origin = ANY(:old) RETURNING id"
-        changed[table] = list((await sql(caller.db, query, new=origin, id=caller.environment_id, old=former)).scalars())
-    query = "UPDATE items SET origin = :new WHERE dataset_id = ANY(CAST(:ids AS bigint[])) AND origin = ANY(:old)"
-    await sql(caller.db, query, new=origin, ids=changed["datasets"] + ([tests.id] if tests else []), old=former)
+    moved = "SET origin = :new WHERE origin = ANY(:old)"
+    values = {"new": origin, "old": former, "id": caller.environment_id}
+    for table in ("evals", "evaluators"):
+        await sql(caller.db, f"UPDATE {table} {moved} AND environment_id = :id", **values)
+    query = f"UPDATE datasets {moved} AND environment_id = :id AND purpose = 'user' RETURNING id"
+    ids = list((await sql(caller.db, query, **values)).scalars())
+    ids += await caller.db.exec(select(Dataset.id).filter_by(agent_id=agent.id))
+    await sql(caller.db, f"UPDATE items {moved} AND dataset_id = ANY(CAST(:ids AS bigint[]))", **values, ids=ids)
 
 
-async def listed_dataset(caller: Caller, name: str, origin: str) -> Dataset:
-    name, dataset = await claim(caller, Dataset, name, origin)
-    return dataset or await datasets.create_dataset(caller, NewDataset(name=name), origin)
+@dataclass
+class FileCases:
+    """The items in one of an eval file's dataset files, and what its reader wants the user to know."""
+
+    filename: str
+    item_schema: Any
+    items: list[ItemContent]
+    notes: list[str]
 
 
-async def unlisted_dataset(caller: Caller, name: str, origin: str) -> Dataset:
-    """All branches of a file share it: each pins a revision, and only what differs is written."""
-    # No name that a user gives can hold a slash.
-    columns: dict[str, Any] = {"environment_id": caller.environment_id, "name": f"branches/{origin}/{name}"}
-    dataset = (await caller.db.exec(select(Dataset).filter_by(**columns))).first()
-    dataset = dataset or await save(caller.db, Dataset(**columns, listed=False))
-    _, shared = await claim(caller, Dataset, name, origin)
-    dataset.item_schema = shared.item_schema if shared else None
-    return dataset
-
-
-async def apply_cases(caller: Caller, dataset: Dataset, file: DatasetFile, origin: str) -> list[str]:
-    """Returns the reader's notes. Items that came from anywhere else are left alone."""
+@contextmanager
+def _in_file(filename: str) -> Iterator[None]:
     try:
-        wanted, notes = await asyncio.to_thread(_read, file, dataset)
-        chunks = items.item_chunks(caller.db, dataset.id, dataset.revision)
-        stored = [item async for chunk in chunks for item in chunk if item.origin == origin]
-        edited, added, removed = await asyncio.to_thread(_differences, stored, wanted)
-        await items.remove_items(caller.db, dataset, removed)
-        await items.replace_items(caller.db, dataset, edited)
-        await items.add_items(caller.db, dataset, added, origin)
-    except DomainError as refusal:
-        raise type(refusal)(f"{file.filename}: {refusal}", "dataset") from None
-    return notes
+        yield
+    except DomainError as error:
+        raise type(error)(f"{filename}: {error}", "dataset") from None
 
 
-def _read(file: DatasetFile, dataset: Dataset) -> tuple[list[ItemContent], list[str]]:
+async def read_cases(file: DatasetFile, item_schema: Any) -> FileCases:
+    with _in_file(file.filename):
+        return FileCases(file.filename, item_schema, *await asyncio.to_thread(_read, file, item_schema))
+
+
+async def apply_cases(db: Session, dataset: Dataset, cases: FileCases, origin: str) -> None:
+    """Write only what differs. Items that came from anywhere else are left alone."""
+    chunks = items.item_chunks(db, dataset.id, dataset.revision)
+    stored = [item async for chunk in chunks for item in chunk if item.origin == origin]
+    edited, added, removed = await asyncio.to_thread(_differences, stored, cases.items)
+    with _in_file(cases.filename):
+        await items.remove_items(db, dataset, removed)
+        await items.replace_items(db, dataset, edited)
+        await items.add_items(db, dataset, added, origin)
+
+
+def _read(file: DatasetFile, item_schema: Any) -> tuple[list[ItemContent], list[str]]:
     with tempfile.TemporaryFile() as unpacked:
         try:
             with gzip.open(BytesIO(base64.b64decode(file.content))) as packed:
@@ -133,9 +137,7 @@ def _read(file: DatasetFile, dataset: Dataset) -> tuple[list[ItemContent], list[
                     unpacked.write(chunk)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
             raise Invalid("The content must be gzipped, then in base64.") from None
-        reading = read_items(
-            unpacked, file.filename, columns=file.columns, sheet=file.sheet, schema=dataset.item_schema
-        )
+        reading = read_items(unpacked, file.filename, columns=file.columns, sheet=file.sheet, schema=item_schema)
         wanted = list(reading)
     report = reading.report()
     ignored = [f"Ignored: {', '.join(report.ignored_keys)}."] if report.ignored_keys and not file.columns else []

@@ -15,7 +15,6 @@ from services.conversation_tests import store, test_runs
 from services.core.caller import Caller
 from services.core.errors import Conflict, Invalid, NotFound
 from services.datasets import items
-from services.eval_files.apply import EvalPlan
 from services.experiments import baselines, lifecycle
 from services.experiments.cases import Scenario
 
@@ -43,26 +42,30 @@ async def start_eval(
     if request.saved_baseline and request.stop_early:
         raise Invalid("It needs a baseline on the server; leave it out, or leave out the saved one.", "stop_early")
     snapshot, version = await _open(caller, snapshot_id, request)
-    plan = next((EvalPlan(**each) for each in snapshot.evals if each["name"] == name), None)
-    if plan is None:
+    applied = next((each for each in snapshot.evals if each["name"] == name), None)
+    if applied is None:
         raise NotFound(f"Snapshot {snapshot_id} has no eval named {name!r}.")
     # A branch's experiment belongs to no eval, so nothing that lists an eval's experiments finds it.
-    place = {"main_eval_id": plan.eval_id, "eval_name": name} if snapshot.branch else {"eval_id": plan.eval_id}
+    place = (
+        {"main_eval_id": applied["eval_id"], "eval_name": name} if snapshot.branch else {"eval_id": applied["eval_id"]}
+    )
     experiment = await lifecycle.outline(
         caller,
         version,
-        await caller.db.get_one(Dataset, plan.dataset_id),
+        await caller.db.get_one(Dataset, applied["dataset_id"]),
         request,
-        capability=plan.capability,
-        mapping=plan.mapping,
-        evaluators=plan.evaluators,
-        repeats=request.repeats or plan.repeats,
-        live_tools=plan.live_tools,
-        require=(plan.require or {}) | {"no_regression": True} if request.no_regression else plan.require,
+        capability=applied["capability"],
+        mapping=applied["mapping"],
+        evaluators=applied["evaluators"],
+        repeats=request.repeats or applied["repeats"],
+        live_tools=applied["live_tools"],
+        require=(applied.get("require") or {}) | {"no_regression": True}
+        if request.no_regression
+        else applied.get("require"),
         **place | _settings(snapshot, key, asked),
     )
-    experiment.dataset_revision = plan.revision
-    await lifecycle.launch_eval(caller, experiment, version, request, plan.origin)
+    experiment.dataset_revision = applied["revision"]
+    await lifecycle.launch_eval(caller, experiment, version, request, applied["origin"])
     if request.saved_baseline:
         baselines.give_saved(caller.db, experiment, request.saved_baseline)
     return experiment
@@ -74,11 +77,14 @@ async def start_tests(caller: Caller, snapshot_id: int, request: NewTestRun, key
     agent = await caller.find(Agent, (await db.get_one(Agent, version.agent_id)).name, locked=True)
     if earlier := await lifecycle.started_with(caller, key, asked):
         return earlier
-    dataset = await store.own_dataset(db, agent)
+    own_id = snapshot.test_dataset_id
+    dataset = await db.get_one(Dataset, own_id) if own_id else await store.own_dataset(db, agent)
     rows = await items.items_at(db, dataset.id, snapshot.test_revision, snapshot.test_ids)
     every = [store.Test(AgentTest(agent_id=agent.id, id=row.id), Scenario.of(row.content())) for row in rows]
     tests = test_runs.chosen(every, request)
     if removed := [test.row.id for test in tests if not test.scenario.mode]:
         raise Conflict(f"Test {removed[0]} has been removed since the file was applied. Run the file again.")
     settings = _settings(snapshot, key, asked)
-    return await test_runs.launch_tests(caller, agent, version, tests, request, snapshot.test_revision, **settings)
+    return await test_runs.launch_tests(
+        caller, agent, version, tests, request, dataset, snapshot.test_revision, **settings
+    )

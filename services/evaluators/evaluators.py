@@ -17,6 +17,9 @@ from services.core.caller import Caller
 from services.core.database import Session
 from services.core.errors import Forbidden, Invalid, checking
 
+# The version of an evaluator that a branch added or changed. The main branch will use the next number itself.
+BRANCH_VERSION = 0
+
 
 async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> base.Evaluator[Any]:
     with checking("config"):
@@ -26,24 +29,40 @@ async def check_config(caller: Caller, kind: str, config: dict[str, Any]) -> bas
     return evaluator
 
 
-async def create_evaluator(caller: Caller, request: NewEvaluator, origin: str | None = None) -> Evaluator:
-    config, address = _take_address(caller, request.kind, request.config, {})
-    await check_config(caller, request.kind, config)
-    evaluator = await caller.create(Evaluator, request.name, kind=request.kind, config=config, origin=origin)
-    await _store_address(caller, evaluator, address)
-    return evaluator
+async def planned_evaluator(
+    caller: Caller, name: str, kind: str, config: dict[str, Any], before: Evaluator | None
+) -> tuple[Evaluator, CodeAddress | None]:
+    """An unsaved row with this config, checked, and the address of the user's code if that is new."""
+    config, address = _take_address(caller, kind, config, before.config if before else {})
+    built = await check_config(caller, kind, config)
+    planned = Evaluator(environment_id=caller.environment_id, name=name, kind=kind, config=config)
+    if before is not None:
+        scores_alike = kind == before.kind and json_equal(built.hashed(), from_pinned(pinned_copy(before)).hashed())
+        planned.version = before.version if scores_alike else before.version + 1
+        planned.config = before.config if json_equal(config, before.config) else config
+    return planned, address
 
 
-async def change_evaluator(caller: Caller, name: str, config: dict[str, Any], kind: str | None = None) -> Evaluator:
-    evaluator = await caller.find(Evaluator, name, locked=True)
-    kind = kind or evaluator.kind
-    config, address = _take_address(caller, kind, config, evaluator.config)
-    changed, before = await check_config(caller, kind, config), from_pinned(pinned_copy(evaluator))
-    if kind != evaluator.kind or not json_equal(changed.hashed(), before.hashed()):
-        evaluator.version += 1
-    if kind != evaluator.kind or not json_equal(config, evaluator.config):
-        evaluator.kind, evaluator.config = kind, config
-    await _store_address(caller, evaluator, address)
+async def create_evaluator(caller: Caller, request: NewEvaluator) -> Evaluator:
+    return await save_evaluator(
+        caller, *await planned_evaluator(caller, request.name, request.kind, request.config, None)
+    )
+
+
+async def change_evaluator(caller: Caller, name: str, config: dict[str, Any]) -> Evaluator:
+    stored = await caller.find(Evaluator, name, locked=True)
+    return await save_evaluator(caller, *await planned_evaluator(caller, name, stored.kind, config, stored), stored)
+
+
+async def save_evaluator(
+    caller: Caller, planned: Evaluator, address: CodeAddress | None, stored: Evaluator | None = None
+) -> Evaluator:
+    """Write what `planned_evaluator` gave, as a new row or over `stored`."""
+    columns = {"kind": planned.kind, "config": planned.config, "version": planned.version}
+    evaluator = stored or await caller.create(Evaluator, planned.name, origin=planned.origin, **columns)
+    evaluator.sqlmodel_update(columns)
+    if address is not None:
+        await endpoints.set_evaluator_address(caller.db, evaluator, address.url, address.headers)
     return evaluator
 
 
@@ -61,11 +80,6 @@ def _take_address(
         first = invalid.errors(include_input=False)[0]
         raise Invalid(f"{first['msg'].removeprefix('Value error, ')}.", f"config.{first['loc'][0]}") from None
     return {key: value for key, value in config.items() if key != "headers"}, address
-
-
-async def _store_address(caller: Caller, evaluator: Evaluator, address: CodeAddress | None) -> None:
-    if address is not None:
-        await endpoints.set_evaluator_address(caller.db, evaluator, address.url, address.headers)
 
 
 def pinned_copy(evaluator: Evaluator) -> PinnedEvaluator:

@@ -13,8 +13,8 @@ from sqlmodel import and_, col, or_, select
 from models.schemas.comparisons import SavedBaseline, SavedItems, SavedRun, Side
 from models.tables.agents import AgentVersion
 from models.tables.base import now
-from models.tables.experiments import Experiment, GivenBaseline
-from scoring.aggregate import ResultCode, read_rollup, rollup_of
+from models.tables.experiments import Experiment, ExperimentProgress, GivenBaseline, select_experiments
+from scoring.aggregate import ResultCode, item_result_of, read_item_result
 from services.core.database import Session
 from services.core.errors import Conflict, Invalid
 from services.evaluators import evaluators
@@ -35,15 +35,15 @@ def seen_from(experiment: Experiment) -> Condition:
 
 def unfit(experiment: Experiment) -> str | None:
     """Why it could not be a baseline even if a person accepted it."""
-    if experiment.status != "completed" or experiment.partial or experiment.summary is None:
+    if experiment.progress.status != "completed" or experiment.progress.partial or experiment.progress.summary is None:
         return "it did not run to its end"
     if experiment.sample:
         return "it ran only a sample"
-    return None if _has_results(experiment.summary) else "none of its runs was scored by all evaluators"
+    return None if _has_results(experiment.progress.summary) else "none of its runs was scored by all evaluators"
 
 
 def _has_results(summary: dict[str, Any]) -> bool:
-    """Against a run in which the agent or a judge broke throughout, no regression would show."""
+    """Whether any run was decided. If the agent or a judge broke throughout, no regression would show."""
     outcomes, faults = summary["outcomes"], summary["faults"]
     decided = outcomes["passed"] + outcomes["failed"] + outcomes["asked"]
     return bool(decided and faults["judge"] + faults["platform"] < summary["runs"])
@@ -53,8 +53,8 @@ def _whole_runs(experiment: Experiment) -> Condition:
     return and_(
         Experiment.agent_id == experiment.agent_id,
         Experiment.kind == experiment.kind,
-        Experiment.status == "completed",
-        ~col(Experiment.partial),
+        ExperimentProgress.status == "completed",
+        ~col(ExperimentProgress.partial),
         col(Experiment.sample).is_(None),
     )
 
@@ -64,7 +64,7 @@ def _on_main(experiment: Experiment) -> Condition:
 
 
 def _earlier(experiment: Experiment) -> Condition:
-    """One that is not saved yet comes after all."""
+    """A condition on experiments: those made before this one. One that is not saved yet comes after all."""
     return (experiment.line or 2**62) > LINE
 
 
@@ -102,18 +102,19 @@ def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[
 
 async def choose(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Experiment | None:
     """The baseline for an experiment whose items have these pair keys."""
-    usable = and_(_whole_runs(experiment), col(Experiment.barred).is_not(True))
+    usable = and_(_whole_runs(experiment), col(ExperimentProgress.barred).is_not(True))
     for place, order in _places_to_look(experiment, await _tests_live(db, experiment)):
         if (line := await _line_pairing_most(db, and_(usable, place), order, pair_keys)) is not None:
             # Of an experiment, its re-scores and its retries: the newest that was scored like this one.
-            query = select(Experiment).where(usable, line == LINE, seen_from(experiment))
+            query = select_experiments().where(usable, line == LINE, seen_from(experiment))
             found = [each for each in await db.exec(query.order_by(col(Experiment.number).desc())) if not unfit(each)]
             return next((each for each in found if each.scoring == experiment.scoring), found[0])
     return None
 
 
 async def _line_pairing_most(db: Session, among: Condition, order: Any, pair_keys: Set[int]) -> int | None:
-    query = select(Experiment.id, Experiment.items, col(Experiment.summary)).where(among).order_by(order)
+    query = select(Experiment.id, Experiment.items, col(ExperimentProgress.summary)).join(ExperimentProgress)
+    query = query.where(among).order_by(order)
     line, most, paired = None, -1, 0
     for found_id, items, summary in await db.exec(query.limit(_MOST_LISTED)):
         if min(items, len(pair_keys)) > most and summary and _has_results(summary) and paired < _MOST_PAIRED:
@@ -124,31 +125,31 @@ async def _line_pairing_most(db: Session, among: Condition, order: Any, pair_key
 
 
 async def _count_pairs(db: Session, candidate: Experiment, pair_keys: Set[int]) -> int:
-    """Items that were out of reach, or that Shipworthy or a judge spoiled, make no pair."""
+    """How many of these items it has results for. Those unreached, or spoiled by us or a judge, do not count."""
     index = await experiment_items.index_of(db, candidate)
     whole = [
-        not any(run.unreached or run.fault in ("platform", "judge") for run in read_rollup(rollup))
-        for rollup in index.rollups
+        not any(run.unreached or run.fault in ("platform", "judge") for run in read_item_result(item_result))
+        for item_result in index.item_results
     ]
     return sum(whole[code] for key, code in zip(index.pair_keys, index.codes, strict=True) if key in pair_keys)
 
 
 async def baseline_of(db: Session, experiment: Experiment) -> Experiment | None:
     """The one that was chosen when it ended; until then, the one that would be."""
-    if experiment.baseline_id is not None:
-        return await db.get_one(Experiment, experiment.baseline_id)
+    if experiment.progress.baseline_id is not None:
+        return await db.get_one(Experiment, experiment.progress.baseline_id)
     return await choose(db, experiment, set((await experiment_items.index_of(db, experiment)).pair_keys))
 
 
 async def _earlier_live_run(db: Session, experiment: Experiment) -> Experiment | None:
     """The newest that could be a baseline, whether it is barred or not."""
     where = (_whole_runs(experiment), _on_main(experiment), _earlier(experiment), _on_live(experiment))
-    found = await db.exec(select(Experiment).where(*where).order_by(LINE.desc()).limit(_MOST_LISTED))
+    found = await db.exec(select_experiments().where(*where).order_by(LINE.desc()).limit(_MOST_LISTED))
     return next((each for each in found if not unfit(each)), None)
 
 
 async def is_first_live_run(db: Session, experiment: Experiment) -> bool:
-    """Only such a run needs no baseline."""
+    """Whether it is the first whole run of the live version, the only kind that needs no baseline."""
     return await _tests_live(db, experiment) and await _earlier_live_run(db, experiment) is None
 
 
@@ -182,16 +183,16 @@ async def to_settle_against(db: Session, experiment: Experiment, pair_keys: Set[
 async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBaseline:
     """All that another server needs in order to compare with this experiment."""
     cause = unfit(experiment) or (experiment.override and "it has an override")
-    if cause or experiment.barred:
+    if cause or experiment.progress.barred:
         raise Conflict(f"{experiment.id} cannot be a baseline: {cause or 'it may be worse than its own'}.")
     index = await index_of(db, experiment)
     keys = defaultdict(list)
     for code, key in zip(index.codes, index.pair_keys, strict=True):
         # As text, since many readers of JSON would round a 64-bit number.
-        keys[index.rollups[code]].append(key.to_bytes(8, signed=True).hex())
+        keys[index.item_results[code]].append(key.to_bytes(8, signed=True).hex())
     groups = [
-        SavedItems(runs=[SavedRun(**run._asdict()) for run in read_rollup(rollup)], pair_keys=pair_keys)
-        for rollup, pair_keys in keys.items()
+        SavedItems(runs=[SavedRun(**run._asdict()) for run in read_item_result(item_result)], pair_keys=pair_keys)
+        for item_result, pair_keys in keys.items()
     ]
     named = side.model_dump(include=set(SavedBaseline.model_fields))
     return SavedBaseline(**named, scoring=experiment.scoring, items=groups)
@@ -207,18 +208,20 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
     if (row := await db.get(GivenBaseline, experiment.line)) is None:
         return None
     baseline = SavedBaseline.model_validate(row.content)
-    rollups = [rollup_of(ResultCode(**dict(run)) for run in group.runs) for group in baseline.items]
+    item_results = [item_result_of(ResultCode(**dict(run)) for run in group.runs) for group in baseline.items]
     codes = {
         int.from_bytes(bytes.fromhex(key), signed=True): code
         for code, group in enumerate(baseline.items)
         for key in group.pair_keys
     }
     places = range(len(codes))
-    restored = Experiment(status="completed", items=len(codes), **baseline.model_dump(include={"repeats", "scoring"}))
+    restored = Experiment(items=len(codes), **baseline.model_dump(include={"repeats", "scoring"}))
+    restored.progress = ExperimentProgress(status="completed")
     side = Side(
         **baseline.model_dump(include=set(Side.model_fields)),
-        **restored.model_dump(include={"status", "partial", "sample", "override", "dataset_version"}),
+        **restored.model_dump(include={"sample", "override"}),
+        **restored.progress.model_dump(include={"status", "partial", "dataset_version"}),
         age_seconds=(now() - baseline.ran_at).total_seconds(),
         saved=True,
     )
-    return restored, ItemIndex(rollups, places, places, list(codes), list(codes.values())), side
+    return restored, ItemIndex(item_results, places, places, list(codes), list(codes.values())), side

@@ -39,16 +39,16 @@ class Pairs:
         self._change = cache(comparison.change)
         self._difference = cache(comparison.difference)
 
-    def _rollups(self, at: int, place: int) -> tuple[str, str]:
-        return self.index.rollups[self.index.codes[at]], self.base_index.rollups[self.base_index.codes[place]]
+    def _item_results(self, at: int, place: int) -> tuple[str, str]:
+        return self.index.item_results[self.index.codes[at]], self.base_index.item_results[self.base_index.codes[place]]
 
     def change(self, at: int, score: str | None) -> comparison.Change | None:
         place = self.places[at]
-        return None if place is None else self._change(*self._rollups(at, place), *self._repeats, score)
+        return None if place is None else self._change(*self._item_results(at, place), *self._repeats, score)
 
-    def all_rollups(self) -> list[tuple[str, str]]:
-        """For each item, its rollup and the baseline's, which is empty if the baseline lacks the item."""
-        own, base = self.index.rollups, [self.base_index.rollups[code] for code in self.base_index.codes]
+    def all_item_results(self) -> list[tuple[str, str]]:
+        """For each item, its item result and the baseline's, which is empty if the baseline lacks the item."""
+        own, base = self.index.item_results, [self.base_index.item_results[code] for code in self.base_index.codes]
         both = zip(self.index.codes, self.places, strict=True)
         return [(own[code], "" if place is None else base[place]) for code, place in both]
 
@@ -56,7 +56,9 @@ class Pairs:
         base_codes = self.base_index.codes
         both = zip(self.index.codes, self.places, strict=True)
         counts = Counter([(code, base_codes[place]) for code, place in both if place is not None])
-        groups = ((self.index.rollups[new], self.base_index.rollups[base], n) for (new, base), n in counts.items())
+        groups = (
+            (self.index.item_results[new], self.base_index.item_results[base], n) for (new, base), n in counts.items()
+        )
         paired = asdict(comparison.compare(groups, *self._repeats))
         if is_sequential(self.new, self.base):
             for score, difference in [(None, paired["overall"]), *paired["scores"].items()]:
@@ -65,19 +67,19 @@ class Pairs:
         return paired | {"left_out": unpaired | paired["left_out"]}
 
     @cached_property
-    def _in_turn(self) -> list[tuple[str, str]]:
+    def _in_order(self) -> list[tuple[str, str]]:
         """The pairs in the seeded order of the side that may stop early, up to its first unfinished item."""
         side = self.new if self.new.stop_early else self.base
-        by_turn: list[tuple[str, str] | None] = [None] * side.items
+        by_position: list[tuple[str, str] | None] = [None] * side.items
         for at, place in enumerate(self.places):
             if place is not None:
-                turn = self.index.turns[at] if side is self.new else self.base_index.turns[place]
-                by_turn[turn] = self._rollups(at, place)
-        return [pair for pair in by_turn[: side.frontier // side.repeats] if pair]
+                position = self.index.positions[at] if side is self.new else self.base_index.positions[place]
+                by_position[position] = self._item_results(at, place)
+        return [pair for pair in by_position[: side.progress.frontier // side.repeats] if pair]
 
     def _bet(self, score: str | None, tests: int) -> str:
         bets = Bets(tests)
-        for pair in self._in_turn:
+        for pair in self._in_order:
             if difference := self._difference(*pair, *self._repeats, score):
                 bets.add(difference)
                 if bets.verdict:
@@ -86,8 +88,8 @@ class Pairs:
 
 
 def is_sequential(new: Experiment, base: Experiment) -> bool:
-    """Where the results chose when to stop, only the betting test keeps its promise."""
-    return new.stop_early or (base.stop_early and base.partial)
+    """Whether the results decided when a side stopped. An interval is then invalid, so the betting test decides."""
+    return new.stop_early or (base.stop_early and base.progress.partial)
 
 
 @dataclass
@@ -134,6 +136,7 @@ async def side_of(db: Session, experiment: Experiment) -> Side:
         ran_at = (await db.exec(select(Experiment.created_at).where(Experiment.number == experiment.line))).one()
     return Side(
         **experiment.model_dump(include=set(Side.model_fields)),
+        **experiment.progress.model_dump(include=set(Side.model_fields)),
         version=version.number,
         image=version.image,
         ran_at=ran_at,
@@ -148,7 +151,7 @@ async def compare(caller: Caller, experiment: Experiment, other_id: str | None =
 async def report(caller: Caller, experiment_id: str, other_id: str | None) -> ExperimentReport:
     """Against `other_id` or else, for an eval's experiment, against its baseline."""
     # A comparison is not redacted, but there is none of held-out tests unless `other_id` asks for one.
-    experiment = await views.find_experiment(caller, experiment_id, will_seal=other_id is None)
+    experiment = await views.find_experiment(caller, experiment_id, will_redact=other_id is None)
     found = no_baseline = None
     if other_id is not None:
         found = await compare(caller, experiment, other_id)
@@ -165,7 +168,7 @@ async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) 
     changed = evaluators.differing(experiment.scoring, base.scoring)
     overall, scores = figures["overall"], figures["scores"]
     # The runs that finish first are no fair sample, and scores by other evaluators give no difference.
-    if changed or "running" in (experiment.status, base.status):
+    if changed or "running" in (experiment.progress.status, base.progress.status):
         undecided = {"verdict": "undecided", "items_needed": None}
         overall, scores = overall | undecided, {name: score | undecided for name, score in scores.items()}
     worse_scores = [name for name, score in scores.items() if score["verdict"] == "worse"]
@@ -177,7 +180,7 @@ async def compare_with(db: Session, experiment: Experiment, baseline: Baseline) 
         left_out=figures["left_out"],
         experiment=await side_of(db, experiment),
         baseline=baseline.side,
-        partial=experiment.partial or base.partial,
+        partial=experiment.progress.partial or base.progress.partial,
         test="sequential" if is_sequential(experiment, base) else "interval",
         changed_evaluators=changed,
         message="",
@@ -222,7 +225,7 @@ async def _column(db: Session, experiment: Experiment, oldest: Experiment) -> Co
     summary = await summary_of(db, experiment)
     return Column(
         **dict(await side_of(db, experiment)),
-        gate=Gate.model_validate(experiment.gate) if experiment.gate else None,
+        gate=Gate.model_validate(experiment.progress.gate) if experiment.progress.gate else None,
         same_evaluators=experiment.scoring == oldest.scoring,
         items_passed=Cell(
             passed=summary.items_passed,

@@ -6,7 +6,7 @@ from models.schemas.experiments import Estimate, NewExperiment, Summary
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from services.agents import registry, versions
 from services.agents.registry import Prices
 from services.core.caller import Caller
@@ -30,7 +30,7 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
     items = (await db.get_one(Dataset, row.dataset_id)).items
     runs = min(items, request.sample or items) * (request.repeats or row.repeats)
     last = await _last_on(caller, row, version, models)
-    if last is None or last.summary is None:
+    if last is None or last.progress.summary is None:
         message = f"{counted(runs, 'run')}. The cost is unknown until this eval has run on version {version.number}."
         return Estimate(runs=runs, cost=None, message=message)
 
@@ -62,9 +62,9 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
 async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dict[str, str]) -> Experiment | None:
     """The newest that called the agent, with these models if a recent one did."""
     query = views.own_experiments(caller).where(Experiment.eval_id == row.id, Experiment.version_id == version.id)
-    query = query.where(Experiment.status != "running")
+    query = query.where(ExperimentProgress.status != "running")
     recent = (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(RECENT))).all()
-    timed = [each for each in recent if each.summary and each.summary["p95_duration"] is not None]
+    timed = [each for each in recent if each.progress.summary and each.progress.summary["p95_duration"] is not None]
     return next((each for each in timed if each.config["models"] == models), timed[0] if timed else None)
 
 
@@ -72,7 +72,7 @@ async def _judge_cost(caller: Caller, row: Eval, last: Experiment, runs: int) ->
     judges = evaluators.calling_models(await evaluators.pin_evaluators(caller, row.evaluators))
     if not judges:
         return 0
-    summary = Summary(**last.summary or {})
+    summary = Summary(**last.progress.summary or {})
     judged = summary.finished - summary.outcomes["error"] - summary.outcomes["asked"] - summary.faults["judge"]
     if summary.judge_cost is None or not judges <= last.scoring.keys() or not judged:
         return None

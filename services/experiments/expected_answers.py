@@ -27,7 +27,7 @@ from services.datasets import datasets, items
 from services.datasets.items import StoredItem
 from services.evaluators import evals
 from services.experiments import lifecycle
-from services.experiments.experiment_items import PINNED_ITEM, Selection
+from services.experiments.experiment_items import ITEM_CONTENT, Selection
 
 
 async def start_fill(caller: Caller, name: str, request: NewFill, key: str | None = None) -> Experiment:
@@ -39,8 +39,7 @@ async def start_fill(caller: Caller, name: str, request: NewFill, key: str | Non
     with checking("mapping"):
         ItemMapping(request.mapping)
     source = await caller.find(Dataset, request.dataset, field="dataset") if request.dataset else None
-    # No name that a user can give has a slash.
-    rows = Dataset(environment_id=caller.environment_id, name=f"fill/{lifecycle.new_id()}", listed=False)
+    rows = Dataset(environment_id=caller.environment_id, purpose="fill")
     await save(caller.db, rows)
     empty = await _copy_empty(caller, source, rows) if source else await _store_rows(caller, request, rows)
     if not empty:
@@ -90,11 +89,11 @@ async def _copy_empty(caller: Caller, source: Dataset, rows: Dataset) -> set[int
 
 
 _FIRST_RUNS = f"""
-    SELECT item.*, run.outcome, run.output, run.error FROM experiment_items pin,
+    SELECT item.*, run.outcome, run.output, run.error FROM experiment_items ei,
     LATERAL (
-        SELECT * FROM runs WHERE experiment_id = :id AND seq = pin.turn * :repeats AND state = 'done' OFFSET 0
-    ) run, {PINNED_ITEM}
-    WHERE pin.experiment_id = :id AND pin.item_id > 0 AND pin.item_id > :after ORDER BY pin.item_id LIMIT :limit
+        SELECT * FROM runs WHERE experiment_id = :id AND seq = ei.position * :repeats AND state = 'done' OFFSET 0
+    ) run, {ITEM_CONTENT}
+    WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id > :after ORDER BY ei.item_id LIMIT :limit
 """
 
 

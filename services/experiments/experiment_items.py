@@ -28,10 +28,10 @@ from services.evaluators.evals import FitCheck
 from services.experiments import cases
 from services.experiments.cases import Scenario
 
-# Joins `item` to a row of experiment_items named `pin`. OFFSET 0 holds the planner to one lookup per row.
-PINNED_ITEM = """LATERAL (
+# Joins `item` to a row of experiment_items named `ei`. OFFSET 0 holds the planner to one lookup per row.
+ITEM_CONTENT = """LATERAL (
     SELECT id, added_in, key, origin, input, expected, meta, extras FROM items
-    WHERE dataset_id = :dataset AND id = pin.item_id AND added_in = pin.added_in OFFSET 0
+    WHERE dataset_id = :dataset AND id = ei.item_id AND added_in = ei.added_in OFFSET 0
 ) item"""
 MISFITS_SHOWN = 20
 # Extras that change what the agent is given, and so make an item a different case.
@@ -43,14 +43,15 @@ async def items_for(db: Session, experiment: Experiment, seqs: Collection[int]) 
     if not seqs:
         return {}
     query = f"""
-        SELECT pin.turn, item.* FROM experiment_items pin, {PINNED_ITEM}
-        WHERE pin.experiment_id = :id AND pin.turn BETWEEN :low AND :high AND pin.turn = ANY(CAST(:turns AS int[]))
+        SELECT ei.position, item.* FROM experiment_items ei, {ITEM_CONTENT}
+        WHERE ei.experiment_id = :id AND ei.position BETWEEN :low AND :high
+            AND ei.position = ANY(CAST(:positions AS int[]))
     """
-    turns = {seq // experiment.repeats for seq in seqs}
-    bounds = {"low": min(turns), "high": max(turns), "turns": int_array(turns)}
+    positions = {seq // experiment.repeats for seq in seqs}
+    bounds = {"low": min(positions), "high": max(positions), "positions": int_array(positions)}
     rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id, **bounds)
-    by_turn = {row[0]: StoredItem._make(row[1:]).content() for row in rows}
-    return {seq: by_turn[seq // experiment.repeats] for seq in seqs}
+    by_position = {row[0]: StoredItem._make(row[1:]).content() for row in rows}
+    return {seq: by_position[seq // experiment.repeats] for seq in seqs}
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Selection:
         return self.origin in (None, item.origin) and (self.item_ids is None or item.id in self.item_ids)
 
 
-class Pin(NamedTuple):
+class ItemRef(NamedTuple):
     item_id: int
     added_in: int
     pair_key: int
@@ -78,7 +79,7 @@ class _Survey:
 
     def __init__(self, experiment: Experiment, version: AgentVersion) -> None:
         self.fit = FitCheck(version, experiment.capability, experiment.mapping)
-        self.pins: list[Pin] = []
+        self.refs: list[ItemRef] = []
         self.must_pass: set[int] = set()
         self._evaluators = {each["name"]: from_pinned(each) for each in experiment.evaluators}
         self.score_names: dict[str, dict[str, None]] = {name: {} for name in self._evaluators}
@@ -90,7 +91,7 @@ class _Survey:
             given = [item.extras.get(name) for name in GIVEN_TO_AGENT]
             case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given])
             self._occurrences[case] += 1
-            self.pins.append(Pin(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
+            self.refs.append(ItemRef(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
             if item.extras.get("must_pass"):
                 self.must_pass.add(stored.id)
             for name, evaluator in self._evaluators.items():
@@ -102,73 +103,75 @@ def _pair_key(case: str, occurrence: int) -> int:
     return int.from_bytes(hashed, signed=True) or 1
 
 
-def drawn(pins: list[Pin], must_pass: set[int], size: int, seed: int) -> list[Pin]:
-    """Drawn by content, so a sample outlasts the adding and moving of other items. It has all that must pass."""
-    ranked = sorted(pins, key=lambda pin: (pin.item_id not in must_pass, _pair_key(f"sample {seed}", pin.pair_key)))
+def drawn(refs: list[ItemRef], must_pass: set[int], size: int, seed: int) -> list[ItemRef]:
+    """A sample, with every item that must pass. It goes by content, so adding or moving other items keeps it."""
+    ranked = sorted(refs, key=lambda ref: (ref.item_id not in must_pass, _pair_key(f"sample {seed}", ref.pair_key)))
     return ranked[: max(size, len(must_pass))]
 
 
-async def survey_items(db: Session, experiment: Experiment, version: AgentVersion, selection: Selection) -> list[Pin]:
+async def survey_items(
+    db: Session, experiment: Experiment, version: AgentVersion, selection: Selection
+) -> list[ItemRef]:
     """Check the selected items and note their count and scores on the experiment. Refuses misfits, and no items."""
     if experiment.kind == cases.KIND:
         return await _survey_tests(db, experiment, selection)
     survey = _Survey(experiment, version)
     async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
         await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
-    if not survey.pins:
+    if not survey.refs:
         raise Invalid("There are no items to run. Add some first.", "dataset")
     if survey.fit.misfits:
         raise _misfits(survey, version)
     if selection.sample is not None:
-        survey.pins = drawn(survey.pins, survey.must_pass, selection.sample, selection.seed)
+        survey.refs = drawn(survey.refs, survey.must_pass, selection.sample, selection.seed)
     # Clashes are settled over all items, so that a score has one name in every run.
     clashes = clashing(survey.score_names)
-    experiment.items, experiment.clashes = len(survey.pins), sorted(clashes)
+    experiment.items, experiment.clashes = len(survey.refs), sorted(clashes)
     experiment.score_names = [
         f"{evaluator}.{name}" if name in clashes else name
         for evaluator, names in survey.score_names.items()
         for name in names
     ]
-    return survey.pins
+    return survey.refs
 
 
 def key_of_test(test_id: int, test: Scenario) -> int:
     return _pair_key(digest(test.demands()), test_id)
 
 
-async def _survey_tests(db: Session, experiment: Experiment, selection: Selection) -> list[Pin]:
-    pins, names = [], []
+async def _survey_tests(db: Session, experiment: Experiment, selection: Selection) -> list[ItemRef]:
+    refs, names = [], []
     for stored in await items.items_at(
         db, experiment.dataset_id, experiment.dataset_revision, selection.item_ids or ()
     ):
         test = Scenario.of(stored.content())
-        pins.append(Pin(stored.id, stored.added_in, key_of_test(stored.id, test)))
+        refs.append(ItemRef(stored.id, stored.added_in, key_of_test(stored.id, test)))
         names += [check["id"] for check in test.checks]
-    experiment.items, experiment.score_names = len(pins), names
-    return pins
+    experiment.items, experiment.score_names = len(refs), names
+    return refs
 
 
 def _misfits(survey: _Survey, version: AgentVersion) -> Invalid:
     first = survey.fit.needs_fix[0]
-    count = f"{survey.fit.misfits} of {len(survey.pins)} items do not fit version {version.number}"
+    count = f"{survey.fit.misfits} of {len(survey.refs)} items do not fit version {version.number}"
     message = f"{count}. Item {first.item_id}: {'; '.join(first.problems)}"
     return Invalid(message, "dataset", needs_fix=survey.fit.needs_fix[:MISFITS_SHOWN])
 
 
-async def store_pins(db: Session, experiment: Experiment, pins: list[Pin]) -> None:
+async def store_items(db: Session, experiment: Experiment, refs: list[ItemRef]) -> None:
     # Early stopping is valid only over an order that was drawn at random before the first run.
-    random.Random(experiment.seed).shuffle(pins)
-    rows = ((experiment.id, turn, *pin) for turn, pin in enumerate(pins))
-    await copy_rows(db, "experiment_items (experiment_id, turn, item_id, added_in, pair_key)", rows)
+    random.Random(experiment.seed).shuffle(refs)
+    rows = ((experiment.id, position, *ref) for position, ref in enumerate(refs))
+    await copy_rows(db, "experiment_items (experiment_id, position, item_id, added_in, pair_key)", rows)
 
 
 @dataclass(frozen=True)
 class ItemIndex:
-    """Columns with an entry for each item, in the dataset's order. A code is a place in `rollups`."""
+    """Columns with an entry for each item, in the dataset's order. A code is a place in `item_results`."""
 
-    rollups: list[str]
+    item_results: list[str]
     ids: Sequence[int]
-    turns: Sequence[int]
+    positions: Sequence[int]
     pair_keys: Sequence[int]
     codes: Sequence[int]
 
@@ -181,15 +184,15 @@ class ItemIndex:
 
 
 def is_kept(experiment: Experiment) -> bool:
-    """Other kinds are small, and a test's content must stay erasable."""
-    return experiment.status != "running" and experiment.kind == "eval"
+    """Whether its index and comparisons are stored. Other kinds than evals are small, and tests stay erasable."""
+    return experiment.progress.status != "running" and experiment.kind == "eval"
 
 
 async def index_of(db: Session, experiment: Experiment) -> ItemIndex:
     stored = await db.get(StoredIndex, experiment.id) if is_kept(experiment) else None
     stored = stored or await _build_index(db, experiment)
     numbers = array("q", stored.numbers)
-    return ItemIndex(stored.rollups, *(numbers[column::4] for column in range(4)))
+    return ItemIndex(stored.item_results, *(numbers[column::4] for column in range(4)))
 
 
 async def store_index(db: Session, experiment: Experiment) -> None:
@@ -199,9 +202,11 @@ async def store_index(db: Session, experiment: Experiment) -> None:
 
 
 async def _build_index(db: Session, experiment: Experiment) -> StoredIndex:
-    query = "SELECT item_id, turn, pair_key, rollup FROM experiment_items WHERE experiment_id = :id ORDER BY item_id"
+    query = """
+        SELECT item_id, position, pair_key, item_result FROM experiment_items WHERE experiment_id = :id ORDER BY item_id
+    """
     codes: dict[str, int] = {}
     numbers = array("q")
     for row in await sql(db, query, id=experiment.id):
-        numbers.extend((*row[:3], codes.setdefault(row.rollup or "", len(codes))))
-    return StoredIndex(experiment_id=experiment.id, rollups=list(codes), numbers=numbers.tobytes())
+        numbers.extend((*row[:3], codes.setdefault(row.item_result or "", len(codes))))
+    return StoredIndex(experiment_id=experiment.id, item_results=list(codes), numbers=numbers.tobytes())

@@ -10,13 +10,13 @@ from dataclasses import asdict, replace
 from itertools import compress
 from typing import Any
 
-from sqlmodel import and_, col, or_, select
+from sqlmodel import and_, col, or_
 
 from models import jsontext
 from models.schemas.comparisons import Comparison, Regression
 from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Eval
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress, select_experiments
 from scoring import gate
 from scoring.gate import Evidence, Requirement, Usage
 from scoring.regression import Counts, Pair
@@ -25,33 +25,37 @@ from services.core.database import Session, lock, sql
 from services.core.errors import Conflict
 from services.experiments import baselines, comparisons, experiment_items
 from services.experiments.comparisons import Baseline
-from services.experiments.experiment_items import PINNED_ITEM
+from services.experiments.experiment_items import ITEM_CONTENT
+from services.runs import scores
 from services.webhooks import outbox
 
 MOST_FOLLOWERS = 50
-_OF_EXPERIMENT = {"id", "kind", "status", "partial", "schedule_id", "gate"}
+_OF_EXPERIMENT = {"id", "kind", "schedule_id"}
+_OF_PROGRESS = {"status", "partial", "gate"}
 _OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost")
 _OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "broken", "worse_scores"}
 
 
 class _Items:
-    """An experiment's items, each with its rollup and the baseline's, which is empty if the baseline lacks it."""
+    """An experiment's items, each with its item result and the baseline's, which is empty if the baseline lacks it."""
 
-    def __init__(self, ids: Iterable[int], rollups: list[tuple[str, str]], must_pass: set[int]) -> None:
-        self.ids, self.rollups, self.must_pass = list(ids), rollups, must_pass
+    def __init__(self, ids: Iterable[int], item_results: list[tuple[str, str]], must_pass: set[int]) -> None:
+        self.ids, self.item_results, self.must_pass = list(ids), item_results, must_pass
 
     @classmethod
     async def read(cls, db: Session, experiment: Experiment, baseline: Baseline | None) -> "_Items":
         must_pass = await _marked_must_pass(db, experiment)
         if baseline is None:
             index = await experiment_items.index_of(db, experiment)
-            return cls(index.ids, [(index.rollups[code], "") for code in index.codes], must_pass)
+            return cls(index.ids, [(index.item_results[code], "") for code in index.codes], must_pass)
         pairs = await baseline.pair_with(db, experiment)
-        return cls(pairs.index.ids, pairs.all_rollups(), must_pass)
+        return cls(pairs.index.ids, pairs.all_item_results(), must_pass)
 
     def pairs(self, only: set[int] | None = None) -> list[Pair]:
-        rollups = self.rollups if only is None else compress(self.rollups, (item in only for item in self.ids))
-        return [Pair.of(*both, items) for both, items in Counter(rollups).items()]
+        item_results = (
+            self.item_results if only is None else compress(self.item_results, (item in only for item in self.ids))
+        )
+        return [Pair.of(*both, items) for both, items in Counter(item_results).items()]
 
 
 async def decide_at_end(db: Session, experiment: Experiment) -> None:
@@ -71,14 +75,14 @@ async def accept(caller: Caller, experiment: Experiment) -> None:
     if cause := baselines.unfit(experiment):
         raise Conflict(f"{experiment.id} cannot be a baseline: {cause}.")
     await _take_lock(caller.db, experiment)
-    await caller.db.refresh(experiment)
-    if experiment.barred:
-        experiment.barred, experiment.accepted_by = False, caller.name
+    await caller.db.refresh(experiment.progress)
+    if experiment.progress.barred:
+        experiment.progress.barred, experiment.progress.accepted_by = False, caller.name
         await _decide_followers(caller.db, experiment)
 
 
 async def _take_lock(db: Session, experiment: Experiment) -> None:
-    """Of two experiments that end together, the second must see the first."""
+    """Lock the agent's baselines: of two experiments that end together, the second must see the first."""
     await lock(db, f"baselines {experiment.agent_id}")
 
 
@@ -86,40 +90,42 @@ async def _choose(db: Session, experiment: Experiment) -> Baseline | None:
     if given := await baselines.saved_given_to(db, experiment):
         return Baseline(*given)
     if experiment.stop_early and experiment.source_id is None:
-        return await Baseline.stored(db, await db.get_one(Experiment, experiment.baseline_id))
+        return await Baseline.stored(db, await db.get_one(Experiment, experiment.progress.baseline_id))
     chosen = await baselines.choose(db, experiment, set((await experiment_items.index_of(db, experiment)).pair_keys))
     return await Baseline.stored(db, chosen) if chosen else None
 
 
 async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None) -> Comparison | None:
     comparison = await comparisons.compare_with(db, experiment, baseline) if baseline else None
-    experiment.baseline_id = baseline.side.id if baseline and not baseline.side.saved else None
-    experiment.verdict = comparison.verdict if comparison else None
+    experiment.progress.baseline_id = baseline.side.id if baseline and not baseline.side.saved else None
+    experiment.progress.verdict = comparison.verdict if comparison else None
     cleared = True
     if experiment.require is not None:
         require = Requirement(**experiment.require)
         evidence = await _evidence(db, experiment, baseline, comparison)
         decided = await asyncio.to_thread(gate.decide, require, evidence)
-        experiment.gate = asdict(decided)
+        experiment.progress.gate = asdict(decided)
         cleared = all(check.verdict == "passed" for check in decided.checks if check.name == "no_regression")
     # A saved baseline cannot be re-scored, so new evaluators have to start from this run.
     starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved)
-    is_sound = experiment.verdict != "worse" and (cleared or starts_anew)
-    experiment.barred = not (experiment.accepted_by or await _stands(db, experiment, comparison, is_sound))
+    is_sound = experiment.progress.verdict != "worse" and (cleared or starts_anew)
+    experiment.progress.barred = not (
+        experiment.progress.accepted_by or await _stands(db, experiment, comparison, is_sound)
+    )
     return comparison
 
 
 async def _stands(db: Session, experiment: Experiment, comparison: Comparison | None, is_sound: bool) -> bool:
-    """A re-score has its source's outputs, so it stands if that does. Otherwise it has to show that it is sound."""
+    """Whether it may be a baseline. A re-score may if its source may, since it has the same outputs."""
     if experiment.derived_by != "rescore":
         return is_sound
     source = await db.get_one(Experiment, experiment.source_id)
-    return not source.barred or (is_sound and not (comparison and comparison.changed_evaluators))
+    return not source.progress.barred or (is_sound and not (comparison and comparison.changed_evaluators))
 
 
 async def _decide_followers(db: Session, ended: Experiment) -> None:
-    """Those that may have `ended` as their baseline now. One that was shown to be worse stays so."""
-    if ended.barred or baselines.unfit(ended):
+    """Decide again the experiments that may now have `ended` as their baseline. One shown to be worse stays so."""
+    if ended.progress.barred or baselines.unfit(ended):
         return
     if ended.branch is None:
         of_eval = or_(Experiment.eval_id == ended.eval_id, Experiment.main_eval_id == ended.eval_id)
@@ -127,56 +133,54 @@ async def _decide_followers(db: Session, ended: Experiment) -> None:
         of_eval = and_(Experiment.branch == ended.branch, Experiment.eval_name == ended.eval_name)
     later = and_(ended.line < baselines.LINE, Experiment.scoring == ended.scoring)
     waiting = and_(
-        col(Experiment.verdict).is_(None),
+        col(ExperimentProgress.verdict).is_(None),
         Experiment.live_version == ended.live_version,
         Experiment.fingerprint != ended.fingerprint,
     )
-    query = select(Experiment).where(Experiment.agent_id == ended.agent_id, of_eval, or_(later, waiting))
-    query = query.where(col(Experiment.barred).is_not(None), col(Experiment.verdict).is_distinct_from("worse"))
+    query = select_experiments().where(Experiment.agent_id == ended.agent_id, of_eval, or_(later, waiting))
+    query = query.where(
+        col(ExperimentProgress.barred).is_not(None), col(ExperimentProgress.verdict).is_distinct_from("worse")
+    )
     newest = await db.exec(query.order_by(col(Experiment.number).desc()).limit(MOST_FOLLOWERS))
     for follower in reversed(newest.all()):
         baseline = await _choose(db, follower)
-        if baseline and not baseline.side.saved and baseline.side.id != follower.baseline_id:
+        if baseline and not baseline.side.saved and baseline.side.id != follower.progress.baseline_id:
             await announce_regression(db, follower, await _decide(db, follower, baseline))
 
 
 async def _decide_tests(db: Session, experiment: Experiment) -> None:
     """Every test must pass. One without checks is there to be read, and counts only if it did not get through."""
     index = await experiment_items.index_of(db, experiment)
-    pairs = [Pair.of(index.rollups[code], "", items) for code, items in Counter(index.codes).items()]
+    pairs = [Pair.of(index.item_results[code], "", items) for code, items in Counter(index.codes).items()]
     checked = [
         pair for pair in pairs if not pair.runs or any(run.scores or run.outcome != "no_scores" for run in pair.runs)
     ]
-    evidence = Evidence(checked, experiment.repeats, status=experiment.status, noun="tests with checks")
-    experiment.gate = asdict(gate.decide(Requirement(items_passed=1), evidence))
+    evidence = Evidence(checked, experiment.repeats, status=experiment.progress.status, noun="tests with checks")
+    experiment.progress.gate = asdict(gate.decide(Requirement(items_passed=1), evidence))
 
 
 async def _evidence(
     db: Session, experiment: Experiment, baseline: Baseline | None, comparison: Comparison | None
 ) -> Evidence:
     items = await _Items.read(db, experiment, baseline)
+    gave_scores = await scores.evaluators_in(db, experiment.id)
     return Evidence(
         pairs=await asyncio.to_thread(items.pairs),
         repeats=experiment.repeats,
         must_pass=items.pairs(items.must_pass) if items.must_pass else (),
         score_names=experiment.score_names,
-        idle_evaluators=[name for name in experiment.scoring if not await _gave_scores(db, experiment, name)],
+        idle_evaluators=[name for name in experiment.scoring if name not in gave_scores],
         usage=await _usage(db, experiment),
         baseline_repeats=baseline.side.repeats if baseline else None,
         needs_baseline=bool(baseline) or not await baselines.is_first_live_run(db, experiment),
         changed_evaluators=comparison.changed_evaluators if comparison else (),
-        status=experiment.status,
-        stopped_as_worse=experiment.verdict == (experiment.bets or {}).get("verdict") == "worse",
+        status=experiment.progress.status,
+        stopped_as_worse=experiment.progress.verdict == (experiment.progress.bets or {}).get("verdict") == "worse",
     )
 
 
-async def _gave_scores(db: Session, experiment: Experiment, evaluator: str) -> bool:
-    query = "SELECT EXISTS (SELECT FROM runs WHERE experiment_id = :id AND strpos(scores, :opening) > 0)"
-    return bool((await sql(db, query, id=experiment.id, opening=f"{jsontext.dumps(evaluator)}:[{{")).scalar())
-
-
 async def _usage(db: Session, experiment: Experiment) -> Usage:
-    summary, limit = experiment.summary or {}, (experiment.require or {}).get("p95")
+    summary, limit = experiment.progress.summary or {}, (experiment.require or {}).get("p95")
     not_made = summary["faults"]["platform"] + summary["unreached"]
     usage = Usage(summary["known_cost"], summary["cost"] is not None and not not_made, summary["p95_duration"])
     if limit is None:
@@ -191,8 +195,8 @@ async def _usage(db: Session, experiment: Experiment) -> Usage:
 
 async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
     query = f"""
-        SELECT item.id, item.extras FROM experiment_items pin, {PINNED_ITEM}
-        WHERE pin.experiment_id = :id AND strpos(item.extras, '"must_pass"') > 0
+        SELECT item.id, item.extras FROM experiment_items ei, {ITEM_CONTENT}
+        WHERE ei.experiment_id = :id AND strpos(item.extras, '"must_pass"') > 0
     """
     rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
     return {row.id for row in rows if jsontext.stored(row.extras).get("must_pass")}
@@ -204,8 +208,8 @@ async def regression_of(db: Session, experiment: Experiment) -> Regression:
     items = await _Items.read(db, experiment, baseline)
     must_pass = [
         item
-        for item, rollups in zip(items.ids, items.rollups, strict=True)
-        if item in items.must_pass and not Pair.of(*rollups, 1).failed_before()
+        for item, item_results in zip(items.ids, items.item_results, strict=True)
+        if item in items.must_pass and not Pair.of(*item_results, 1).failed_before()
     ]
     if baseline is None:
         cause = await baselines.why_none(db, experiment)
@@ -218,12 +222,17 @@ async def regression_of(db: Session, experiment: Experiment) -> Regression:
 
 async def announce_end(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
     """Call it in the transaction that ends the experiment."""
-    await _announce(db, "experiment.finished", experiment, comparison if experiment.status == "completed" else None)
+    await _announce(
+        db,
+        "experiment.progress.finished",
+        experiment,
+        comparison if experiment.progress.status == "completed" else None,
+    )
     await announce_regression(db, experiment, comparison)
 
 
 async def announce_regression(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
-    if experiment.status == "completed" and comparison is not None and comparison.verdict == "worse":
+    if experiment.progress.status == "completed" and comparison is not None and comparison.verdict == "worse":
         await _announce(db, "experiment.regressed", experiment, comparison)
 
 
@@ -238,9 +247,10 @@ async def _payload(db: Session, experiment: Experiment, comparison: Comparison |
     compared = comparison and comparison.model_dump(include=_OF_COMPARISON) | {"baseline": comparison.baseline.id}
     return {
         **experiment.model_dump(include=_OF_EXPERIMENT),
+        **experiment.progress.model_dump(include=_OF_PROGRESS),
         "agent": (await db.get_one(Agent, experiment.agent_id)).name,
         "version": (await db.get_one(AgentVersion, experiment.version_id)).number,
-        "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).name,
-        "summary": {name: (experiment.summary or {})[name] for name in _OF_SUMMARY},
+        "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).shown_name,
+        "summary": {name: (experiment.progress.summary or {})[name] for name in _OF_SUMMARY},
         "comparison": compared,
     }

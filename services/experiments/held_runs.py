@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from activities.contracts import split_run_id
 from models.tables.agents import Agent
 from services.core.database import Session, sql
 from services.experiments import run_store
 from services.gateway import attempts
 from services.runs import holds
+from services.runs.ids import split_run_id
 
 CHECKPOINT = "spent"
 

@@ -11,13 +11,14 @@ from sqlmodel import col, select
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from activities import contracts
-from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE, Plan
+from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE, EndStatus, Plan
+from models.enums import StopReason
 from models.schemas.experiments import NewExperiment, RunOptions
 from models.tables.agents import Agent, AgentVersion
 from models.tables.base import now
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from models.tables.runs import Hold
 from runtime.settings import settings
 from scoring.values import digest
@@ -96,7 +97,7 @@ async def launch_eval(
 
 
 async def started_with(caller: Caller, key: str | None, request_digest: str) -> Experiment | None:
-    """The experiment that an Idempotency-Key already started. Two requests with one key take turns."""
+    """The experiment that an Idempotency-Key already started. Two requests with one key share a lock."""
     if key is None:
         return None
     await lock(caller.db, f"start {caller.environment_id} {key}")
@@ -132,6 +133,7 @@ async def outline(
         max_cost=options.max_cost,
         seed=secrets.randbits(32) if options.seed is None else options.seed,
         live_version=(await caller.db.get_one(Agent, version.agent_id)).live,
+        progress=ExperimentProgress(),
         **caller.as_starter(),
         **settings,
     )
@@ -141,27 +143,32 @@ async def outline(
 
 
 async def launch(caller: Caller, experiment: Experiment, version: AgentVersion, selection: Selection) -> Experiment:
-    """Pin the items, save the experiment, and start its workflow once the request commits."""
+    """Fix the items, save the experiment, and start its workflow once the request commits."""
     models = await registry.models_for(caller.db, experiment)
     versions.require_runnable(version, experiment.override, models)
-    pins = await experiment_items.survey_items(caller.db, experiment, version, selection)
+    refs = await experiment_items.survey_items(caller.db, experiment, version, selection)
     if experiment.stop_early:
-        experiment.baseline_id = await baselines.to_settle_against(
-            caller.db, experiment, {pin.pair_key for pin in pins}
+        experiment.progress.baseline_id = await baselines.to_settle_against(
+            caller.db, experiment, {ref.pair_key for ref in refs}
         )
     await save(caller.db, experiment)
-    await experiment_items.store_pins(caller.db, experiment, pins)
+    await experiment_items.store_items(caller.db, experiment, refs)
     after_commit(caller.db, lambda: try_to_start(experiment))
     return experiment
 
 
+async def _locked(db: Session, experiment_id: str) -> Experiment:
+    await run_store.lock_progress(db, experiment_id)
+    return await db.get_one(Experiment, experiment_id, populate_existing=True)
+
+
 async def publish_and_plan(db: Session, experiment_id: str) -> Plan:
-    experiment = await db.get_one(Experiment, experiment_id, with_for_update=True)
+    experiment = await _locked(db, experiment_id)
     if experiment.branch is None:
         published = await datasets.publish_revision(db, experiment.dataset_id, experiment.dataset_revision)
-        experiment.dataset_version = published.number
+        experiment.progress.dataset_version = published.number
     if limits.is_watched(experiment):
-        await limits.advance(db, experiment)
+        await limits.advance(db, experiment.progress, experiment.repeats)
     version = await db.get_one(AgentVersion, experiment.version_id)
     return Plan(
         runs=experiment.runs,
@@ -175,16 +182,17 @@ async def publish_and_plan(db: Session, experiment_id: str) -> Plan:
 
 
 async def _known_speed(db: Session, experiment: Experiment) -> float | None:
-    """From the last experiment on this version or, failing that, on this agent."""
+    """Seconds per call in the last experiment on this version or, failing that, on this agent."""
     query = (
-        select(col(Experiment.call_seconds) / col(Experiment.calls))
-        .where(Experiment.agent_id == experiment.agent_id, Experiment.calls > 0)
+        select(col(ExperimentProgress.call_seconds) / col(ExperimentProgress.calls))
+        .join(Experiment)
+        .where(Experiment.agent_id == experiment.agent_id, ExperimentProgress.calls > 0)
         .order_by((col(Experiment.version_id) == experiment.version_id).desc(), col(Experiment.number).desc())
     )
     return (await db.exec(query.limit(1))).first()
 
 
-def unfinished(stop_reason: str | None) -> Failure:
+def unfinished(stop_reason: StopReason | None) -> Failure:
     """The error of a run that its experiment did not get to."""
     if stop_reason is None:
         return LOST
@@ -192,37 +200,40 @@ def unfinished(stop_reason: str | None) -> Failure:
     return Failure(code, "platform", STOP_REASONS[stop_reason])
 
 
-async def close(db: Session, experiment_id: str, status: str) -> Experiment:
-    """Safe to repeat: the first ending stands."""
-    experiment = await db.get_one(Experiment, experiment_id, with_for_update=True, populate_existing=True)
-    if experiment.status != "running":
+async def close(db: Session, experiment_id: str, status: EndStatus) -> Experiment:
+    """End the experiment and store its summary, verdict and gate. Safe to repeat: the first ending stands."""
+    experiment = await _locked(db, experiment_id)
+    progress = experiment.progress
+    if progress.status != "running":
         return experiment
-    status = "cancelled" if experiment.stop_reason == "cancelled" else status
-    reason = experiment.stop_reason if status == "completed" else status
-    if experiment.finished < experiment.runs:
+    status = "cancelled" if progress.stop_reason == "cancelled" else status
+    reason = progress.stop_reason if status == "completed" else status
+    if progress.finished < experiment.runs:
         await run_store.fail_runs(db, experiment, range(experiment.runs), unfinished(reason), answered_too=True)
     if experiment.kind == "tests" or experiment.live_tools:
         await holds.cancel_holds(db, Hold.experiment_id == experiment.id)
-        await sql(db, "DELETE FROM checkpoints WHERE starts_with(run_id, :id)", id=f"{experiment.id}-")
+        await sql(db, "DELETE FROM checkpoints WHERE experiment_id = :id", id=experiment.id)
     await sql(db, "DELETE FROM memory WHERE experiment_id = :id", id=experiment.id)
     summary = await summarize(db, experiment)
     # A limit that was reached by the very last run cut nothing short.
     cut_short = reason is not None and (
         status != "completed" or summary.faults["platform"] + summary.faults["judge"] > 0
     )
-    experiment.status, experiment.stop_reason = status, reason if cut_short else None
+    progress.status, progress.stop_reason = status, reason if cut_short else None
     # A re-score of a partial experiment is partial from the start.
-    experiment.partial |= cut_short
-    experiment.summary, experiment.finished_at = summary.model_dump(), now()
+    progress.partial |= cut_short
+    progress.summary, progress.finished_at = summary.model_dump(), now()
     await experiment_items.store_index(db, experiment)
     await gates.decide_at_end(db, experiment)
     return experiment
 
 
 async def cancel(experiment_id: str) -> None:
-    """Needs no worker. The flag gets a commit of its own, so that calls stop while the rest is written down."""
+    """Cancel without a worker's help. The flag is committed first, so that calls stop at once."""
     async with transaction() as db:
-        query = "UPDATE experiments SET stop_reason = 'cancelled' WHERE id = :id AND status = 'running'"
+        query = """
+            UPDATE experiment_progress SET stop_reason = 'cancelled' WHERE experiment_id = :id AND status = 'running'
+        """
         flagged = (await sql(db, query, id=experiment_id)).rowcount
     if flagged:
         async with transaction() as db:

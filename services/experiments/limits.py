@@ -7,7 +7,7 @@ ahead of scoring.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.comparison import difference
 from scoring.statistics import Bets
 from services.core.database import Session, lock, sql
@@ -74,43 +74,44 @@ def dispatch_bound(experiment: Experiment, frontier: int) -> int:
     return frontier + LEAD_PER_SLOT * experiment.concurrency if is_watched(experiment) else experiment.runs
 
 
-async def advance(db: Session, experiment: Experiment) -> None:
-    """Move the frontier over finished runs, and bet on the items behind it. The experiment's row must be locked."""
-    turn = experiment.frontier // experiment.repeats
-    experiment.frontier = await _first_unfinished(db, experiment)
-    until = experiment.frontier // experiment.repeats
-    if experiment.baseline_id is not None and until > turn:
-        await _bet(db, experiment, turn, until)
+async def advance(db: Session, progress: ExperimentProgress, repeats: int) -> None:
+    """Move the frontier over finished runs, and bet on the items behind it. The row must be locked."""
+    position = progress.frontier // repeats
+    progress.frontier = await _first_unfinished(db, progress)
+    until = progress.frontier // repeats
+    if progress.baseline_id is not None and until > position:
+        await _bet(db, progress, repeats, position, until)
 
 
-async def _first_unfinished(db: Session, experiment: Experiment) -> int:
+async def _first_unfinished(db: Session, progress: ExperimentProgress) -> int:
     query = "SELECT seq FROM runs WHERE experiment_id = :id AND seq >= :first AND seq < :end AND state = 'done'"
-    seq = end = experiment.frontier
+    seq = end = progress.frontier
     while seq == end:
         end = seq + _STEP
-        done = set((await sql(db, query, id=experiment.id, first=seq, end=end)).scalars())
+        done = set((await sql(db, query, id=progress.experiment_id, first=seq, end=end)).scalars())
         while seq in done:
             seq += 1
     return seq
 
 
-async def _bet(db: Session, experiment: Experiment, first: int, end: int) -> None:
+async def _bet(db: Session, progress: ExperimentProgress, repeats: int, first: int, end: int) -> None:
     # Items go in by their seeded order and only once all before them have finished: quick runs are no fair sample.
     query = """
-        SELECT mine.rollup, base.rollup AS base, (SELECT repeats FROM experiments WHERE id = :baseline) AS repeats
+        SELECT mine.item_result, base.item_result AS base,
+            (SELECT repeats FROM experiments WHERE id = :baseline) AS repeats
         FROM experiment_items mine,
         LATERAL (
-            SELECT rollup FROM experiment_items
+            SELECT item_result FROM experiment_items
             WHERE experiment_id = :baseline AND pair_key = mine.pair_key AND pair_key <> 0 OFFSET 0
         ) base
-        WHERE mine.experiment_id = :id AND mine.turn >= :first AND mine.turn < :end ORDER BY mine.turn
+        WHERE mine.experiment_id = :id AND mine.position >= :first AND mine.position < :end ORDER BY mine.position
     """
-    bets = Bets.from_json(experiment.bets)
-    pairs = await sql(db, query, id=experiment.id, baseline=experiment.baseline_id, first=first, end=end)
+    bets = Bets.from_json(progress.bets)
+    pairs = await sql(db, query, id=progress.experiment_id, baseline=progress.baseline_id, first=first, end=end)
     for pair in pairs:
-        change = difference(pair.rollup, pair.base, experiment.repeats, pair.repeats)
+        change = difference(pair.item_result, pair.base, repeats, pair.repeats)
         if change is not None:
             bets.add(change)
-    experiment.bets = bets.to_json()
+    progress.bets = bets.to_json()
     if bets.verdict is not None:
-        experiment.stop_reason = experiment.stop_reason or "settled"
+        progress.stop_reason = progress.stop_reason or "settled"

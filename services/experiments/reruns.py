@@ -1,29 +1,31 @@
-"""Never pay twice: a re-score or a retry is a new experiment that starts with a copy of its source's runs."""
+"""Re-scores and retries. Each is a new experiment that starts with a copy of its source's runs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlmodel import SQLModel, col, select
+from sqlmodel import col, select
 
 from models.schemas.experiments import Rescoring, Retrying
 from models.tables.agents import AgentVersion
 from models.tables.evals import Eval
-from models.tables.experiments import Experiment, ExperimentItem, Run
+from models.tables.experiments import Experiment, ExperimentItem, ExperimentProgress, Run
 from models.tables.runs import ToolCall
 from scoring.values import digest
 from services.agents import registry, versions
 from services.core.caller import Caller, save
-from services.core.database import Session, after_commit, lock, sql
+from services.core.database import Session, after_commit, copy_statement, lock, sql
 from services.core.errors import Conflict, Invalid
 from services.evaluators import evaluators
 from services.experiments import experiment_items, lifecycle, run_store, views
 from services.experiments.experiment_items import Selection
+from services.runs import scores
+from services.runs.ids import run_id_sql
 
 # The agent answered, and the experiment ended before the output was scored.
 _NEVER_SCORED = "(outcome = 'error' AND duration IS NOT NULL AND error_code IN ('cancelled', 'not_started', 'lost'))"
 _NEVER_ANSWERED = f"(outcome = 'error' AND (fault = 'platform' OR error_code = 'unreachable') AND NOT {_NEVER_SCORED})"
 # What a new experiment has of its own, rather than from its source.
-_OWN = {"number", "created_at", "status", "stop_reason", "partial", "finished", "frontier", "bets", "baseline_id"}
+_OWN = {"number", "created_at", "stop_early"}
 
 
 class Rule(NamedTuple):
@@ -48,31 +50,25 @@ async def spoiled_in(db: Session, source: Experiment) -> tuple[int, int]:
     return row.calls, row.scores
 
 
-def _copy(table: type[SQLModel], changed: dict[str, str]) -> str:
-    """The start of a statement that copies every column of the rows named `old`, but for those in `changed`."""
-    values = {name: changed.get(name, f"old.{name}") for name in table.model_fields}
-    return f"INSERT INTO {table.__tablename__} ({', '.join(values)}) SELECT {', '.join(values.values())}"
-
-
 async def copy_runs(db: Session, source: Experiment, experiment: Experiment, rule: Rule) -> None:
     ids = {"origin": source.id, "id": experiment.id}
-    pins = _copy(ExperimentItem, {"experiment_id": ":id", "rollup": "NULL"})
-    await sql(db, f"{pins} FROM experiment_items old WHERE experiment_id = :origin", **ids)
+    refs = copy_statement(ExperimentItem, {"experiment_id": ":id", "item_result": "NULL"})
+    await sql(db, f"{refs} FROM experiment_items old WHERE experiment_id = :origin", **ids)
 
-    again = dict.fromkeys(("outcome", "mark", "fault", "error_code", "error"), "NULL") | {"state": "'answered'"}
+    again = dict.fromkeys(("outcome", "result_code", "fault", "error_code", "error"), "NULL") | {"state": "'answered'"}
     if evaluators.calling_models(experiment.evaluators).isdisjoint(experiment.reused):
         again |= {"judge_tokens": "0", "judge_cost": "0"}
     changed = {name: f"CASE WHEN {rule.score_again} THEN {value} ELSE old.{name} END" for name, value in again.items()}
     query = f"""
         WITH copied AS (
-            {_copy(Run, changed | {"experiment_id": ":id"})} FROM runs old
+            {copy_statement(Run, changed | {"experiment_id": ":id"})} FROM runs old
             WHERE experiment_id = :origin AND NOT {rule.call_again} RETURNING seq, state
         )
         SELECT seq FROM copied WHERE state = 'done'
     """
     done = (await sql(db, query, **ids)).scalars().all()
-    await run_store.roll_up(db, experiment, done)
-    experiment.finished = len(done)
+    await run_store.update_item_results(db, experiment, done)
+    experiment.progress.finished = len(done)
 
     # A run that is called again goes on from its last attempt, so that a tool that ran for real does not run twice.
     query = f"""
@@ -81,16 +77,13 @@ async def copy_runs(db: Session, source: Experiment, experiment: Experiment, rul
     """
     await sql(db, query, **ids)
     query = f"""
-        {_copy(ToolCall, {"run_id": ":id || '-run-' || (run.seq + 1)"})} FROM runs run, LATERAL (
+        {copy_statement(ToolCall, {"run_id": run_id_sql(":id", "run.seq")})} FROM runs run, LATERAL (
             SELECT * FROM tool_calls
-            WHERE run_id = :origin || '-run-' || (run.seq + 1) OFFSET 0
+            WHERE run_id = {run_id_sql(":origin", "run.seq")} OFFSET 0
         ) old WHERE run.experiment_id = :id
     """
     await sql(db, query, **ids)
-
-
-_OWN |= {"calls", "call_seconds", "spent", "unpriced", "finished_at", "summary", "stop_early"}
-_OWN |= {"verdict", "gate", "barred"}
+    await scores.copy(db, source.id, experiment.id)
 
 
 def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experiment:
@@ -99,12 +92,13 @@ def _successor(caller: Caller, source: Experiment, **settings: Any) -> Experimen
         **caller.as_starter(),
         "source_id": source.id,
         "root_number": source.line,
+        "progress": ExperimentProgress(**source.progress.model_dump(include={"dataset_version", "accepted_by"})),
     }
     return Experiment(**source.model_dump(exclude=_OWN | own.keys() | settings.keys()), **own, **settings)
 
 
 async def _derived_from(caller: Caller, source: Experiment, how: str) -> Sequence[Experiment]:
-    """The source's retries or re-scores, newest first. Requests for one source take turns, so none is missed."""
+    """The source's retries or re-scores, newest first. Requests for one source share a lock, so none is missed."""
     await lock(caller.db, f"derive {source.id}")
     later = select(Experiment).where(Experiment.agent_id == source.agent_id, Experiment.number > source.number)
     derived = later.where(Experiment.source_id == source.id, Experiment.derived_by == how)
@@ -123,16 +117,16 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
         idempotency_key=key,
         request_digest=asked,
         max_cost=request.max_cost,
-        partial=source.partial,
         stop_early=source.stop_early,
         **await _measures(caller, source, request.like),
     )
+    experiment.progress.partial = source.progress.partial
     experiment.scoring = await evaluators.fingerprints_of(caller.db, experiment)
     changed = evaluators.differing(source.scoring, experiment.scoring)
     if not changed:
         raise Conflict(f"No evaluator has changed since {source.id} was scored, so there is nothing to re-score.")
     for other in await _derived_from(caller, source, "rescore"):
-        if (other.status, other.request_digest, other.scoring) == ("running", asked, experiment.scoring):
+        if (other.progress.status, other.request_digest, other.scoring) == ("running", asked, experiment.scoring):
             return other
     experiment.reused = [name for name in experiment.scoring if name not in changed]
     query = "SELECT item_id FROM experiment_items WHERE experiment_id = :id"
@@ -171,7 +165,7 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
     if earlier := await lifecycle.started_with(caller, key, asked):
         return earlier
     if retries := await _derived_from(caller, source, "retry"):
-        if retries[0].status == "running" and retries[0].request_digest == asked:
+        if retries[0].progress.status == "running" and retries[0].request_digest == asked:
             return retries[0]
         raise Conflict(
             f"{source.id} was already retried, as {retries[0].id}. If that one has runs missing too, retry it.",

@@ -1,4 +1,4 @@
-"""An experiment's finished runs as people read them: listed, searched, beside the baseline's, and as CSV."""
+"""An experiment's runs as people read them: one by its id, or listed, searched, beside the baseline's, and as CSV."""
 
 import codecs
 import csv
@@ -16,21 +16,22 @@ from sqlalchemy import Row
 
 from activities.contracts import run_id
 from models import jsontext
+from models.enums import RunStatus
 from models.schemas.base import Page, Paging
 from models.schemas.comparisons import Change, PairedItem, Result
-from models.schemas.experiments import RunError, RunView, ScoreView
+from models.schemas.experiments import ExperimentRunView, RunError, RunView
+from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
-from scoring.aggregate import ResultCode, is_flaky, read_rollup, result_code
-from scoring.scores import name_scores
+from scoring.aggregate import ResultCode, is_flaky, read_item_result, result_code
 from scoring.values import is_number
 from services.core.caller import Caller
-from services.core.database import int_array, sql, transaction
-from services.core.errors import Invalid
-from services.experiments import comparisons, experiment_items, redaction
-from services.experiments.experiment_items import PINNED_ITEM, ItemIndex
-from services.experiments.run_store import read_scores
+from services.core.database import int_array, sql, transaction, wait_while
+from services.core.errors import Invalid, NotFound
+from services.experiments import comparisons, experiment_items, redaction, views
+from services.experiments.experiment_items import ITEM_CONTENT, ItemIndex
 from services.experiments.summaries import summary_of
-from services.runs import tool_calls
+from services.runs import holds, scores, tool_calls
+from services.runs.scores import RunScore
 
 _PASSED = {"passed": True, "failed": False, "no_score": None}
 CHUNK = 1000
@@ -43,27 +44,27 @@ _RESULTS = {True: "passed", False: "failed", None: "no score"}
 class RunFilter:
     outcome: str | None = None
     item_id: int | None = None
-    # Only runs of these items, and only those with one of these marks.
+    # Only runs of these items, and only those with one of these result codes.
     item_ids: Sequence[int] | None = None
-    marks: Sequence[str] | None = None
+    codes: Sequence[str] | None = None
 
 
-# The filter looks at an item's rollup first, so that a rare outcome costs no read of every run.
+# The filter looks at an item's result first, so that a rare outcome costs no read of every run.
 _PAGE = f"""
-    SELECT pin.item_id, run.*, item.input, item.expected, item.meta
-    FROM experiment_items pin,
+    SELECT ei.item_id, run.*, item.input, item.expected, item.meta
+    FROM experiment_items ei,
     LATERAL (
         SELECT * FROM runs
-        WHERE experiment_id = :id AND seq >= pin.turn * :repeats AND seq < (pin.turn + 1) * :repeats AND state = 'done'
-            AND (CAST(:outcome AS text) IS NULL OR outcome = :outcome)
-            AND (CAST(:marks AS text[]) IS NULL OR mark = ANY(CAST(:marks AS text[])))
-            AND (pin.item_id > :item OR seq % :repeats >= :repeat)
+        WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats
+            AND state = 'done' AND (CAST(:outcome AS text) IS NULL OR outcome = :outcome)
+            AND (CAST(:codes AS text[]) IS NULL OR result_code = ANY(CAST(:codes AS text[])))
+            AND (ei.item_id > :item OR seq % :repeats >= :repeat)
         ORDER BY seq OFFSET 0
-    ) run, {PINNED_ITEM}
-    WHERE pin.experiment_id = :id AND pin.item_id > 0 AND pin.item_id BETWEEN :item AND :last_item
-        AND strpos(pin.rollup, :in_rollup) > 0 AND pin.item_id <> ALL(CAST(:left_out AS bigint[]))
-        AND (CAST(:items AS bigint[]) IS NULL OR pin.item_id = ANY(CAST(:items AS bigint[])))
-    ORDER BY pin.item_id, run.seq LIMIT :limit
+    ) run, {ITEM_CONTENT}
+    WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id BETWEEN :item AND :last_item
+        AND strpos(ei.item_result, :in_item_result) > 0 AND ei.item_id <> ALL(CAST(:left_out AS bigint[]))
+        AND (CAST(:items AS bigint[]) IS NULL OR ei.item_id = ANY(CAST(:items AS bigint[])))
+    ORDER BY ei.item_id, run.seq LIMIT :limit
 """
 
 
@@ -79,9 +80,9 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
         dataset=experiment.dataset_id,
         repeats=experiment.repeats,
         outcome=only.outcome,
-        in_rollup=f'["{only.outcome}"' if only.outcome else "[",
+        in_item_result=f'["{only.outcome}"' if only.outcome else "[",
         items=None if only.item_ids is None else int_array(only.item_ids),
-        marks=None if only.marks is None else list(only.marks),
+        codes=None if only.codes is None else list(only.codes),
         left_out=int_array(left_out),
         item=item,
         repeat=repeat,
@@ -94,31 +95,86 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
     return Page(items=await _views(caller, experiment, rows[: paging.limit]), next=cursor)
 
 
+_ONE = f"""
+    SELECT ei.item_id, run.*, item.input, item.expected, item.meta FROM runs run, experiment_items ei, {ITEM_CONTENT}
+    WHERE run.experiment_id = :id AND run.seq = :seq AND ei.experiment_id = :id AND ei.position = :position
+"""
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    experiment: Experiment
+    row: Row[Any]
+    # It is of a held-out test that the caller may not read.
+    redacted: bool
+
+
+async def find_run(caller: Caller, experiment_id: str, seq: int) -> FoundRun:
+    experiment = await views.find_experiment(caller, experiment_id, will_redact=True)
+    place = {"id": experiment.id, "dataset": experiment.dataset_id, "seq": seq, "position": seq // experiment.repeats}
+    row = (await sql(caller.db, _ONE, **place)).first()
+    if row is None:
+        cause = "has not started yet" if seq < experiment.runs else "does not exist"
+        raise NotFound(f"The run {run_id(experiment.id, seq)!r} {cause}.")
+    return FoundRun(experiment, row, row.item_id in await redaction.held_out_in(caller, experiment))
+
+
+async def read_run(caller: Caller, experiment_id: str, seq: int, wait: float = 0) -> ExperimentRunView:
+    """The run, as soon as it has ended or waits for a person, or after `wait` seconds."""
+
+    async def is_running() -> bool:
+        query = "SELECT FROM runs WHERE experiment_id = :id AND seq = :seq AND state IN ('held', 'done')"
+        return (await sql(caller.db, query, id=experiment_id, seq=seq)).rowcount == 0
+
+    db, experiment = caller.db, await views.find_experiment(caller, experiment_id, will_redact=True)
+    if seq < experiment.runs and await is_running():
+        await wait_while(db, is_running, wait)
+    found = await find_run(caller, experiment_id, seq)
+    [run] = await _views(caller, experiment, [found.row])
+    return ExperimentRunView(
+        **{name: value for name, value in run if name != "outcome"},
+        outcome=run.outcome if found.row.state == "done" else None,
+        experiment=experiment.id,
+        agent=(await db.get_one(Agent, experiment.agent_id)).name,
+        version=(await db.get_one(AgentVersion, experiment.version_id)).number,
+        capability=experiment.capability,
+        status=_status(found.row.state, run),
+        holds=[] if found.redacted else await holds.decisions_of(db, run.id, redacted=True),
+    )
+
+
+def _status(state: str, run: RunView) -> RunStatus:
+    """In a production run's words. It goes by the view, so it tells no more of a held-out test than that does."""
+    if state != "done":
+        return "waiting" if state == "held" and not run.sealed else "running"
+    if run.error is None:
+        return "completed"
+    return "cancelled" if run.error.code == "cancelled" else "failed"
+
+
 async def _views(caller: Caller, experiment: Experiment, rows: Sequence[Row[Any]]) -> list[RunView]:
-    calls = await tool_calls.calls_of(caller.db, {run_id(experiment.id, row.seq): row.attempt for row in rows})
-    return await redaction.redact_runs(caller, experiment, [_view(experiment, row, calls) for row in rows])
+    runs = {run_id(experiment.id, row.seq): row for row in rows}
+    calls = await tool_calls.calls_of(caller.db, {run: row.attempt for run, row in runs.items()})
+    # Until it is done, a run of a re-score has its source's scores.
+    given = await scores.of_runs(caller.db, (run for run, row in runs.items() if row.state == "done"))
+    shown = [_view(experiment, row, calls.get(run, []), given[run]) for run, row in runs.items()]
+    return await redaction.redact_runs(caller, experiment, shown)
 
 
-def _view(experiment: Experiment, row: Row[Any], calls: dict[str, list[dict[str, Any]]]) -> RunView:
-    read, identity = jsontext.stored, run_id(experiment.id, row.seq)
-    scores = name_scores(list(read_scores(read(row.scores)).items()), experiment.clashes)
+def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], given: list[RunScore]) -> RunView:
+    read = jsontext.stored
     return RunView(
-        id=identity,
+        id=run_id(experiment.id, row.seq),
         item_id=row.item_id,
         repeat=row.seq % experiment.repeats + 1,
-        outcome=row.outcome,
+        outcome=row.outcome or "",
         input=read(row.input),
         expected=read(row.expected),
         metadata=read(row.meta),
         output=read(row.output),
         error=row.error_code and RunError(code=row.error_code, fault=row.fault, message=read(row.error) or ""),
-        scores={
-            name: ScoreView(
-                passed=score.passed, reason=score.reason, evaluator=evaluator, value=score.value, broke=score.broke
-            )
-            for name, evaluator, score in scores
-        },
-        tool_calls=calls.get(identity, []),
+        scores=scores.views(given, experiment.clashes),
+        tool_calls=calls,
         duration=row.duration,
         cost=row.cost,
         judge_tokens=row.judge_tokens,
@@ -143,10 +199,10 @@ class Search:
             return True
         return run.scores.get(self.score) is _PASSED[self.result or "failed"]
 
-    def marks_in(self, rollup: str) -> list[str]:
-        """Those of an item's runs that are wanted."""
-        marks = read_rollup(rollup)
-        return [] if self.flaky and not is_flaky(marks) else [result_code(*run) for run in marks if self.takes(run)]
+    def codes_in(self, item_result: str) -> list[str]:
+        """The result codes of those of an item's runs that the search wants."""
+        codes = read_item_result(item_result)
+        return [] if self.flaky and not is_flaky(codes) else [result_code(*run) for run in codes if self.takes(run)]
 
 
 async def _check_score(caller: Caller, experiment: Experiment, score: str | None) -> None:
@@ -170,16 +226,16 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
     await _check_score(caller, experiment, search.score)
     pairs = await _pairs(caller, experiment, search.baseline_id) if search.change else None
     index = pairs.index if pairs else await experiment_items.index_of(caller.db, experiment)
-    marks_of = cache(lambda code: search.marks_in(index.rollups[code]))
-    places = _places(index, (paging.cursor or 0) // experiment.repeats, lambda at: marks_of(index.codes[at]))
+    codes_of = cache(lambda code: search.codes_in(index.item_results[code]))
+    places = _places(index, (paging.cursor or 0) // experiment.repeats, lambda at: codes_of(index.codes[at]))
     if search.item_id is not None:
         places = (at for at in places if index.ids[at] == search.item_id)
     if pairs:
         places = (at for at in places if pairs.change(at, search.score) == search.change)
     # Each item gives a run or more, but for the first, whose runs the page before may have shown.
     found = list(islice(places, paging.limit + 2))
-    marks = sorted({each for at in found for each in marks_of(index.codes[at])})
-    only = RunFilter(item_ids=[index.ids[at] for at in found], marks=marks)
+    codes = sorted({each for at in found for each in codes_of(index.codes[at])})
+    only = RunFilter(item_ids=[index.ids[at] for at in found], codes=codes)
     return await list_runs(caller, experiment, paging, only)
 
 

@@ -1,27 +1,30 @@
 """What workers read and write of an experiment's runs.
 
-Each write locks the experiment first, so none can land after it has ended. Statements bound their rows by a range
-even where a join would do: the planner takes a new experiment for a tiny one, and would read all of it each time.
+Each write locks the experiment's progress first, so none can land after it has ended. Statements bound their rows by
+a range even where a join would do: the planner takes a new experiment for a tiny one, and would read all of it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from sqlalchemy import Row
 
+from activities.contracts import run_id
 from models import jsontext
+from models.enums import ExperimentStatus, Fault, Outcome, RunState, StopReason
 from models.schemas.datasets import ItemContent
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.aggregate import result_code
-from scoring.scores import Score, name_scores, outcome_of
+from scoring.scores import name_scores, outcome_of
 from services.core.database import Session, int_array, sql
 from services.experiments import limits
 from services.experiments.experiment_items import items_for
+from services.runs import scores
 from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens
+from services.runs.scores import ByEvaluator, Giver, RunScore
 
-Scores = dict[str, list[Score]]
 STOP_REASONS = {
     "cancelled": "The experiment was cancelled.",
     "max_cost": "The experiment reached its max_cost.",
@@ -32,13 +35,43 @@ STOP_REASONS = {
     "settled": "The comparison with the baseline was settled early.",
     "failed": "The experiment's workflow failed; the worker's log says why.",
 }
-_PROGRESS = "SELECT status, stop_reason, frontier FROM experiments WHERE id = :id"
+_PROGRESS = "SELECT status, stop_reason, frontier FROM experiment_progress WHERE experiment_id = :id"
 
 
-def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> dict[str, Any]:
+class RunRow(TypedDict):
+    """Columns to write to the run with this `seq`. Those of JSON are already text."""
+
+    seq: int
+    outcome: Outcome | None
+    result_code: str | None
+    fault: Fault | None
+
+
+class AnswerRow(RunRow):
+    attempt: int
+    state: RunState
+    error_code: str | None
+    error: str | None
+    output: str | None
+    details: str | None
+    used: str | None
+    duration: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class VerdictRow(RunRow):
+    judge_tokens: int
+    judge_cost: float | None
+    # These go to a table of their own.
+    scores: ByEvaluator
+
+
+def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> AnswerRow:
     """A run that ends here, as an error or by asking, is done at once; any other waits to be judged."""
     failure = answer.failure
-    outcome = "error" if failure else "asked" if answer.hold else None
+    outcome: Outcome | None = "error" if failure else "asked" if answer.hold else None
     fault = failure.fault if failure else None
     notes = [*answer.notes, *map(refusal_note, answer.refused)]
     details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": notes}
@@ -53,10 +86,11 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> di
         "attempt": attempt,
         "state": "done" if outcome else "answered",
         "outcome": outcome,
-        "mark": outcome and result_code(outcome, fault, {}, failure is not None and failure.code == "unreachable"),
+        "result_code": outcome
+        and result_code(outcome, fault, {}, failure is not None and failure.code == "unreachable"),
         "fault": fault,
-        "error_code": failure and failure.code,
-        "error": failure and jsontext.dumps(failure.message),
+        "error_code": failure.code if failure else None,
+        "error": jsontext.dumps(failure.message) if failure else None,
         "output": jsontext.to_store(answer.output),
         "details": jsontext.to_store({name: value for name, value in details.items() if value} or None),
         "used": jsontext.to_store(used),
@@ -68,40 +102,29 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> di
 
 
 def verdict_row(
-    seq: int, scores: Scores, clashes: Collection[str], usage: Usage | None = None, cost: float | None = 0
-) -> dict[str, Any]:
+    seq: int, given: ByEvaluator, clashes: Collection[str], usage: Usage | None = None, cost: float | None = 0
+) -> VerdictRow:
     """`usage` and `cost` are the judge's."""
-    named = name_scores(list(scores.items()), clashes)
+    named = name_scores(list(given.items()), clashes)
     every = [score for _, _, score in named]
     outcome = outcome_of(every)
-    fault = "judge" if any(score.broke for score in every) else None
+    fault: Fault | None = "judge" if any(score.broke for score in every) else None
     return {
         "seq": seq,
         "outcome": outcome,
         "fault": fault,
-        "mark": result_code(outcome, fault, {name: score.passed for name, _, score in named}),
-        "scores": jsontext.dumps({name: [_stored_score(score) for score in given] for name, given in scores.items()}),
+        "result_code": result_code(outcome, fault, {name: score.passed for name, _, score in named}),
+        "scores": given,
         "judge_tokens": sum(tokens(usage or [], kind) or 0 for kind in ("input_tokens", "output_tokens")),
         "judge_cost": cost,
     }
 
 
-def _stored_score(score: Score) -> dict[str, Any]:
-    stored: dict[str, Any] = {"name": score.name, "passed": score.passed, "reason": score.reason}
-    if score.broke:
-        stored["broke"] = True
-    if score.value is not None:
-        stored["value"] = score.value
-    return stored
-
-
-def read_scores(stored: Mapping[str, Sequence[Mapping[str, Any]]] | None) -> Scores:
-    return {evaluator: [Score(**score) for score in scores] for evaluator, scores in (stored or {}).items()}
-
-
 class Progress(NamedTuple):
-    status: str
-    stop_reason: str | None
+    """What a worker needs of `ExperimentProgress` after each write."""
+
+    status: ExperimentStatus
+    stop_reason: StopReason | None
     frontier: int
 
     @property
@@ -140,7 +163,7 @@ async def claim(db: Session, experiment_id: str, first: int, end: int, at: datet
 
 
 _ANSWERS = """
-    UPDATE runs SET state = new.state, outcome = new.outcome, mark = new.mark, fault = new.fault,
+    UPDATE runs SET state = new.state, outcome = new.outcome, result_code = new.result_code, fault = new.fault,
         error_code = new.error_code, error = new.error, output = new.output, details = new.details, used = new.used,
         duration = new.duration, input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
@@ -149,7 +172,7 @@ _ANSWERS = """
     RETURNING runs.seq, runs.state, new.cost, new.duration
 """
 _VERDICTS = """
-    UPDATE runs SET state = 'done', outcome = new.outcome, mark = new.mark, fault = new.fault, scores = new.scores,
+    UPDATE runs SET state = 'done', outcome = new.outcome, result_code = new.result_code, fault = new.fault,
         judge_tokens = runs.judge_tokens + new.judge_tokens, judge_cost = runs.judge_cost + new.judge_cost
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
     WHERE runs.experiment_id = :id AND runs.seq BETWEEN :low AND :high
@@ -158,17 +181,36 @@ _VERDICTS = """
 """
 
 
-async def record_answers(db: Session, experiment: Experiment, rows: Sequence[dict[str, Any]]) -> Written:
-    """Store `results.answer_row`s. Those of an older attempt are left out of what it returns."""
+async def record_answers(db: Session, experiment: Experiment, rows: Sequence[AnswerRow]) -> Written:
+    """Store `answer_row`s. Those of an older attempt are left out of what it returns."""
     return await _record(db, experiment, _ANSWERS, rows)
 
 
-async def record_verdicts(db: Session, experiment: Experiment, rows: Sequence[dict[str, Any]]) -> Written:
-    """Store `results.verdict_row`s."""
-    return await _record(db, experiment, _VERDICTS, rows)
+async def record_verdicts(db: Session, experiment: Experiment, rows: Sequence[VerdictRow]) -> Written:
+    """Store `verdict_row`s, and the scores of those runs that were still waiting for them."""
+    # Two attempts at scoring one run can share a batch. Its result code and its scores must come from the same one.
+    rows = list({row["seq"]: row for row in rows}.values())
+    written = await _record(db, experiment, _VERDICTS, [row | {"scores": {}} for row in rows])
+    givers = {each["name"]: Giver("evaluator", each["name"], each["version"]) for each in experiment.evaluators}
+    scored = {run_id(experiment.id, row["seq"]): row["scores"] for row in rows if row["seq"] in written.seqs}
+    await _drop_copied_scores(db, experiment, written.seqs)
+    new = (
+        RunScore(run, givers[name], score)
+        for run, given in scored.items()
+        for name, own in given.items()
+        for score in own
+    )
+    await scores.store(db, new, experiment.id)
+    return written
 
 
-async def _record(db: Session, experiment: Experiment, statement: str, rows: Sequence[dict[str, Any]]) -> Written:
+async def _drop_copied_scores(db: Session, experiment: Experiment, seqs: Collection[int]) -> None:
+    """A run of a re-score or a retry has its source's scores until it ends."""
+    if experiment.source_id is not None:
+        await scores.drop_evaluators(db, (run_id(experiment.id, seq) for seq in seqs))
+
+
+async def _record(db: Session, experiment: Experiment, statement: str, rows: Sequence[RunRow]) -> Written:
     progress = await lock_progress(db, experiment.id)
     if progress.closed:
         return Written(progress)
@@ -177,72 +219,80 @@ async def _record(db: Session, experiment: Experiment, statement: str, rows: Seq
         await sql(db, statement, id=experiment.id, rows=jsontext.dumps(rows), low=min(seqs), high=max(seqs))
     ).all()
     done = [row.seq for row in written if row.state == "done"]
-    await roll_up(db, experiment, done)
+    await update_item_results(db, experiment, done)
     progress = await _count(db, experiment, written, len(done))
     if done and limits.is_watched(experiment):
-        progress = await _advance(db, experiment.id)
+        progress = await _advance(db, experiment)
     return Written(progress, {row.seq for row in written})
 
 
 async def _count(db: Session, experiment: Experiment, written: Sequence[Row[*tuple[Any, ...]]], done: int) -> Progress:
     query = """
-        UPDATE experiments SET finished = finished + :done, calls = calls + :calls,
+        UPDATE experiment_progress SET finished = finished + :done, calls = calls + :calls,
             call_seconds = call_seconds + :seconds, spent = spent + :cost, unpriced = unpriced + :unpriced,
             stop_reason = coalesce(stop_reason, CASE
-                WHEN spent + :cost >= max_cost THEN 'max_cost'
-                WHEN max_cost IS NOT NULL AND :unpriced > 0 THEN 'cost_unknown'
+                WHEN spent + :cost >= CAST(:max_cost AS float8) THEN 'max_cost'
+                WHEN CAST(:max_cost AS float8) IS NOT NULL AND :unpriced > 0 THEN 'cost_unknown'
             END)
-        WHERE id = :id RETURNING status, stop_reason, frontier
+        WHERE experiment_id = :id RETURNING status, stop_reason, frontier
     """
     durations = [row.duration for row in written if row.duration is not None]
     costs = [row.cost for row in written if row.cost is not None]
-    counts = {"done": done, "calls": len(durations), "unpriced": len(written) - len(costs)}
+    counts = {
+        "max_cost": experiment.max_cost,
+        "done": done,
+        "calls": len(durations),
+        "unpriced": len(written) - len(costs),
+    }
     counted = await sql(db, query, id=experiment.id, seconds=sum(durations), cost=sum(costs), **counts)
     return Progress._make(counted.one())
 
 
-async def _advance(db: Session, experiment_id: str) -> Progress:
-    current = await db.get_one(Experiment, experiment_id, populate_existing=True)
-    await limits.advance(db, current)
+async def _advance(db: Session, experiment: Experiment) -> Progress:
+    current = await db.get_one(ExperimentProgress, experiment.id, populate_existing=True)
+    await limits.advance(db, current, experiment.repeats)
     return Progress(current.status, current.stop_reason, current.frontier)
 
 
-async def roll_up(db: Session, experiment: Experiment, seqs: Collection[int]) -> None:
-    """Count the rollups of these runs' items afresh from the rows."""
+async def update_item_results(db: Session, experiment: Experiment, seqs: Collection[int]) -> None:
+    """Count the item results of these runs' items afresh from the rows."""
     if not seqs:
         return
     query = """
-        UPDATE experiment_items SET rollup = (
-            SELECT '[' || string_agg(mark, ',' ORDER BY mark) || ']' FROM runs
-            WHERE experiment_id = :id AND seq >= turn * :repeats AND seq < (turn + 1) * :repeats
+        UPDATE experiment_items SET item_result = (
+            SELECT '[' || string_agg(result_code, ',' ORDER BY result_code) || ']' FROM runs
+            WHERE experiment_id = :id AND seq >= position * :repeats AND seq < (position + 1) * :repeats
         )
-        WHERE experiment_id = :id AND turn BETWEEN :low AND :high AND turn = ANY(CAST(:turns AS int[]))
+        WHERE experiment_id = :id AND position BETWEEN :low AND :high AND position = ANY(CAST(:positions AS int[]))
     """
-    turns = {seq // experiment.repeats for seq in seqs}
-    bounds = {"low": min(turns), "high": max(turns), "turns": int_array(turns)}
+    positions = {seq // experiment.repeats for seq in seqs}
+    bounds = {"low": min(positions), "high": max(positions), "positions": int_array(positions)}
     await sql(db, query, id=experiment.id, repeats=experiment.repeats, **bounds)
 
 
 async def fail_runs(db: Session, experiment: Experiment, seqs: range, failure: Failure, *, answered_too: bool) -> None:
-    """End the unfinished runs of a range as errors. The experiment's row must be locked.
+    """End the unfinished runs of a range as errors. The experiment's progress must be locked.
 
     `answered_too` is for an abrupt end. A claimed run's call may then have been in flight, so its cost is unknown.
     """
     query = """
-        INSERT INTO runs (experiment_id, seq, state, outcome, mark, fault, error_code, error, cost)
-        SELECT :id, seq, 'done', 'error', :mark, :fault, :code, :error, 0
+        INSERT INTO runs (experiment_id, seq, state, outcome, result_code, fault, error_code, error, cost)
+        SELECT :id, seq, 'done', 'error', :result_code, :fault, :code, :error, 0
         FROM generate_series(CAST(:first AS int), :end - 1) AS seq
-        ON CONFLICT (experiment_id, seq) DO UPDATE SET state = 'done', outcome = 'error', mark = excluded.mark,
-            fault = excluded.fault, error_code = excluded.error_code, error = excluded.error, scores = NULL,
+        ON CONFLICT (experiment_id, seq) DO UPDATE SET state = 'done', outcome = 'error',
+            result_code = excluded.result_code, fault = excluded.fault, error_code = excluded.error_code,
+            error = excluded.error,
             cost = CASE WHEN runs.state = 'answered' THEN runs.cost WHEN NOT :answered_too THEN 0 END
         WHERE runs.state <> 'done' AND (:answered_too OR runs.state <> 'answered')
         RETURNING seq
     """
     error = {"fault": failure.fault, "code": failure.code, "error": jsontext.dumps(failure.message)}
-    values = {"first": seqs.start, "end": seqs.stop, "mark": result_code("error", failure.fault, {}), **error}
+    values = {"first": seqs.start, "end": seqs.stop, "result_code": result_code("error", failure.fault, {}), **error}
     failed = (await sql(db, query, id=experiment.id, answered_too=answered_too, **values)).scalars().all()
-    await roll_up(db, experiment, failed)
-    await sql(db, "UPDATE experiments SET finished = finished + :n WHERE id = :id", id=experiment.id, n=len(failed))
+    await _drop_copied_scores(db, experiment, failed)
+    await update_item_results(db, experiment, failed)
+    query = "UPDATE experiment_progress SET finished = finished + :count WHERE experiment_id = :id"
+    await sql(db, query, id=experiment.id, count=len(failed))
 
 
 async def give_up(db: Session, experiment: Experiment, seqs: range, failure: Failure, *, answered_too: bool) -> None:
@@ -250,7 +300,7 @@ async def give_up(db: Session, experiment: Experiment, seqs: range, failure: Fai
     if not (await lock_progress(db, experiment.id)).closed:
         await fail_runs(db, experiment, seqs, failure, answered_too=answered_too)
         if limits.is_watched(experiment):
-            await _advance(db, experiment.id)
+            await _advance(db, experiment)
 
 
 @dataclass(slots=True)
@@ -263,7 +313,7 @@ class Answered:
     output: Any
     details: dict[str, Any]
     # Scores that it brought along from another experiment; their evaluators do not run again.
-    scores: Scores
+    scores: ByEvaluator
 
 
 async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple[list[int], int]:
@@ -279,22 +329,32 @@ async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple
 
 async def answered_runs(db: Session, experiment: Experiment, seqs: Collection[int]) -> list[Answered]:
     query = """
-        SELECT seq, attempt, output, details, scores FROM runs
+        SELECT seq, attempt, output, details FROM runs
         WHERE experiment_id = :id AND seq BETWEEN :low AND :high AND seq = ANY(CAST(:seqs AS int[])) ORDER BY seq
     """
     rows = await sql(db, query, id=experiment.id, low=min(seqs), high=max(seqs), seqs=int_array(seqs))
     items, read = await items_for(db, experiment, seqs), jsontext.stored
+    copied = await scores.of_runs(db, (run_id(experiment.id, seq) for seq in seqs)) if experiment.reused else None
     return [
-        Answered(seq, attempt, items[seq], read(output), read(details) or {}, _standing(experiment, scores))
-        for seq, attempt, output, details, scores in rows
+        Answered(
+            seq,
+            attempt,
+            items[seq],
+            read(output),
+            read(details) or {},
+            {} if copied is None else _standing(experiment, copied[run_id(experiment.id, seq)]),
+        )
+        for seq, attempt, output, details in rows
     ]
 
 
-def _standing(experiment: Experiment, stored: str | None) -> Scores:
-    """Of the scores that a run brought along, those that need not be given again."""
-    retrying = experiment.derived_by == "retry"
-    return {
-        name: scores
-        for name, scores in read_scores(jsontext.stored(stored)).items()
-        if name in experiment.reused and not (retrying and any(score.broke for score in scores))
-    }
+def _standing(experiment: Experiment, copied: Sequence[RunScore]) -> ByEvaluator:
+    """Of the scores that a run brought from the source, those that need not be given again.
+
+    An evaluator that ran there and gave none stands too. A run that a retry takes over without scores was never scored.
+    """
+    given, retrying = scores.by_evaluator(copied), experiment.derived_by == "retry"
+    if retrying and not given:
+        return {}
+    standing = {name: given.get(name, []) for name in experiment.reused}
+    return {name: own for name, own in standing.items() if not (retrying and any(score.broke for score in own))}

@@ -76,8 +76,8 @@ async def _create_evaluator(caller: Caller, request: EvalSetup, group: str, chec
     evaluator = NewEvaluator(name=f"{request.name[:120]} {group}", kind=_KINDS[group], config=config)
     try:
         return (await evaluators.create_evaluator(caller, evaluator)).name
-    except Invalid as refusal:
-        raise Invalid(refusal.message, _field_in_request(refusal.field or "", list(checks))) from None
+    except Invalid as error:
+        raise Invalid(error.message, _field_in_request(error.field or "", list(checks))) from None
 
 
 def _refuse_repeats(checks: dict[int, SetupCheck]) -> None:

@@ -59,7 +59,7 @@ async def override_use(db: Session, experiment: Experiment) -> dict[str, str]:
 
 def override_warnings(experiment: Experiment, summary: Summary) -> list[str]:
     """Of settings that changed nothing. None until it has ended, since a later run may yet use the key."""
-    if experiment.status == "running":
+    if experiment.progress.status == "running":
         return []
     refused = summary.refused_settings
     unused = {name: use for name, use in summary.override_use.items() if use != "used" and name not in refused}
@@ -91,11 +91,14 @@ _USAGE = """
 
 async def summary_of(db: Session, experiment: Experiment) -> Summary:
     """The stored summary of an experiment that has ended, or that is too large to count at every look."""
-    return Summary(**experiment.summary) if experiment.summary else await summarize(db, experiment)
+    return Summary(**experiment.progress.summary) if experiment.progress.summary else await summarize(db, experiment)
 
 
 async def summarize(db: Session, experiment: Experiment) -> Summary:
-    query = "SELECT rollup, count(*) FROM experiment_items WHERE experiment_id = :id AND rollup IS NOT NULL GROUP BY 1"
+    query = """
+        SELECT item_result, count(*) FROM experiment_items
+        WHERE experiment_id = :id AND item_result IS NOT NULL GROUP BY 1
+    """
     groups = (await sql(db, query, id=experiment.id)).tuples().all()
     totals = tally(groups, items=experiment.items, repeats=experiment.repeats, score_names=experiment.score_names)
     figures = asdict(totals) | await _usage(db, experiment)
@@ -125,11 +128,11 @@ async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
 
 # A full join reads each side once. The planner takes a new experiment for a tiny one, and would look up every item.
 _GROUPS = """
-    SELECT item.meta, coalesce(pin.rollup, '') AS rollup, count(pin.item_id) AS size
-    FROM (SELECT item_id, added_in, rollup FROM experiment_items WHERE experiment_id = :id) pin
+    SELECT item.meta, coalesce(ei.item_result, '') AS item_result, count(ei.item_id) AS size
+    FROM (SELECT item_id, added_in, item_result FROM experiment_items WHERE experiment_id = :id) ei
     FULL JOIN (SELECT id, added_in, meta FROM items WHERE dataset_id = :dataset) item
-        ON item.id = pin.item_id AND item.added_in = pin.added_in
-    GROUP BY 1, 2 HAVING count(pin.item_id) > 0
+        ON item.id = ei.item_id AND item.added_in = ei.added_in
+    GROUP BY 1, 2 HAVING count(ei.item_id) > 0
 """
 
 
@@ -146,7 +149,7 @@ def _slice(experiment: Experiment, key: str, rows: Iterable[Any]) -> Slices:
         metadata = metadata if isinstance(metadata, dict) else {}
         keys.update(metadata)
         value = metadata[key] if key in metadata else lookup(metadata, key.split("."))
-        groups[canonical(None if value is MISSING else value)][row.rollup] += row.size
+        groups[canonical(None if value is MISSING else value)][row.item_result] += row.size
     if list(groups) == ["null"] and key not in keys:
         known = ", ".join(sorted(keys)[:KEYS_SHOWN]) or "none"
         raise Invalid(f"No item's metadata has this key; the keys are: {known}.", "by")
@@ -154,7 +157,7 @@ def _slice(experiment: Experiment, key: str, rows: Iterable[Any]) -> Slices:
     return Slices(key=key, slices=[_rates(experiment, value, groups[value]) for value in largest], values=len(groups))
 
 
-def _rates(experiment: Experiment, value: str, rollups: Counter[str]) -> Slice:
-    items = rollups.total()
-    totals = tally(rollups.items(), items=items, repeats=experiment.repeats, score_names=experiment.score_names)
+def _rates(experiment: Experiment, value: str, item_results: Counter[str]) -> Slice:
+    items = item_results.total()
+    totals = tally(item_results.items(), items=items, repeats=experiment.repeats, score_names=experiment.score_names)
     return Slice(value=jsontext.stored(value), items=items, **asdict(totals))

@@ -1,6 +1,6 @@
 """Finding experiments, waiting for them, and describing them."""
 
-from sqlmodel import and_, col, select
+from sqlmodel import and_, col
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.schemas.base import Page, Paging
@@ -9,7 +9,7 @@ from models.schemas.experiments import ExperimentView, Spent
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, select_experiments
 from runtime.settings import settings
 from services.agents import versions
 from services.core import workers
@@ -28,27 +28,27 @@ def judge_needs_model(experiment: Experiment) -> bool:
 
 
 def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
-    query = select(Experiment).where(Experiment.environment_id == caller.environment_id)
+    query = select_experiments().where(Experiment.environment_id == caller.environment_id)
     # Which of a branch's tests are held out is stored nowhere, so a builder sees none of them.
     branch_tests = and_(col(Experiment.branch).is_not(None), Experiment.kind == "tests")
     return query if caller.reads_held_out else query.where(~branch_tests)
 
 
-async def find_experiment(caller: Caller, experiment_id: str, *, will_seal: bool = False) -> Experiment:
-    """Pass `will_seal` only if all that is shown of it goes through `sealing`, as in `view` and `runs.list_runs`."""
+async def find_experiment(caller: Caller, experiment_id: str, *, will_redact: bool = False) -> Experiment:
+    """Pass `will_redact` only if all that is shown of it goes through `redaction`, as in `view_of`."""
     query = own_experiments(caller).where(Experiment.id == experiment_id).execution_options(populate_existing=True)
     experiment = (await caller.db.exec(query)).first()
     if experiment is None:
         raise NotFound(f"There is no experiment {experiment_id!r}.")
-    if not will_seal:
+    if not will_redact:
         await redaction.refuse_if_held_out(caller, experiment)
     return experiment
 
 
 async def find_ended(caller: Caller, experiment_id: str, *kinds: str) -> Experiment:
-    """An experiment to build on."""
+    """An experiment of one of these kinds that is no longer running."""
     experiment = await find_of_kind(caller, experiment_id, *kinds)
-    if experiment.status == "running":
+    if experiment.progress.status == "running":
         raise Conflict(f"{experiment_id} is still running. Wait for it to end, or cancel it.")
     return experiment
 
@@ -62,15 +62,15 @@ async def find_of_kind(caller: Caller, experiment_id: str, *kinds: str) -> Exper
 
 async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experiment:
     """The experiment once it has ended, or as it stands after `seconds`."""
-    experiment = await find_experiment(caller, experiment_id, will_seal=True)
-    if experiment.status != "running" or not seconds:
+    experiment = await find_experiment(caller, experiment_id, will_redact=True)
+    if experiment.progress.status != "running" or not seconds:
         return experiment
 
     async def is_running() -> bool:
         return (await run_store.read_progress(caller.db, experiment_id)).status == "running"
 
     await wait_while(caller.db, is_running, seconds)
-    return await find_experiment(caller, experiment_id, will_seal=True)
+    return await find_experiment(caller, experiment_id, will_redact=True)
 
 
 async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
@@ -81,19 +81,22 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
     dataset = await db.get_one(Dataset, experiment.dataset_id)
     of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
     summary = await summary_of(db, experiment)
-    spent = Spent(agent_calls=experiment.calls, cost=None if experiment.unpriced else experiment.spent)
+    spent = Spent(
+        agent_calls=experiment.progress.calls, cost=None if experiment.progress.unpriced else experiment.progress.spent
+    )
     if await redaction.held_out_in(caller, experiment):
         summary, spent = await redaction.redact_summary(caller, experiment, summary), Spent(agent_calls=0, cost=None)
     return ExperimentView(
-        **experiment.model_dump(exclude={"summary", "spent", "gate", "barred"}),
+        **experiment.model_dump(),
+        **experiment.progress.model_dump(exclude={"summary", "spent", "gate", "barred"}),
         gate=await gate_of(caller, experiment),
-        barred=bool(experiment.barred) and not baselines.unfit(experiment),
+        barred=bool(experiment.progress.barred) and not baselines.unfit(experiment),
         message=await _message(db, experiment, version),
-        eval=of_eval.name if of_eval else experiment.eval_name,
+        eval=of_eval.shown_name if of_eval else experiment.eval_name,
         agent=agent.name,
         version=version.number,
         image=version.image,
-        dataset=dataset.name if dataset.listed else None,
+        dataset=dataset.name if dataset.purpose == "user" else None,
         workflow_url=_workflow_url(experiment.id),
         source=experiment.source_id,
         spent=spent,
@@ -104,9 +107,9 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
 
 async def gate_of(caller: Caller, experiment: Experiment) -> Gate | None:
     """The gate tells an error from a wrong answer, which is more than a builder may know of a held-out test."""
-    if experiment.gate is None or await redaction.held_out_in(caller, experiment):
+    if experiment.progress.gate is None or await redaction.held_out_in(caller, experiment):
         return None
-    return Gate.model_validate(experiment.gate)
+    return Gate.model_validate(experiment.progress.gate)
 
 
 async def stored_eval(caller: Caller, experiment: Experiment) -> str | None:
@@ -117,10 +120,10 @@ async def stored_eval(caller: Caller, experiment: Experiment) -> str | None:
 
 
 async def _message(db: Session, experiment: Experiment, version: AgentVersion) -> str | None:
-    if experiment.stop_reason is not None:
-        return STOP_REASONS[experiment.stop_reason]
-    if experiment.status != "running":
-        return "It re-scores an experiment that was cut short." if experiment.partial else None
+    if experiment.progress.stop_reason is not None:
+        return STOP_REASONS[experiment.progress.stop_reason]
+    if experiment.progress.status != "running":
+        return "It re-scores an experiment that was cut short." if experiment.progress.partial else None
     present = await workers.roles_present(db)
     if "engine" not in present:
         return "Waiting for a worker: none is running."

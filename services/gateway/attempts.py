@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from activities.contracts import split_run_id
 from models import jsontext
 from models.agent_contract import AgentConfig, Context, EvalContext, Gateway
 from models.tables.runs import Checkpoint
@@ -16,6 +15,7 @@ from runtime.settings import settings
 from services.core.database import Session, sql
 from services.core.errors import Conflict, Unauthenticated
 from services.core.secrets import decrypt, encrypt, keyed_hash
+from services.runs.ids import in_experiment
 
 PATH = "/api/v1/gateway"
 
@@ -74,31 +74,29 @@ async def authenticate(db: Session, token: str) -> Attempt:
 
 async def current(db: Session, run_id: str, number: int) -> Attempt:
     """Raises Over. The run's row stays share-locked, so the attempt is current until the transaction ends."""
-    # Each kind of run has a finder here, by the prefix of its id.
-    finders = {"exp": _of_experiment, "run": _of_production}
-    finder = finders.get(run_id.partition("_")[0])
-    attempt = await finder(db, run_id, number) if finder else None
+    place = in_experiment(run_id)
+    attempt = await (_of_experiment(db, run_id, number, *place) if place else _of_production(db, run_id, number))
     if attempt is None:
         raise Over
     return attempt
 
 
 _OF_EXPERIMENT = """
-    SELECT e.environment_id, e.agent_id, e.version_id, e.live_tools, e.dataset_id, pin.item_id, pin.added_in,
+    SELECT e.environment_id, e.agent_id, e.version_id, e.live_tools, e.dataset_id, ei.item_id, ei.added_in,
         CASE WHEN e.kind = 'tests' THEN (
-            SELECT meta FROM items WHERE dataset_id = e.dataset_id AND id = pin.item_id AND added_in = pin.added_in
+            SELECT meta FROM items WHERE dataset_id = e.dataset_id AND id = ei.item_id AND added_in = ei.added_in
         ) END AS meta
-    FROM experiments e, runs, LATERAL (
-        SELECT item_id, added_in FROM experiment_items WHERE experiment_id = :id AND turn = :seq / e.repeats OFFSET 0
-    ) pin
-    WHERE e.id = :id AND e.status = 'running' AND e.stop_reason IS DISTINCT FROM 'cancelled'
+    FROM experiments e JOIN experiment_progress p ON p.experiment_id = e.id, runs, LATERAL (
+        SELECT item_id, added_in FROM experiment_items
+        WHERE experiment_id = :id AND position = :seq / e.repeats OFFSET 0
+    ) ei
+    WHERE e.id = :id AND p.status = 'running' AND p.stop_reason IS DISTINCT FROM 'cancelled'
         AND runs.experiment_id = :id AND runs.seq = :seq AND runs.attempt = :attempt AND runs.state = 'pending'
     FOR SHARE OF runs
 """
 
 
-async def _of_experiment(db: Session, run_id: str, number: int) -> Attempt | None:
-    experiment_id, seq = split_run_id(run_id)
+async def _of_experiment(db: Session, run_id: str, number: int, experiment_id: str, seq: int) -> Attempt | None:
     row = (await sql(db, _OF_EXPERIMENT, id=experiment_id, seq=seq, attempt=number)).first()
     if row is None:
         return None
@@ -120,13 +118,14 @@ async def _of_production(db: Session, run_id: str, number: int) -> Attempt | Non
 
 async def load_checkpoint(db: Session, run_id: str, name: str) -> dict[str, Any]:
     row = await db.get(Checkpoint, (run_id, name))
-    return decrypt(row.sealed) if row else {}
+    return decrypt(row.encrypted) if row else {}
 
 
 async def store_checkpoint(attempt: Attempt, name: str, state: dict[str, Any]) -> None:
-    await attempt.db.merge(Checkpoint(run_id=attempt.run_id, name=name, sealed=encrypt(state)))
+    row = Checkpoint(run_id=attempt.run_id, name=name, experiment_id=attempt.experiment_id, encrypted=encrypt(state))
+    await attempt.db.merge(row)
 
 
 async def forget_checkpoints(db: Session, run_id: str) -> None:
-    """For a run that has ended."""
+    """Delete the checkpoints of a run that has ended."""
     await sql(db, "DELETE FROM checkpoints WHERE run_id = :run", run=run_id)

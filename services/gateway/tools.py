@@ -65,7 +65,7 @@ async def _from_earlier_attempt(attempt: Attempt, row: ToolCall) -> dict[str, An
     same = next((old for old in earlier if json_equal(old.call.get("asked", old.call["arguments"]), arguments)), None)
     if same is not None and _answer_in(same.call):
         same.attempt = attempt.number
-        return decrypt(same.sealed_answer) or _answer_in(same.call)
+        return decrypt(same.encrypted_answer) or _answer_in(same.call)
     if not earlier or row.call["read_only"]:
         return None
     if unanswered := [old for old in earlier if not _answer_in(old.call)]:
@@ -80,11 +80,11 @@ async def settle(attempt: Attempt, number: int, answer: dict[str, Any]) -> None:
     row = await attempt.db.get(ToolCall, (attempt.run_id, attempt.number, number))
     if row is None or row.call["source"] != "live":
         raise NotFound(f"This attempt was not told to run a call {number}.")
-    hidden = redactor(attempt.environment_id)(answer)
-    if (known := _answer_in(row.call)) and not json_equal(known, hidden):
+    redacted = redactor(attempt.environment_id)(answer)
+    if (known := _answer_in(row.call)) and not json_equal(known, redacted):
         raise Conflict(f"Call {number} already has another result.")
-    row.call = row.call | hidden
-    row.sealed_answer = encrypt(answer) if row.resumable and hidden != answer else None
+    row.call = row.call | redacted
+    row.encrypted_answer = encrypt(answer) if row.resumable and redacted != answer else None
 
 
 async def unsettled(db: Session, run_id: str) -> Failure | None:
@@ -97,8 +97,8 @@ async def unsettled(db: Session, run_id: str) -> Failure | None:
 
 
 async def move_on(db: Session, run_id: str) -> None:
-    """The calls so far will not be made again, so a like call from now on is a new one."""
-    query = "UPDATE tool_calls SET resumable = false, sealed_answer = NULL WHERE run_id = :run AND resumable"
+    """Stop answering from the run's earlier calls: from now on, a like call is a new one."""
+    query = "UPDATE tool_calls SET resumable = false, encrypted_answer = NULL WHERE run_id = :run AND resumable"
     await sql(db, query, run=run_id)
 
 
@@ -124,10 +124,10 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approv
 
 def _as_stored(attempt: Attempt, arguments: Any, script: list[dict[str, Any]]) -> Any:
     """An agent that was answered with a placeholder may pass it on in a field where the script has the value."""
-    hide = redactor(attempt.environment_id)
+    redact = redactor(attempt.environment_id)
     if holds_hidden(arguments):
-        arguments = hide.recognised(arguments, [[entry["when"], entry.get("arguments")] for entry in script])
-    return hide(arguments)
+        arguments = redact.recognised(arguments, [[entry["when"], entry.get("arguments")] for entry in script])
+    return redact(arguments)
 
 
 async def _next_row(attempt: Attempt) -> tuple[ToolCall, set[int]]:
@@ -144,14 +144,14 @@ async def _next_row(attempt: Attempt) -> tuple[ToolCall, set[int]]:
 
 
 async def _script(attempt: Attempt) -> tuple[list[dict[str, Any]], list[str]]:
-    """The item's script or recorded calls, with their secrets hidden as the call's are, and the paths to ignore."""
+    """The item's script or recorded calls, with their secrets redacted as the call's are, and the paths to ignore."""
     if attempt.item is None or attempt.mode == "live":
         return [], []
     dataset, item, added_in = attempt.item
     query = "SELECT extras FROM items WHERE dataset_id = :dataset AND id = :item AND added_in = :added_in"
     stored = (await sql(attempt.db, query, dataset=dataset, item=item, added_in=added_in)).scalar_one()
-    extras, hide = jsontext.stored(stored) or {}, redactor(attempt.environment_id)
-    script = [entry | {"when": hide(entry.get("when"))} for entry in extras.get("tools", [])]
+    extras, redact = jsontext.stored(stored) or {}, redactor(attempt.environment_id)
+    script = [entry | {"when": redact(entry.get("when"))} for entry in extras.get("tools", [])]
     return script, extras.get("ignore", [])
 
 

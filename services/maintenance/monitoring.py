@@ -15,22 +15,29 @@ from services.core.database import OUTAGES, Session, sql, transaction
 
 # Postgres stops, rather than says why, when it cannot add a log file of this size.
 LOG_FILE_BYTES = 16 * 2**20
+_EXPERIMENTS = "experiments JOIN experiment_progress ON experiment_id = id"
 # Name, kind, help, label, and a query that gives (label value, figure) rows.
 _FIGURES: list[tuple[str, type[GaugeMetricFamily | CounterMetricFamily], str, str, str]] = [
-    ("experiments", GaugeMetricFamily, "Experiments.", "status", "SELECT status, count(*) FROM experiments GROUP BY 1"),
+    (
+        "experiments",
+        GaugeMetricFamily,
+        "Experiments.",
+        "status",
+        "SELECT status, count(*) FROM experiment_progress GROUP BY 1",
+    ),
     (
         "runs_unfinished",
         GaugeMetricFamily,
         "Runs that running experiments have yet to finish.",
         "kind",
-        "SELECT kind, sum(items * repeats - finished) FROM experiments GROUP BY 1",
+        f"SELECT kind, sum(items * repeats - finished) FROM {_EXPERIMENTS} GROUP BY 1",
     ),
     (
         "runs_finished",
         CounterMetricFamily,
         "Finished runs of experiments.",
         "kind",
-        "SELECT kind, sum(finished) FROM experiments GROUP BY 1",
+        f"SELECT kind, sum(finished) FROM {_EXPERIMENTS} GROUP BY 1",
     ),
     (
         "workers",

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from models.tables.base import now
 from models.tables.evals import Schedule
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from services.core import temporal
 from services.core.database import transaction
 from services.core.errors import isolated
@@ -32,7 +32,8 @@ _ENDED_BY_HAND = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERM
 async def reconcile() -> None:
     """Start the workflows that Temporal never heard of, and end the work whose workflow is gone."""
     async with transaction() as db:
-        query = select(Experiment.id).where(Experiment.status == "running", Experiment.created_at < now() - GRACE)
+        query = select(Experiment.id).join(ExperimentProgress)
+        query = query.where(ExperimentProgress.status == "running", Experiment.created_at < now() - GRACE)
         running = (await db.exec(query.order_by(col(Experiment.number)))).all()
     for experiment_id in running:
         with isolated(f"reconcile {experiment_id}"):
@@ -40,7 +41,7 @@ async def reconcile() -> None:
             async with transaction() as db:
                 experiment = await db.get_one(Experiment, experiment_id)
             await _reconcile(experiment)
-            if experiment.finished > LARGE:
+            if experiment.progress.finished > LARGE:
                 await _refresh_summary(experiment)
     await invocations.reconcile_invocations()
 
@@ -63,7 +64,7 @@ async def restore_schedules() -> None:
 
 
 async def _reconcile(experiment: Experiment) -> None:
-    if experiment.stop_reason == "cancelled":
+    if experiment.progress.stop_reason == "cancelled":
         return await lifecycle.cancel(experiment.id)
     status = await temporal.workflow_status(experiment.id)
     if status is None:
@@ -76,9 +77,10 @@ async def _reconcile(experiment: Experiment) -> None:
 
 async def _refresh_summary(experiment: Experiment) -> None:
     # Counting takes longer as the experiment grows, so it is done less often: once for each twentieth.
-    if experiment.summary and experiment.finished - experiment.summary["finished"] < experiment.runs / 20:
+    progress = experiment.progress
+    if progress.summary and progress.finished - progress.summary["finished"] < experiment.runs / 20:
         return
     async with transaction() as db:
         summary = (await summarize(db, experiment)).model_dump()
-        still_running = (col(Experiment.id) == experiment.id, col(Experiment.status) == "running")
-        await db.exec(update(Experiment).where(*still_running).values(summary=summary))
+        still_running = update(ExperimentProgress).filter_by(experiment_id=experiment.id, status="running")
+        await db.exec(still_running.values(summary=summary))

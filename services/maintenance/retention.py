@@ -23,10 +23,11 @@ from models.tables.base import now
 from models.tables.conversations import Conversation
 from models.tables.datasets import Dataset
 from models.tables.evals import Snapshot
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress, select_experiments
 from services.core import temporal
 from services.core.database import Session, sql
 from services.eval_files.ownership import lock_eval_files
+from services.runs import scores
 from services.runs.tool_calls import KEPT_FOR
 
 # Existing installations have the Schedule under this name, though it purges more than tool calls.
@@ -80,21 +81,22 @@ async def purge_some(db: Session) -> int:
 
 # A branch goes all at once, as does a fill with its retries, since these experiments refer to each other.
 _IDLE = """
-    SELECT array_agg(id) FROM experiments WHERE branch IS NOT NULL OR kind IN ('fill', 'trial')
+    SELECT array_agg(id) FROM experiments JOIN experiment_progress ON experiment_id = id
+    WHERE branch IS NOT NULL OR kind IN ('fill', 'trial')
     GROUP BY environment_id, branch, CASE WHEN branch IS NULL THEN dataset_id END
     HAVING max(coalesce(finished_at, now())) < :before AND NOT bool_or(id IN (
-        SELECT experiment_id FROM marks UNION SELECT source_id FROM proposals WHERE source_id IS NOT NULL
+        SELECT experiment_id FROM annotations UNION SELECT source_id FROM proposals WHERE source_id IS NOT NULL
     )) LIMIT 1
 """
 _UNUSED_SNAPSHOTS = """
     DELETE FROM snapshots WHERE environment_id = :environment AND closed
         AND NOT EXISTS (SELECT FROM experiments WHERE snapshot_id = snapshots.id)
-    RETURNING version_id, test_revision
 """
-_TESTS_ASIDE = """
-    DELETE FROM items WHERE added_in = :revision AND dataset_id = (
-        SELECT datasets.id FROM datasets, agent_versions version
-        WHERE version.id = :version AND environment_id = :environment AND name = 'tests/' || version.agent_id
+_UNUSED_BRANCH_TESTS = """
+    DELETE FROM agent_tests test USING agents
+    WHERE agents.environment_id = :environment AND test.agent_id = agents.id AND branch_only AND NOT EXISTS (
+        SELECT FROM datasets JOIN items ON dataset_id = datasets.id
+        WHERE datasets.agent_id = test.agent_id AND items.id = test.id
     )
 """
 _UNPINNED_ITEMS = """
@@ -109,29 +111,28 @@ async def drop_idle_experiments(db: Session) -> int:
     ids = (await sql(db, _IDLE, before=now() - KEPT_FOR)).scalar() or []
     for table, column in _OF_EXPERIMENTS if ids else ():
         await sql(db, f"DELETE FROM {table} WHERE {column} = ANY(:ids)", ids=ids)
+    await scores.drop_experiments(db, ids)
     return len(ids)
 
 
 async def close_snapshots(db: Session) -> int:
     """Erase the model keys in a batch of snapshots that have not been applied for a while."""
-    running = select(Experiment.id).where(Experiment.snapshot_id == Snapshot.id, Experiment.status == "running")
+    running = select_experiments().where(Experiment.snapshot_id == Snapshot.id, ExperimentProgress.status == "running")
     due = select(Snapshot).where(~col(Snapshot.closed), Snapshot.applied_at < now() - OPEN_FOR, ~running.exists())
     snapshots = (await db.exec(due.limit(SNAPSHOTS_AT_ONCE).with_for_update(key_share=True, skip_locked=True))).all()
     for snapshot in snapshots:
         snapshot.closed = True
-        snapshot.models = [model | {"sealed_credentials": None} for model in snapshot.models]
+        snapshot.models = [model | {"encrypted_credentials": None} for model in snapshot.models]
     return len(snapshots)
 
 
 async def drop_unused(db: Session, environment_id: int) -> None:
     """Delete the snapshots, and the rows of unlisted datasets, that no experiment reads or can start from."""
     await lock_eval_files(db, environment_id)
-    for version, revision in (await sql(db, _UNUSED_SNAPSHOTS, environment=environment_id)).all():
-        if revision < 0:
-            await sql(db, _TESTS_ASIDE, environment=environment_id, version=version, revision=revision)
+    await sql(db, _UNUSED_SNAPSHOTS, environment=environment_id)
     # A fill that commits meanwhile must not be seen without its experiment, so the datasets are read first.
-    scratch = select(Dataset.id).where(Dataset.environment_id == environment_id, ~col(Dataset.listed))
-    datasets = (await db.exec(scratch.where(col(Dataset.name).regexp_match("^(branches|fill|trial)/")))).all()
+    scratch = select(Dataset.id).filter_by(environment_id=environment_id)
+    datasets = (await db.exec(scratch.where(col(Dataset.purpose).not_in(("user", "tests"))))).all()
     pinned = await _pinned_revisions(db, environment_id)
     for dataset in datasets:
         if dataset in pinned:
@@ -139,6 +140,7 @@ async def drop_unused(db: Session, environment_id: int) -> None:
         else:
             for table, column in (("items", "dataset_id"), ("dataset_versions", "dataset_id"), ("datasets", "id")):
                 await sql(db, f"DELETE FROM {table} WHERE {column} = :dataset", dataset=dataset)
+    await sql(db, _UNUSED_BRANCH_TESTS, environment=environment_id)
 
 
 async def _pinned_revisions(db: Session, environment_id: int) -> dict[int, set[int]]:
@@ -146,6 +148,10 @@ async def _pinned_revisions(db: Session, environment_id: int) -> dict[int, set[i
     run = select(Experiment.dataset_id, Experiment.dataset_revision).where(Experiment.environment_id == environment_id)
     for dataset, revision in await db.exec(run.distinct()):
         pinned[dataset].add(revision)
+    tests = select(Snapshot.test_dataset_id, Snapshot.test_revision).filter_by(environment_id=environment_id)
+    for test_dataset, revision in await db.exec(tests):
+        if test_dataset is not None:
+            pinned[test_dataset].add(revision)
     for plans in await db.exec(select(Snapshot.evals).filter_by(environment_id=environment_id, closed=False)):
         for plan in plans:
             pinned[plan["dataset_id"]].add(plan["revision"])

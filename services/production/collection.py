@@ -19,7 +19,7 @@ from services.core.database import Session
 from services.core.errors import Conflict, Invalid, NotFound
 from services.datasets import items
 from services.production import runs
-from services.production.runs import answer_of, calls_of, hidden_content
+from services.production.runs import answer_of, calls_of, redacted_content
 
 
 def why_not(run: ProductionRun) -> str | None:
@@ -35,7 +35,7 @@ async def _contents(db: Session, runs: Sequence[ProductionRun]) -> list[ItemCont
     for run in runs:
         extras = {"recorded_holds": run.holds, "tools": _script(calls.get(run.id, []))}
         given = {name: value for name, value in extras.items() if value}
-        content = hidden_content(run)
+        content = redacted_content(run)
         contents.append(ItemContent(content["input"], content["output"], {"run": run.id}, extras=given))
     return contents
 
@@ -133,8 +133,8 @@ async def _collect(db: Session, rule: CollectRule, runs: Sequence[ProductionRun]
 def _problems(schema: Schema | None, content: ItemContent) -> list[str]:
     try:
         items.checked(content, schema)
-    except Invalid as refusal:
-        return [refusal.message]
+    except Invalid as error:
+        return [error.message]
     return []
 
 

@@ -31,17 +31,17 @@ MOST_TURNS = 500
 
 
 def set_messages(conversation: Conversation, messages: list[dict[str, Any]]) -> None:
-    """Every write of a conversation's messages comes through here, since this hides their secrets."""
-    hide = redactor(conversation.environment_id)
-    conversation.messages = [_hidden(message, hide) for message in messages]
+    """Every write of a conversation's messages comes through here, since this redacts their secrets."""
+    redact = redactor(conversation.environment_id)
+    conversation.messages = [_redacted(message, redact) for message in messages]
     if conversation.tool_calls == "none" and any(message.get("tool_calls") for message in messages):
         conversation.tool_calls = "kept"
     conversation.updated_at = now()
 
 
-def _hidden(message: dict[str, Any], hide: Any) -> dict[str, Any]:
+def _redacted(message: dict[str, Any], redact: Any) -> dict[str, Any]:
     # What the person typed stays as it is: a replay must say the same.
-    return message if message["role"] == "user" and isinstance(message.get("content"), str) else dict(hide(message))
+    return message if message["role"] == "user" and isinstance(message.get("content"), str) else dict(redact(message))
 
 
 async def create_conversation(caller: Caller, agent: Agent, request: NewConversation) -> Conversation:
@@ -99,7 +99,7 @@ async def delete_conversation(caller: Caller, agent: Agent, conversation_id: int
 
 
 async def _erase_turns(db: Session, conversation: Conversation) -> None:
-    """A session's conversation is written afresh from its runs, so it is gone only once they are no longer turns."""
+    """Erase the session's runs too, or its next run would write the conversation afresh from them."""
     await lock(db, f"arriving runs {conversation.environment_id}")
     await lock(db, f"sessions {conversation.agent_id}")
     query = """
@@ -109,7 +109,7 @@ async def _erase_turns(db: Session, conversation: Conversation) -> None:
         RETURNING id
     """
     of = {"session": conversation.session_id, "agent": conversation.agent_id, "conversation": conversation.id}
-    await erase_content(db, conversation.environment_id, (await sql(db, query, **of)).scalars().all())
+    await erase_content(db, (await sql(db, query, **of)).scalars().all())
 
 
 _LATEST_TURNS = """
@@ -159,7 +159,7 @@ async def messages_for(db: Session, run: ProductionRun, session: str) -> list[Me
 
 
 async def update_conversations(db: Session, environment_id: int, runs: Sequence[ProductionRun]) -> None:
-    """Each is written afresh from its runs, since those can arrive in any order."""
+    """Rewrite the conversations of these runs' sessions from all their runs, which can arrive in any order."""
     touched: dict[int, set[str]] = defaultdict(set)
     for run in runs:
         if run.session is not None and run.status == "completed":
@@ -175,7 +175,7 @@ async def _rewrite_sessions(db: Session, environment_id: int, agent_id: int, ses
     oldest = now() - KEPT_FOR
     turns = [turn for turn in await _turns(db, agent_id, sessions) if turn.created_at > oldest]
     calls = await calls_of(db, [turn.id for turn in turns])
-    by_session, hide = defaultdict(list), redactor(environment_id)
+    by_session, redact = defaultdict(list), redactor(environment_id)
     for turn in turns:
         by_session[turn.session].append(turn)
     query = select(Conversation).where(Conversation.agent_id == agent_id, col(Conversation.session_id).in_(sessions))
@@ -184,7 +184,7 @@ async def _rewrite_sessions(db: Session, environment_id: int, agent_id: int, ses
         conversation = known.get(session) or Conversation(
             environment_id=environment_id, agent_id=agent_id, session_id=session
         )
-        messages = [message for turn in own for message in _exchange(hide(_content(turn)), calls.get(turn.id, ()))]
+        messages = [message for turn in own for message in _exchange(redact(_content(turn)), calls.get(turn.id, ()))]
         conversation.tool_calls = "none"
         set_messages(conversation, messages)
         conversation.holds = [hold for turn in own for hold in jsontext.stored(turn.holds)]

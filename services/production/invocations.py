@@ -11,6 +11,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from activities import contracts
 from models.agent_contract import AgentRequest
+from models.enums import RunStatus
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.production import NewRun
 from models.tables.agents import Agent, AgentVersion
@@ -103,8 +104,8 @@ async def record(db: Session, run_id: str, call: Call, answer: Answer) -> None:
         await end(db, run_id, "completed")
 
 
-async def end(db: Session, run_id: str, status: str, failure: Failure | None = None) -> bool:
-    """The first ending stands; False means that there was one already."""
+async def end(db: Session, run_id: str, status: RunStatus, failure: Failure | None = None) -> bool:
+    """End the run. The first ending stands; False means that there was one already."""
     await db.flush()
     if (invocation := await _locked(db, run_id)) is None:
         return False
@@ -224,7 +225,7 @@ async def _capability(version: AgentVersion, request: NewRun) -> str:
 
 
 async def _require_turn(caller: Caller, agent: Agent, session: str) -> None:
-    await lock(caller.db, f"turn {agent.id} {session}")
+    await lock(caller.db, f"session {agent.id} {session}")
     query = "SELECT id FROM production_runs WHERE session = :session AND agent_id = :agent AND status = ANY(:open)"
     if other := (await sql(caller.db, query, session=session, agent=agent.id, open=list(UNFINISHED))).scalar():
         raise Conflict(f"A session takes one turn at a time; wait for {other} to end, or cancel it.", "session")
@@ -245,7 +246,7 @@ async def wait_for(caller: Caller, run_id: str, seconds: float) -> ProductionRun
 
 
 async def cancel(caller: Caller, run_id: str) -> ProductionRun:
-    """Needs no worker. A call that is under way loses the gateway, and its answer is not kept."""
+    """Cancel without a worker's help. A call that is under way loses the gateway, and its answer is not kept."""
     await runs.find_run(caller, run_id)
     if await end(caller.db, run_id, "cancelled"):
         after_commit(caller.db, lambda: try_to_wake(run_id))

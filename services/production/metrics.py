@@ -13,7 +13,8 @@ from typing import Any
 from sqlalchemy import Row
 
 from models import jsontext
-from models.schemas.production import Grain, Latency, Measures, Metrics, MetricsQuery, NamedMeasures, TimedMeasures
+from models.enums import Grain
+from models.schemas.production import Latency, Measures, Metrics, MetricsQuery, NamedMeasures, TimedMeasures
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.production import ProductionRun

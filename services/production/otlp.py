@@ -78,7 +78,7 @@ def write_reply(media_type: str, rejected: int) -> bytes:
     return reply.SerializeToString() if media_type == PROTOBUF else json_format.MessageToJson(reply).encode()
 
 
-def write_refusal(media_type: str, message: str) -> bytes:
+def write_error(media_type: str, message: str) -> bytes:
     """A `google.rpc.Status`. On the wire, the message below is the same, and it saves us a dependency."""
     if media_type == PROTOBUF:
         return ExportTracePartialSuccess(error_message=message).SerializeToString()

@@ -83,7 +83,7 @@ def _call(call: ReportedToolCall) -> dict[str, Any]:
 
 
 def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:
-    took, hide = timedelta(seconds=run.duration or 0), redactor(environment_id)
+    took, redact = timedelta(seconds=run.duration or 0), redactor(environment_id)
     started_at = _start_of(run)
     return ProductionRun(
         id=run_id,
@@ -100,9 +100,9 @@ def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, pric
         duration=run.duration,
         usage=runs.by_model([vars(entry) for entry in run.usage], prices),
         error_code=None if run.error is None else "reported",
-        input=hide(run.input),
-        output=hide(run.output),
+        input=redact(run.input),
+        output=redact(run.output),
         error=run.error,
-        meta=hide(run.metadata),
-        holds=[dict(hold) | {"item": hide(hold.item)} for hold in run.holds],
+        meta=redact(run.metadata),
+        holds=[dict(hold) | {"item": redact(hold.item)} for hold in run.holds],
     )

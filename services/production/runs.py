@@ -1,4 +1,4 @@
-"""Production runs: their ids, how they are stored with their secret fields hidden, and how they are shown."""
+"""Production runs: their ids, how they are stored with their secret fields redacted, and how they are shown."""
 
 import hashlib
 import re
@@ -22,8 +22,9 @@ from services.core.caller import Caller, read_page
 from services.core.database import Session, copy_rows, lock, sql
 from services.core.errors import Invalid, NotFound
 from services.core.secrets import decrypt, encrypt, redactor
-from services.runs import tool_calls
+from services.runs import scores, tool_calls
 from services.runs.answers import Usage, tokens
+from services.runs.erasure import erase_records
 
 PREFIX = "run_"
 ID_LENGTH = len(PREFIX) + 32
@@ -34,7 +35,7 @@ _SHOWN_AS_STORED = ProductionRun.model_fields.keys() - {"error", "input", "outpu
 
 
 def new_run_id(stem: str = PREFIX) -> str:
-    """An invoked run's id ends at random: it proves that a call was ours, so nobody may be able to work it out."""
+    """An id for an invoked run. It ends at random, since it proves that a call was ours and must not be guessed."""
     return (stem + secrets.token_hex(16))[:ID_LENGTH]
 
 
@@ -44,7 +45,7 @@ def id_stem(environment_id: int, agent: str, idempotency_key: str) -> str:
 
 
 def run_id_for(environment_id: int, source: str, *key: str) -> str:
-    """The same for every resend of one run, so the primary key is what stores it once."""
+    """An id that is the same for every resend of one run, so the primary key stores it once."""
     return PREFIX + hashlib.sha256(jsontext.dumps([environment_id, source, *key]).encode()).hexdigest()[:32]
 
 
@@ -99,10 +100,10 @@ def cost_of(usage: Usage) -> float | None:
 
 
 def set_content(run: ProductionRun, side: Literal["input", "output"], value: Any) -> None:
-    """For an invoked run, whose agent and caller need the value as it is. All other readers find it hidden."""
-    hidden = redactor(run.environment_id)(value)
-    setattr(run, side, hidden)
-    if hidden != value:
+    """For an invoked run, whose agent and caller need the value as it is. All other readers find it redacted."""
+    redacted = redactor(run.environment_id)(value)
+    setattr(run, side, redacted)
+    if redacted != value:
         run.encrypted = encrypt(decrypt(run.encrypted) | {side: value})
 
 
@@ -111,28 +112,22 @@ def original_content(run: ProductionRun) -> dict[str, Any]:
     return {"input": run.input, "output": run.output} | decrypt(run.encrypted)
 
 
-def hidden_content(run: ProductionRun) -> dict[str, Any]:
+def redacted_content(run: ProductionRun) -> dict[str, Any]:
     """`input` and `output` for anyone else."""
     content = {"input": run.input, "output": run.output}
-    # The first release stored an invoked run's as they came, and a migration has no key to hide them with.
+    # The first release stored an invoked run's as they came, and a migration has no key to redact them with.
     return dict(redactor(run.environment_id)(content)) if run.source == "invoked" else content
 
 
-async def erase_content(db: Session, environment_id: int, run_ids: Sequence[str]) -> None:
+async def erase_content(db: Session, run_ids: Sequence[str]) -> None:
     """Erase all that was said and done in these finished runs. What the metrics count stays."""
-    runs = """
+    query = """
         UPDATE production_runs SET input = NULL, output = NULL, encrypted = NULL, error = NULL, meta = NULL,
             holds = '[]'
         WHERE id = ANY(:ids)
     """
-    spans = """
-        DELETE FROM trace_spans WHERE environment_id = :environment
-            AND trace_id IN (SELECT key FROM production_runs WHERE id = ANY(:ids) AND source = 'trace')
-    """
-    await sql(db, runs, ids=list(run_ids))
-    await sql(db, spans, environment=environment_id, ids=list(run_ids))
-    for table in ("tool_calls", "holds"):
-        await sql(db, f"DELETE FROM {table} WHERE run_id = ANY(:ids)", ids=list(run_ids))
+    await sql(db, query, ids=list(run_ids))
+    await erase_records(db, run_ids, "The conversation was deleted.")
 
 
 async def insert_runs(db: Session, runs: Sequence[ProductionRun]) -> None:
@@ -144,10 +139,10 @@ async def insert_runs(db: Session, runs: Sequence[ProductionRun]) -> None:
 
 
 async def insert_tool_calls(db: Session, environment_id: int, calls: Mapping[str, Sequence[dict[str, Any]]]) -> None:
-    """`calls` is by run id. They join the gateway's record: hidden as that is, and purged with it."""
-    moment, hide = now(), redactor(environment_id)
+    """`calls` is by run id. They join the gateway's record: redacted as that is, and purged with it."""
+    moment, redact = now(), redactor(environment_id)
     rows = (
-        (run_id, 0, number, moment, jsontext.dumps(hide(call)), True, False)
+        (run_id, 0, number, moment, jsontext.dumps(redact(call)), True, False)
         for run_id, made in calls.items()
         for number, call in enumerate(made, 1)
     )
@@ -200,16 +195,18 @@ async def view_for(caller: Caller, run: ProductionRun) -> ProductionRunView:
 async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRunView]:
     names = await agent_names(db, (run.agent_id for run in runs))
     calls = await calls_of(db, (run.id for run in runs))
+    given = await scores.of_runs(db, (run.id for run in runs))
     return [
         ProductionRunView(
             **{name: getattr(run, name) for name in _SHOWN_AS_STORED},
-            **hidden_content(run),
+            **redacted_content(run),
             agent=names[run.agent_id],
             error=RunError(code=run.error_code, message=run.error or "") if run.error_code else None,
             input_tokens=tokens(run.usage, "input_tokens"),
             output_tokens=tokens(run.usage, "output_tokens"),
             cost=cost_of(run.usage),
             tool_calls=calls.get(run.id, []),
+            scores=scores.views(given[run.id]),
             metadata=run.meta,
         )
         for run in runs

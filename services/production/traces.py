@@ -18,6 +18,7 @@ from models.schemas.base import Page, Paging
 from models.schemas.production import SpanView
 from models.tables.base import now
 from models.tables.production import ProductionRun
+from models.tables.runs import Trace
 from scoring.redaction import Redactor
 from services.agents.registry import Prices
 from services.core.caller import Caller
@@ -38,11 +39,11 @@ AT_ONCE = 200
 
 # Traces are locked in the order of their ids, so that two requests never wait for each other.
 _TRACES = """
-    INSERT INTO traces (environment_id, id, patience, due_at, created_at)
+    INSERT INTO traces (environment_id, id, quiet_seconds, due_at, created_at)
     SELECT :environment, key, value::int, now() + make_interval(secs => value::int), now()
-    FROM json_each_text(CAST(:patience AS json)) ORDER BY key
-    ON CONFLICT (environment_id, id) DO UPDATE SET patience = least(traces.patience, excluded.patience),
-        due_at = now() + make_interval(secs => least(traces.patience, excluded.patience))
+    FROM json_each_text(CAST(:quiet_seconds AS json)) ORDER BY key
+    ON CONFLICT (environment_id, id) DO UPDATE SET quiet_seconds = least(traces.quiet_seconds, excluded.quiet_seconds),
+        due_at = now() + make_interval(secs => least(traces.quiet_seconds, excluded.quiet_seconds))
 """
 _SPANS = """
     INSERT INTO trace_spans (environment_id, trace_id, id, content)
@@ -54,20 +55,20 @@ _SPANS = """
 @dataclass
 class _Export:
     spans: list[dict[str, str]] = field(default_factory=list)
-    patience: dict[str, int] = field(default_factory=dict)
+    quiet_seconds: dict[str, int] = field(default_factory=dict)
     rejected: int = 0
 
 
 async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -> bytes:
     """Takes the body of an OTLP request, and gives that of its reply."""
-    hide = redactor(caller.environment_id)
-    export = await asyncio.to_thread(lambda: _read(otlp.read_request(body, media_type, encoding), hide))
-    await sql(caller.db, _TRACES, environment=caller.environment_id, patience=jsontext.dumps(export.patience))
+    redact = redactor(caller.environment_id)
+    export = await asyncio.to_thread(lambda: _read(otlp.read_request(body, media_type, encoding), redact))
+    await sql(caller.db, _TRACES, environment=caller.environment_id, quiet_seconds=jsontext.dumps(export.quiet_seconds))
     await sql(caller.db, _SPANS, environment=caller.environment_id, spans=jsontext.dumps(export.spans))
     return otlp.write_reply(media_type, export.rejected)
 
 
-def _read(request: ExportTraceServiceRequest, hide: Redactor) -> _Export:
+def _read(request: ExportTraceServiceRequest, redact: Redactor) -> _Export:
     export = _Export()
     for resource, raw in _spans(request):
         if raw.trace_state and span_is_ours(raw.trace_state, resource, raw.start_time_unix_nano / 1e9):
@@ -76,9 +77,9 @@ def _read(request: ExportTraceServiceRequest, hide: Redactor) -> _Export:
             export.rejected += 1
             continue
         trace_id, span = raw.trace_id.hex(), _span(resource, raw)
-        span.input, span.output = hide(span.input), hide(span.output)
+        span.input, span.output = redact(span.input), redact(span.output)
         export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(vars(span))})
-        export.patience[trace_id] = min(export.patience.get(trace_id, WITHOUT_ROOT), _patience(raw))
+        export.quiet_seconds[trace_id] = min(export.quiet_seconds.get(trace_id, WITHOUT_ROOT), _quiet_seconds(raw))
     return export
 
 
@@ -90,7 +91,7 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[dict[str, Any],
                 yield resource, span
 
 
-def _patience(raw: trace_pb2.Span) -> int:
+def _quiet_seconds(raw: trace_pb2.Span) -> int:
     if not any(raw.parent_span_id):
         return WITH_ROOT
     return WITH_REMOTE_PARENT if raw.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK else WITHOUT_ROOT
@@ -152,8 +153,18 @@ async def _spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) 
     return spans
 
 
+_LINK = """
+    UPDATE traces SET run_id = link.run_id, attempt = 0
+    FROM unnest(CAST(:runs AS text[]), CAST(:traces AS text[])) AS link (run_id, trace_id)
+    WHERE environment_id = :environment AND id = ANY(CAST(:traces AS text[])) AND id = link.trace_id
+"""
+
+
 async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
-    traced = await _without_deleted(db, environment_id, await _without_our_runs(db, traced))
+    traced = await _without_our_runs(db, traced)
+    ids = {runs.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
+    await sql(db, _LINK, environment=environment_id, runs=list(ids), traces=list(ids.values()))
+    traced = {trace_id: traced[trace_id] for trace_id in await _without_deleted(db, ids)}
     agents = await runs.agent_ids(db, environment_id, (run.agent for run in traced.values()))
     prices = await runs.prices_of(db, environment_id)
     rows = [_row(environment_id, trace_id, agents[run.agent], run, prices) for trace_id, run in traced.items()]
@@ -177,13 +188,12 @@ async def _without_our_runs(db: Session, traced: Mapping[str, TracedRun]) -> dic
     return {trace_id: run for (trace_id, run), is_ours in zip(traced.items(), ours, strict=True) if not is_ours}
 
 
-async def _without_deleted(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+async def _without_deleted(db: Session, ids: Mapping[str, str]) -> list[str]:
     """A late or resent span must not bring back a run that was erased with its conversation."""
-    ids = {runs.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
     query = "SELECT id FROM production_runs WHERE id = ANY(:ids) AND conversation_deleted"
     if deleted := (await sql(db, query, ids=list(ids))).scalars().all():
-        await runs.erase_content(db, environment_id, deleted)
-    return {trace_id: traced[trace_id] for run_id, trace_id in ids.items() if run_id not in deleted}
+        await runs.erase_content(db, deleted)
+    return [trace_id for run_id, trace_id in ids.items() if run_id not in deleted]
 
 
 def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, prices: Prices) -> ProductionRun:
@@ -199,9 +209,12 @@ def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, pric
     )
 
 
-async def list_spans(db: Session, run: ProductionRun, paging: Paging) -> Page[SpanView]:
-    trace_id = run.key if run.key and run.source == "trace" else ""
-    spans = in_order((await _spans_of(db, run.environment_id, [trace_id]))[trace_id])
+async def list_spans(caller: Caller, run_id: str, paging: Paging, attempt: int | None = None) -> Page[SpanView]:
+    """Of a run of either kind that the caller may read: those of one attempt or, by default, of all."""
+    query = select(Trace.id).where(Trace.environment_id == caller.environment_id, Trace.run_id == run_id)
+    trace_ids = (await caller.db.exec(query if attempt is None else query.where(Trace.attempt == attempt))).all()
+    by_trace = await _spans_of(caller.db, caller.environment_id, trace_ids)
+    spans = in_order([span for own in by_trace.values() for span in own])
     first = paging.cursor or 0
     end = first + paging.limit
     shown = [

@@ -78,7 +78,7 @@ class Call:
 
 async def post(db: Session, calls: Sequence[Call]) -> None:
     query = """
-        INSERT INTO relay_calls (id, endpoint_id, state, sealed_request, grace, deadline)
+        INSERT INTO relay_calls (id, endpoint_id, state, encrypted_request, grace, deadline)
         SELECT id, endpoint, 'queued', request, grace, now() + make_interval(secs => seconds)
         FROM json_to_recordset(CAST(:calls AS json))
             AS given (id text, endpoint bigint, request text, grace float, seconds float)
@@ -107,13 +107,13 @@ async def ended(db: Session, ids: Collection[str]) -> dict[str, CallReply]:
         ))
     """
     await sql(db, give_up, ids=list(ids))
-    rows = await sql(db, "SELECT id, state, sealed_reply FROM relay_calls WHERE id = ANY(:ids)", ids=list(ids))
+    rows = await sql(db, "SELECT id, state, encrypted_reply FROM relay_calls WHERE id = ANY(:ids)", ids=list(ids))
     found = {row.id: row for row in rows}
     replies = {}
     for call_id in ids:
         state = found[call_id].state if call_id in found else "lost"
         if state == "answered":
-            replies[call_id] = CallReply.model_construct(**decrypt(found[call_id].sealed_reply))
+            replies[call_id] = CallReply.model_construct(**decrypt(found[call_id].encrypted_reply))
         elif state in ("withdrawn", "lost"):
             replies[call_id] = CallReply(type="reply", id=call_id, outcome="lost" if state == "lost" else "away")
     return replies
@@ -130,18 +130,18 @@ async def take(db: Session, ids: Collection[str]) -> dict[str, dict[str, Any]]:
     """The requests to send. This must commit first, so that no worker takes one of them for undelivered."""
     query = """
         UPDATE relay_calls SET state = 'sent' WHERE id = ANY(:ids) AND state IN ('queued', 'sent')
-        RETURNING id, sealed_request
+        RETURNING id, encrypted_request
     """
-    return {row.id: decrypt(row.sealed_request) for row in await sql(db, query, ids=list(ids))} if ids else {}
+    return {row.id: decrypt(row.encrypted_request) for row in await sql(db, query, ids=list(ids))} if ids else {}
 
 
 async def answer(db: Session, endpoint_id: int, replies: Sequence[CallReply]) -> None:
     query = """
-        UPDATE relay_calls SET state = 'answered', sealed_reply = reply
+        UPDATE relay_calls SET state = 'answered', encrypted_reply = reply
         FROM unnest(CAST(:ids AS text[]), CAST(:replies AS text[])) AS given (call_id, reply)
         WHERE id = call_id AND endpoint_id = :endpoint AND state = 'sent'
     """
     if replies:
-        sealed = [encrypt(reply.model_dump()) for reply in replies]
-        await sql(db, query, endpoint=endpoint_id, ids=[reply.id for reply in replies], replies=sealed)
+        encrypted = [encrypt(reply.model_dump()) for reply in replies]
+        await sql(db, query, endpoint=endpoint_id, ids=[reply.id for reply in replies], replies=encrypted)
         await send(db, REPLIES)

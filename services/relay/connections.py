@@ -108,7 +108,7 @@ async def disconnect(db: Session, connection: Connection) -> None:
 
 
 async def remove(db: Session, connection: Connection) -> None:
-    """For a host that will not be back."""
+    """Delete the endpoint of a host that will not be back."""
     await sql(db, "DELETE FROM endpoints WHERE id = :endpoint", endpoint=connection.endpoint_id)
 
 
@@ -134,14 +134,16 @@ async def once(endpoint_id: int, request_id: str, act: Callable[[], Awaitable[An
         first = (await sql(db, f"{query} RETURNING id", **which)).first()
     if first:
         answer = await act()
-        note = f"UPDATE relay_receipts SET sealed_answer = :answer WHERE {_OF_REQUEST}"
+        note = f"UPDATE relay_receipts SET encrypted_answer = :answer WHERE {_OF_REQUEST}"
         await with_db_retry(lambda db: sql(db, note, answer=encrypt(answer), **which))
         return answer
     for _ in range(WAIT_SECONDS * 10):
         async with transaction() as db:
-            sealed = (await sql(db, f"SELECT sealed_answer FROM relay_receipts WHERE {_OF_REQUEST}", **which)).scalar()
-        if sealed:
-            return decrypt(sealed)
+            encrypted = (
+                await sql(db, f"SELECT encrypted_answer FROM relay_receipts WHERE {_OF_REQUEST}", **which)
+            ).scalar()
+        if encrypted:
+            return decrypt(encrypted)
         await asyncio.sleep(0.1)
     return None
 
@@ -165,7 +167,7 @@ class Line:
         self._leaving = False
 
     async def serve(self, messages: AsyncIterator[Message]) -> None:
-        """Until the connection ends. Raises a refusal if it is we who end it."""
+        """Until the connection ends. Raises a domain error if it is we who end it."""
         await self._send({"type": "welcome", "endpoint": self._endpoint_id})
         tasks = [asyncio.create_task(work) for work in (self._read(messages), self._deliver(), self._renew())]
         try:

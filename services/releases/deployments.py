@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlmodel import col, select
 
+from models.enums import DeploymentAction
 from models.schemas.agents import DeploymentView, VersionSpec, VersionView
 from models.schemas.base import Page, Paging
 from models.schemas.conversation_tests import Obstacle, Readiness
@@ -31,15 +32,15 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     trials = await _trials(caller.db, agent, fingerprint)
     reasons, any_passed = obstacles(has_checks, trials)
     failed = {tests[key].row.id for key in failures(tests, trials)}
-    sealed = await held_out.sealed_tests(caller, agent.id)
-    names = await store.names_of(caller.db, agent.id, sealed)
+    redacted = await held_out.redacted_tests(caller, agent.id)
+    names = await store.names_of(caller.db, agent.id, redacted)
     ids = {tests[key].row.id: reason for key, reason in reasons.items()}
     in_the_way = [
         Obstacle(
             id=number,
             name=names[number],
-            reason="has not passed" if number in sealed else reason,
-            failed=number in failed and number not in sealed,
+            reason="has not passed" if number in redacted else reason,
+            failed=number in failed and number not in redacted,
         )
         for number, reason in ids.items()
     ]
@@ -56,7 +57,7 @@ async def failing_tests(caller: Caller, agent: Agent, of: Iterable[AgentVersion]
     ids = {test.key: test.row.id for test in await store.all_tests(caller.db, agent)}
     if not ids:
         return {}
-    names = await store.names_of(caller.db, agent.id, await held_out.sealed_tests(caller, agent.id))
+    names = await store.names_of(caller.db, agent.id, await held_out.redacted_tests(caller, agent.id))
     found = {}
     for version in of:
         trials = await _trials(caller.db, agent, await versions.current_fingerprint(caller.db, agent, version))
@@ -72,19 +73,19 @@ async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:
 
 
 async def _trial(db: Session, experiment: Experiment) -> Trial:
-    query = "SELECT pair_key, rollup FROM experiment_items WHERE experiment_id = :id"
+    query = "SELECT pair_key, item_result FROM experiment_items WHERE experiment_id = :id"
     rows = (await sql(db, query, id=experiment.id)).all()
     return Trial(
         id=experiment.id,
         number=experiment.number,
         began=experiment.line,
         repeats=experiment.repeats,
-        whole=experiment.status == "completed" and not experiment.partial,
+        whole=experiment.progress.status == "completed" and not experiment.progress.partial,
         of_all_tests=experiment.items
         == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
-        results={row.pair_key: result_in(row.rollup, experiment.repeats) for row in rows},
+        results={row.pair_key: result_in(row.item_result, experiment.repeats) for row in rows},
         revision=experiment.dataset_revision,
-        gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.rollup)),
+        gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.item_result)),
     )
 
 
@@ -145,7 +146,7 @@ async def roll_back(caller: Caller, name: str, to: int | None = None) -> Version
     return versions.view(agent, version)
 
 
-async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: DeploymentAction) -> None:
     """Only a rollback changes the live version without this. The agent's row must be locked."""
     if version.number == agent.live:
         return
@@ -157,7 +158,7 @@ async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: s
     _switch(caller, agent, version, action)
 
 
-def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: str) -> None:
+def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: DeploymentAction) -> None:
     record = Deployment(agent_id=agent.id, version=version.number, replaced=agent.live, action=action, by=caller.name)
     caller.db.add(record)
     agent.previous, agent.live = agent.live, version.number

@@ -49,16 +49,21 @@ async def of_version(caller: Caller, agent: Agent, version: AgentVersion) -> Pas
     age = func.coalesce(Experiment.root_number, Experiment.number)
     found = (await db.exec(query.order_by(age.desc(), col(Experiment.number).desc()).limit(LOOK_BACK))).all()
     for experiment in found:
-        if experiment.status == "completed" and not await _flaw_of(caller, experiment, fingerprint):
+        if experiment.progress.status == "completed" and not await _flaw_of(caller, experiment, fingerprint):
             return PassRate(await views.view_of(caller, experiment))
     if not found:
         return None
-    flaw = None if found[0].status == "running" else await _flaw_of(caller, found[0], fingerprint)
+    flaw = None if found[0].progress.status == "running" else await _flaw_of(caller, found[0], fingerprint)
     return PassRate(await views.view_of(caller, found[0]), flaw)
 
 
 async def _flaw_of(caller: Caller, ended: Experiment, fingerprint: str) -> Flaw | None:
-    if ended.status != "completed" or ended.partial or not ended.summary or ended.summary["faults"]["platform"]:
+    if (
+        ended.progress.status != "completed"
+        or ended.progress.partial
+        or not ended.progress.summary
+        or ended.progress.summary["faults"]["platform"]
+    ):
         return "cut short"
     if ended.fingerprint != fingerprint or not await _matches_its_eval(caller, ended):
         return "outdated"

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from models.enums import Fault
+
 Usage = list[dict[str, Any]]
 OUTPUT_SCHEMA = "output_schema"
 
@@ -10,8 +12,7 @@ OUTPUT_SCHEMA = "output_schema"
 @dataclass
 class Failure:
     code: str
-    # Whose it is: "agent", "judge" or "platform".
-    fault: str
+    fault: Fault
     message: str
 
 

@@ -30,15 +30,15 @@ async def open_hold(db: Session, agent: Agent, run_id: str, asked: dict[str, Any
 
 
 def _keep(hold: Hold, item: Any) -> Any:
-    """The item with its secrets hidden; the hold keeps the whole of it, sealed, for the agent."""
-    hidden = redactor(hold.environment_id)(item)
-    hold.sealed_item = None if hidden == item else encrypt({"item": item})
-    return hidden
+    """The item with its secrets redacted. The hold keeps the whole of it, encrypted, for the agent."""
+    redacted = redactor(hold.environment_id)(item)
+    hold.encrypted_item = None if redacted == item else encrypt({"item": item})
+    return redacted
 
 
-def _decision(hold: Hold, *, hidden: bool = False) -> dict[str, Any]:
+def _decision(hold: Hold, *, redacted: bool = False) -> dict[str, Any]:
     shown = hold.edited if hold.decision == "edit" else hold.item
-    item = shown if hidden else decrypt(hold.sealed_item).get("item", shown)
+    item = shown if redacted else decrypt(hold.encrypted_item).get("item", shown)
     return {"key": hold.key, "question": hold.question, "decision": hold.decision, "item": item, "note": hold.note}
 
 
@@ -46,9 +46,9 @@ def _decided(run_id: str) -> SelectOfScalar[Hold]:
     return select(Hold).where(Hold.run_id == run_id, Hold.status == "decided").order_by(col(Hold.id))
 
 
-async def decisions_of(db: Session, run_id: str, *, hidden: bool = False) -> list[dict[str, Any]]:
-    """The agent contract's `context.holds`. Ask for them `hidden` to store or show them."""
-    return [_decision(hold, hidden=hidden) for hold in await db.exec(_decided(run_id))]
+async def decisions_of(db: Session, run_id: str, *, redacted: bool = False) -> list[dict[str, Any]]:
+    """The agent contract's `context.holds`. Ask for them `redacted` to store or show them."""
+    return [_decision(hold, redacted=redacted) for hold in await db.exec(_decided(run_id))]
 
 
 async def use_decision(db: Session, run_id: str, key: str) -> dict[str, Any] | None:
@@ -117,11 +117,11 @@ async def decide(caller: Caller, hold_id: int, request: Decision) -> Hold:
     if hold.status != "pending":
         raise Conflict("This hold was already decided." if hold.decision else "This hold's run has ended.")
     if request.decision == "edit":
-        original = decrypt(hold.sealed_item).get("item")
+        original = decrypt(hold.encrypted_item).get("item")
         hold.edited = _keep(hold, redactor(hold.environment_id).restored(request.item, original))
     hold.status, hold.decision, hold.note = "decided", request.decision, request.note
     hold.decided_by, hold.decided_at = caller.name, now()
-    await go_on(caller.db, hold, _decision(hold, hidden=True))
+    await go_on(caller.db, hold, _decision(hold, redacted=True))
     after_commit(caller.db, lambda: _wake(hold))
     return hold
 
@@ -138,7 +138,7 @@ async def announce(db: Session, hold: Hold) -> None:
 
 
 async def go_on(db: Session, hold: Hold, decision: dict[str, Any]) -> None:
-    """A live test's hold has no production run, so nothing follows from it here."""
+    """Mark a production run as running again after a decision. A live test's hold has no such run."""
     if run := await db.get(ProductionRun, hold.run_id):
         run.status, run.holds = "running", [*run.holds, decision]
         await announce(db, hold)

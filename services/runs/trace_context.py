@@ -14,14 +14,14 @@ from typing import Any
 
 from services.core.database import Session, sql
 from services.core.secrets import keyed_hash
+from services.runs.ids import in_experiment
 
 # A call takes an hour at most. The rest is for work that it leaves behind, and for clocks that differ.
 GOOD_FOR = timedelta(hours=3)
 _SIGNATURE = re.compile(r"([0-9]{1,12})\.[0-9a-f]{32}")
-_RUN_ID = re.compile(r"(run_[0-9a-f]{32})|([a-z0-9_]{1,40})-run-[0-9]{1,12}")
 _ENDS = """
-    SELECT id, finished_at FROM production_runs WHERE id = ANY(:ids) AND source = 'invoked'
-    UNION ALL SELECT id, finished_at FROM experiments WHERE id = ANY(:ids)
+    SELECT id, finished_at, false AS is_experiment FROM production_runs WHERE id = ANY(:runs) AND source = 'invoked'
+    UNION ALL SELECT experiment_id, finished_at, true FROM experiment_progress WHERE experiment_id = ANY(:experiments)
 """
 
 
@@ -50,17 +50,19 @@ def span_is_ours(trace_state: str, resource: dict[str, Any], started: float) -> 
     """Whether a span is part of one of our calls.
 
     The SDK's host checks a secret on every call, and says so in its process's resource, which no request can set.
-    Its mark needs no signature of ours, so a run on a laptop's own server stays out of a shared server's production.
+    That flag needs no signature of ours, so a run on a laptop's own server stays out of a shared server's production.
     """
     entries = (entry.strip().partition("=") for entry in trace_state.split(","))
-    marks = (value for key, _, value in entries if key == "shipworthy")
-    return any(resource.get("shipworthy.hosted") == "true" or is_signed(mark, started) for mark in marks)
+    signatures = (value for key, _, value in entries if key == "shipworthy")
+    return any(resource.get("shipworthy.hosted") == "true" or is_signed(each, started) for each in signatures)
 
 
 async def are_our_runs(db: Session, claims: Sequence[tuple[Any, datetime]]) -> list[bool]:
     """For each `context.run_id`, with the time at which its work started: whether we were making that run then."""
-    matches = [_RUN_ID.fullmatch(run_id) if isinstance(run_id, str) else None for run_id, _ in claims]
-    ids = [match and (match[1] or match[2]) for match in matches]
-    rows = (await sql(db, _ENDS, ids=list(set(filter(None, ids))))).all() if any(ids) else []
-    ends = {row.id: row.finished_at or datetime.now(UTC) for row in rows}
-    return [each in ends and started <= ends[each] + GOOD_FOR for each, (_, started) in zip(ids, claims, strict=True)]
+    # An end user may have chosen the claim, so it can be any JSON, or text that Postgres refuses.
+    named = [run if isinstance(run, str) and run.isprintable() else "" for run, _ in claims]
+    experiments = {run: place[0] for run in named if (place := in_experiment(run))}
+    rows = (await sql(db, _ENDS, runs=named, experiments=list(experiments.values()))).all() if any(named) else []
+    ends = {(row.id, row.is_experiment): row.finished_at or datetime.now(UTC) for row in rows}
+    found = [ends.get((experiments.get(run, run), run in experiments)) for run in named]
+    return [end is not None and started <= end + GOOD_FOR for end, (_, started) in zip(found, claims, strict=True)]

@@ -26,7 +26,7 @@ from services.core.database import Session, after_commit
 from services.core.errors import Conflict, DomainError, Invalid, Unavailable
 from services.experiments import lifecycle, views
 
-# Turns that were missed within this long make one run together; older ones are dropped.
+# Ticks that were missed within this long make one run together; older ones are dropped.
 CATCH_UP = timedelta(hours=1)
 # Seconds by which Temporal's clock may differ from ours.
 CLOCK_SLACK = 20
@@ -57,7 +57,7 @@ def _timer(schedule: Schedule) -> api.Schedule:
 
 
 @contextmanager
-def _refusals() -> Iterator[None]:
+def _as_domain_errors() -> Iterator[None]:
     try:
         yield
     except (RPCError, RuntimeError) as problem:
@@ -71,7 +71,7 @@ async def _handle(schedule_id: int) -> api.ScheduleHandle:
 
 
 async def create_if_missing(schedule: Schedule) -> bool:
-    with _refusals(), suppress(api.ScheduleAlreadyRunningError):
+    with _as_domain_errors(), suppress(api.ScheduleAlreadyRunningError):
         client = await temporal.client()
         await client.create_schedule(_timer_id(schedule.id), _timer(schedule), rpc_timeout=temporal.RPC_TIMEOUT)
         return True
@@ -80,18 +80,18 @@ async def create_if_missing(schedule: Schedule) -> bool:
 
 async def set_timer(schedule: Schedule) -> None:
     if not await create_if_missing(schedule):
-        with _refusals():
+        with _as_domain_errors():
             handle = await _handle(schedule.id)
             await handle.update(lambda _: api.ScheduleUpdate(_timer(schedule)), rpc_timeout=temporal.RPC_TIMEOUT)
 
 
 async def try_to_remove(schedule_id: int) -> None:
-    """One that is left behind removes itself at its next turn."""
+    """One that is left behind removes itself at its next tick."""
     with suppress(RPCError, RuntimeError):
         await (await _handle(schedule_id)).delete(rpc_timeout=temporal.RPC_TIMEOUT)
 
 
-async def next_turn(schedule: Schedule) -> datetime | None:
+async def next_tick(schedule: Schedule) -> datetime | None:
     if not schedule.paused:
         with suppress(RPCError, RuntimeError):
             described = await (await _handle(schedule.id)).describe(rpc_timeout=temporal.RPC_TIMEOUT)
@@ -100,7 +100,7 @@ async def next_turn(schedule: Schedule) -> datetime | None:
 
 
 async def view(caller: Caller, schedule: Schedule) -> ScheduleView:
-    return await _view(caller, schedule, await next_turn(schedule))
+    return await _view(caller, schedule, await next_tick(schedule))
 
 
 async def _view(caller: Caller, schedule: Schedule, next_run: datetime | None) -> ScheduleView:
@@ -109,11 +109,11 @@ async def _view(caller: Caller, schedule: Schedule, next_run: datetime | None) -
     return ScheduleView(
         **schedule.model_dump(),
         agent=(await db.get_one(Agent, schedule.agent_id)).name,
-        eval=(await db.get_one(Eval, schedule.eval_id)).name if schedule.eval_id else None,
+        eval=(await db.get_one(Eval, schedule.eval_id)).shown_name if schedule.eval_id else None,
         next_run=next_run,
         last_experiment=last.id if last else None,
         last_gate=await views.gate_of(caller, last) if last else None,
-        last_verdict=last.verdict if last else None,
+        last_verdict=last.progress.verdict if last else None,
     )
 
 
@@ -132,8 +132,8 @@ async def list_schedules(
     if of_eval is not None:
         query = query.where(Schedule.eval_id == (await caller.find(Eval, of_eval)).id)
     rows, cursor = await read_page(caller.db, query, Schedule.id, paging)
-    turns = await asyncio.gather(*map(next_turn, rows))
-    return Page(items=[await _view(caller, *each) for each in zip(rows, turns, strict=True)], next=cursor)
+    ticks = await asyncio.gather(*map(next_tick, rows))
+    return Page(items=[await _view(caller, *each) for each in zip(rows, ticks, strict=True)], next=cursor)
 
 
 async def create_schedule(caller: Caller, request: NewSchedule) -> Schedule:
@@ -203,11 +203,11 @@ async def run_now(caller: Caller, name: str) -> Experiment:
 async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experiment:
     """The schedule's row must be locked, which is what keeps two of its experiments from overlapping."""
     last = await _last_experiment(caller.db, schedule)
-    if last is not None and last.status == "running" and (key is None or key != last.idempotency_key):
+    if last is not None and last.progress.status == "running" and (key is None or key != last.idempotency_key):
         raise Conflict(f"The schedule's last experiment, {last.id}, is still running.")
     options = NewExperiment(**schedule.options)
     if schedule.eval_id is not None:
-        name = (await caller.db.get_one(Eval, schedule.eval_id)).name
+        name = (await caller.db.get_one(Eval, schedule.eval_id)).shown_name
         experiment = await lifecycle.start_eval(caller, name, options, key, schedule.id)
     else:
         agent = await caller.db.get_one(Agent, schedule.agent_id)
@@ -217,20 +217,20 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
     return experiment
 
 
-async def tick(db: Session, turn: Tick, key: str) -> None:
-    """Start the experiment of one turn of the timer. Safe to repeat."""
-    schedule = await db.get(Schedule, turn.schedule_id, with_for_update=True)
+async def tick(db: Session, ticked: Tick, key: str) -> None:
+    """Start the experiment of one tick of the timer. Safe to repeat."""
+    schedule = await db.get(Schedule, ticked.schedule_id, with_for_update=True)
     if schedule is None:
-        after_commit(db, lambda: try_to_remove(turn.schedule_id))
-    elif not schedule.paused and not await _is_served(db, schedule, turn):
+        after_commit(db, lambda: try_to_remove(ticked.schedule_id))
+    elif not schedule.paused and not await _is_served(db, schedule, ticked):
         caller = Caller(db, schedule.environment_id, "member", f"schedule {schedule.name}")
         try:
             await _start(caller, schedule, key)
-        except DomainError as refusal:
-            schedule.problem = str(refusal)
+        except DomainError as error:
+            schedule.problem = str(error)
 
 
-async def _is_served(db: Session, schedule: Schedule, turn: Tick) -> bool:
-    """Whether an experiment began after this turn was due. That makes one run of all the turns missed in downtime."""
+async def _is_served(db: Session, schedule: Schedule, ticked: Tick) -> bool:
+    """Whether an experiment began after this tick was due. That makes one run of all the ticks missed in downtime."""
     last = await _last_experiment(db, schedule)
-    return last is not None and last.created_at.timestamp() > turn.due + CLOCK_SLACK
+    return last is not None and last.created_at.timestamp() > ticked.due + CLOCK_SLACK

@@ -40,7 +40,7 @@ async def create_webhook(caller: Caller, request: NewWebhook) -> CreatedWebhook:
 
 def renew_secret(webhook: Webhook) -> CreatedWebhook:
     secret = new_secret()
-    webhook.sealed_secret = encrypt({"secret": secret})
+    webhook.encrypted_secret = encrypt({"secret": secret})
     return CreatedWebhook(**webhook.model_dump(), secret=secret)
 
 

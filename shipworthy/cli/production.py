@@ -55,7 +55,7 @@ def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
 
 @runs.command("show")
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
-    """Show one run."""
+    """Show one run: a production run or an experiment's."""
     show(lasting_client().runs.get(run, wait), as_json)
 
 

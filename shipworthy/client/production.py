@@ -22,7 +22,8 @@ class Runs(Resource):
         """Store runs now, and return their ids. From an agent's own process, use `shipworthy.Reporter`."""
         return list(self._post("runs", body={"runs": runs}, safe=True)["ids"])
 
-    def get(self, run_id: str, wait: float = 0) -> schemas.ProductionRunView:
+    def get(self, run_id: str, wait: float = 0) -> schemas.ProductionRunView | schemas.ExperimentRunView:
+        """A production run or an experiment's."""
         return self._get("runs", run_id, wait=wait)
 
     def cancel(self, run_id: str) -> schemas.ProductionRunView:

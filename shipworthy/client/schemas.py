@@ -328,6 +328,35 @@ class ExperimentReport(TypedDict):
     facts: list[str]
 
 
+class ExperimentRunView(TypedDict):
+    id: str
+    item_id: int
+    repeat: int
+    input: Any
+    expected: Any
+    metadata: Any
+    output: Any
+    error: ExperimentsRunError | None
+    scores: dict[str, ScoreView]
+    tool_calls: list[dict[str, Any]]
+    hold: dict[str, Any] | None
+    usage: list[dict[str, Any]]
+    notes: list[str]
+    transcript: list[dict[str, Any]]
+    rounds: int | None
+    sealed: bool
+    duration: float | None
+    cost: float | None
+    judge_tokens: int
+    outcome: str | None
+    experiment: str
+    agent: str
+    version: int
+    capability: str
+    status: Literal["running", "waiting", "completed", "failed", "cancelled"]
+    holds: list[dict[str, Any]]
+
+
 class ExperimentView(TypedDict):
     id: str
     kind: str
@@ -702,6 +731,7 @@ class ProductionRunView(TypedDict):
     cost: float | None
     holds: list[dict[str, Any]]
     tool_calls: list[dict[str, Any]]
+    scores: dict[str, ScoreView]
     metadata: Any
 
 
@@ -760,7 +790,6 @@ class RunView(TypedDict):
     id: str
     item_id: int
     repeat: int
-    outcome: str
     input: Any
     expected: Any
     metadata: Any
@@ -777,6 +806,7 @@ class RunView(TypedDict):
     duration: float | None
     cost: float | None
     judge_tokens: int
+    outcome: str
 
 
 class Sample(TypedDict):
@@ -846,9 +876,11 @@ class ScoreSummary(TypedDict):
 class ScoreView(TypedDict):
     passed: bool | None
     reason: str
-    evaluator: str
+    source: Literal["evaluator", "person", "end_user"]
+    evaluator: str | None
     broke: bool
     value: float | None
+    label: str | None
 
 
 class Side(TypedDict):

@@ -80,7 +80,7 @@ def test_every_stored_template_is_rewritten_and_nothing_else_is(old_database):
     database.insert("endpoints", agent_id=1, version_id=1, code=f"url {url}", url=url)
     database.insert("endpoints", agent_id=2, code=f"url {url}/evaluator", url=f"{url}/evaluator")
 
-    database.upgrade()
+    database.upgrade("0004")
 
     expected = {}
     for table, _, content in rows_with(NEW):

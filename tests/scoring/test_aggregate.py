@@ -2,10 +2,10 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from scoring.aggregate import ResultCode, ScoreTotals, read_rollup, result_code, tally
+from scoring.aggregate import ResultCode, ScoreTotals, read_item_result, result_code, tally
 from scoring.statistics import wilson
 from tests.support.data import public_json
-from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, rollup
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, item_result
 
 
 def test_a_mark_is_deterministic_ascii_and_reads_back():
@@ -13,17 +13,17 @@ def test_a_mark_is_deterministic_ascii_and_reads_back():
     text = result_code("incomplete", "judge", scores)
     assert text.isascii()
     assert text == result_code("incomplete", "judge", dict(reversed(scores.items())))
-    assert read_rollup(rollup(text)) == (ResultCode("incomplete", "judge", scores),)
+    assert read_item_result(item_result(text)) == (ResultCode("incomplete", "judge", scores),)
 
 
 def test_totals_show_their_denominators():
     groups = [
-        (rollup(PASS, PASS), 4),
-        (rollup(PASS, FAIL), 2),
-        (rollup(PASS, UNJUDGED), 1),
-        (rollup(CRASH, ASKED), 1),
-        (rollup(PASS, CANCELLED), 1),
-        (rollup(PASS), 1),
+        (item_result(PASS, PASS), 4),
+        (item_result(PASS, FAIL), 2),
+        (item_result(PASS, UNJUDGED), 1),
+        (item_result(CRASH, ASKED), 1),
+        (item_result(PASS, CANCELLED), 1),
+        (item_result(PASS), 1),
     ]
     totals = tally(groups, items=20, repeats=2, score_names=["right", "never"])
     assert (totals.finished, totals.items_finished, totals.items_passed, totals.flaky) == (19, 9, 4, 2)
@@ -41,7 +41,10 @@ def test_totals_show_their_denominators():
 
 def test_runs_that_were_cut_short_do_not_lower_the_agents_chances():
     totals = tally(
-        [(rollup(PASS), 3), (rollup(FAIL), 1), (rollup(CANCELLED), 96)], items=100, repeats=1, score_names=[]
+        [(item_result(PASS), 3), (item_result(FAIL), 1), (item_result(CANCELLED), 96)],
+        items=100,
+        repeats=1,
+        score_names=[],
     )
     assert (totals.pass_k, totals.run_pass_rate, totals.items_passed_rate) == ({"1": 0.75}, 0.75, 0.03)
 
@@ -52,7 +55,7 @@ def test_nothing_finished_yet():
 
 
 def test_pass_k_is_the_chance_that_k_of_an_items_runs_all_pass():
-    groups = [(rollup(*[PASS] * passes, *[FAIL] * (4 - passes)), 1) for passes in (4, 3, 2, 0)]
+    groups = [(item_result(*[PASS] * passes, *[FAIL] * (4 - passes)), 1) for passes in (4, 3, 2, 0)]
     totals = tally(groups, items=4, repeats=4, score_names=[])
     # Of an item's 6 pairs of runs, 6, 3, 1 and 0 pass; of its 4 triples, 4, 1, 0 and 0.
     assert totals.pass_k == pytest.approx({"1": 9 / 16, "2": 10 / 24, "3": 5 / 16, "4": 1 / 4})
@@ -63,6 +66,6 @@ def test_tau_benchs_published_pass_k():
     runs = defaultdict(list)
     for trial in public_json("tau-bench/gpt-4o-airline.json"):
         runs[trial["task_id"]].append(PASS if trial["reward"] == 1 else FAIL)
-    totals = tally(Counter(rollup(*marks) for marks in runs.values()).items(), items=50, repeats=4, score_names=[])
+    totals = tally(Counter(item_result(*marks) for marks in runs.values()).items(), items=50, repeats=4, score_names=[])
     assert totals.pass_k == pytest.approx({"1": 0.420, "2": 0.273, "3": 0.220, "4": 0.200}, abs=5e-4)
     assert totals.flaky == 26

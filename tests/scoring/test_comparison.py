@@ -5,11 +5,11 @@ import pytest
 from scoring.aggregate import result_code
 from scoring.comparison import change, compare, difference
 from tests.support.data import public_json
-from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, UNSCORED, rollup
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNJUDGED, UNSCORED, item_result
 
 
 def compare_once(*groups):
-    return compare([(rollup(new), rollup(base), count) for new, base, count in groups], 1, 1)
+    return compare([(item_result(new), item_result(base), count) for new, base, count in groups], 1, 1)
 
 
 def test_eight_fixed_and_one_broken_of_twenty_is_better():
@@ -67,7 +67,7 @@ def test_no_difference_or_no_pairs_is_undecided():
     ],
 )
 def test_one_item(new, base, gap, overall, on_score):
-    pair = (rollup(*new), rollup(*base), len(new), len(base))
+    pair = (item_result(*new), item_result(*base), len(new), len(base))
     assert (difference(*pair), change(*pair), change(*pair, "right")) == (gap, overall, on_score)
 
 

@@ -14,7 +14,7 @@ from scoring.comparison import compare
 from scoring.gate import Evidence, Requirement, Usage, decide
 from scoring.regression import Counts, Pair
 from scoring.statistics import Z, corrected_z, is_loss, may_be_loss, percent
-from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, rollup, seeded
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, item_result, seeded
 
 NO_REGRESSION = Requirement(no_regression=True)
 AWAY = result_code("error", "agent", {}, True)
@@ -29,7 +29,7 @@ def scored(**scores):
 
 def evidence(*groups, **more):
     """Each group is (a run, the baseline's run or None, how many items)."""
-    pairs = [Pair.of(rollup(now), rollup(before) if before else "", items) for now, before, items in groups]
+    pairs = [Pair.of(item_result(now), item_result(before) if before else "", items) for now, before, items in groups]
     return Evidence(pairs, 1, **{"baseline_repeats": 1, **more})
 
 
@@ -141,7 +141,7 @@ def lose_some(rng, runs, share, errors):
             return scored(**scores)
         return rng.choice([*errors, scored(**scores | {rng.choice(list(scores)): "broke"})])
 
-    return rollup(*map(one, runs))
+    return item_result(*map(one, runs))
 
 
 def test_removing_evidence_from_a_failing_experiment_never_makes_it_pass():
@@ -184,6 +184,6 @@ def test_equal_agents_with_twenty_scores_seldom_fail(chance):
         did_fail = result(*groups) != "passed"
         failed += did_fail
         if did_fail or trial < 20:
-            paired = compare([(rollup(now), rollup(before), 1) for now, before, _ in groups], 1, 1)
+            paired = compare([(item_result(now), item_result(before), 1) for now, before, _ in groups], 1, 1)
             assert did_fail == ("worse" in {each.verdict for each in (paired.overall, *paired.scores.values())})
     assert 0 < failed / trials <= 0.05

@@ -107,7 +107,7 @@ async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
     comparison = await lookups.comparison_of(caller, found)
     changed = {
         change: (await results.side_by_side(caller, found, Paging(10), results.Search(change=change))).items
-        for change in (_CHANGES if comparison and found.status != "running" else ())
+        for change in (_CHANGES if comparison and found.progress.status != "running" else ())
     }
     shown: dict[str, Any] = {"trial": await views.view_of(caller, found), "comparison": comparison, "changed": changed}
     if prompts := (found.override or {}).get("prompts"):

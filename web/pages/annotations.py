@@ -32,7 +32,7 @@ async def agreement_page(
         shown = {"sample": await annotations.draw_sample(caller, subject, SAMPLE_SIZE, seed=0)}
     elif show != "try":
         right = False if show == "disagreements" else None
-        marks = await annotations.list_marks(
+        marks = await annotations.list_annotations(
             caller, subject, visit.paging, criterion=criterion, version=version, right=right
         )
         shown = {"marks": marks}

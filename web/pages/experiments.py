@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 
+from models.enums import Outcome
 from models.schemas.base import Paging
 from models.schemas.comparisons import Change, Result
-from models.schemas.experiments import Outcome
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.annotations import annotations

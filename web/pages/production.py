@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
 
-from models.schemas.production import HoldStatus, Metrics, MetricsQuery, RunFilter, SpanView
+from models.enums import HoldStatus
+from models.schemas.production import Metrics, MetricsQuery, RunFilter, SpanView
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
@@ -72,7 +73,7 @@ def _timeline(spans: list[SpanView]) -> dict[str, Any]:
 async def run_page(visit: Visit, run_id: str) -> Response:
     caller = visit.caller
     run = await find_run(caller, run_id)
-    spans = await traces.list_spans(caller.db, run, EVERYTHING)
+    spans = await traces.list_spans(caller, run.id, EVERYTHING)
     return visit.render(
         "production/run.html",
         run=await view(caller.db, run),

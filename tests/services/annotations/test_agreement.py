@@ -172,7 +172,7 @@ def test_marks_on_a_test_are_sealed_from_a_builder_and_erased_with_it(server, ap
         builder.refused(403, "GET", f"{path}?agent=agent")
     api.delete(f"/agents/agent/tests/{test['id']}")
     assert figures(api, agent="agent") == api.get("/agreement/sample", agent="agent")["items"] == []
-    assert server.sql("SELECT 1 FROM marks WHERE strpos(rubric, 'to forget') > 0") == []
+    assert server.sql("SELECT 1 FROM annotations WHERE strpos(rubric, 'to forget') > 0") == []
     api.refused(422, "PUT", "/marks", mark)
 
 

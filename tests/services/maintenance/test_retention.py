@@ -43,8 +43,11 @@ def test_removing_a_merged_test_erases_it_on_its_branch_too(project, serve, serv
 
 def purge(server, api, days):
     """As if that many days had passed in this environment."""
-    where = "environment_id = (SELECT id FROM environments WHERE name = %s)"
-    for table, column in (("snapshots", "applied_at"), ("experiments", "finished_at")):
+    own = "environment_id = (SELECT id FROM environments WHERE name = %s)"
+    for table, column, where in (
+        ("snapshots", "applied_at", own),
+        ("experiment_progress", "finished_at", f"experiment_id IN (SELECT id FROM experiments WHERE {own})"),
+    ):
         query = f"UPDATE {table} SET {column} = {column} - make_interval(days => %s) WHERE {where}"
         server.sql(query, days, api.get("/me")["environment"])
     place = {"id": str(uuid.uuid4()), "task_queue": contracts.ENGINE_QUEUE}
@@ -71,7 +74,7 @@ def test_a_snapshot_loses_its_keys_but_not_while_it_runs_and_applying_brings_the
     go.set()
     purge(server, api, 0)
 
-    assert '"sealed_credentials":null' in snapshots(server, api)[0][1]
+    assert '"encrypted_credentials":null' in snapshots(server, api)[0][1]
     assert [run["input"] for run in api.runs(first)] == ["hi"]
     assert "expired" in api.refused(409, "POST", start)["detail"]
     assert "expired" in api.refused(409, "POST", f"/experiments/{running}/retry")["detail"]

@@ -143,7 +143,7 @@ def test_an_upgrade_keeps_deleted_conversations_deleted_and_finds_each_tests_ses
         saved = {"created_at": long_ago + timedelta(days=1), "recording": {"transcript": said[session]}}
         database.insert("agent_tests", id=number, conversation_id=source, **saved, **agent)
 
-    database.upgrade()
+    database.upgrade("0003")
 
     assert [test["session_id"] for test in database.rows("agent_tests")] == ["kept", "came back", None]
     runs = database.rows("production_runs")

@@ -102,7 +102,7 @@ def test_a_tool_call_whose_answer_was_lost_takes_effect_once(server, api, serve,
     api.post("/agents/agent/tests", name="counts", type="simulated", says=["Go"], tools=script, checks=checks)
     with hosting(api, serve(use_tool_twice).url, via=wire.url) as (endpoint, _):
         started = api.post("/agents/agent/test-runs", endpoint=endpoint)["id"]
-        noted = "SELECT 1 FROM relay_receipts WHERE endpoint_id = %s AND sealed_answer IS NOT NULL"
+        noted = "SELECT 1 FROM relay_receipts WHERE endpoint_id = %s AND encrypted_answer IS NOT NULL"
         eventually(lambda: server.sql(noted, endpoint))
         wire.cut()
         [run] = api.runs(api.wait(started))

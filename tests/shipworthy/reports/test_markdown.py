@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from services.experiments.experiment_items import Pin, drawn
+from services.experiments.experiment_items import ItemRef, drawn
 from shipworthy.reports.markdown import as_markdown, text
 from shipworthy.reports.results import Result
 
@@ -14,7 +14,7 @@ seeded = settings(derandomize=True, deadline=None)
 @seeded
 @given(st.sets(st.integers(1, 10**12), min_size=2), st.integers(1, 20))
 def test_one_more_item_moves_at_most_one_of_a_sample(keys, size):
-    pins = [Pin(key, 1, key) for key in keys]
+    pins = [ItemRef(key, 1, key) for key in keys]
     assert len(set(drawn(pins[1:], set(), size, 0)) - set(drawn(pins[::-1], set(), size, 0))) <= 1
     assert pins[0] in drawn(pins, {pins[0].item_id}, size, 0)
 
