@@ -135,8 +135,10 @@ def test_checks_show_how_they_did_and_what_changed(api, serve):
 
     [change] = api.get(f"/agents/agent/test-runs/{second['id']}")["changes"]
     assert (change["description"], change["before"], change["after"]) == ("Agrees", "failed", "passed")
-    assert api.get(f"/agents/agent/test-runs/{third['id']}")["changes"] == []
-    assert len(api.get(f"/agents/agent/test-runs/{third['id']}", **{"with": first["id"]})["changes"]) == 1
+    assert api.get(f"/agents/agent/test-runs/{third['id']}", **{"with": second["id"]})["changes"] == []
+    # By default it is compared with the newest run that has the most of its tests.
+    assert api.get(f"/agents/agent/test-runs/{third['id']}")["compared_with"] == first["id"]
+    assert len(api.get(f"/agents/agent/test-runs/{third['id']}")["changes"]) == 1
     assert [result["result"] for result in api.get(path)["recent"]] == ["passed", "passed", "failed"]
     api.refused(422, "POST", "/agents/agent/test-runs", {"repeats": 6})
     assert api.every("/datasets") == []
