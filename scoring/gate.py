@@ -48,6 +48,8 @@ class Evidence:
     repeats: int
     # The items marked `must_pass`. They are in `pairs` too.
     must_pass: Sequence[Pair] = ()
+    # The baseline's items that were removed or edited, if the agent changed too. They have no runs.
+    removed: Sequence[Pair] = ()
     # The scores that the evaluators set out to give.
     score_names: Sequence[str] = ()
     # Those that gave none at all, as `reference` does where no item has an expected answer.
@@ -154,7 +156,7 @@ def _regression(evidence: Evidence) -> tuple[Result, str, str]:
         return "passed", "this is the first run of the live version, so there is nothing to compare it with.", ""
     if evidence.changed_evaluators:
         return "inconclusive", "the baseline was scored by other evaluators:", ", ".join(evidence.changed_evaluators)
-    found = find_regressions(evidence.pairs, evidence.repeats, evidence.baseline_repeats or 1)
+    found = find_regressions([*evidence.pairs, *evidence.removed], evidence.repeats, evidence.baseline_repeats or 1)
     if None in found.certain:
         return "failed", "it is worse than the baseline.", ""
     if found.certain:
@@ -179,7 +181,9 @@ def _gaps(evidence: Evidence) -> str:
     total = sum(pair.items for pair in evidence.pairs)
     gaps = [f"the baseline has no result for {before} of {total} items"] if before else []
     gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
-    return (", and ".join(gaps) or "some scores are missing") + "."
+    removed = sum(pair.items for pair in evidence.removed)
+    gaps += [f"{removed} of the baseline's items were removed or edited while the agent changed"] if removed else []
+    return (", and ".join(gaps) or "some items have lost a score that they passed") + "."
 
 
 def _must_pass(items: Counts) -> Check:

@@ -73,7 +73,7 @@ class Pair:
     def is_unscored(self) -> bool:
         """No evaluator applies to it, as when it has no expected answer."""
         both = (*self.runs, *self.baseline_runs)
-        return bool(self.runs and self.baseline_runs) and all(r.outcome == "no_scores" and not r.fault for r in both)
+        return bool(self.baseline_runs) and all(r.outcome == "no_scores" and not r.fault for r in both)
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,11 @@ class Regressions:
 def find_regressions(pairs: Sequence[Pair], repeats: int, baseline_repeats: int) -> Regressions:
     """The overall pass rate and each score are tested, the scores with a correction for how many there are."""
     given_before = scores_given(run for pair in pairs for run in pair.baseline_runs)
-    given_now = scores_given(run for pair in pairs for run in pair.runs)
     named = {name for pair in pairs for run in (*pair.runs, *pair.baseline_runs) for name in run.scores}
     overall = _ranges((pair for pair in pairs if not pair.is_unscored), repeats, baseline_repeats, None)
     tests: dict[str | None, tuple[Counter[Range], float]] = {None: (overall, Z)}
     for name in sorted(named):
-        # A score that is no longer given to any run has not been shown to hold.
-        lost = name in given_before - given_now
-        compared = [Pair((), pair.baseline_runs, pair.items) for pair in pairs] if lost else pairs
-        tests[name] = _ranges(compared, repeats, baseline_repeats, name), corrected_z(len(given_before))
+        tests[name] = _ranges(pairs, repeats, baseline_repeats, name), corrected_z(len(given_before))
     return Regressions(
         certain=[name for name, test in tests.items() if is_loss(*test)],
         possible=[name for name, test in tests.items() if may_be_loss(*test)],
@@ -106,10 +102,17 @@ def find_regressions(pairs: Sequence[Pair], repeats: int, baseline_repeats: int)
 
 
 def _ranges(pairs: Iterable[Pair], repeats: int, baseline_repeats: int, score: str | None) -> Counter[Range]:
-    """How many items have each range of differences, new minus baseline."""
+    """How many items have each range of differences, new minus baseline.
+
+    Whether a score applies may depend on the answer. As many passes as it has lost in that way, beyond those that it
+    has gained, have not been shown to hold.
+    """
     ranges: Counter[Range] = Counter()
+    lost = 0
     for pair in pairs:
         now, before = count_runs(pair.runs, repeats, score), count_runs(pair.baseline_runs, baseline_repeats, score)
         if now.total and before.total:
             ranges[now.rate[0] - before.rate[1], now.rate[1] - before.rate[0]] += pair.items
-    return ranges
+        else:
+            lost += pair.items * (bool(before.passed) - bool(now.passed))
+    return ranges + Counter({(-1.0, 0.0): max(lost, 0)})

@@ -34,6 +34,7 @@ class SavedBaseline(Request):
     branch: Label | None
     version: Id
     image: str | None
+    fingerprint: str | None = Field(default=None, description="A hash of the version that it ran.")
     repeats: Repeats
     ran_at: AwareDatetime = Field(strict=False)
     scoring: dict[str, str] = Field(description="For each evaluator, a hash of all that decides its scores.")

@@ -50,6 +50,8 @@ _VERDICT_SCHEMA = {
 }
 _PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_DOUBT = re.compile(r"\b(?:(?:wait|hmm+|actually|correction)[,.:!]|reconsider|on (?:reflection|second thought))", re.I)
+_FAILURE = re.compile(r"\b(?:fail(?:s|ed)?|false|(?:not|n't) (?:pass|meet))\b", re.I)
 _LAYOUT = re.compile(r"\\[nrt]|[\W_\U00010000-\U0010ffff]")
 
 
@@ -168,6 +170,8 @@ class Judge(Grader[JudgeConfig]):
             return self._unanswered(f"The judge's reply {error}.")
         if len(self.asked) == 1:
             pieces = _with_key(pieces, *(self._keys[name] for name in self.asked))
+        if afterthought := _afterthought(pieces):
+            return self._unanswered(f"The judge went back on its verdict. It ended {show(afterthought)}")
         # What fills a placeholder comes from the item, as the material does.
         material = _as_json([_material(case), self.asked if self.has_placeholders else None]) if case else ""
         # Nearly always the material holds no verdict, and the slower search for one can be skipped.
@@ -208,6 +212,17 @@ def _with_key(pieces: list[Piece], key: str) -> list[Piece]:
     if not _is_verdict(last.fields) or (before and not any(key in (piece.fields or ()) for piece in before)):
         return pieces
     return [Piece(piece.text, {key: piece.fields}) if piece is last else piece for piece in pieces]
+
+
+def _afterthought(pieces: list[Piece]) -> str | None:
+    """The prose after the last verdicts, if it doubts them, or speaks of a failure where they are all passes."""
+    objects = [(at, piece.fields) for at, piece in enumerate(pieces) if piece.fields]
+    verdicts = [(at, each["passed"]) for at, fields in objects for each in fields.values() if _is_verdict(each)]
+    if not verdicts:
+        return None
+    prose = "".join(piece.text for piece in pieces[verdicts[-1][0] + 1 :] if piece.fields is None).strip()
+    all_passed = all(passed for _, passed in verdicts)
+    return prose if _DOUBT.search(prose) or (all_passed and _FAILURE.search(prose)) else None
 
 
 def _score(name: str, key: str, pieces: list[Piece], material: str) -> Score:

@@ -195,7 +195,7 @@ async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBase
         for item_result, pair_keys in keys.items()
     ]
     named = side.model_dump(include=set(SavedBaseline.model_fields))
-    return SavedBaseline(**named, scoring=experiment.scoring, items=groups)
+    return SavedBaseline(**named, fingerprint=experiment.fingerprint, scoring=experiment.scoring, items=groups)
 
 
 def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> None:
@@ -215,7 +215,7 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
         for key in group.pair_keys
     }
     places = range(len(codes))
-    restored = Experiment(items=len(codes), **baseline.model_dump(include={"repeats", "scoring"}))
+    restored = Experiment(items=len(codes), **baseline.model_dump(include={"fingerprint", "repeats", "scoring"}))
     restored.progress = ExperimentProgress(status="completed")
     side = Side(
         **baseline.model_dump(include=set(Side.model_fields)),

@@ -52,6 +52,11 @@ class Pairs:
         both = zip(self.index.codes, self.places, strict=True)
         return [(own[code], "" if place is None else base[place]) for code, place in both]
 
+    def baseline_only(self) -> Counter[str]:
+        """The item results of the baseline's items that the new experiment lacks, each with its count."""
+        paired, base = set(self.places), self.base_index
+        return Counter(base.item_results[code] for place, code in enumerate(base.codes) if place not in paired)
+
     def figures(self) -> dict[str, Any]:
         base_codes = self.base_index.codes
         both = zip(self.index.codes, self.places, strict=True)

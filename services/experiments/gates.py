@@ -106,13 +106,27 @@ async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None
         decided = await asyncio.to_thread(gate.decide, require, evidence)
         experiment.progress.gate = asdict(decided)
         cleared = all(check.verdict == "passed" for check in decided.checks if check.name == "no_regression")
-    # A saved baseline cannot be re-scored, so new evaluators have to start from this run.
-    starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved)
+    # A saved baseline cannot be re-scored, so new evaluators have to start from a new run of the same agent.
+    starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved) and _same_agent(
+        experiment, baseline
+    )
     is_sound = experiment.progress.verdict != "worse" and (cleared or starts_anew)
     experiment.progress.barred = not (
         experiment.progress.accepted_by or await _stands(db, experiment, comparison, is_sound)
     )
     return comparison
+
+
+def _same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
+    return baseline is not None and baseline.experiment.fingerprint == experiment.fingerprint
+
+
+async def _removed_items(db: Session, experiment: Experiment, baseline: Baseline | None) -> list[Pair]:
+    """The baseline's items that a changed agent was not given. Removing what an agent fails must not clear it."""
+    if baseline is None or experiment.sample or _same_agent(experiment, baseline):
+        return []
+    removed = (await baseline.pair_with(db, experiment)).baseline_only()
+    return [Pair.of("", item_result, items) for item_result, items in removed.items()]
 
 
 async def _stands(db: Session, experiment: Experiment, comparison: Comparison | None, is_sound: bool) -> bool:
@@ -168,6 +182,7 @@ async def _evidence(
         pairs=await asyncio.to_thread(items.pairs),
         repeats=experiment.repeats,
         must_pass=items.pairs(items.must_pass) if items.must_pass else (),
+        removed=await _removed_items(db, experiment, baseline),
         score_names=experiment.score_names,
         idle_evaluators=[name for name in experiment.scoring if name not in gave_scores],
         usage=await _usage(db, experiment),
@@ -222,12 +237,8 @@ async def regression_of(db: Session, experiment: Experiment) -> Regression:
 
 async def announce_end(db: Session, experiment: Experiment, comparison: Comparison | None) -> None:
     """Call it in the transaction that ends the experiment."""
-    await _announce(
-        db,
-        "experiment.progress.finished",
-        experiment,
-        comparison if experiment.progress.status == "completed" else None,
-    )
+    completed = experiment.progress.status == "completed"
+    await _announce(db, "experiment.finished", experiment, comparison if completed else None)
     await announce_regression(db, experiment, comparison)
 
 

@@ -154,7 +154,8 @@ async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: D
     if agent.require_passing_tests:
         found = await readiness(caller, agent, version.model_dump(include=versions.CONTENT))
         if not found.ready:
-            raise Conflict(f"This agent requires passing tests to publish. {found.message}", tests=found.tests)
+            advice = "Mend what fails, and run all its tests on this version."
+            raise Conflict(f"This agent requires passing tests to publish. {found.message} {advice}", tests=found.tests)
     _switch(caller, agent, version, action)
 
 

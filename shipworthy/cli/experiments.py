@@ -9,7 +9,7 @@ import typer
 from shipworthy.cli.app import AsJson, MaxCost, Set, StopEarly, client, command_group, config_of, lasting_client
 from shipworthy.cli.output import say, show, show_all
 
-Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended, with its gate's exit code.")]
 
 experiments = command_group("experiments", "Start, read and cancel experiments.")
 
@@ -52,11 +52,14 @@ def start(
 
 @experiments.command("show")
 def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> None:
-    """Show an experiment's summary."""
+    """Show an experiment's summary. With --wait, exits 1 if its gate failed and 3 if that is inconclusive."""
+    from shipworthy.reports.results import EXIT_CODES
     from shipworthy.reports.terminal import show_experiment
 
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
     show(found, as_json, lambda: show_experiment(found, client().experiments.report(experiment)))
+    if wait and found["gate"]:
+        raise typer.Exit(EXIT_CODES[found["gate"]["result"]])
 
 
 @experiments.command()

@@ -820,6 +820,7 @@ class SavedBaseline(TypedDict):
     branch: str | None
     version: int
     image: str | None
+    fingerprint: str | None
     repeats: int
     ran_at: str
     scoring: dict[str, str]

@@ -112,7 +112,9 @@ class Session:
         """Let it be the baseline, whatever its verdict."""
         if result.test_run or not result.experiment["barred"]:
             return result
-        return self._refreshed(result, self.client.experiments.accept(result.experiment["id"]))
+        accepted = self.client.experiments.accept(result.experiment["id"])
+        print(f"{result.name}: this run is accepted, and can be a baseline whatever its result.", file=sys.stderr)
+        return self._refreshed(result, accepted)
 
     def _as_baseline(self, experiment: schemas.ExperimentView) -> schemas.SavedBaseline | None:
         try:
@@ -130,8 +132,9 @@ class Session:
             found = result.comparison
             needed = result.experiment["status"] == "completed" and found and found["changed_evaluators"]
             if needed and found and not (found["baseline"]["saved"] or self.interrupted) and (left is None or left > 0):
-                baseline = found["baseline"]["id"]
-                print(f"{result.name}: the evaluators changed, so {baseline} is scored again.", file=sys.stderr)
+                baseline, changed = found["baseline"]["id"], ", ".join(found["changed_evaluators"])
+                notice = f"evaluators were changed, added or removed ({changed}), so {baseline} is scored again"
+                print(f"{result.name}: {notice}.", file=sys.stderr)
                 started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
                 result = self._refreshed(result, self.client.experiments.get(result.experiment["id"]))

@@ -42,6 +42,10 @@ def test_the_verdict_after_the_reasoning_counts(frame, passed):
         f"{PASS} No.</think>{MALFORMED}",
         f"{PASS} No: {MALFORMED}",
         f"{PASS} No: {FAIL[:-5]}",
+        f"{PASS}\nOn reflection it is rude. Final verdict: FAIL.",
+        f"{PASS} It does not meet the rubric after all.",
+        f"{PASS} Wait, let me reconsider, because the",
+        f"{FAIL} Actually, it is fine.",
         f'{PASS} No: {{"reason": "Rude.", "passed": false}}',
         f'{{"kind": {{"reason": "It says "{PASS}" to me", "passed": false}}}}',
         "{'kind': {'reason': 'Fine.', 'passed': True}",
@@ -79,6 +83,11 @@ def test_a_slip_with_one_reading_is_read(reply, passed, reason):
 def test_a_verdict_without_its_key_fits_no_one_of_several_criteria():
     scores = judge_of("kind", "brief").read('{"reason": "Fine.", "passed": true}')
     assert [score.passed for score in scores] == [None, None]
+
+
+def test_prose_about_a_failed_criterion_leaves_a_passed_one_standing():
+    reply = f"{PASS} {verdict(False, key='brief')} So it fails on length."
+    assert [score.passed for score in judge_of("kind", "brief").read(reply)] == [True, False]
 
 
 def test_another_criterions_verdict_does_not_hide_a_malformed_one():

@@ -80,6 +80,16 @@ def test_a_score_that_is_no_longer_given_is_missing():
     assert result((PASS, scored(right=True, total=True), 50)) == "inconclusive"
     sometimes = [(PASS, scored(right=True, total=True), 25), (scored(right=True, total=True), PASS, 25)]
     assert result(*sometimes) == "passed"
+    both = scored(right=True, total=True)
+    assert result((scored(right=True, total=None), both, 40), (both, both, 10)) == "inconclusive"
+
+
+def test_items_that_were_removed_with_a_change_of_agent_are_missing():
+    def removing(items, before):
+        return result((PASS, PASS, 50), removed=[Pair.of("", item_result(before), items)])
+
+    assert [removing(20, PASS), removing(3, PASS)] == ["inconclusive", "passed"]
+    assert [removing(20, FAIL), removing(20, UNSCORED)] == ["passed", "passed"]
 
 
 @pytest.mark.parametrize("require", [NO_REGRESSION, Requirement(items_passed=1)])

@@ -62,3 +62,30 @@ def test_a_cached_report_outlasts_bad_runs_on_the_main_branch(project, server):
         assert job(wrong_below(12), *more, code=1)["comparison"]["baseline"]["id"] == good["id"]
     job(wrong_below(12), code=0)
     assert json.loads((project.folder / "report.json").read_text())["kept_baselines"] == {}
+
+
+def test_removing_the_items_that_a_new_agent_fails_does_not_clear_it(project):
+    write(project, ECHO, 30).run()
+
+    said = project.write(wrong_below(15), range(15, 30), eval_more=NO_REGRESSION).call("run", code=3)
+
+    assert "15 of the baseline's items were removed" in " ".join(said.split())
+    project.write(ECHO, range(15, 30), eval_more=NO_REGRESSION).run()
+    project.write(wrong_below(15), range(15, 30), eval_more=NO_REGRESSION).run()
+
+
+def test_editing_an_evaluator_does_not_make_a_new_agent_the_saved_baseline(project):
+    def job(agent, fields, code):
+        project.write(agent, range(12), eval_more=NO_REGRESSION, fields=fields)
+        project.run("--json-file", "report.json", "--baseline", "report.json", code=code)
+
+    write(project, ECHO).run("--json-file", "report.json")
+    for agent, code in [(wrong_below(12), 3), (wrong_below(12), 3), (ECHO, 3), (ECHO, 0)]:
+        job(agent, "all, mode: normalized", code)
+
+
+def test_waiting_for_an_experiment_gives_its_gates_exit_code(project):
+    failed = project.write(wrong_below(1), range(2)).run(code=1)
+
+    project.call("experiments", "show", failed["id"])
+    project.call("experiments", "show", failed["id"], "--wait", code=1)
