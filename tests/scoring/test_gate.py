@@ -144,7 +144,7 @@ def draw_run(rng, chances):
 
 
 def lose_some(rng, runs, share, errors):
-    """An item's rollup, after runs were lost to errors and scores to a broken judge."""
+    """An item result, after runs were lost to errors and scores to a broken judge."""
 
     def one(scores):
         if rng.random() >= share:

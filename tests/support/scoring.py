@@ -30,8 +30,8 @@ def case(output, expected=None, schema=None):
     return Case("the question", expected, output, output, schema)
 
 
-def rollup(*marks):
-    return f"[{','.join(sorted(marks))}]"
+def item_result(*codes):
+    return f"[{','.join(sorted(codes))}]"
 
 
 def nested(depth):
