@@ -25,8 +25,10 @@ from services.agents import endpoints
 from services.agents.endpoints import Address
 from services.core.database import Session, with_db_retry
 from services.core.secrets import without_secrets
+from services.gateway import attempts
 from services.runs.answers import Answer
 from services.runs.trace_context import marking_headers
+from services.runs.traces import TraceKey
 from shipworthy.clock import Stopwatch
 
 MAX_REPLY_BYTES = 10 * 2**20
@@ -99,20 +101,26 @@ class HttpCode(ABC):
     @abstractmethod
     def _read(self, reply: bytes) -> Answer: ...
 
-    async def send(self, body: bytes | Prepare, idempotency_key: str | None = None, mode: str = "dataset") -> Answer:
+    async def send(
+        self,
+        body: bytes | Prepare,
+        idempotency_key: str | None = None,
+        mode: str = "dataset",
+        trace: TraceKey | None = None,
+    ) -> Answer:
         try:
-            return await self._patience.call(lambda: self._send(body, idempotency_key, mode))
+            return await self._patience.call(lambda: self._send(body, idempotency_key, mode, trace))
         except TryLater as refusal:
             fault = await refusal.fault() if isinstance(refusal, _Unreached) else "agent"
             return failed("unreachable", f"Gave up waiting: {refusal.reason}", fault)
 
-    async def _send(self, body: bytes | Prepare, key: str | None, mode: str) -> Answer:
+    async def _send(self, body: bytes | Prepare, key: str | None, mode: str, trace: TraceKey | None) -> Answer:
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         # A production call that had to wait must not go to a host that has begun to stop meanwhile.
         if not self._addresses or mode == "production":
             self._addresses = await with_db_retry(self._find)
         reason, refusers = f"nothing hosts this version of the {self.noun} now.", []
-        key, marks = key or secrets.token_hex(16), marking_headers(mode)
+        key, marks = key or secrets.token_hex(16), marking_headers(mode, trace)
         for address in list(self._addresses):
             filled, content = body(address) if callable(body) else (address, body)
             try:
@@ -222,8 +230,9 @@ class HttpAgent(HttpCode):
     async def call(self, request: AgentRequest, idempotency_key: str | None = None) -> Answer:
         """One call of the agent contract. Without `idempotency_key`, every request gets its own."""
         mode = of_eval["mode"] if (of_eval := request["context"]["eval"]) else "production"
+        trace = TraceKey(*attempts.read_token(request["context"]["gateway"]["token"]))
         try:
-            return await self.send(partial(self._prepare, request), idempotency_key, mode)
+            return await self.send(partial(self._prepare, request), idempotency_key, mode, trace)
         except Malformed as problem:
             return failed("template", f"The request template does not fit this input: {problem.message}", "platform")
 

@@ -23,7 +23,7 @@ from models.schemas.production import (
     SpanView,
 )
 from services.core.errors import DomainError
-from services.experiments import results
+from services.experiments import results, run_traces
 from services.production import invocations, metrics, otlp, reports, runs, traces
 from services.runs import holds
 from services.runs.ids import in_experiment
@@ -74,10 +74,7 @@ async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
 @router.get("/runs/{run}/spans")
 async def list_spans(caller: Reader, run: str, paging: Paged) -> Page[SpanView]:
     """The steps in the trace of a run of either kind, by their start."""
-    if place := in_experiment(run):
-        found = await results.find_run(caller, *place)
-        return Page(items=[]) if found.redacted else await traces.list_spans(caller, run, paging, found.row.attempt)
-    return await traces.list_spans(caller, (await runs.find_run(caller, run)).id, paging)
+    return traces.page_of(await run_traces.trace_of(caller, run), paging)
 
 
 @router.get("/metrics")

@@ -146,6 +146,10 @@ class SpanView(Reply):
     output: Json
     error: str | None
     usage: dict[str, Any] | None
+    answered_by: str | None = Field(
+        default=None, description="Of a tool call through the gateway: live, script, recording or refused."
+    )
+    evaluator: str | None = Field(default=None, description="Set if a judge made this call, and not the agent.")
 
 
 class MetricsQuery(BaseModel):

@@ -21,6 +21,8 @@ class Agent(Named, table=True):
     draft: dict[str, Any] | None = json_field()
     require_passing_tests: bool = False
     requests_per_minute: int | None = None
+    # It has sent the spans of our calls by OTLP, so scoring waits for them.
+    exports_spans: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
 
 
 class AgentVersion(Record, table=True):

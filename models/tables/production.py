@@ -54,6 +54,7 @@ class ProductionRun(SQLModel, table=True):
     # An invoked run's input and output as they came, encrypted, where the columns above redact secret fields.
     encrypted: str | None = None
     error: str | None = json_field()
+    traceback: str | None = json_field()
     meta: Any = json_field()
     # The holds that people have decided.
     holds: list[dict[str, Any]] = json_field(list)

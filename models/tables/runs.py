@@ -147,9 +147,11 @@ class Trace(SQLModel, table=True):
 
     environment_id: int = Field(primary_key=True, sa_type=BigInteger)
     id: str = Field(primary_key=True)
-    # The run, of either kind, that it is the trace of. A run that we did not make ourselves has only attempt 0.
+    # The run, of either kind, that it is the trace of. Attempt 0 counts for every attempt; see `services.runs.traces`.
     run_id: str | None = None
     attempt: int | None = None
+    # Set if it holds this judge's calls, and not the agent's.
+    evaluator: str | None = None
     quiet_seconds: int
     due_at: datetime | None = None
     created_at: datetime = Field(default_factory=now, index=True)

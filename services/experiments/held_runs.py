@@ -6,7 +6,7 @@ from models.tables.agents import Agent
 from services.core.database import Session, sql
 from services.experiments import run_store
 from services.gateway import attempts
-from services.runs import holds
+from services.runs import holds, traces
 from services.runs.ids import split_run_id
 
 CHECKPOINT = "spent"
@@ -23,6 +23,7 @@ async def hold_run(
     except attempts.Over:
         return False
     await attempts.store_checkpoint(attempt, CHECKPOINT, spent)
+    await traces.carry_over(db, attempt.environment_id, traces.TraceKey(run_id, number))
     await sql(db, "UPDATE runs SET state = 'held' WHERE experiment_id = :id AND seq = :seq", id=experiment_id, seq=seq)
     links = {"workflow_id": workflow_id, "experiment_id": experiment_id, "test_id": attempt.item and attempt.item[1]}
     await holds.open_hold(db, await db.get_one(Agent, attempt.agent_id), run_id, asked, **links)

@@ -29,7 +29,7 @@ from services.core.secrets import redactor
 from services.datasets import items
 from services.gateway import attempts, tools
 from services.production import conversations, reports, runs
-from services.runs import holds
+from services.runs import holds, traces
 from services.runs.answers import LOST, Answer, Failure
 
 MOST_HOLDS = 100
@@ -90,6 +90,7 @@ async def record(db: Session, run_id: str, call: Call, answer: Answer) -> None:
     # Raising the attempt ends its gateway token.
     invocation.attempt, invocation.calling = call.attempt + 1, False
     run = await db.get_one(ProductionRun, run_id)
+    await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, call.attempt))
     run.usage = runs.by_model(run.usage + answer.usage, await runs.prices_of(db, run.environment_id))
     if answer.duration is not None:
         run.duration = (run.duration or 0) + answer.duration
@@ -115,6 +116,8 @@ async def end(db: Session, run_id: str, status: RunStatus, failure: Failure | No
     run.status, run.finished_at = status, now()
     if failure is not None:
         run.error_code, run.error = failure.code, failure.message
+    if invocation.calling:
+        await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, invocation.attempt))
     await db.delete(invocation)
     await tools.move_on(db, run_id)
     await attempts.forget_checkpoints(db, run_id)

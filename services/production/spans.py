@@ -58,6 +58,10 @@ class Span:
     output: Any = None
     # Whether `input` is the messages of a chat.
     chat: bool = False
+    # Of a tool call through the gateway: the `source` in its record.
+    answered_by: str | None = None
+    # Set if this judge made the call, and not the agent.
+    evaluator: str | None = None
 
 
 def read_attributes(attributes: Attributes) -> dict[str, Any]:

@@ -18,7 +18,6 @@ from models.schemas.base import Page, Paging
 from models.schemas.production import SpanView
 from models.tables.base import now
 from models.tables.production import ProductionRun
-from models.tables.runs import Trace
 from scoring.redaction import Redactor
 from services.agents.registry import Prices
 from services.core.caller import Caller
@@ -27,9 +26,10 @@ from services.core.errors import isolated
 from services.core.secrets import redactor
 from services.production import conversations, otlp, reports, runs
 from services.production.metrics import Tally
-from services.production.spans import Span, TracedRun, assemble, in_order, moment, read_attributes
+from services.production.spans import Span, TracedRun, assemble, moment, read_attributes
 from services.runs.tool_calls import KEPT_FOR
-from services.runs.trace_context import are_our_runs, span_is_ours
+from services.runs.trace_context import are_our_runs, call_of_span
+from services.runs.traces import TraceKey, encoded, store_exported
 
 # Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
 # in another service, which may never send to us; and while neither is.
@@ -56,6 +56,8 @@ _SPANS = """
 class _Export:
     spans: list[dict[str, str]] = field(default_factory=list)
     quiet_seconds: dict[str, int] = field(default_factory=dict)
+    # The spans of our own calls.
+    ours: dict[TraceKey, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     rejected: int = 0
 
 
@@ -65,19 +67,25 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
     export = await asyncio.to_thread(lambda: _read(otlp.read_request(body, media_type, encoding), redact))
     await sql(caller.db, _TRACES, environment=caller.environment_id, quiet_seconds=jsontext.dumps(export.quiet_seconds))
     await sql(caller.db, _SPANS, environment=caller.environment_id, spans=jsontext.dumps(export.spans))
+    await store_exported(caller.db, caller.environment_id, export.ours)
     return otlp.write_reply(media_type, export.rejected)
 
 
 def _read(request: ExportTraceServiceRequest, redact: Redactor) -> _Export:
     export = _Export()
     for resource, raw in _spans(request):
-        if raw.trace_state and span_is_ours(raw.trace_state, resource, raw.start_time_unix_nano / 1e9):
+        call = call_of_span(raw.trace_state, resource, raw.start_time_unix_nano / 1e9) if raw.trace_state else None
+        if call and call.trace is None:
             continue
         if len(raw.trace_id) != 16 or len(raw.span_id) != 8 or not any(raw.trace_id):
             export.rejected += 1
             continue
         trace_id, span = raw.trace_id.hex(), _span(resource, raw)
         span.input, span.output = redact(span.input), redact(span.output)
+        if call and call.trace:
+            span.parent = None if span.parent == call.parent else span.parent
+            export.ours[call.trace] |= encoded([vars(span)])
+            continue
         export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(vars(span))})
         export.quiet_seconds[trace_id] = min(export.quiet_seconds.get(trace_id, WITHOUT_ROOT), _quiet_seconds(raw))
     return export
@@ -140,12 +148,12 @@ async def _settle_some(environment_id: int) -> int:
     async with transaction() as db:
         await lock(db, f"arriving runs {environment_id}")
         due = (await sql(db, _TAKE_DUE, environment=environment_id, most=AT_ONCE)).scalars().all()
-        spans = await _spans_of(db, environment_id, due)
+        spans = await spans_of(db, environment_id, due)
         await _store(db, environment_id, {trace: run for trace in due if (run := assemble(spans[trace]))})
     return len(due)
 
 
-async def _spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
+async def spans_of(db: Session, environment_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
     query = "SELECT trace_id, content FROM trace_spans WHERE environment_id = :environment AND trace_id = ANY(:ids)"
     spans = defaultdict(list)
     for trace_id, content in await sql(db, query, environment=environment_id, ids=list(trace_ids)):
@@ -209,12 +217,7 @@ def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, pric
     )
 
 
-async def list_spans(caller: Caller, run_id: str, paging: Paging, attempt: int | None = None) -> Page[SpanView]:
-    """Of a run of either kind that the caller may read: those of one attempt or, by default, of all."""
-    query = select(Trace.id).where(Trace.environment_id == caller.environment_id, Trace.run_id == run_id)
-    trace_ids = (await caller.db.exec(query if attempt is None else query.where(Trace.attempt == attempt))).all()
-    by_trace = await _spans_of(caller.db, caller.environment_id, trace_ids)
-    spans = in_order([span for own in by_trace.values() for span in own])
+def page_of(spans: Sequence[Span], paging: Paging) -> Page[SpanView]:
     first = paging.cursor or 0
     end = first + paging.limit
     shown = [

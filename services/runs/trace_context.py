@@ -10,51 +10,78 @@ import secrets
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from services.core.database import Session, sql
 from services.core.secrets import keyed_hash
 from services.runs.ids import in_experiment
+from services.runs.traces import TraceKey
 
 # A call takes an hour at most. The rest is for work that it leaves behind, and for clocks that differ.
 GOOD_FOR = timedelta(hours=3)
-_SIGNATURE = re.compile(r"([0-9]{1,12})\.[0-9a-f]{32}")
+_SIGNATURE = re.compile(r"([0-9]{1,12})\.[0-9a-f]{32}(?:\.([\w-]{1,80})\.([0-9]{1,9}))?", re.ASCII)
 _ENDS = """
     SELECT id, finished_at, false AS is_experiment FROM production_runs WHERE id = ANY(:runs) AND source = 'invoked'
     UNION ALL SELECT experiment_id, finished_at, true FROM experiment_progress WHERE experiment_id = ANY(:experiments)
 """
 
 
-def marking_headers(mode: str) -> dict[str, str]:
-    """The mode and a signature, and the signature again as W3C trace state, which every span below inherits."""
-    ids, signature = secrets.token_hex(24), _signature(int(time.time() + GOOD_FOR.total_seconds()))
+class OurCall(NamedTuple):
+    """What a span's trace state says of the call that it is part of."""
+
+    # None for a call of an evaluator, or by another server.
+    trace: TraceKey | None = None
+    # The span id in our `traceparent`. No span has it: those below it are the call's outermost.
+    parent: str | None = None
+
+
+def marking_headers(mode: str, trace: TraceKey | None = None) -> dict[str, str]:
+    """The mode and a signature, and the signature again as W3C trace state, which every span below inherits.
+
+    The signature names the attempt, so spans find their run whichever service exports them.
+    """
+    signature = _signature(int(time.time() + GOOD_FOR.total_seconds()), trace)
     return {
-        "traceparent": f"00-{ids[:32]}-{ids[32:]}-01",
+        "traceparent": f"00-{secrets.token_hex(16)}-{_parent_id(signature)}-01",
         "tracestate": f"shipworthy={signature}",
         "Shipworthy-Mode": mode,
         "Shipworthy-Signature": signature,
     }
 
 
-def _signature(expires: int) -> str:
-    return f"{expires}.{keyed_hash('our calls', str(expires))[:32]}"
+def _signature(expires: int, trace: TraceKey | None) -> str:
+    named = "" if trace is None else f".{trace.id}"
+    return f"{expires}.{keyed_hash('our calls', f'{expires}{named}')[:32]}{named}"
+
+
+def _parent_id(signature: str) -> str:
+    return signature.split(".")[1][:16]
+
+
+def _signed_call(signature: Any, started: float) -> OurCall | None:
+    found = _SIGNATURE.fullmatch(signature) if isinstance(signature, str) else None
+    if found is None or started > int(found[1]):
+        return None
+    trace = TraceKey(found[2], int(found[3])) if found[2] else None
+    is_ours = hmac.compare_digest(found[0], _signature(int(found[1]), trace))
+    return OurCall(trace, _parent_id(found[0])) if is_ours else None
 
 
 def is_signed(signature: Any, started: float) -> bool:
     """Whether we made it, for work that started at this Unix time. It may reach us much later, after an outage."""
-    found = _SIGNATURE.fullmatch(signature) if isinstance(signature, str) else None
-    return found is not None and started <= int(found[1]) and hmac.compare_digest(found[0], _signature(int(found[1])))
+    return _signed_call(signature, started) is not None
 
 
-def span_is_ours(trace_state: str, resource: dict[str, Any], started: float) -> bool:
-    """Whether a span is part of one of our calls.
+def call_of_span(trace_state: str, resource: dict[str, Any], started: float) -> OurCall | None:
+    """The call of ours that a span is part of. None for a span of production.
 
     The SDK's host checks a secret on every call, and says so in its process's resource, which no request can set.
     That flag needs no signature of ours, so a run on a laptop's own server stays out of a shared server's production.
     """
     entries = (entry.strip().partition("=") for entry in trace_state.split(","))
-    signatures = (value for key, _, value in entries if key == "shipworthy")
-    return any(resource.get("shipworthy.hosted") == "true" or is_signed(each, started) for each in signatures)
+    signatures = [value for key, _, value in entries if key == "shipworthy"]
+    unsigned = OurCall() if signatures and resource.get("shipworthy.hosted") == "true" else None
+    return next((call for each in signatures if (call := _signed_call(each, started))), unsigned)
 
 
 async def are_our_runs(db: Session, claims: Sequence[tuple[Any, datetime]]) -> list[bool]:

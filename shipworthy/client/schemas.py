@@ -929,6 +929,8 @@ class SpanView(TypedDict):
     output: Any
     error: str | None
     usage: dict[str, Any] | None
+    answered_by: str | None
+    evaluator: str | None
 
 
 class Spent(TypedDict):

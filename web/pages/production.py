@@ -10,6 +10,7 @@ from models.schemas.production import Metrics, MetricsQuery, RunFilter, SpanView
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
+from services.experiments import run_traces
 from services.production import collection, metrics, traces
 from services.production.runs import find_run, list_runs, view
 from services.runs import holds
@@ -73,7 +74,7 @@ def _timeline(spans: list[SpanView]) -> dict[str, Any]:
 async def run_page(visit: Visit, run_id: str) -> Response:
     caller = visit.caller
     run = await find_run(caller, run_id)
-    spans = await traces.list_spans(caller, run.id, EVERYTHING)
+    spans = traces.page_of(await run_traces.trace_of(caller, run.id), EVERYTHING)
     return visit.render(
         "production/run.html",
         run=await view(caller.db, run),

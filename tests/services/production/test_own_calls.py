@@ -149,7 +149,10 @@ def test_a_hosted_agent_adds_nothing_to_production_whichever_server_calls_it(api
 
     assert outputs == [{"sent": True, "starlette": False}] * 2
     assert api.every("/runs", source="reported") == []
-    query = "SELECT content FROM trace_spans JOIN environments ON environments.id = environment_id WHERE name = %s"
+    query = """
+        SELECT content FROM trace_spans JOIN environments ON environments.id = environment_id
+        WHERE name = %s AND trace_id NOT LIKE 'run%%'
+    """
     assert ["at load" in content for (content,) in server.sql(query, api.get("/me")["environment"])] == [True]
 
 

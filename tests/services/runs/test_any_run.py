@@ -36,16 +36,15 @@ async def store(url, given):
     await engine.dispose()
 
 
-def give_trace(api, server, run, trace, attempt):
-    """Nothing links a trace to an experiment's run yet, so the test does."""
-    export(api, json_span(1, 9, CHAIN, trace))
-    server.sql("UPDATE traces SET run_id = %s, attempt = %s, due_at = NULL WHERE id = %s", run, attempt, trace)
+def give_trace(api, agent, call=0):
+    """Exports a span under the trace context of one of the agent's calls."""
+    export(api, json_span(1, 9, CHAIN, traceState=agent.headers[call]["tracestate"]))
 
 
 def test_an_experiments_run_is_read_by_its_id(api, serve, server):
     grader = serve(lambda _: {"passed": False, "value": 0.5, "reason": "Too far."})
     code = {"name": "graded", "kind": "code", "config": {"url": grader.url}}
-    api.add_eval(serve(echo).url, numbered(2), [code])
+    api.add_eval((agent := serve(echo)).url, numbered(2), [code])
     experiment = api.run()
     listed = api.runs(experiment)[1]
 
@@ -55,9 +54,11 @@ def test_an_experiments_run_is_read_by_its_id(api, serve, server):
     api.refused(404, "GET", f"/runs/{experiment['id']}-run-3")
     server.new_environment().refused(404, "GET", f"/runs/{listed['id']}")
 
-    give_trace(api, server, listed["id"], "c1" * 16, attempt=0)
+    own_call = [call["context"]["run_id"] for call in agent.calls].index(listed["id"])
+    give_trace(api, agent, 1 - own_call)
+    give_trace(server.new_environment(), agent, own_call)
     assert api.every(f"/runs/{listed['id']}/spans") == []
-    give_trace(api, server, listed["id"], "c2" * 16, attempt=1)
+    give_trace(api, agent, own_call)
     assert [span["input"] for span in api.every(f"/runs/{listed['id']}/spans")] == [{"question": "Why?"}]
 
 
@@ -77,11 +78,11 @@ def test_a_live_tests_run_shows_its_calls_and_holds_while_it_goes_on(api, serve)
     assert "sk-live-2" not in json.dumps(done)
 
 
-def test_a_builder_gets_only_the_outcome_of_a_held_out_tests_run_and_removal_erases_its_trace(api, serve, server):
-    api.add_agent(serve(lambda _: {"output": "a secret reply"}).url)
+def test_a_builder_gets_only_the_outcome_of_a_held_out_tests_run_and_removal_erases_its_trace(api, serve):
+    api.add_agent((agent := serve(lambda _: {"output": "a secret reply"})).url)
     test = add_test(api, says("secret"), held_out=True)
     [run] = api.runs(run_tests(api))
-    give_trace(api, server, run["id"], "c3" * 16, attempt=1)
+    give_trace(api, agent)
     builder = api.as_role("builder")
 
     shown = builder.get(f"/runs/{run['id']}")
@@ -91,6 +92,7 @@ def test_a_builder_gets_only_the_outcome_of_a_held_out_tests_run_and_removal_era
     api.delete(f"/agents/agent/tests/{test}")
     [score] = api.get(f"/runs/{run['id']}")["scores"].values()
     assert (score["passed"], score["reason"]) == (True, "The test was removed.")
+    give_trace(api, agent)
     assert api.every(f"/runs/{run['id']}/spans") == []
 
 
