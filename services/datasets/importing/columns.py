@@ -16,6 +16,8 @@ from services.datasets.importing.problems import listed, quoted
 
 INPUT = {"input", "inputs"}
 EXPECTED = {"expected", "expectedoutput", "expectedoutputs", "output", "outputs", "target", "ideal"}
+# In OpenAI evals and Inspect, a list under these names means that any one of its texts is right.
+ANY_OF = {"ideal", "target"}
 ANSWER = {
     *("answer", "answers", "answerkey", "answertext", "correctanswer", "rightanswer", "idealanswer", "goldanswer"),
     *("expectedanswer", "expectedresponse", "expectedresult", "expectedreply", "expectedvalue", "expectedoutcome"),

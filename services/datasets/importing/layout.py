@@ -211,6 +211,8 @@ class Layout:
     paths: dict[str, Path]
     targets: list[Target]
     status_position: int | None
+    # Whether a list of texts in the answer's column is several right answers, and not one answer that is a list.
+    any_of: bool
 
 
 def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: Notes, *, sheet: bool) -> Layout:
@@ -237,7 +239,12 @@ def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: No
         at for at, name in enumerate(names) if columns.fold(name) == "status" and found.paths.get(name) == IGNORE
     ]
     shape = "mapped" if mapping.fields & {"input", "expected"} else found.shape
-    return Layout(shape, sheet, found.names_input, paths, targets, statuses[0] if statuses else None)
+    answers = [name for name, path in paths.items() if path == ("expected",)]
+    any_of = "array" not in hints.types(("expected",)) and all(
+        name not in chosen and columns.bare(name) in columns.ANY_OF for name in answers
+    )
+    status = statuses[0] if statuses else None
+    return Layout(shape, sheet, found.names_input, paths, targets, status, any_of)
 
 
 def _choice_for(name: str, names: list[str], mapping: ColumnMapping) -> Choice | None:

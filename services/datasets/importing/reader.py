@@ -49,12 +49,19 @@ def build_item(layout: Layout, values: Sequence[Any], line: int, notes: Notes) -
         raise bad_line(line, f"{problem}; fill in `input`, or map a column to it with `columns`.", "input")
     return ItemContent(
         input=fields["input"],
-        expected=fields.get("expected"),
+        expected=_any_of(fields.get("expected"), line, notes) if layout.any_of else fields.get("expected"),
         metadata=fields.get("metadata", {}),
         key=_key(fields.get("id"), line),
         extras=_extras(fields, line, notes),
         line=line,
     )
+
+
+def _any_of(answer: Any, line: int, notes: Notes) -> Any:
+    if not (answer and isinstance(answer, list) and all(isinstance(text, str) for text in answer)):
+        return answer
+    notes.add("A list was read as several right answers; to keep it a list, map its column to `expected`", line)
+    return {"any_of": answer}
 
 
 def _cell_value(target: Target, text: str, line: int, notes: Notes) -> Any:

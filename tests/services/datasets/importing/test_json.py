@@ -147,3 +147,15 @@ def test_one_page_of_an_apis_reply_says_so():
 def test_braintrusts_api_reply_and_csv_keep_their_values():
     assert pairs(json.dumps({"events": [{"input": "q", "expected": "a"}]}), "a.json") == [("q", "a")]
     assert pairs('input,expected,metadata,tags,created\n"""q""","""a""",null,,2024\n') == [("q", "a")]
+
+
+@pytest.mark.parametrize("key", ["ideal", "target"])
+def test_a_list_of_texts_is_several_right_answers_unless_the_user_says_otherwise(key):
+    answers = [["Paris", "City of Paris"], ["Paris"], [], [1, 2], ["a", {"b": 1}], "Paris"]
+    content = jsonl(*({"input": "q", key: answer} for answer in answers))
+    items, report = read(content, "a.jsonl")
+    assert [item.expected for item in items] == [{"any_of": answers[0]}, {"any_of": ["Paris"]}, *answers[2:]]
+    assert "several right answers" in report.notes[0]
+    for options in ({"columns": {key: "expected"}}, {"schema": {"properties": {"expected": {"type": "array"}}}}):
+        assert [answer for _, answer in pairs(content, "a.jsonl", **options)] == answers
+    assert pairs(jsonl({"input": "q", "expected": ["a", "b"]}), "a.jsonl") == [("q", ["a", "b"])]
