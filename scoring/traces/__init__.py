@@ -1,0 +1,1 @@
+"""A run's trace: its spans, and what they say of the run."""
