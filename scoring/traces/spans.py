@@ -43,6 +43,10 @@ class Span:
     events: list[dict[str, Any]] = field(default_factory=list)
     # The instrumentor that made it.
     scope: str | None = None
+    # Of a tool call through the gateway: the `source` in its record.
+    answered_by: str | None = None
+    # Set if this judge made the call, and not the agent.
+    evaluator: str | None = None
 
     def to_store(self) -> dict[str, Any]:
         """Without the fields that are empty, which most are. `Span(**stored)` is the span again."""
