@@ -8,6 +8,7 @@ from activities.retry import Pause, RetryPolicy, TryLater
 from activities.targets import replies
 from models.enums import Fault
 from models.tables.agents import Model
+from models.usage import counts_in
 from services.agents.credentials import UnsafeAddress, address_of
 from services.core.secrets import decrypt, without_secrets
 from services.runs.answers import Failure
@@ -27,6 +28,8 @@ _OUT_OF_THE_WAY = 3600
 PATIENCE_SECONDS = 90
 TRIES_AFTER_ERRORS = 3
 OVERLOADED = 529
+# litellm knows a filtered request by the words of the error, which change; these are its codes.
+_FILTERED = ("content_policy_violation", "content_filter")
 # What we can do without when a model refuses it, and how each is named in a refusal.
 OPTIONAL = {
     "temperature": ("temperature",),
@@ -127,7 +130,7 @@ class ModelClient:
         usage: dict[str, Any] = {"model": self._name}
         # litellm reports zeros where the provider reported nothing.
         if counts and counts.total_tokens:
-            usage |= {"input_tokens": counts.prompt_tokens, "output_tokens": counts.completion_tokens}
+            usage |= counts_in(counts.model_dump())
         return Completion(message.content, [call.model_dump() for call in message.tool_calls or ()], usage, dropped)
 
     def _explain(self, problem: Exception, sent: dict[str, Any]) -> Exception:
@@ -137,7 +140,7 @@ class ModelClient:
         status = OVERLOADED if getattr(problem, "litellm_provider_origin_status", None) == OVERLOADED else status
         if status in (429, OVERLOADED) or (status == 503 and retry_after):
             return TryLater(f"the model {self._name} answered {status}.", busy=True, retry_after=retry_after)
-        if isinstance(problem, litellm.ContentPolicyViolationError):
+        if isinstance(problem, litellm.ContentPolicyViolationError) or getattr(problem, "code", None) in _FILTERED:
             return ModelFailure(f"The call to the model {self._name} was filtered: {said[:500]}", "filtered", "agent")
         refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
         if status in (400, 422) and refused:

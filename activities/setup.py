@@ -12,7 +12,7 @@ from scoring.evaluators import from_pinned
 from scoring.mapping import ItemMapping
 from scoring.values import digest
 from services.agents import registry, versions
-from services.agents.registry import Prices
+from services.agents.prices import Prices
 from services.core.database import Session
 from services.evaluators import evaluators
 from services.experiments import cases

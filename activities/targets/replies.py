@@ -7,12 +7,13 @@ They say so in fields beside the answer, each under its own names.
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from models import jsontext
 from models.enums import Fault
+from models.usage import ModelUsage
 from scoring.values import MISSING, lookup, show
-from services.runs.answers import Answer, Failure
+from services.runs.answers import Answer, Failure, Usage
 
 ERROR = "error_reply"
 ERROR_FIELDS = ("error", "errors")
@@ -36,7 +37,6 @@ _TELLING = {field.partition(".")[0] for field in (*_REASON_FIELDS, *_BLOCK_FIELD
 NOT_FINITE = "NaN or Infinity in the reply was stored as null."
 # What the body of an error may hold without holding an answer.
 _STATUS_FIELDS = (*ERROR_FIELDS, "status", "code", "type", "ok", "success", "id", "request_id")
-Tokens = Annotated[int, Field(ge=0, le=10**12)] | None
 
 
 def is_blank(value: Any) -> bool:
@@ -68,13 +68,6 @@ def _given(envelopes: Sequence[Mapping[str, Any]], fields: Sequence[str]) -> lis
     return [(field, value) for field, value in found if value and not is_blank(value)]
 
 
-class _Usage(BaseModel):
-    model: Annotated[str, Field(max_length=500)] | None = None
-    input_tokens: Tokens = None
-    output_tokens: Tokens = None
-    cost: Annotated[float, Field(ge=0, le=10**9)] | None = None
-
-
 class _Hold(BaseModel):
     key: str = "hold"
     question: str = ""
@@ -85,9 +78,18 @@ class _ContractReply(BaseModel):
     output: Any = None
     hold: _Hold | None = None
     image: str | None = None
-    usage: Annotated[list[_Usage], Field(max_length=1000)] | None = None
+    usage: Annotated[list[ModelUsage], Field(max_length=1000)] | None = None
     read: Annotated[list[str], Field(max_length=1000)] | None = None
     rounds: Annotated[int, Field(ge=1, le=10**6)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_call(cls, reply: Any) -> Any:
+        """Providers give the usage of their one call as an object, and name its model beside it."""
+        if isinstance(reply, dict) and isinstance(usage := reply.get("usage"), dict):
+            model = reply.get("model")
+            return reply | {"usage": [{"model": model if isinstance(model, str) else None, **usage}]}
+        return reply
 
     def spent(self) -> list[dict[str, Any]]:
         return [entry.model_dump(exclude_none=True) for entry in self.usage or ()]
@@ -133,12 +135,22 @@ def excerpt(body: bytes) -> str:
 
 
 def _by_path(reply: Any, path: list[str]) -> Answer:
-    if failure := _failure_around(reply, path):
-        return Answer(failure=failure)
-    output = lookup(reply, path)
-    if output is MISSING:
-        return failed("malformed_reply", f"The reply has nothing at {'.'.join(path)}: {show(reply)}")
-    return Answer(output=output)
+    output, failure = lookup(reply, path), _failure_around(reply, path)
+    if output is MISSING and not failure:
+        failure = Failure("malformed_reply", "agent", f"The reply has nothing at {'.'.join(path)}: {show(reply)}")
+    return Answer(None if failure else output, failure=failure, usage=usage_in(reply))
+
+
+def usage_in(reply: Any) -> Usage:
+    """Of an endpoint that knows nothing of us. Its `usage` may mean something else, so only token counts are taken."""
+    if not isinstance(reply, dict):
+        return []
+    usage = reply.get("usage") or reply.get("usageMetadata") or reply.get("usage_metadata")
+    try:
+        read = _ContractReply.model_validate({"usage": usage, "model": reply.get("model") or reply.get("modelVersion")})
+    except ValidationError:
+        return []
+    return [entry for entry in read.spent() if "input_tokens" in entry]
 
 
 def _failure_around(reply: Any, path: list[str]) -> Failure | None:

@@ -22,8 +22,7 @@ tools = shipworthy.wrap_tools(tools, read_only=["find_order"])  # added
 def think(state: MessagesState, config: RunnableConfig) -> MessagesState:
     model, system = config["configurable"]["model"], config["configurable"]["system"]
     reply = ChatOpenAI(model=model).bind_tools(tools).invoke([("system", system), *state["messages"]])
-    usage = reply.usage_metadata  # added
-    shipworthy.report_usage(model, usage["input_tokens"], usage["output_tokens"])  # added
+    shipworthy.report_usage(model, usage=reply.usage_metadata)  # added
     return {"messages": [reply]}
 
 

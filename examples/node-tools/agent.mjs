@@ -29,7 +29,7 @@ async function answer({ input, messages: history = [], context }) {
   const messages = [{ role: "system", content: system }, ...history.slice(0, -1), { role: "user", content: input }];
   for (let round = 0; round < 10; round++) {
     const reply = await post(`${OPENAI_BASE_URL}/chat/completions`, OPENAI_API_KEY, { model, messages, tools });
-    usage.push({ model, input_tokens: reply.usage.prompt_tokens, output_tokens: reply.usage.completion_tokens }); // added
+    usage.push({ model, ...reply.usage }); // added
     const { message } = reply.choices[0];
     if (!message.tool_calls?.length) return { output: message.content, usage, read }; // added
     messages.push(message);

@@ -29,7 +29,7 @@ def agent(question: str, context: shipworthy.Context) -> str:  # added
     tools = [pydantic_function_tool(FindOrder, name="find_order")]
     for _ in range(10):
         reply = client.chat.completions.create(model=model, messages=messages, tools=tools)
-        context.report_usage(model, reply.usage.prompt_tokens, reply.usage.completion_tokens)  # added
+        context.report_usage(model, usage=reply.usage)  # added
         message = reply.choices[0].message
         if not message.tool_calls:
             return message.content

@@ -33,5 +33,5 @@ async def agent(question: str, context: shipworthy.Context) -> str:  # added
     model, system = context.config.models["main"], context.config.prompts["system"]  # added
     history = [as_message(message) for message in context.messages[:-1]]  # added
     result = await support.run(question, model=OpenAIChatModel(model), instructions=system, message_history=history)
-    context.report_usage(model, result.usage.input_tokens, result.usage.output_tokens)  # added
+    context.report_usage(model, usage=result.usage)  # added
     return result.output

@@ -177,6 +177,7 @@ class ModelSettings(Request):
     api_key: Secret | None = Field(default=None, description="Encrypted at rest, and never returned.")
     options: dict[ProviderOption, Secret] = Field(default={}, description="Kept as secret as the key.")
     input_price: Price | None = None
+    cached_input_price: Price | None = None
     output_price: Price | None = None
     requests_per_minute: PerMinute | None = None
 
@@ -191,6 +192,7 @@ class ModelView(Reply):
     api_base: str | None
     has_credentials: bool
     input_price: float | None
+    cached_input_price: float | None
     output_price: float | None
     requests_per_minute: int | None
     created_at: datetime

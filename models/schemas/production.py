@@ -9,9 +9,7 @@ from models.enums import CollectTo, CollectWhen, Grain, HoldDecision, RunSource,
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.experiments import ScoreView
-
-MOST_TOKENS = 10**10
-Tokens = Annotated[int, Field(ge=0, le=MOST_TOKENS)] | None
+from models.usage import ModelUsage
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -35,11 +33,8 @@ class NewRun(Request):
     )
 
 
-class ReportedUsage(Request):
+class ReportedUsage(ModelUsage, Request):
     model: Label | None = None
-    input_tokens: Tokens = None
-    output_tokens: Tokens = None
-    cost: Annotated[float, Field(ge=0, le=10**9)] | None = Field(default=None, description="USD; else we price it.")
 
 
 class ReportedHold(Request):
@@ -174,8 +169,8 @@ class Measures(Reply):
     latency: Latency | None
     input_tokens: int
     output_tokens: int
-    cost: float | None = Field(description="USD, of the runs whose cost is known; null if none is.")
-    unpriced: int = Field(description="Runs whose cost is unknown.")
+    cost: float | None = Field(description="USD, of the model calls whose cost is known; null if none is.")
+    unpriced: int = Field(description="Runs whose cost is unknown, in whole or in part.")
 
 
 class NamedMeasures(Measures):

@@ -145,5 +145,6 @@ class Model(Named, table=True):
     api_base: str | None = None
     encrypted_credentials: str | None = None
     input_price: float | None = None
+    cached_input_price: float | None = None
     output_price: float | None = None
     requests_per_minute: int | None = None

@@ -1,13 +1,6 @@
-"""The model registry: our names for models, with their keys and what their tokens cost.
+"""The model registry: our names for models, with their keys and prices."""
 
-A price comes from the registry, else from the list that ships with litellm. An unknown cost is None, never 0.
-"""
-
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 from sqlmodel import col, select
@@ -22,8 +15,6 @@ from services.core.caller import Caller
 from services.core.database import Session
 from services.core.errors import Conflict, Invalid, Unavailable
 from services.core.secrets import decrypt, encrypt
-
-Price = tuple[float, float]
 
 
 def view(model: Model) -> ModelView:
@@ -130,58 +121,3 @@ async def require_keys(db: Session, experiment: Experiment) -> None:
     for own in (Model(**columns) for columns in snapshot.models):
         if own.name not in shared or meaning(shared[own.name]) != meaning(own):
             raise Conflict(f"The eval file's own model {own.name!r} has expired here. Run that file again.")
-
-
-@cache
-def _listed_prices() -> dict[str, Price]:
-    # Read as a file, because importing litellm takes seconds and only model workers may.
-    path = distribution("litellm").locate_file("litellm/model_prices_and_context_window_backup.json")
-    return {
-        name: (entry["input_cost_per_token"], entry["output_cost_per_token"])
-        for name, entry in json.loads(Path(str(path)).read_bytes()).items()
-        if "input_cost_per_token" in entry and "output_cost_per_token" in entry
-    }
-
-
-def _without_provider(name: str) -> str:
-    return name.partition("/")[2] or name
-
-
-def _listed(name: str) -> Price | None:
-    return _listed_prices().get(name) or _listed_prices().get(_without_provider(name))
-
-
-def _price_of(model: Model) -> Price | None:
-    if model.input_price is not None and model.output_price is not None:
-        return model.input_price / 1e6, model.output_price / 1e6
-    listed = _listed(model.model)
-    if listed is None:
-        return None
-    return (
-        listed[0] if model.input_price is None else model.input_price / 1e6,
-        listed[1] if model.output_price is None else model.output_price / 1e6,
-    )
-
-
-class Prices:
-    def __init__(self, models: Iterable[Model]) -> None:
-        registered = list(models)
-        # An agent may report our name for a model, litellm's, or the provider's own. Ours wins a tie.
-        self._models = (
-            {_without_provider(model.model): model for model in registered}
-            | {model.model: model for model in registered}
-            | {model.name: model for model in registered}
-        )
-
-    def cost(self, usage: Sequence[Mapping[str, Any]]) -> float | None:
-        costs = [self._cost_of(entry) for entry in usage]
-        return None if not costs or None in costs else sum(cost for cost in costs if cost)
-
-    def _cost_of(self, entry: Mapping[str, Any]) -> float | None:
-        if entry.get("cost") is not None:
-            return float(entry["cost"])
-        name = entry.get("model") or ""
-        price = _price_of(self._models[name]) if name in self._models else _listed(name)
-        if price is None or entry.get("input_tokens") is None or entry.get("output_tokens") is None:
-            return None
-        return float(entry["input_tokens"] * price[0] + entry["output_tokens"] * price[1])

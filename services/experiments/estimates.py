@@ -8,7 +8,7 @@ from models.tables.datasets import Dataset
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentProgress
 from services.agents import registry, versions
-from services.agents.registry import Prices
+from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import sql
 from services.evaluators import evaluators

@@ -78,9 +78,9 @@ class Tally:
 
 
 def _sums(run: ProductionRun, usage: Usage) -> tuple[float, ...]:
-    cost = cost_of(usage)
+    known_cost = sum(entry["cost"] or 0 for entry in usage)
     used = (tokens(usage, "input_tokens") or 0, tokens(usage, "output_tokens") or 0)
-    return (1, run.status == "failed", cost is not None, *used, run.duration or 0, cost or 0)
+    return (1, run.status == "failed", cost_of(usage) is not None, *used, run.duration or 0, known_cost)
 
 
 async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
@@ -138,10 +138,10 @@ def _busiest_first(groups: dict[str, Bands]) -> list[NamedMeasures]:
 def _measures(bands: Bands) -> dict[str, Any]:
     counted = ("runs", "errors", "input_tokens", "output_tokens")
     counts = {name: int(sum(getattr(band, name) for band in bands)) for name in counted}
-    priced = int(sum(band.priced for band in bands))
+    priced, cost = int(sum(band.priced for band in bands)), round(sum(band.cost for band in bands), 10)
     return {
         **counts,
-        "cost": round(sum(band.cost for band in bands), 10) if priced else None,
+        "cost": cost if priced or cost else None,
         "unpriced": counts["runs"] - priced,
         "latency": _latency([band for band in bands if band.band != UNTIMED]),
     }

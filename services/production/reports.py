@@ -8,7 +8,7 @@ from typing import Any
 from models.schemas.production import Report, Reported, ReportedRun, ReportedToolCall
 from models.tables.base import now
 from models.tables.production import ProductionRun
-from services.agents.registry import Prices
+from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql
 from services.core.secrets import redactor

@@ -16,7 +16,7 @@ from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.production import ProductionRun
 from services.agents import registry
-from services.agents.registry import Prices
+from services.agents.prices import Prices
 from services.core import held_out
 from services.core.caller import Caller, read_page
 from services.core.database import Session, copy_rows, lock, sql

@@ -11,7 +11,7 @@ from typing import Any
 
 from models import jsontext
 from models.schemas.agents import DEFAULT_CAPABILITY
-from models.schemas.production import MOST_TOKENS
+from models.usage import MOST_TOKENS
 from services.production.runs import as_label, as_name
 from services.runs.answers import Usage
 

@@ -19,7 +19,7 @@ from models.schemas.production import SpanView
 from models.tables.base import now
 from models.tables.production import ProductionRun
 from scoring.redaction import Redactor
-from services.agents.registry import Prices
+from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql, transaction
 from services.core.errors import isolated

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from models import jsontext
-from models.schemas.production import MOST_TOKENS
+from models.usage import MOST_TOKENS
 from scoring.traces.messages import Message, first_of, messages_in, read_call, read_messages, reply_in
 from scoring.traces.spans import Kind, Span
 

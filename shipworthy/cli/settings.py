@@ -29,12 +29,13 @@ def create(
     api_base: str | None = None,
     api_key_env: KeyEnv = None,
     input_price: Price = None,
+    cached_input_price: Price = None,
     output_price: Price = None,
     as_json: AsJson = False,
 ) -> None:
     """Register a model."""
     key = secret_in(api_key_env, "--api-key-env") if api_key_env else None
-    prices = {"input_price": input_price, "output_price": output_price}
+    prices = {"input_price": input_price, "cached_input_price": cached_input_price, "output_price": output_price}
     show(client().models.create(name, model, api_base=api_base, api_key=key, **prices), as_json)
 
 
@@ -47,13 +48,15 @@ def change(
     remove_key: Annotated[bool, typer.Option("--remove-key", help="Remove the stored key.")] = False,
     remove_options: Annotated[bool, typer.Option("--remove-options", help="Remove the provider options.")] = False,
     input_price: Price = None,
+    cached_input_price: Price = None,
     output_price: Price = None,
     as_json: AsJson = False,
 ) -> None:
     """Change some settings of a model. Its key stays, unless its provider or its --api-base changes."""
     if api_key_env and remove_key:
         raise ShipworthyError("Give --api-key-env or --remove-key, not both.")
-    given = {"model": model, "api_base": api_base, "input_price": input_price, "output_price": output_price}
+    prices = {"input_price": input_price, "cached_input_price": cached_input_price, "output_price": output_price}
+    given = {"model": model, "api_base": api_base, **prices}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     if api_key_env or remove_key:
         changes["api_key"] = secret_in(api_key_env, "--api-key-env") if api_key_env else None

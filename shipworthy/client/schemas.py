@@ -643,6 +643,7 @@ class ModelView(TypedDict):
     api_base: str | None
     has_credentials: bool
     input_price: float | None
+    cached_input_price: float | None
     output_price: float | None
     requests_per_minute: int | None
     created_at: str

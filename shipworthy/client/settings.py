@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
-_SETTINGS = ("model", "api_base", "input_price", "output_price", "requests_per_minute")
+_SETTINGS = ("model", "api_base", "input_price", "cached_input_price", "output_price", "requests_per_minute")
 
 
 class Models(Resource):

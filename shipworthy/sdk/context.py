@@ -61,9 +61,13 @@ class Context:
     def get(self, name: str, default: Any = None) -> Any:
         return vars(self).get(name, default)
 
-    def report_usage(self, model: str, input_tokens: int = 0, output_tokens: int = 0) -> None:
-        """Count one model call towards this run's tokens and cost."""
-        self.usage.append({"model": model, "input_tokens": input_tokens, "output_tokens": output_tokens})
+    def report_usage(self, model: str, input_tokens: int = 0, output_tokens: int = 0, *, usage: Any = None) -> None:
+        """Count one model call towards this run's tokens and cost.
+
+        `usage` is the provider's or the framework's own object, in place of the counts. It tells of cached tokens too.
+        """
+        counts = {"input_tokens": input_tokens, "output_tokens": output_tokens} if usage is None else _plain(usage)
+        self.usage.append({**counts, "model": model})
 
     def ask(self, key: str, question: str, item: Any = None) -> Record:
         """A person's decision on `key`, made in this run or recorded with the item. Without one, the run holds.
@@ -141,9 +145,18 @@ def current_context() -> Context:
     return context
 
 
-def report_usage(model: str, input_tokens: int = 0, output_tokens: int = 0) -> None:
+def _plain(usage: Any) -> dict[str, Any]:
+    """A usage object as a dict, which the server reads whichever provider's names it has."""
+    if isinstance(usage, Mapping):
+        return dict(usage)
+    if hasattr(usage, "model_dump"):
+        return dict(usage.model_dump(mode="json", by_alias=True, exclude_none=True))
+    return {name: count for name, count in vars(usage).items() if name.endswith("_tokens") and isinstance(count, int)}
+
+
+def report_usage(model: str, input_tokens: int = 0, output_tokens: int = 0, *, usage: Any = None) -> None:
     """Count one model call towards the current run. Outside a run this does nothing."""
     if context := context_or_none():
-        context.report_usage(model, input_tokens, output_tokens)
-    elif (usage := reported_usage.get()) is not None:
-        Context(usage=usage).report_usage(model, input_tokens, output_tokens)
+        context.report_usage(model, input_tokens, output_tokens, usage=usage)
+    elif (reported := reported_usage.get()) is not None:
+        Context(usage=reported).report_usage(model, input_tokens, output_tokens, usage=usage)

@@ -79,11 +79,11 @@ def test_metrics_by_agent_model_and_time(api):
         "latency": {"mean": 2, "p50": 1, "p95": 3, "p99": 3},
         "input_tokens": 3007,
         "output_tokens": 1503,
-        "cost": 0.004,
+        "cost": 0.006,
         "unpriced": 2,
     }
     assert [(each["name"], each["runs"], each["cost"]) for each in day["by_agent"]] == [
-        ("agent", 2, 0.004),
+        ("agent", 2, 0.006),
         ("other", 1, None),
     ]
     assert [(each["name"], each["runs"], each["input_tokens"], each["cost"]) for each in day["by_model"]] == [
