@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from api.routes import Unreadable, encode
-from services.core.database import OUTAGES
+from services.core.database import OUTAGES, is_over_limit
 from services.core.errors import DomainError
 from services.maintenance import monitoring
 
@@ -81,6 +81,9 @@ async def _outage(_: Request, outage: Exception) -> Response:
     log.warning("Postgres is not available: %s", cause)
     if isinstance(cause, psycopg.errors.DiskFull) or monitoring.home_is_full():
         return problem(507, DISK_FULL)
+    if is_over_limit(outage):
+        advice = "Ask for less at once, or have its limits raised, such as statement_timeout."
+        return problem(500, f"The database gave up on this request, which took too long or was too large. {advice}")
     return problem(503, "The database is not available. Try again shortly.", {"Retry-After": "1"})
 
 

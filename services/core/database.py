@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
+import select
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import psycopg
-from sqlalchemy import CursorResult, TextClause, exc, text
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import CursorResult, Dialect, ExceptionContext, TextClause, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.pool import ConnectionPoolEntry
 from sqlmodel import SQLModel
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -21,21 +24,81 @@ from runtime.settings import settings
 Session = AsyncSession
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-# Postgres is down, restarting or out of disk, or every connection is busy.
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
+# Postgres is down, restarting, failing over or out of disk, or every connection is busy. See also `is_over_limit`.
+OUTAGES = (
+    *(exc.OperationalError, exc.InterfaceError, exc.TimeoutError),
+    *(psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction),
+)
+# The SQLSTATEs, or their classes, of work that met a limit of time, memory or size. It is likely to meet it again.
+_OVER_LIMIT = ("57014", "55P03", "25P04", "53200", "53400", "54")
+TRIES_OVER_LIMIT = 3
+PING_AFTER_SECONDS = 1
+# libpq's settings, unless the URL has its own. A server that vanishes without a word is noticed within half a minute,
+# a firewall never sees an idle connection, and of several hosts the one that takes writes is chosen.
+_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "target_session_attrs": "read-write",
+}
 
 
 async def connect() -> psycopg.AsyncConnection[Any]:
+    given: dict[str, Any] = conninfo_to_dict(settings().database_url.get_secret_value())
     # A prepared statement keeps the plan it got while a table was small, long after the table has grown.
-    url = settings().database_url.get_secret_value()
-    return await psycopg.AsyncConnection.connect(url, prepare_threshold=None, connect_timeout=5)
+    return await psycopg.AsyncConnection.connect(prepare_threshold=None, **(_DEFAULTS | given))
 
 
 @cache
 def engine() -> AsyncEngine:
-    return create_async_engine(
+    made = create_async_engine(
         "postgresql+psycopg://", async_creator=connect, pool_size=10, max_overflow=10, hide_parameters=True
     )
+    event.listen(made.sync_engine, "checkin", _note_return)
+    event.listen(made.sync_engine, "checkout", partial(_require_alive, made.dialect))
+    event.listen(made.sync_engine, "handle_error", _as_outage)
+    return made
+
+
+def _note_return(_: Any, entry: ConnectionPoolEntry) -> None:
+    entry.info["returned"] = time.monotonic()
+
+
+def _require_alive(dialect: Dialect, connection: Any, entry: ConnectionPoolEntry, _: Any) -> None:
+    """Has the pool replace a connection that was closed while it was idle, or whose server became a standby.
+
+    The pool's own `pre_ping` would add a round trip to every transaction. A busy connection is asked only if its
+    server has sent something unasked, as it does when it closes one.
+    """
+    if "returned" not in entry.info:
+        return
+    link = connection.driver_connection.pgconn
+    try:
+        unasked = select.poll()
+        unasked.register(link.socket, select.POLLIN)
+        if unasked.poll(0) or time.monotonic() - entry.info["returned"] > PING_AFTER_SECONDS:
+            dialect.do_ping(connection)
+    except psycopg.Error:
+        raise exc.InvalidatePoolError from None
+    if link.parameter_status(b"default_transaction_read_only") == b"on":
+        raise exc.InvalidatePoolError
+
+
+def _as_outage(context: ExceptionContext) -> exc.OperationalError | None:
+    """A server that refuses writes has been failed over from, and one that ends a session may give any error."""
+    cause = context.original_exception
+    if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True
+    if context.is_disconnect and isinstance(cause, psycopg.Error):
+        return exc.OperationalError(None, None, cause, connection_invalidated=True)
+    return None
+
+
+def is_over_limit(outage: Exception) -> bool:
+    """Whether Postgres is there, and gave up on this work, as it does at a `statement_timeout`."""
+    return (getattr(getattr(outage, "orig", outage), "sqlstate", None) or "").startswith(_OVER_LIMIT)
 
 
 @asynccontextmanager
@@ -59,13 +122,19 @@ def after_commit(db: Session, action: Callable[[], Awaitable[None]]) -> None:
 
 
 async def with_db_retry(work: Callable[[Session], Awaitable[T]]) -> T:
-    """Run `work` in a transaction, again and again while Postgres is away. It must be safe to repeat."""
-    delay = 0.1
+    """Run `work` in a transaction, again and again while Postgres is away. It must be safe to repeat.
+
+    Work that Postgres itself gives up on is tried only a few times.
+    """
+    delay, over_limit = 0.1, 0
     while True:
         try:
             async with transaction() as db:
                 return await work(db)
         except OUTAGES as outage:
+            over_limit += is_over_limit(outage)
+            if over_limit == TRIES_OVER_LIMIT:
+                raise
             if delay >= 2:
                 log.warning("Waiting for Postgres: %s", getattr(outage, "orig", outage))
         await asyncio.sleep(delay)
