@@ -51,6 +51,8 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container this Python does not lie where it was built to, and cannot find its own library unaided.
+        export LD_LIBRARY_PATH="${PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/shipworthy-venv"
         "$RUNNER_TEMP/shipworthy-venv/bin/pip" install --quiet \
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
@@ -59,6 +61,10 @@ runs:
       name: Run the evals
       shell: bash
       env:
+        OUR_PYTHON: ${{ steps.python.outputs.python-path }}
+        NO_SECRETS: >-
+          ${{ github.actor == 'dependabot[bot]' ||
+          (github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
         INPUT_FILE: ${{ inputs.file }}
         INPUT_URL: ${{ inputs.url }}
         INPUT_TOKEN: ${{ inputs.token }}
@@ -73,6 +79,14 @@ runs:
         export SHIPWORTHY_TOKEN="${INPUT_TOKEN:-${SHIPWORTHY_TOKEN:-}}"
         export SHIPWORTHY_HOME="${SHIPWORTHY_HOME:-$RUNNER_TEMP/shipworthy-home}"
         export SHIPWORTHY_PYTHON="${SHIPWORTHY_PYTHON:-$(command -v python || command -v python3)}"
+        # The agent gets the job's own library path back.
+        export LD_LIBRARY_PATH_ORIG="${LD_LIBRARY_PATH:-}"
+        export LD_LIBRARY_PATH="${OUR_PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+
+        if [ "$NO_SECRETS" = true ] && [ -n "$SHIPWORTHY_URL" ] && [ -z "$SHIPWORTHY_TOKEN" ]; then
+          echo "::warning::This pull request gets no secrets, so it runs on a server of its own, without your baseline."
+          SHIPWORTHY_URL=""
+        fi
 
         options=(
           "--json-file=$INPUT_REPORTS/report.json"

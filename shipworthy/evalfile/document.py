@@ -1,13 +1,14 @@
 """YAML as JSON values, with the line of each.
 
-Only what JSON would read as a number, a boolean or null is one. So `no`, `2024-01-01`, `007` and `12:30` stay text.
+Only what JSON would read as a number, a boolean or null is one, and a decimal such as `.5`. So `no`, `2024-01-01`,
+`007`, `+4712345678` and `12:30` stay text.
 """
 
 import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from shipworthy.errors import ShipworthyError
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_DECIMAL = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)\.[0-9]*)([eE][-+]?[0-9]+)?")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 # Inside `{...}` or `[...]`, YAML would take the braces of `${NAME}` for its own.
 _OPEN, _CLOSE = "\ue000", "\ue001"
 _MOST_VALUES = 1_000_000
+_SCHEMA = Path(__file__).parents[1] / "starter" / "shipworthy.schema.json"
+_CHOICES = ("anyOf", "oneOf", "allOf")
 
 
 class Document:
@@ -97,14 +101,11 @@ class Document:
     def _scalar(self, node: Any, field: str) -> Any:
         text = str(node.value).replace(_OPEN, "{").replace(_CLOSE, "}")
         if self._environment is not None and _VARIABLE.search(text):
-            return _VARIABLE.sub(lambda match: self._variable(match, field), text)
-        if node.style:
-            return text
-        if text.lower() in _WORDS:
-            return _WORDS[text.lower()]
-        if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
-            return json.loads(text)
-        return text
+            text = _VARIABLE.sub(lambda match: self._variable(match, field), text)
+            # A key or a commit's hash may happen to be all digits, and a variable that is empty is not null.
+            value = text if node.style else _unquoted(text)
+            return text if value is None or isinstance(value, str) or _takes_only_text(field) else value
+        return text if node.style else _unquoted(text)
 
     def _variable(self, match: re.Match[str], field: str) -> str:
         escaped, name, default = match.groups()
@@ -116,17 +117,55 @@ class Document:
         return value or default or ""
 
 
+def _unquoted(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if (_NUMBER.fullmatch(text) or _DECIMAL.fullmatch(text)) and math.isfinite(float(text)):
+        return json.loads(text) if _NUMBER.fullmatch(text) else float(text)
+    return text
+
+
+def _takes_only_text(field: str) -> bool:
+    """By the eval file's JSON Schema, which also has the fields that only the server checks."""
+    root = json.loads(_SCHEMA.read_bytes())
+
+    def options(schema: Any) -> Iterator[dict[str, Any]]:
+        if isinstance(schema, dict):
+            yield schema
+            named = root["$defs"].get(schema.get("$ref", "").rpartition("/")[2])
+            for each in (named, schema.get("then"), *(one for key in _CHOICES for one in schema.get(key, ()))):
+                yield from options(each)
+
+    found = list(options(root))
+    for key in field.split("."):
+        inner = [
+            each.get("properties", {}).get(key, each.get("items", each.get("additionalProperties"))) for each in found
+        ]
+        found = [option for each in inner for option in options(each)]
+    types = {each.get("type") for each in found}
+    return "string" in types and types.isdisjoint({"number", "integer", "boolean"})
+
+
+def _own_environment() -> dict[str, str]:
+    """A launcher that needs a library path for our Python leaves the user's own in LD_LIBRARY_PATH_ORIG."""
+    own = dict(os.environ)
+    if (original := own.pop("LD_LIBRARY_PATH_ORIG", None)) is None:
+        return own
+    own.pop("LD_LIBRARY_PATH", None)
+    return own | ({"LD_LIBRARY_PATH": original} if original else {})
+
+
 def environment_of(document: Document) -> dict[str, str]:
     """The values in the agent's `env_file`, overridden by this process's environment."""
     raw = document.values()
     agent = raw.get("agent") if isinstance(raw, dict) else None
     name = agent.get("env_file") if isinstance(agent, dict) else None
     if not isinstance(name, str):
-        return dict(os.environ)
+        return _own_environment()
     from dotenv import dotenv_values
 
     file = document.path.parent / name
     if not file.is_file():
         raise document.error("agent.env_file", f"there is no file {name}.")
     values = dotenv_values(file, encoding="utf-8-sig")
-    return {key: value for key, value in values.items() if value is not None} | dict(os.environ)
+    return {key: value for key, value in values.items() if value is not None} | _own_environment()

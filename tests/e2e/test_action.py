@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from runtime.programs import fetched
+from shipworthy.evalfile.document import Document, environment_of
 from tests.support.data import ROOT
 from tests.support.projects import wrong_below
 
@@ -16,12 +18,16 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 STEPS = ACTION["runs"]["steps"]
 
 
+def shown_workflows():
+    return re.findall(r"```yaml\n(on:.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)
+
+
 def test_the_action_and_the_manuals_workflows_pass_actionlint(tmp_path):
     workflows = tmp_path / ".github" / "workflows"
     workflows.mkdir(parents=True)
     (tmp_path / ".git").mkdir()
     (tmp_path / "action.yml").write_text((ROOT / "action.yml").read_text())
-    shown = re.findall(r"```yaml\n(on:.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)
+    shown = shown_workflows()
     assert shown
     for number, workflow in enumerate(shown):
         (workflows / f"{number}.yml").write_text(re.sub(r"OWNER/shipworthy@\w+", "./", workflow))
@@ -43,17 +49,65 @@ def test_no_input_is_spliced_into_a_script():
     assert not [step for step in STEPS if "${{" in step.get("run", "")]
 
 
+def run_step(name, tmp_path, folder, env, **context):
+    """`context` has the step's variables that do not come from an input."""
+    step = next(step for step in STEPS if step.get("name") == name)
+    inputs = {name: each["default"] for name, each in ACTION["inputs"].items()} | context.pop("inputs", {})
+    found = {name: re.search(r"inputs\.([\w-]+)", value) for name, value in step["env"].items()}
+    own = {name: inputs[match[1]] if match else context[name] for name, match in found.items()}
+    own |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "output")}
+    own["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=folder, env=env | own).returncode
+
+
+def program(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_in_a_container_its_python_finds_its_library_and_the_agent_keeps_the_jobs(tmp_path, env, monkeypatch):
+    finds_library = f'[ "$LD_LIBRARY_PATH" = "{tmp_path}/x64/lib:/job/lib" ] || exit 127'
+    python = program(tmp_path / "x64/bin/python", finds_library)
+    program(tmp_path / "shipworthy-venv/bin/pip", finds_library)
+    program(tmp_path / "shipworthy-venv/bin/shipworthy", f'{finds_library}; printf %s "$LD_LIBRARY_PATH_ORIG" > kept')
+    env["LD_LIBRARY_PATH"] = "/job/lib"
+
+    assert run_step("Install Shipworthy", tmp_path, tmp_path, env, PYTHON=python) == 0
+    assert run_step("Run the evals", tmp_path, tmp_path, env, OUR_PYTHON=python, NO_SECRETS="false") == 0
+
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/x64/lib:/job/lib")
+    monkeypatch.setenv("LD_LIBRARY_PATH_ORIG", (tmp_path / "kept").read_text())
+    assert environment_of(Document(tmp_path / "file", ""))["LD_LIBRARY_PATH"] == "/job/lib"
+
+
+@pytest.mark.parametrize(("no_secrets", "server"), [("true", ""), ("false", "https://evals.example.com")])
+def test_only_a_pull_request_without_secrets_runs_without_the_server(tmp_path, env, no_secrets, server):
+    program(tmp_path / "shipworthy-venv/bin/shipworthy", 'printf %s "$SHIPWORTHY_URL" > asked')
+    inputs = {"url": "https://evals.example.com"}
+
+    run_step("Run the evals", tmp_path, tmp_path, env, inputs=inputs, OUR_PYTHON=sys.executable, NO_SECRETS=no_secrets)
+
+    assert (tmp_path / "asked").read_text() == server
+
+
+def test_the_manuals_workflow_keeps_its_cache_and_leaves_forks_uncommented():
+    [workflow] = [yaml.safe_load(each) for each in shown_workflows() if "actions/cache" in each]
+    [schedule], steps = workflow[True]["schedule"], workflow["jobs"]["evals"]["steps"]
+    *_, days, months, weekdays = schedule["cron"].split()
+
+    assert (days, months, len(weekdays.split(",")) > 1) == ("*", "*", True)
+    assert [step["uses"] for step in steps if "if" not in step][-1].startswith("actions/cache/restore")
+    assert "head.repo.full_name == github.repository" in steps[-1]["if"]
+
+
 def test_its_script_gates_a_job(project, api, tmp_path):
     (tmp_path / "shipworthy-venv").symlink_to(Path(sys.executable).parents[1])
-    step = next(step for step in STEPS if step.get("id") == "run")
 
-    def run(**given):
-        inputs = {name: each["default"] for name, each in ACTION["inputs"].items()} | given
-        env = {name: inputs[re.search(r"inputs\.([\w-]+)", value)[1]] for name, value in step["env"].items()}
-        env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "output")}
-        env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        command = ["bash", "-eo", "pipefail", "-c", step["run"]]
-        code = subprocess.run(command, cwd=project.folder, env=project.env | env).returncode
+    def run(**inputs):
+        context = {"inputs": inputs, "OUR_PYTHON": sys.executable, "NO_SECRETS": "false"}
+        code = run_step("Run the evals", tmp_path, project.folder, project.env, **context)
         return code, (tmp_path / "output").read_text().splitlines()[-1]
 
     folder, require = "my $(reports)", "require: {no_regression: true}"

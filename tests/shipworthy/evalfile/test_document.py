@@ -17,6 +17,24 @@ def test_yaml_keeps_what_was_typed(tmp_path):
     assert Document(tmp_path / "f").values({"A": "x: y"}) == expected
 
 
+def test_a_decimal_is_a_number_however_it_is_written(tmp_path):
+    (tmp_path / "f").write_text("[.5, -.5, +0.5, 5., .5e1, '.5', +4712345678, 01.5, ., 1.2.3]")
+    assert Document(tmp_path / "f").values() == [0.5, -0.5, 0.5, 5, 5, ".5", "+4712345678", "01.5", ".", "1.2.3"]
+
+
+def test_a_variable_reads_as_if_it_stood_there_unless_its_field_takes_only_text(tmp_path):
+    agent = "{image: ${N}, headers: {Key: ${N}}, config: {params: {n: ${N}, t: ${T:-.5}, q: '${N}', e: ${E:-}}}}"
+    (tmp_path / "f").write_text(f"agent: {agent}\nmodels: [{{api_key: ${{N}}, input_price: ${{N}}}}]")
+    assert Document(tmp_path / "f").values({"N": "12"}) == {
+        "agent": {
+            "image": "12",
+            "headers": {"Key": "12"},
+            "config": {"params": {"n": 12, "t": 0.5, "q": "12", "e": ""}},
+        },
+        "models": [{"api_key": "12", "input_price": 12}],
+    }
+
+
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)))
 def test_json_values_read_as_themselves(tmp_path_factory, values):
