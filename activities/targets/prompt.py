@@ -284,4 +284,5 @@ def _options(params: dict[str, Any], declared: list[dict[str, Any]], schema: Any
 
 def _function(tool: dict[str, Any]) -> dict[str, Any]:
     parameters = tool["parameters"] or {"type": "object", "properties": {}}
-    return {"name": tool["name"], "description": tool["description"] or "", "parameters": parameters}
+    strict = {"strict": True} if tool.get("strict") else {}
+    return {"name": tool["name"], "description": tool["description"] or "", "parameters": parameters, **strict}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from models.agent_contract import (
     REQUEST_ROOTS,
@@ -25,14 +25,33 @@ _ADVANCED = form(advanced=True)
 
 
 class Tool(Request):
+    """A tool's definition for OpenAI or Anthropic is taken as it is, and our own fields may stand beside its."""
+
     name: Label
     description: str | None = None
     parameters: Json = None
+    strict: bool = Field(
+        default=False, exclude_if=lambda given: not given, description="The model must keep to `parameters` exactly."
+    )
     read_only: bool = False
     requires_approval: bool = Field(default=False, description="Each real call waits for a person's decision.")
     url: UrlTemplate | None = Field(default=None, description="Where we call it for a prompt agent.")
     protocol: Literal["http", "mcp"] = "http"
     headers: Headers = Field(default={}, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_our_shape(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        tool = dict(given)
+        if (kind := tool.pop("type", "function")) != "function":
+            raise ValueError(f"only a tool of the type function can be declared, not one of the type {kind}")
+        if isinstance(tool.get("function"), dict):
+            tool |= tool.pop("function")
+        if "input_schema" in tool and "parameters" not in tool:
+            tool["parameters"] = tool.pop("input_schema")
+        return tool | {"strict": False} if tool.get("strict", False) is None else tool
 
 
 def given_headers(request: Request) -> dict[str, str] | None:

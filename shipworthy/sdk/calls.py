@@ -19,7 +19,7 @@ from shipworthy.errors import ShipworthyError
 from shipworthy.sdk.agent import Agent
 from shipworthy.sdk.callers import call_headers
 from shipworthy.sdk.context import Context, Hold, entered
-from shipworthy.sdk.signature import jsonable
+from shipworthy.sdk.outputs import Stream, jsonable
 
 log = logging.getLogger("shipworthy")
 Wait = Callable[[Awaitable[Any]], Any]
@@ -48,17 +48,17 @@ def error_reply(status: int, message: str) -> tuple[int, bytes]:
 def _result(agent: Agent, request: dict[str, Any], context: Context, wait: Wait) -> dict[str, Any]:
     capability = agent.capabilities[request["capability"]]
     positional, keywords = capability.signature.bind(request.get("input"), context)
+    stream = Stream()
     try:
         output = capability.function(*positional, **keywords)
-        if inspect.isasyncgen(output) or inspect.isgenerator(output):
-            raise TypeError("a capability must return its whole answer, not yield it")
-        if inspect.isawaitable(output):
-            output = wait(output)
+        output = stream.whole(wait(output) if inspect.isawaitable(output) else output, wait)
     except Hold as hold:
         output = hold
     if isinstance(output, Hold):
         return {"hold": {"key": output.key, "question": output.question, "item": output.item}}
-    return {"output": output}
+    if stream.time_to_first_token is None:
+        return {"output": output}
+    return {"output": output, "time_to_first_token": stream.time_to_first_token}
 
 
 def _encode(result: dict[str, Any], image: str, context: Context) -> bytes:

@@ -19,7 +19,7 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import machinery
@@ -34,8 +34,8 @@ from shipworthy.sdk.agent import as_agent
 from shipworthy.sdk.calls import HostedEvaluator, answer, flag_resource
 from shipworthy.sdk.context import running
 from shipworthy.sdk.imports import imported_by, is_project_folder, loaded_files
+from shipworthy.sdk.outputs import jsonable
 from shipworthy.sdk.server import AgentServer, Respond
-from shipworthy.sdk.signature import jsonable
 
 _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection")
 
@@ -50,6 +50,7 @@ def main(descriptor: int) -> None:
     settings = json.loads(line)
     servers: list[AgentServer] = []
     threading.Thread(target=_follow, args=(parent, lines, settings, servers), daemon=True).start()
+    give_threads_event_loops()
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     _prepare(settings)
@@ -139,7 +140,7 @@ def load(reference: str) -> Any:
     """The object that `agent.py:agent` or `package.module:agent` names, starting from the working directory."""
     source, _, attribute = reference.rpartition(":")
     sys.path.insert(0, str(Path.cwd()))
-    found: Any = _import_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
+    found: Any = _import_file(Path(source).absolute()) if source.endswith(".py") else _import_module(source)
     for name in attribute.split("."):
         if not hasattr(found, name):
             raise ShipworthyError(f"{source} defines no {attribute!r}; name a function or an Agent after the colon.")
@@ -154,7 +155,8 @@ def _import_file(path: Path) -> ModuleType:
     sys.path.insert(0, str(root))
     if root != path.parent:  # Inside a package, relative imports must work; so must plain ones of its neighbours.
         sys.path.append(str(path.parent))
-        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+        return _import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    _give_way(files=[path])
     name = f"{path.stem}_agent" if path.stem in sys.modules else path.stem
     loader = machinery.SourceFileLoader(name, str(path))
     spec = machinery.ModuleSpec(name, loader, origin=str(path))
@@ -162,6 +164,48 @@ def _import_file(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
     return module
+
+
+def _import_module(name: str) -> ModuleType:
+    _give_way(names=[name])
+    return importlib.import_module(name)
+
+
+def _give_way(files: Sequence[Path] = (), names: Sequence[str] = ()) -> None:
+    """Forgets the modules that this host has loaded, where the code imports one of the project's own by that name.
+
+    So a `calendar.py` beside the agent is the one that it gets, as under `python agent.py`. The host keeps its own.
+    """
+    folder = Path(sys.path[0]).resolve()
+    beside = {entry.removesuffix(".py") for entry in os.listdir(folder)} if folder.is_dir() else set()
+    clashes = {name for name in beside & sys.modules.keys() - {"__main__", "shipworthy"} if _is_from_a_file(name)}
+    if not clashes:
+        return
+    for file in imported_by(files, names, [folder], ask_python=False) - {each.resolve() for each in files}:
+        parts = file.relative_to(folder).with_suffix("").parts if file.is_relative_to(folder) else ("",)
+        if parts[0] in clashes and (len(parts) == 1 or (folder / parts[0] / "__init__.py").exists()):
+            sys.modules.pop(".".join(parts).removesuffix(".__init__"), None)
+
+
+def _is_from_a_file(name: str) -> bool:
+    """Python finds its built-in and frozen modules before any project's."""
+    return bool(getattr(getattr(sys.modules[name], "__spec__", None), "has_location", False))
+
+
+def give_threads_event_loops() -> None:
+    """In a script, `asyncio.get_event_loop()` makes a loop, but only on the main thread. Here calls run on others."""
+    if sys.version_info >= (3, 14):  # It makes none in a script either.
+        return
+
+    class LoopForEachThread(asyncio.DefaultEventLoopPolicy):
+        def get_event_loop(self) -> asyncio.AbstractEventLoop:
+            with suppress(RuntimeError):
+                if not (loop := super().get_event_loop()).is_closed():
+                    return loop
+            self.set_event_loop(loop := self.new_event_loop())
+            return loop
+
+    asyncio.set_event_loop_policy(LoopForEachThread())
 
 
 def distrust_bytecode(folders: list[Path]) -> None:

@@ -25,7 +25,7 @@ from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.sdk import callers
 from shipworthy.sdk.agent import DEFAULT_CAPABILITY
 from shipworthy.sdk.context import Context, reported_usage, running
-from shipworthy.sdk.signature import jsonable
+from shipworthy.sdk.outputs import jsonable
 
 F = TypeVar("F", bound=Callable[..., Any])
 log = logging.getLogger("shipworthy")

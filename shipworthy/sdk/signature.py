@@ -6,12 +6,12 @@ gets the run's context, unless the input has a field of that name, as a retrieva
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import json
 import logging
 import sys
 import typing
+from collections import abc
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -46,7 +46,8 @@ class Signature:
         self._may_be_fields = frozenset() if takes_object else frozenset(guessed - fields)
         self._readings: dict[frozenset[str], Signature] = {}
         self._named_fields = fields
-        self.output_schema = Hint(_without_hold(_resolve(self._signature.return_annotation, function))).returns
+        returned = _without_hold(_resolve(self._signature.return_annotation, function))
+        self.output_schema = Hint(_joined(returned, function)).returns
 
     def _whole_input_parameter(self) -> str | None:
         """The parameter that can take the input as it is: the only one, or the only one without a default."""
@@ -143,6 +144,14 @@ def _without_hold(hint: Any) -> Any:
     return typing.Union[tuple(option for option in options if option is not Hold)]  # noqa: UP007
 
 
+def _joined(hint: Any, function: Callable[..., Any]) -> Any:
+    """The hint of the whole answer, where the function gives pieces of text."""
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        return str
+    streams = (abc.Iterator, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator, abc.AsyncIterable)
+    return str if typing.get_origin(hint) in streams and typing.get_args(hint)[:1] == (str,) else hint
+
+
 class Hint:
     """One type hint. Plain JSON types need no pydantic, so a simple agent loads fast on a bare interpreter."""
 
@@ -204,14 +213,3 @@ def _readable(annotation: Any) -> Any:
     if typing.get_origin(annotation) in (list, dict):
         return typing.get_origin(annotation)[tuple(map(_readable, typing.get_args(annotation)))]
     return annotation
-
-
-def jsonable(value: Any) -> Any:
-    """The `default` of `json.dumps` for what agents return."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value)

@@ -9,7 +9,7 @@ from typing import Any
 
 from shipworthy.client.transport import Transport, path
 from shipworthy.errors import ApiError, ShipworthyError
-from shipworthy.sdk.signature import jsonable
+from shipworthy.sdk.outputs import jsonable
 
 
 def _transport(gateway: Mapping[str, str]) -> Transport:

@@ -19,7 +19,8 @@ from shipworthy.proxy import Connection, proxy_for
 from shipworthy.sdk import context as contexts
 from shipworthy.sdk.callers import call_headers, follow_requests, known_headers, serving_is_required
 from shipworthy.sdk.context import Context, Hold
-from shipworthy.sdk.signature import Hint, jsonable
+from shipworthy.sdk.outputs import jsonable
+from shipworthy.sdk.signature import Hint
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Where tool objects, such as LangChain's, keep their functions.

@@ -5,6 +5,7 @@ parts from the API's schemas.
 """
 
 import json
+from typing import Literal
 
 from pydantic import Field
 from pydantic.json_schema import GenerateJsonSchema
@@ -19,9 +20,18 @@ from tests.support.data import ROOT
 PATH = ROOT / "shipworthy" / "starter" / "shipworthy.schema.json"
 
 
+class ProvidersTool(Tool):
+    """A tool as OpenAI or Anthropic defines it."""
+
+    name: str | None = None
+    type: Literal["function"] | None = None
+    function: Tool | None = None
+    input_schema: dict | None = None
+
+
 class AgentPart(schema.AgentPart):
     capabilities: list[str | Capability] | None = None
-    tools: list[Tool] | None = None
+    tools: list[Tool | ProvidersTool] | None = None
 
 
 class EvalPart(schema.EvalPart):
