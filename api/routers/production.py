@@ -20,10 +20,9 @@ from models.schemas.production import (
     Report,
     Reported,
     RunFilter,
-    SpanView,
 )
 from services.core.errors import DomainError
-from services.experiments import results, run_traces
+from services.experiments import results
 from services.production import invocations, metrics, otlp, reports, runs, traces
 from services.runs import holds
 from services.runs.ids import in_experiment
@@ -69,12 +68,6 @@ async def get_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView
 async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
     """Takes its hold out of the Review queue. A run that has ended stays as it is."""
     return await runs.view_for(caller, await invocations.cancel(caller, run))
-
-
-@router.get("/runs/{run}/spans")
-async def list_spans(caller: Reader, run: str, paging: Paged) -> Page[SpanView]:
-    """The steps in the trace of a run of either kind, by their start."""
-    return traces.page_of(await run_traces.trace_of(caller, run), paging)
 
 
 @router.get("/metrics")

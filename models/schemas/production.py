@@ -1,7 +1,7 @@
 """Production runs, their holds, memory and metrics, and collecting them into datasets."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
@@ -128,23 +128,6 @@ class ProductionRunView(Reply):
     tool_calls: list[dict[str, Any]]
     scores: dict[str, ScoreView]
     metadata: Json
-
-
-class SpanView(Reply):
-    id: str
-    parent: str | None
-    name: str
-    kind: Literal["agent", "model", "tool", "step", "other"]
-    started_at: datetime
-    duration: float
-    input: Json
-    output: Json
-    error: str | None
-    usage: dict[str, Any] | None
-    answered_by: str | None = Field(
-        default=None, description="Of a tool call through the gateway: live, script, recording or refused."
-    )
-    evaluator: str | None = Field(default=None, description="Set if a judge made this call, and not the agent.")
 
 
 class MetricsQuery(BaseModel):

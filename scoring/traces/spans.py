@@ -1,6 +1,6 @@
 """One step of a run, and the tree that a trace's steps make."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -88,8 +88,11 @@ def ancestors(spans: Sequence[Span], of: Iterable[Span]) -> set[str]:
     return found
 
 
-def as_tree(unordered: Iterable[Span]) -> list[tuple[Span, int]]:
-    """Each span with its depth, followed by those inside it. One whose parent is missing is at the top."""
+def as_tree(unordered: Iterable[Span], arrange: Callable[[list[Span]], list[Span]] = list) -> list[tuple[Span, int]]:
+    """Each span with its depth, followed by those inside it. One whose parent is missing is at the top.
+
+    Siblings are in order of their start, unless `arrange` gives them another.
+    """
     spans = in_order(unordered)
     children: dict[str | None, list[Span]] = {}
     for span in spans:
@@ -97,13 +100,13 @@ def as_tree(unordered: Iterable[Span]) -> list[tuple[Span, int]]:
     ids = {span.id for span in spans}
     placed: dict[str, tuple[Span, int]] = {}
     # The second pass reaches spans whose parents form a loop.
-    for top in [*(span for span in spans if span.parent not in ids), *spans]:
+    for top in arrange([span for span in spans if span.parent not in ids]) + spans:
         pending = [(top, 0)]
         while pending:
             span, depth = pending.pop()
             if span.id not in placed:
                 placed[span.id] = (span, depth)
-                pending += [(child, depth + 1) for child in reversed(children.get(span.id, ()))]
+                pending += [(child, depth + 1) for child in reversed(arrange(children.get(span.id, [])))]
     return list(placed.values())
 
 

@@ -11,8 +11,8 @@ Entry = dict[str, Any]
 def usage_of(spans: Iterable[Span]) -> list[Entry]:
     """One entry for each call of a model, as an agent would report them. Empty if the trace shows none.
 
-    A call that failed has `failed`, and costs nothing unless it says otherwise. One that worked and states no tokens
-    has null for them, which makes the run's cost unknown.
+    A call that failed has `failed_calls`, and costs nothing unless it says otherwise. One that worked and states no
+    tokens has null for them, which makes the run's cost unknown.
     """
     return list(usage_by_span(spans).values())
 
@@ -33,7 +33,7 @@ def usage_by_span(unordered: Iterable[Span]) -> dict[str, Entry]:
         entry = using[span.id]
         if span.error is not None and span.kind in ("model", "embedding"):
             free = {} if _is_stated(entry) else {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
-            entry = entry | free | {"failed": True}
+            entry = entry | free | {"failed_calls": 1}
         elif "cost" not in entry and (cost := costs.get((entry["model"], _tokens(entry)))) is not None:
             entry = entry | {"cost": cost}
         entries[span.id] = entry

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 from activities.contracts import run_id
 from models.tables.experiments import Experiment
+from scoring.traces.spans import Span, in_order
 from services.core.caller import Caller
 from services.core.database import Session
 from services.experiments import results
 from services.production import runs
-from services.production.spans import Span, in_order
 from services.production.traces import spans_of
 from services.runs import traces
 from services.runs.ids import in_experiment

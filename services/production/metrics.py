@@ -63,7 +63,7 @@ class Tally:
             band = band_of(run.duration)
             starts = [(grain, start_of(run.started_at, grain).isoformat()) for grain in ("hour", "day")]
             for model, usage in [(WHOLE_RUN, run.usage), *((entry["model"], [entry]) for entry in run.usage)]:
-                sums = _sums(run, usage)
+                sums = _sums(run, usage, run.status == "failed" if model == WHOLE_RUN else _model_failed(run, usage[0]))
                 for grain, start in starts:
                     cell = self._cells[run.environment_id, grain, start, run.agent_id, model, band]
                     cell[:] = [total + sign * value for total, value in zip(cell, sums, strict=True)]
@@ -77,10 +77,16 @@ class Tally:
             await sql(db, _ADD, cells=jsontext.dumps(cells))
 
 
-def _sums(run: ProductionRun, usage: Usage) -> tuple[float, ...]:
+def _model_failed(run: ProductionRun, entry: dict[str, Any]) -> bool:
+    """Without a trace, nothing tells which of a failed run's models was at fault, so each is counted."""
+    is_traced = run.source == "trace" or any("failed_calls" in each for each in run.usage)
+    return "failed_calls" in entry if is_traced else run.status == "failed"
+
+
+def _sums(run: ProductionRun, usage: Usage, failed: bool) -> tuple[float, ...]:
     known_cost = sum(entry["cost"] or 0 for entry in usage)
     used = (tokens(usage, "input_tokens") or 0, tokens(usage, "output_tokens") or 0)
-    return (1, run.status == "failed", cost_of(usage) is not None, *used, run.duration or 0, known_cost)
+    return (1, failed, cost_of(usage) is not None, *used, run.duration or 0, known_cost)
 
 
 async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:

@@ -79,7 +79,7 @@ async def prices_of(db: Session, environment_id: int) -> Prices:
 
 
 def by_model(usage: Usage, prices: Prices) -> Usage:
-    """One entry for each model, with its cost if that is known."""
+    """One entry for each model, with its cost if that is known, and `failed_calls` if a trace shows any."""
     grouped: dict[str, Usage] = {}
     for entry in usage:
         grouped.setdefault(as_label(entry.get("model")) or UNNAMED_MODEL, []).append(entry)
@@ -89,6 +89,7 @@ def by_model(usage: Usage, prices: Prices) -> Usage:
             "input_tokens": tokens(entries, "input_tokens"),
             "output_tokens": tokens(entries, "output_tokens"),
             "cost": prices.cost(entries),
+            **({"failed_calls": failed} if (failed := tokens(entries, "failed_calls")) else {}),
         }
         for model, entries in grouped.items()
     ]

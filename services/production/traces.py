@@ -14,11 +14,10 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from sqlmodel import col, select
 
 from models import jsontext
-from models.schemas.base import Page, Paging
-from models.schemas.production import SpanView
 from models.tables.base import now
 from models.tables.production import ProductionRun
 from scoring.redaction import Redactor
+from scoring.traces.spans import Span
 from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql, transaction
@@ -26,15 +25,15 @@ from services.core.errors import isolated
 from services.core.secrets import redactor
 from services.production import conversations, otlp, reports, runs
 from services.production.metrics import Tally
-from services.production.spans import Span, TracedRun, assemble, moment, read_attributes
+from services.production.spans import TracedRun, assemble
+from services.runs.span_reader import read_span
 from services.runs.tool_calls import KEPT_FOR
 from services.runs.trace_context import are_our_runs, call_of_span
-from services.runs.traces import TraceKey, encoded, store_exported
+from services.runs.traces import TraceKey, store_exported
 
 # Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
 # in another service, which may never send to us; and while neither is.
 WITH_ROOT, WITH_REMOTE_PARENT, WITHOUT_ROOT = 1, 30, 300
-_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 AT_ONCE = 200
 
 # Traces are locked in the order of their ids, so that two requests never wait for each other.
@@ -73,30 +72,29 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
 
 def _read(request: ExportTraceServiceRequest, redact: Redactor) -> _Export:
     export = _Export()
-    for resource, raw in _spans(request):
+    for resource, scope, raw in _spans(request):
         call = call_of_span(raw.trace_state, resource, raw.start_time_unix_nano / 1e9) if raw.trace_state else None
         if call and call.trace is None:
             continue
         if len(raw.trace_id) != 16 or len(raw.span_id) != 8 or not any(raw.trace_id):
             export.rejected += 1
             continue
-        trace_id, span = raw.trace_id.hex(), _span(resource, raw)
-        span.input, span.output = redact(span.input), redact(span.output)
+        trace_id, span = raw.trace_id.hex(), _span(resource, scope, raw, redact)
         if call and call.trace:
             span.parent = None if span.parent == call.parent else span.parent
-            export.ours[call.trace] |= encoded([vars(span)])
+            export.ours[call.trace] |= {span.id: jsontext.dumps(span.to_store())}
             continue
-        export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(vars(span))})
+        export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(span.to_store())})
         export.quiet_seconds[trace_id] = min(export.quiet_seconds.get(trace_id, WITHOUT_ROOT), _quiet_seconds(raw))
     return export
 
 
-def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[dict[str, Any], trace_pb2.Span]]:
+def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[dict[str, Any], str, trace_pb2.Span]]:
     for group in request.resource_spans:
         resource = otlp.attributes_of(group.resource.attributes)
         for scope in group.scope_spans:
             for span in scope.spans:
-                yield resource, span
+                yield resource, scope.scope.name, span
 
 
 def _quiet_seconds(raw: trace_pb2.Span) -> int:
@@ -105,22 +103,22 @@ def _quiet_seconds(raw: trace_pb2.Span) -> int:
     return WITH_REMOTE_PARENT if raw.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK else WITHOUT_ROOT
 
 
-def _span(resource: dict[str, Any], raw: trace_pb2.Span) -> Span:
-    events = {event.name: otlp.attributes_of(event.attributes) for event in raw.events}
-    attributes = resource | events.get(_DETAILS_EVENT, {}) | otlp.attributes_of(raw.attributes)
-    error = None
-    if raw.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
-        stated = events.get("exception", {}).get("exception.message") or attributes.get("error.type")
-        error = raw.status.message or str(stated or "The span ended with an error.")
-    return Span(
+def _span(resource: dict[str, Any], scope: str, raw: trace_pb2.Span, redact: Redactor) -> Span:
+    span = Span(
         id=raw.span_id.hex(),
         parent=raw.parent_span_id.hex() if any(raw.parent_span_id) else None,
         name=raw.name,
         start=raw.start_time_unix_nano,
         end=max(raw.start_time_unix_nano, raw.end_time_unix_nano),
-        error=error,
-        **read_attributes(attributes),
+        error=raw.status.message if raw.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
+        scope=scope or None,
     )
+    events = [
+        {"name": event.name, "time": event.time_unix_nano, "attributes": otlp.attributes_of(event.attributes)}
+        for event in raw.events
+    ]
+    attributes, is_entry = otlp.attributes_of(raw.attributes), _quiet_seconds(raw) != WITHOUT_ROOT
+    return read_span(span, attributes, redact, events=events, resource=resource, is_entry=is_entry)
 
 
 _TAKE_DUE = """
@@ -215,16 +213,6 @@ def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, pric
         status="completed" if run.error is None else "failed",
         error_code=None if run.error is None else "reported",
     )
-
-
-def page_of(spans: Sequence[Span], paging: Paging) -> Page[SpanView]:
-    first = paging.cursor or 0
-    end = first + paging.limit
-    shown = [
-        SpanView(**vars(span), started_at=moment(span.start), duration=(span.end - span.start) / 1e9)
-        for span in spans[first:end]
-    ]
-    return Page(items=shown, next=str(end) if end < len(spans) else None)
 
 
 async def purge_some(db: Session) -> int:

@@ -919,19 +919,32 @@ class Slices(TypedDict):
     values: int
 
 
+class SpanEvent(TypedDict):
+    name: str
+    at: str
+    attributes: dict[str, Any]
+
+
 class SpanView(TypedDict):
     id: str
     parent: str | None
     name: str
-    kind: Literal["agent", "model", "tool", "step", "other"]
-    started_at: str
+    kind: Literal["agent", "model", "tool", "retriever", "embedding", "guardrail", "step", "other"]
     duration: float
-    input: Any
-    output: Any
     error: str | None
-    usage: dict[str, Any] | None
     answered_by: str | None
     evaluator: str | None
+    started_at: str
+    input: Any
+    chat: bool
+    output: Any
+    tool_calls: list[dict[str, Any]]
+    reasoning: str | None
+    parameters: dict[str, Any]
+    documents: list[dict[str, Any]]
+    usage: dict[str, Any] | None
+    attributes: dict[str, Any]
+    events: list[SpanEvent]
 
 
 class Spent(TypedDict):

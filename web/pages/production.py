@@ -4,16 +4,18 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
+from fastapi.responses import RedirectResponse
 
 from models.enums import HoldStatus
-from models.schemas.production import Metrics, MetricsQuery, RunFilter, SpanView
+from models.schemas.production import Metrics, MetricsQuery, RunFilter
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
-from services.experiments import run_traces
-from services.production import collection, metrics, traces
+from services.experiments import trace_views
+from services.production import collection, metrics
 from services.production.runs import find_run, list_runs, view
 from services.runs import holds
+from services.runs.ids import in_experiment
 from web import lookups
 from web.visits import EVERYTHING, Visit, page_router
 
@@ -59,28 +61,19 @@ async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Depends()]) -> Re
     return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await lookups.names(visit, Agent))
 
 
-def _timeline(spans: list[SpanView]) -> dict[str, Any]:
-    """How deep each step is nested, and how many seconds after the first it starts."""
-    depths: dict[str | None, int] = {}
-    for span in spans:
-        depths[span.id] = depths.get(span.parent, -1) + 1
-    began = min((span.started_at for span in spans), default=now())
-    starts = {span.id: (span.started_at - began).total_seconds() for span in spans}
-    length = max((starts[span.id] + span.duration for span in spans), default=0)
-    return {"depths": depths, "starts": starts, "length": length}
-
-
 @router.get("/runs/{run_id}")
-async def run_page(visit: Visit, run_id: str) -> Response:
+async def run_page(visit: Visit, run_id: str, step: str | None = None) -> Response:
+    if in_experiment(run_id):
+        return RedirectResponse(visit.url("runs", run_id, "trace"), 303)
     caller = visit.caller
     run = await find_run(caller, run_id)
-    spans = traces.page_of(await run_traces.trace_of(caller, run.id), EVERYTHING)
+    trace = await trace_views.read_trace(caller, run.id)
     return visit.render(
         "production/run.html",
         run=await view(caller.db, run),
         pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
-        spans=spans,
-        timeline=_timeline(spans.items),
+        trace=trace.view,
+        opened=trace.step(step),
         why_not=collection.why_not(run),
         datasets=await lookups.names(visit, Dataset),
     )

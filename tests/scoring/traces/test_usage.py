@@ -42,7 +42,7 @@ def test_a_call_without_tokens_is_unknown_unless_it_failed():
     silent = span("b", None, chat("?", "Hi.", tokens=None), (2, 3))
 
     assert usage_of([failed, silent]) == [
-        {"model": "gpt-4o", "input_tokens": 0, "output_tokens": 0, "cost": 0, "failed": True},
+        {"model": "gpt-4o", "input_tokens": 0, "output_tokens": 0, "cost": 0, "failed_calls": 1},
         {"model": "gpt-4o-mini", "input_tokens": None, "output_tokens": None},
     ]
     assert usage_of([span("a", None, of_kind("CHAIN"))]) == []

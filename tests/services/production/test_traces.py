@@ -14,7 +14,10 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
-from services.production.spans import Span, assemble, read_attributes
+from scoring.redaction import Redactor
+from scoring.traces.spans import Span
+from services.production.spans import assemble
+from services.runs.span_reader import read_span
 from tests.support.api import EXACT, numbered
 from tests.support.production import deliveries, invoke
 from tests.support.server import eventually
@@ -161,7 +164,7 @@ def test_any_spans_make_the_same_run_in_any_order(data):
     small = st.integers(0, 5)
     drawn = data.draw(st.lists(st.tuples(small, small, small, st.dictionaries(names, values)), max_size=6))
     spans = [
-        Span(str(index), str(parent), "step", start, start + took, None, **read_attributes(attributes))
+        read_span(Span(str(index), str(parent), "step", start, start + took), attributes, Redactor(str))
         for index, (parent, start, took, attributes) in enumerate(drawn)
     ]
     assert assemble(data.draw(st.permutations(spans))) == assemble(spans)
