@@ -4,6 +4,7 @@ Asking for one of these also opens the request's transaction.
 """
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -68,7 +69,7 @@ async def _visitor(request: Request, db: Database) -> sign_in.Visitor:
 SignedIn = Annotated[sign_in.Visitor, Depends(_visitor)]
 
 
-async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
+async def _identified(request: Request, db: Database, bearer: Bearer) -> Caller:
     """A token names its environment. A browser may have several, so it says which: in a header, or a link's query."""
     if bearer is not None:
         return await tokens.authenticate(db, bearer.credentials)
@@ -76,6 +77,10 @@ async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
     if environment:
         return (await _visitor(request, db)).caller(db, environment)
     raise Unauthenticated("Send a token in the header `Authorization: Bearer ...`.")
+
+
+async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
+    return replace(await _identified(request, db, bearer), finds_deleted=request.method in ("GET", "DELETE"))
 
 
 Reader = Annotated[Caller, Depends(_caller)]

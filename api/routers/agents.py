@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query
 
 from api.auth import Admin, Member, Reader
+from api.catalog import Archived, add_catalog_routes
 from api.routes import Paged, PathId, edits, make_router
 from models.schemas.agents import (
     AgentChange,
@@ -40,13 +41,16 @@ async def create_agent(caller: Member, body: NewAgent) -> AgentView:
 
 
 @router.get("")
-async def list_agents(caller: Reader, paging: Paged) -> Page[AgentView]:
-    return await page_of(caller, Agent, paging, AgentView.model_validate)
+async def list_agents(caller: Reader, paging: Paged, archived: Archived = False) -> Page[AgentView]:
+    return await page_of(caller, Agent, paging, AgentView.model_validate, archived=archived)
 
 
 @router.get("/{agent}")
 async def get_agent(caller: Reader, agent: str) -> AgentView:
     return AgentView.model_validate(await caller.find(Agent, agent))
+
+
+add_catalog_routes(router, "/{agent}", Agent, get_agent)
 
 
 @router.patch("/{agent}")
@@ -157,13 +161,17 @@ async def create_model(caller: Admin, body: NewModel) -> ModelView:
 
 
 @models_router.get("")
-async def list_models(caller: Reader, paging: Paged) -> Page[ModelView]:
-    return await page_of(caller, Model, paging, registry.view)
+async def list_models(caller: Reader, paging: Paged, archived: Archived = False) -> Page[ModelView]:
+    return await page_of(caller, Model, paging, registry.view, archived=archived)
 
 
-@models_router.get("/{model:path}")
 async def get_model(caller: Reader, model: str) -> ModelView:
     return registry.view(await caller.find(Model, model))
+
+
+# A model's name may hold a slash, so the routes under it must come before its own.
+add_catalog_routes(models_router, "/{model:path}", Model, get_model)
+models_router.get("/{model:path}")(get_model)
 
 
 @models_router.put("/{model:path}")

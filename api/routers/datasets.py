@@ -7,6 +7,7 @@ from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
 from api.auth import Admin, CurrentAttempt, Member, Reader
+from api.catalog import Archived, add_catalog_routes
 from api.routes import RAW_BODY, Paged, PathId, QueryId, download, edits, make_router, received
 from models.schemas.base import Label, Page
 from models.schemas.datasets import (
@@ -20,14 +21,17 @@ from models.schemas.datasets import (
     ImportOptions,
     ImportResult,
     ItemChange,
+    ItemIds,
     ItemView,
     NewDataset,
     NewItems,
+    ProposedSchema,
+    SchemaFit,
 )
 from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, NewCollectRule, RunToAdd
 from models.tables.datasets import Dataset, File
 from services.core.caller import page_of
-from services.datasets import datasets, files, items
+from services.datasets import datasets, files, item_schemas, items
 from services.datasets.importing import imports
 from services.datasets.importing.columns import parse_columns
 from services.datasets.importing.reader import read_items
@@ -44,8 +48,8 @@ async def create_dataset(caller: Member, body: NewDataset) -> DatasetView:
 
 
 @router.get("")
-async def list_datasets(caller: Reader, paging: Paged) -> Page[DatasetView]:
-    return await datasets.list_datasets(caller, paging)
+async def list_datasets(caller: Reader, paging: Paged, archived: Archived = False) -> Page[DatasetView]:
+    return await datasets.list_datasets(caller, paging, archived=archived)
 
 
 @router.get("/{dataset}")
@@ -53,12 +57,16 @@ async def get_dataset(caller: Reader, dataset: str) -> DatasetView:
     return await datasets.view(caller.db, await caller.find(Dataset, dataset))
 
 
+add_catalog_routes(router, "/{dataset}", Dataset, get_dataset)
+
+
 @router.patch("/{dataset}")
 @edits(get_dataset, locks=Dataset)
 async def change_dataset(caller: Member, dataset: str, body: DatasetChange) -> DatasetView:
+    """An item schema is saved even if some items do not fit it; `GET /datasets/{dataset}/fit` lists those."""
     found = await caller.find(Dataset, dataset, locked=True)
     if "item_schema" in body.model_fields_set:
-        await datasets.set_item_schema(caller.db, found, body.item_schema)
+        item_schemas.set_schema(found, body.item_schema)
     return await datasets.view(caller.db, found)
 
 
@@ -92,6 +100,26 @@ async def remove_item(caller: Member, dataset: str, item: PathId) -> None:
     """Removes it from the draft. Published versions keep it."""
     found = await caller.find(Dataset, dataset, locked=True)
     await items.remove_items(caller.db, found, [(await items.find_item(caller.db, found, item)).id])
+
+
+@router.post("/{dataset}/remove-items")
+async def remove_items(caller: Member, dataset: str, body: ItemIds) -> DatasetView:
+    """Removes all of them from the draft, or none. Published versions keep them."""
+    found = await caller.find(Dataset, dataset, locked=True)
+    await items.remove_listed(caller.db, found, body.ids)
+    return await datasets.view(caller.db, found)
+
+
+@router.get("/{dataset}/fit")
+async def check_item_schema(caller: Reader, dataset: str, cursor: QueryId = None) -> SchemaFit:
+    """Which items of the draft do not fit the item schema, and why."""
+    return await item_schemas.check_fit(caller.db, await caller.find(Dataset, dataset), cursor or 0)
+
+
+@router.get("/{dataset}/proposed-schema")
+async def propose_item_schema(caller: Reader, dataset: str) -> ProposedSchema:
+    """An item schema that all items of the draft fit. Nothing is saved."""
+    return ProposedSchema(item_schema=await item_schemas.propose(caller.db, await caller.find(Dataset, dataset)))
 
 
 @router.post("/{dataset}/publish")

@@ -1,12 +1,22 @@
 """Evaluators and evals, whether they are made one by one, set up in one request, or applied from a file."""
 
 from api.auth import Admin, Member, Reader
+from api.catalog import Archived, add_catalog_routes
 from api.routes import IdempotencyKey, Paged, PathId, QueryId, edits, make_router
 from models.schemas.agents import EndpointView, NewEndpoint
 from models.schemas.base import Page
 from models.schemas.conversation_tests import NewTestRun
 from models.schemas.eval_files import Applied, EvalFile, NewFileExperiment
-from models.schemas.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView, Fit, NewEval, NewEvaluator
+from models.schemas.evals import (
+    EvalChange,
+    EvaluatorChange,
+    EvaluatorVersionView,
+    EvaluatorView,
+    EvalView,
+    Fit,
+    NewEval,
+    NewEvaluator,
+)
 from models.schemas.experiments import EvalSetup, ExperimentView
 from models.tables.evals import Eval, Evaluator
 from services.agents import endpoints
@@ -25,13 +35,27 @@ async def create_evaluator(caller: Member, body: NewEvaluator) -> EvaluatorView:
 
 
 @router.get("/evaluators")
-async def list_evaluators(caller: Reader, paging: Paged) -> Page[EvaluatorView]:
-    return await page_of(caller, Evaluator, paging, EvaluatorView.model_validate)
+async def list_evaluators(caller: Reader, paging: Paged, archived: Archived = False) -> Page[EvaluatorView]:
+    return await page_of(caller, Evaluator, paging, EvaluatorView.model_validate, archived=archived)
 
 
 @router.get("/evaluators/{evaluator}")
 async def get_evaluator(caller: Reader, evaluator: str) -> EvaluatorView:
     return EvaluatorView.model_validate(await caller.find(Evaluator, evaluator))
+
+
+add_catalog_routes(router, "/evaluators/{evaluator}", Evaluator, get_evaluator)
+
+
+@router.get("/evaluators/{evaluator}/versions")
+async def list_evaluator_versions(caller: Reader, evaluator: str, paging: Paged) -> Page[EvaluatorVersionView]:
+    """Newest first."""
+    return await evaluators.list_versions(caller, evaluator, paging)
+
+
+@router.get("/evaluators/{evaluator}/versions/{version}")
+async def get_evaluator_version(caller: Reader, evaluator: str, version: PathId) -> EvaluatorVersionView:
+    return await evaluators.find_version(caller, evaluator, version)
 
 
 @router.patch("/evaluators/{evaluator}")
@@ -60,14 +84,17 @@ async def create_eval(caller: Member, body: NewEval) -> EvalView:
 
 @router.get("/evals")
 async def list_evals(
-    caller: Reader, paging: Paged, agent: str | None = None, dataset: str | None = None
+    caller: Reader, paging: Paged, agent: str | None = None, dataset: str | None = None, archived: Archived = False
 ) -> Page[EvalView]:
-    return await evals.list_evals(caller, paging, agent, dataset)
+    return await evals.list_evals(caller, paging, agent, dataset, archived=archived)
 
 
 @router.get("/evals/{name}")
 async def get_eval(caller: Reader, name: str) -> EvalView:
     return await evals.view(caller.db, await caller.find(Eval, name))
+
+
+add_catalog_routes(router, "/evals/{name}", Eval, get_eval)
 
 
 @router.patch("/evals/{name}")

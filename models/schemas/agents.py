@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from models.schemas.base import Headers, Id, Json, Label, Name, PerMinute, Reply, Request, Url
+from models.schemas.catalog import EntryView
 from models.schemas.targets import AnyTarget, Target, Tool
 
 DEFAULT_CAPABILITY = "answer"
@@ -34,8 +35,7 @@ class AgentChange(Request):
     requests_per_minute: PerMinute | None = None
 
 
-class AgentView(Reply):
-    name: str
+class AgentView(EntryView):
     live: int | None
     previous: int | None
     require_passing_tests: bool
@@ -186,8 +186,7 @@ class NewModel(ModelSettings):
     name: Label
 
 
-class ModelView(Reply):
-    name: str
+class ModelView(EntryView):
     model: str
     api_base: str | None
     has_credentials: bool

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from models.schemas.base import Json, Label, Name, Reply, Request
+from models.schemas.base import Id, Json, Label, Name, Reply, Request
+from models.schemas.catalog import FileEntryView
 
 CellType = Literal["text", "string", "number", "integer", "boolean", "json"]
 
@@ -84,6 +85,26 @@ class AddedItems(Reply):
     ids: list[int]
 
 
+class ItemIds(Request):
+    ids: list[Id] = Field(min_length=1, max_length=100_000)
+
+
+class Misfit(Reply):
+    item_id: int
+    problems: list[str]
+
+
+class SchemaFit(Reply):
+    items: int
+    misfits: int
+    needs_fix: list[Misfit] = Field(description="The first 1,000 after `cursor`.")
+    next: str | None = None
+
+
+class ProposedSchema(Reply):
+    item_schema: Json
+
+
 class DatasetChange(Request):
     item_schema: Json = Field(default=None, description="A JSON Schema that each `{input, expected}` must fit.")
 
@@ -92,8 +113,7 @@ class NewDataset(DatasetChange):
     name: Name
 
 
-class DatasetView(Reply):
-    name: str
+class DatasetView(FileEntryView):
     item_schema: Json
     items: int = Field(description="In the draft.")
     version: int | None = Field(description="The latest published version.")

@@ -44,6 +44,7 @@ class FileEval(Request):
 class EvalFile(Request):
     origin: Label = Field(description="Tells this file from every other. It changes only what has its origin.")
     former_origins: list[Label] = Field(default=[], max_length=5, description="What these made becomes this file's.")
+    project: Label | None = Field(default=None, description="What the pages call the file.")
     branch: Label | None = Field(default=None, description="Unless it is the main one. Nothing shared then changes.")
     agent: FileAgent
     models: list[NewModel] = []

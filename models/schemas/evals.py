@@ -7,6 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url, whole_schema
+from models.schemas.catalog import FileEntryView
+from models.schemas.datasets import SchemaFit
 from scoring.evaluators import PUBLIC_KINDS
 from scoring.gate import Check, Result
 
@@ -84,8 +86,15 @@ class CodeAddress(Request):
     headers: Headers = {}
 
 
-class EvaluatorView(Reply):
-    name: str
+class EvaluatorVersionView(Reply):
+    version: int
+    kind: str
+    config: dict[str, Any]
+    created_by: str | None
+    created_at: datetime
+
+
+class EvaluatorView(FileEntryView):
     kind: str
     version: int
     config: dict[str, Any]
@@ -110,8 +119,7 @@ class NewEval(EvalChange):
     dataset: Name
 
 
-class EvalView(Reply):
-    name: str
+class EvalView(FileEntryView):
     title: str | None
     agent: str
     capability: str
@@ -124,15 +132,6 @@ class EvalView(Reply):
     created_at: datetime
 
 
-class Misfit(Reply):
-    item_id: int
-    problems: list[str]
-
-
-class Fit(Reply):
+class Fit(SchemaFit):
     version: int
     status: str
-    items: int
-    misfits: int
-    needs_fix: list[Misfit] = Field(description="The first 1,000 after `cursor`.")
-    next: str | None = None

@@ -7,10 +7,10 @@ from sqlalchemy import BigInteger, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from models.enums import DeploymentAction, RelayCallState
-from models.tables.base import Named, Record, check, json_field, now, one_of, reference
+from models.tables.base import CatalogEntry, Record, check, json_field, now, one_of, reference
 
 
-class Agent(Named, table=True):
+class Agent(CatalogEntry, table=True):
     __tablename__ = "agents"
     __table_args__ = (UniqueConstraint("environment_id", "name"),)
 
@@ -137,7 +137,7 @@ class RelayReceipt(SQLModel, table=True):
     encrypted_answer: str | None = None
 
 
-class Model(Named, table=True):
+class Model(CatalogEntry, table=True):
     __tablename__ = "models"
     __table_args__ = (UniqueConstraint("environment_id", "name"),)
 

@@ -1,11 +1,13 @@
 """Column kinds that the tables share."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
-from sqlalchemy import BigInteger, CheckConstraint, ColumnElement, Dialect, Enum, Text, TypeDecorator, true
+from sqlalchemy import BigInteger, CheckConstraint, ColumnElement, Dialect, Enum, Text, TypeDecorator, or_, true
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.schema import conv
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field, SQLModel, col
 
 from models import jsontext
 
@@ -88,3 +90,59 @@ class Named(Owned):
     """An owned row that the API addresses by name."""
 
     name: str
+
+
+class CatalogEntry(Named):
+    """An agent, eval, dataset, evaluator or model: what users can rename, archive and delete.
+
+    It still answers to its former names, since versions, results, files and other people's programs hold those.
+    A deleted one stays for the sake of past results, under a name such as `cases (removed 7)`.
+    """
+
+    # Whether nothing else may take a former name. Otherwise a new row of that name takes it over.
+    keeps_names: ClassVar[bool] = True
+
+    # Oldest first.
+    former_names: list[str] = Field(
+        default_factory=list,
+        sa_type=ARRAY(Text),
+        sa_column_kwargs={"server_default": "{}"},
+    )
+    archived: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+    deleted: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+
+    @classmethod
+    def is_listed(cls) -> ColumnElement[bool]:
+        return ~col(cls.deleted)
+
+    @classmethod
+    def answers_to(cls, names: Iterable[str]) -> ColumnElement[bool]:
+        """The condition on rows that have, or once had, one of these names."""
+        wanted = list(names)
+        return or_(col(cls.name).in_(wanted), col(cls.former_names).bool_op("&&")(wanted))
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.former_names, self.name]))
+
+    @property
+    def first_name(self) -> str:
+        return self.names[0]
+
+    def rename(self, name: str) -> None:
+        """A deleted row that is given a name is back."""
+        if name != self.name and not self.deleted:
+            self.former_names = self.names
+        self.name, self.deleted = name, False
+
+    def mark_deleted(self) -> None:
+        self.rename(f"{self.name} (removed {self.id})")
+        self.deleted, self.archived = True, False
+
+
+class FileEntry(CatalogEntry):
+    """What an eval file can own."""
+
+    # The eval file that made it, if one did, and what people call that file.
+    origin: str | None = None
+    project: str | None = None

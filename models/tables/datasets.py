@@ -3,16 +3,16 @@
 Files are kept in Postgres so that every worker and API process can reach them.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import BigInteger, ColumnElement, Index, LargeBinary, UniqueConstraint, text
 from sqlmodel import Field, SQLModel, col
 
 from models.enums import CollectedStatus, CollectTo, CollectWhen, DatasetPurpose
-from models.tables.base import Named, Owned, Record, check, counter, json_field, one_of, reference
+from models.tables.base import FileEntry, Owned, Record, check, counter, json_field, one_of, reference
 
 
-class Dataset(Named, table=True):
+class Dataset(FileEntry, table=True):
     """A user's dataset or, by its `purpose`, the items that another feature runs experiments on."""
 
     __tablename__ = "datasets"
@@ -23,6 +23,8 @@ class Dataset(Named, table=True):
         check("ck_datasets_agent", "(agent_id IS NOT NULL) = (purpose IN ('tests', 'branch_tests'))"),
     )
 
+    keeps_names: ClassVar[bool] = False
+
     # Only a user's dataset and a branch's cases have a name.
     name: str = ""
     purpose: DatasetPurpose = one_of(DatasetPurpose, default="user")
@@ -32,12 +34,10 @@ class Dataset(Named, table=True):
     revision: int = counter()
     items: int = counter()
     last_item_id: int = counter()
-    # The eval file that made it, if one did.
-    origin: str | None = None
 
     @classmethod
     def is_listed(cls) -> ColumnElement[bool]:
-        return col(cls.purpose) == "user"
+        return (col(cls.purpose) == "user") & ~col(cls.deleted)
 
 
 class DatasetVersion(Record, table=True):

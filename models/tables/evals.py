@@ -1,29 +1,51 @@
 """Evaluators, the evals that tie them to an agent and a dataset, applied eval files, and schedules."""
 
 from datetime import datetime
-from typing import Any, NotRequired
+from typing import Any, ClassVar, NotRequired
 
-from sqlalchemy import ColumnElement, Index, UniqueConstraint, text, true
-from sqlmodel import Field, col
+from sqlalchemy import UniqueConstraint
+from sqlmodel import Field, SQLModel
 from typing_extensions import TypedDict
 
-from models.tables.base import Named, Owned, json_field, now, reference
+from models.tables.base import FileEntry, Named, Owned, json_field, now, reference
 from scoring.evaluators.base import PinnedEvaluator
 
 
-class Evaluator(Named, table=True):
+class Evaluator(FileEntry, table=True):
+    """Experiments, scores and annotations know it by its `first_name`, so that results pair across a rename."""
+
     __tablename__ = "evaluators"
     __table_args__ = (UniqueConstraint("environment_id", "name"),)
 
     kind: str
     version: int = 1
     config: dict[str, Any] = json_field(dict)
-    origin: str | None = None
 
 
-class Eval(Named, table=True):
+class EvaluatorVersion(SQLModel, table=True):
+    __tablename__ = "evaluator_versions"
+
+    evaluator_id: int = reference("evaluators", primary_key=True)
+    version: int = Field(primary_key=True)
+    kind: str
+    config: dict[str, Any] = json_field(dict)
+    # Null for one that was recovered from an experiment.
+    created_by: str | None = None
+    created_at: datetime = Field(default_factory=now)
+
+    @classmethod
+    def of(cls, evaluator: Evaluator, by: str) -> "EvaluatorVersion":
+        now_reads = evaluator.model_dump(include={"version", "kind", "config"})
+        return cls(evaluator_id=evaluator.id, created_by=by, **now_reads)
+
+
+class Eval(FileEntry, table=True):
+    """One that its file no longer has counts as deleted. It is back, with its history, when the file has it again."""
+
     __tablename__ = "evals"
-    __table_args__ = (Index(None, "environment_id", "name", unique=True, postgresql_where=text("listed")),)
+    __table_args__ = (UniqueConstraint("environment_id", "name"),)
+
+    keeps_names: ClassVar[bool] = False
 
     title: str | None = None
     agent_id: int = reference("agents")
@@ -34,18 +56,6 @@ class Eval(Named, table=True):
     repeats: int = 1
     live_tools: bool = False
     require: dict[str, Any] | None = json_field()
-    # False once its file no longer has it, which frees its name.
-    listed: bool = True
-    origin: str | None = None
-
-    @classmethod
-    def is_listed(cls) -> ColumnElement[bool]:
-        return col(cls.listed) == true()
-
-    @property
-    def shown_name(self) -> str:
-        """What its experiments and schedules call it. No listed eval's name can hold a bracket."""
-        return self.name if self.listed else f"{self.name} (removed {self.id})"
 
 
 class SnapshotEval(TypedDict):
@@ -88,6 +98,9 @@ class Snapshot(Owned, table=True):
     test_ids: list[int] = json_field(list)
     test_dataset_id: int | None = reference("datasets", default=None)
     test_revision: int = 0
+
+    def close(self) -> None:
+        self.closed, self.models = True, [model | {"encrypted_credentials": None} for model in self.models]
 
 
 class Schedule(Named, table=True):

@@ -191,6 +191,10 @@ async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -
     await caller.db.exec(delete(Endpoint).where(_owned_by(owner), col(Endpoint.id) == endpoint_id))
 
 
+async def withdraw_all(db: Session, owner: Agent | Evaluator) -> None:
+    await db.exec(delete(Endpoint).where(_owned_by(owner)))
+
+
 async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, its own, the one that it shares, then the newest."""
     query = _offered(Code.of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
@@ -229,7 +233,7 @@ async def set_evaluator_address(db: Session, evaluator: Evaluator, url: str, hea
 async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> list[Address]:
     """Where those of these evaluators that have a URL are called now."""
     query = select(Endpoint, Evaluator).join(Evaluator).where(Evaluator.environment_id == environment_id)
-    found = await db.exec(query.where(col(Evaluator.name).in_(names)))
+    found = await db.exec(query.where(Evaluator.answers_to(names)))
     return [_address(endpoint, None) for endpoint, of in found if endpoint.code_url == of.config.get("url", "")]
 
 
@@ -238,7 +242,7 @@ async def evaluator_addresses(db: Session, experiment: Experiment, pinned: UserC
     code = Code(code_url=pinned.url) if pinned.url else Code(image=pinned.image)
     own = col(Relay.token_id) == experiment.token_id
     stored = select(Evaluator.id).where(
-        Evaluator.environment_id == experiment.environment_id, Evaluator.name == pinned.evaluator
+        Evaluator.environment_id == experiment.environment_id, Evaluator.answers_to([pinned.evaluator])
     )
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.

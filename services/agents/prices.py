@@ -97,7 +97,7 @@ class Prices:
         # Of two names for one model, the one with a price wins.
         registered = sorted(models, key=lambda model: model.input_price is not None)
         # An agent may report our name for a model, litellm's, or the provider's own. Ours wins a tie.
-        self._own = {model.name: model for model in registered}
+        self._own = {name: model for model in registered for name in model.names}
         self._known_as: dict[str, Model] = {}
         for form in (lambda name: undated(_without_provider(name)), _without_provider, str):
             self._known_as |= {form(model.model): model for model in registered}

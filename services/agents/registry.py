@@ -7,7 +7,7 @@ from sqlmodel import col, select
 
 from models.schemas.agents import ModelSettings, ModelView, NewModel
 from models.tables.agents import Model
-from models.tables.evals import Evaluator, Snapshot
+from models.tables.evals import Evaluator, EvaluatorVersion, Snapshot
 from models.tables.experiments import Experiment
 from scoring.evaluators import KINDS, build_evaluator
 from services.agents.credentials import UnsafeAddress, provider_of
@@ -63,7 +63,8 @@ async def create_model(caller: Caller, request: NewModel) -> Model:
 async def planned_model(caller: Caller, request: NewModel, stored: Model | None) -> Model:
     """An unsaved row: what `create_model` would make or, in place of `stored`, `replace_model`."""
     columns = _columns(request, _kept(stored, request) if stored else {})
-    return Model(environment_id=caller.environment_id, name=request.name, **columns)
+    named = stored.model_dump(include={"name", "former_names"}) if stored else {"name": request.name}
+    return Model(environment_id=caller.environment_id, **named, **columns)
 
 
 async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Model:
@@ -73,8 +74,9 @@ async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Mo
     model.sqlmodel_update(_columns(request, _kept(model, request)))
     if meaning(model) != before:
         # With another model it is another judge, and annotations on the old one say nothing of it.
-        for judge in await judges_calling(caller, name):
+        for judge in await judges_calling(caller, model):
             judge.version += 1
+            caller.db.add(EvaluatorVersion.of(judge, caller.name))
     return model
 
 
@@ -83,19 +85,24 @@ def meaning(model: Model) -> list[str | None]:
     return [model.model, model.api_base]
 
 
-async def judges_calling(caller: Caller, model: str) -> list[Evaluator]:
+async def judges_calling(caller: Caller, model: Model) -> list[Evaluator]:
     """The stored evaluators that call this model, locked."""
     graders = [kind for kind, each in KINDS.items() if each.makes_calls]
     judges = caller.own(Evaluator).where(col(Evaluator.kind).in_(graders)).order_by(col(Evaluator.id))
     found = await caller.db.exec(judges.with_for_update(key_share=True).execution_options(populate_existing=True))
-    return [judge for judge in found if model in build_evaluator(judge.kind, judge.config).models().values()]
+    return [each for each in found if {*model.names} & {*build_evaluator(each.kind, each.config).models().values()}]
+
+
+def by_name(models: Iterable[Model]) -> dict[str, Model]:
+    """Each under all of its names, since versions and judges hold the one that it had when they were made."""
+    return {name: model for model in models for name in model.names}
 
 
 async def models_of(db: Session, environment_id: int, names: Iterable[str] | None = None) -> dict[str, Model]:
-    query = select(Model).where(Model.environment_id == environment_id).order_by(col(Model.id))
+    query = select(Model).where(Model.environment_id == environment_id, Model.is_listed()).order_by(col(Model.id))
     if names is not None:
-        query = query.where(col(Model.name).in_(list(names)))
-    return {model.name: model for model in await db.exec(query)}
+        query = query.where(Model.answers_to(names))
+    return by_name(await db.exec(query))
 
 
 async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
@@ -108,7 +115,7 @@ async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
         shared = models.get(own.name)
         # While the registry still means the same model, its key is the newer one.
         if (snapshot.branch and not snapshot.closed) or shared is None or meaning(shared) != meaning(own):
-            models[own.name] = own
+            models |= by_name([own])
     return models
 
 

@@ -64,7 +64,7 @@ async def _judged_experiments(caller: Caller, subject: Subject, version: int) ->
         query = query.where(Experiment.kind == cases.KIND, Experiment.agent_id == subject.agent.id)
     else:
         query = query.where(Experiment.kind == "eval")
-    name = subject.evaluator.name if subject.evaluator else cases.CRITERIA
+    name = subject.evaluator.first_name if subject.evaluator else cases.CRITERIA
     judged = [
         (experiment_id, source, count)
         for experiment_id, source, pinned, count in await caller.db.exec(query.order_by(col(Experiment.number)))

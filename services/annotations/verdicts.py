@@ -68,7 +68,7 @@ async def find_subject(caller: Caller, evaluator: str | None = None, agent: str 
         row = await caller.find(Evaluator, evaluator)
         if not KINDS[row.kind].is_judge:
             raise Invalid(f"{row.name!r} is of kind {row.kind}; only a judge has scores to mark.", "evaluator")
-        return Subject(JudgeId(evaluator=row.name), row.version, evaluator=row)
+        return Subject(JudgeId(evaluator=row.first_name), row.version, evaluator=row)
     if agent is None or evaluator is not None:
         raise Invalid("Name either an `evaluator`, or an `agent` for the judged checks of its tests.", "evaluator")
     if not caller.reads_held_out:

@@ -59,9 +59,9 @@ async def _follow_evaluators(db: Session, agent: Agent, checks: list[dict[str, A
     """A check reads as its evaluator now does, so editing that changes the test, and old results no longer count."""
     if names := {check["pinned"]["name"] for check in checks}:
         query = select(Evaluator).where(
-            Evaluator.environment_id == agent.environment_id, col(Evaluator.name).in_(names)
+            Evaluator.environment_id == agent.environment_id, Evaluator.is_listed(), Evaluator.answers_to(names)
         )
-        current = {evaluator.name: pinned_copy(evaluator) for evaluator in await db.exec(query)}
+        current = {evaluator.first_name: pinned_copy(evaluator) for evaluator in await db.exec(query)}
         for check in checks:
             check["pinned"] = current.get(check["pinned"]["name"], check["pinned"])
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlmodel import select
+from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models.schemas.base import Page, Paging
-from models.tables.base import Named, Owned
+from models.tables.base import CatalogEntry, Named, Owned
 from services.core.database import Session, lock
 from services.core.errors import Conflict, Invalid, NotFound
 
@@ -30,6 +30,8 @@ class Caller:
     account_id: int | None = None
     # Unsaved rows that `lookup` and `find` give in place of the stored ones, while an eval file is being planned.
     planned: Mapping[tuple[type[Named], str], Named] = dataclasses.field(default_factory=dict)
+    # For requests that only read or erase: `find` also gives a deleted entry, by the name that past results show.
+    finds_deleted: bool = False
 
     @property
     def reads_held_out(self) -> bool:
@@ -45,20 +47,35 @@ class Caller:
         return select(table).where(table.environment_id == self.environment_id, table.is_listed())
 
     async def lookup(self, table: type[NamedRow], name: str, *, locked: bool = False) -> NamedRow | None:
-        if isinstance(row := self.planned.get((table, name)), table):
-            return row
-        query = self.own(table).where(table.name == name)
+        """The row that has this name or, failing that, had it."""
+        if isinstance(planned := self.planned.get((table, name)), table):
+            return planned
+        query = self.own(table)
         if locked:
             query = query.with_for_update(key_share=True).execution_options(populate_existing=True)
-        return (await self.db.exec(query)).first()
+        row = (await self.db.exec(query.where(table.name == name))).first()
+        if row is None and issubclass(table, CatalogEntry):
+            renamed = query.where(table.answers_to([name])).order_by(col(table.id).desc()).limit(1)
+            row = (await self.db.exec(renamed)).first()
+        return planned if row and isinstance(planned := self.planned.get((table, row.name)), table) else row
 
     async def find(self, table: type[NamedRow], name: str, *, locked: bool = False, field: str = "") -> NamedRow:
         """A missing row is a 404, or a 422 when its name came in the body's `field`."""
-        row = await self.lookup(table, name, locked=locked)
-        if row is None:
-            message = f"There is no {table.__name__.lower()} named {name!r}."
-            raise Invalid(message, field) if field else NotFound(message)
-        return row
+        if row := await self.lookup(table, name, locked=locked):
+            return row
+        gone = await self.find_deleted(table, name)
+        if gone and gone.name == name and self.finds_deleted:
+            return gone
+        noun = table.__name__.lower()
+        message = f"There is no {noun} named {name!r}" + (": it was deleted." if gone else ".")
+        raise Invalid(message, field) if field else NotFound(message)
+
+    async def find_deleted(self, table: type[NamedRow], name: str) -> NamedRow | None:
+        """The newest deleted row that had this name."""
+        if not issubclass(table, CatalogEntry):
+            return None
+        query = select(table).filter_by(environment_id=self.environment_id, deleted=True)
+        return (await self.db.exec(query.where(table.answers_to([name])).order_by(col(table.id).desc()))).first()
 
     async def get(self, table: type[OwnedRow], row_id: int) -> OwnedRow:
         row = (await self.db.exec(self.own(table).where(table.id == row_id))).first()
@@ -66,11 +83,35 @@ class Caller:
             raise NotFound(f"There is no {table.__name__.lower()} with id {row_id}.")
         return row
 
-    async def create(self, table: type[NamedRow], name: str, **values: Any) -> NamedRow:
+    async def holder(self, table: type[NamedRow], name: str) -> NamedRow | None:
+        """The row that keeps any other from having this name."""
+        row = await self.lookup(table, name)
+        is_free = isinstance(row, CatalogEntry) and row.name != name and not row.keeps_names
+        return None if is_free else row
+
+    async def reserve(self, table: type[NamedRow], name: str, own: NamedRow | None = None) -> None:
+        """Keep a name for a new row, or for `own`, until the transaction ends."""
         await lock(self.db, f"name {self.environment_id} {table.__name__} {name}")
-        if await self.lookup(table, name):
-            raise Conflict(f"The {table.__name__.lower()} {name!r} already exists.", "name")
+        row, noun = await self.holder(table, name), table.__name__.lower()
+        if row is None or row is own:
+            return
+        if row.name != name:
+            raise Conflict(
+                f"The {noun} {row.name!r} still answers to its former name {name!r}. Choose another.", "name"
+            )
+        advice = " It is archived: restore it, or choose another name." if getattr(row, "archived", False) else ""
+        raise Conflict(f"The {noun} {name!r} already exists.{advice}", "name")
+
+    async def create(self, table: type[NamedRow], name: str, **values: Any) -> NamedRow:
+        await self.reserve(table, name)
         return await save(self.db, table(environment_id=self.environment_id, name=name, **values))
+
+
+def require_present(entry: CatalogEntry) -> None:
+    """For an entry that was reached by its id, from a past result."""
+    if entry.deleted:
+        noun = type(entry).__name__.lower()
+        raise Conflict(f"The {noun} {entry.former_names[-1]!r} was deleted. Its results can be read, and no more.")
 
 
 async def save(db: Session, row: Row) -> Row:
@@ -92,8 +133,12 @@ async def read_page(
 
 
 async def page_of(
-    caller: Caller, table: type[OwnedRow], paging: Paging, view: Callable[[OwnedRow], View]
+    caller: Caller, table: type[OwnedRow], paging: Paging, view: Callable[[OwnedRow], View], *, archived: bool = False
 ) -> Page[View]:
-    """One page of everything in `table` that the caller's environment owns, oldest first."""
-    rows, cursor = await read_page(caller.db, caller.own(table), table.id, paging)
+    """One page of everything in `table` that the caller's environment owns, oldest first.
+
+    Of catalog entries, it has either those that are archived or those that are not.
+    """
+    query = caller.own(table).filter_by(**({"archived": archived} if issubclass(table, CatalogEntry) else {}))
+    rows, cursor = await read_page(caller.db, query, table.id, paging)
     return Page(items=[view(row) for row in rows], next=cursor)

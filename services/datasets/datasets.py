@@ -1,8 +1,6 @@
 """Datasets: a draft that is edited in place, and published versions that never change."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import AsyncIterator
 
 from sqlmodel import col, select
 
@@ -24,22 +22,6 @@ async def create_dataset(caller: Caller, request: NewDataset, origin: str | None
     return await caller.create(Dataset, request.name, item_schema=request.item_schema, origin=origin)
 
 
-async def set_item_schema(db: Session, dataset: Dataset, item_schema: Any) -> None:
-    """Refused while an item of the draft would not fit. The dataset's row must be locked."""
-    if item_schema is not None:
-        with checking("item_schema"):
-            schema = Schema(item_schema)
-        async for chunk in items.item_chunks(db, dataset.id, dataset.revision):
-            await asyncio.to_thread(_require_fit, schema, chunk)
-    dataset.item_schema = item_schema
-
-
-def _require_fit(schema: Schema, chunk: Sequence[StoredItem]) -> None:
-    for item in chunk:
-        if problems := items.schema_problems(schema, item.content()):
-            raise Invalid(f"Item {item.id} does not fit it: {'; '.join(problems)}", "item_schema")
-
-
 async def _latest_version(db: Session, dataset_id: int) -> DatasetVersion | None:
     query = select(DatasetVersion).where(DatasetVersion.dataset_id == dataset_id)
     return (await db.exec(query.order_by(col(DatasetVersion.number).desc()).limit(1))).first()
@@ -51,8 +33,8 @@ async def view(db: Session, dataset: Dataset) -> DatasetView:
     return DatasetView(**dataset.model_dump(), version=latest.number if latest else None, changed=changed)
 
 
-async def list_datasets(caller: Caller, paging: Paging) -> Page[DatasetView]:
-    rows, cursor = await read_page(caller.db, caller.own(Dataset), Dataset.id, paging)
+async def list_datasets(caller: Caller, paging: Paging, *, archived: bool = False) -> Page[DatasetView]:
+    rows, cursor = await read_page(caller.db, caller.own(Dataset).filter_by(archived=archived), Dataset.id, paging)
     return Page(items=[await view(caller.db, dataset) for dataset in rows], next=cursor)
 
 

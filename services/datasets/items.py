@@ -10,7 +10,7 @@ from models.schemas.datasets import ItemChange, ItemContent, ItemView
 from models.tables.datasets import Dataset
 from scoring.errors import Undecidable
 from scoring.json_schema import Schema
-from services.core.database import Session, copy_rows, sql
+from services.core.database import Session, copy_rows, int_array, sql
 from services.core.errors import Invalid, NotFound
 
 MAX_ITEM_BYTES = 10 * 2**20
@@ -101,9 +101,13 @@ def problems_with(schema: Schema, value: Any) -> list[str]:
         return [str(problem)]
 
 
+def schema_subject(item: ItemContent) -> dict[str, Any]:
+    """What an item schema describes."""
+    return {"input": item.input} | ({} if item.expected is None else {"expected": item.expected})
+
+
 def schema_problems(schema: Schema, item: ItemContent) -> list[str]:
-    expected = {} if item.expected is None else {"expected": item.expected}
-    return problems_with(schema, {"input": item.input, **expected})
+    return problems_with(schema, schema_subject(item))
 
 
 async def add_items(db: Session, dataset: Dataset, contents: Sequence[ItemContent], origin: str | None = None) -> range:
@@ -137,6 +141,21 @@ async def remove_items(db: Session, dataset: Dataset, ids: Collection[int]) -> N
     if ids:
         dataset.items -= await _end(db, dataset, ids)
         await db.flush()
+
+
+async def remove_listed(db: Session, dataset: Dataset, ids: Collection[int]) -> None:
+    """`remove_items`, for ids that a user gave."""
+    query = "SELECT id FROM items WHERE dataset_id = :dataset AND id = ANY(CAST(:ids AS int[])) AND removed_in IS NULL"
+    present = set((await sql(db, query, dataset=dataset.id, ids=int_array(ids))).scalars())
+    if missing := [item_id for item_id in ids if item_id not in present]:
+        raise Invalid(f"The draft has no item {missing[0]}, so nothing was removed. Look at the items again.", "ids")
+    await remove_items(db, dataset, present)
+
+
+async def remove_all(db: Session, dataset: Dataset) -> None:
+    dataset.revision, dataset.items = dataset.revision + 1, 0
+    query = "UPDATE items SET removed_in = :revision WHERE dataset_id = :dataset AND removed_in IS NULL"
+    await sql(db, query, revision=dataset.revision, dataset=dataset.id)
 
 
 async def change_item(db: Session, dataset: Dataset, item_id: int, change: ItemChange) -> ItemView:

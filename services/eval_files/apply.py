@@ -57,6 +57,7 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
     for planned, each_applied in zip(plan.evals, applied, strict=True):
         await _store_eval(caller, plan, planned, each_applied)
     await ownership.retire_evals(caller, origin, but=[planned.name for planned in plan.evals])
+    await ownership.name_project(caller, origin, plan.file.project)
     await edits.apply_plan(caller, agent, plan.tests, origin)
 
     version = await versions.find_version(db, agent, added.version)
@@ -69,7 +70,7 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
 
 async def _store_eval(caller: Caller, plan: Plan, planned: PlannedEval, applied: SnapshotEval) -> None:
     """Create or change the eval, and note its id on `applied`."""
-    agent, row = plan.agent, planned.stored or await caller.lookup(Eval, planned.name)
+    agent, row = plan.agent, planned.stored or await caller.holder(Eval, planned.name)
     if row is None:
         names: dict[str, Any] = {"name": planned.name, "agent": agent.name, "dataset": planned.dataset}
         request = NewEval(**names, capability=planned.capability, **dict(planned.settings))
@@ -77,7 +78,7 @@ async def _store_eval(caller: Caller, plan: Plan, planned: PlannedEval, applied:
     else:
         row.sqlmodel_update(planned.settings.model_dump(exclude_unset=True))
         row.agent_id, row.dataset_id, row.capability = agent.id, applied["dataset_id"], planned.capability
-        row.listed = True
+        row.rename(planned.name)
     applied["eval_id"] = row.id
 
 
@@ -99,7 +100,7 @@ async def _apply_to_branch(caller: Caller, plan: Plan) -> Applied:
 async def _store_branch_version(caller: Caller, plan: Plan) -> tuple[AgentVersion, int | None]:
     """The version, and the endpoint to try first. A version that exists keeps its status, address and headers."""
     db, agent, spec = caller.db, plan.agent, plan.spec
-    models = await registry.models_of(db, caller.environment_id) | {model.name: model for model in plan.models}
+    models = await registry.models_of(db, caller.environment_id) | registry.by_name(plan.models)
     fingerprint = versions.fingerprint_with(plan.version_content, models)
     known = await versions.with_fingerprint(db, agent, fingerprint)
     version = known or await save(db, await versions.next_version(caller, agent, plan.version_content, fingerprint))
@@ -166,8 +167,9 @@ async def _dataset_for(caller: Caller, plan: Plan, name: str, cases: FileCases) 
     """All branches of a file share one unlisted dataset of each name. Each snapshot keeps to a revision of it."""
     origin = plan.file.origin
     if plan.file.branch is None:
-        stored = await caller.lookup(Dataset, name, locked=True)
-        return stored or await datasets.create_dataset(caller, NewDataset(name=name), origin)
+        if await caller.holder(Dataset, name):
+            return await caller.find(Dataset, name, locked=True)
+        return await datasets.create_dataset(caller, NewDataset(name=name), origin)
     columns: dict[str, Any] = {"environment_id": caller.environment_id, "origin": origin, "name": name}
     dataset = (await caller.db.exec(select(Dataset).filter_by(**columns, purpose="branch_cases"))).first()
     dataset = dataset or await save(caller.db, Dataset(**columns, purpose="branch_cases"))

@@ -7,13 +7,13 @@ import re
 import tempfile
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, TypeVar
 
-from sqlmodel import col, select
+from sqlmodel import col, select, update
 
 from models.schemas.datasets import ItemContent
 from models.schemas.eval_files import DatasetFile, EvalFile
@@ -52,31 +52,43 @@ async def origins_of(caller: Caller, file: EvalFile) -> list[str]:
 async def claim(caller: Caller, table: type[Row], name: str, origins: list[str]) -> tuple[str, Row | None]:
     """The name that the file's row has or will get, and that row, locked. It has a suffix if the plain one is taken."""
     name = name[:128]
-    suffixed = col(table.name).startswith(f"{name[:120]}@", autoescape=True)
-    # It may have got its suffix under a former origin.
-    for own in (await caller.db.exec(caller.own(table).where(col(table.origin).in_(origins), suffixed))).all():
-        if _SUFFIX.sub("", own.name) == name[:120] != own.name:
-            return own.name, await caller.find(table, own.name, locked=True)
+    if own := _called(name, await caller.db.exec(caller.own(table).where(col(table.origin).in_(origins)))):
+        row = await caller.find(table, own.name, locked=True)
+        return row.name, row
     for candidate in (name, f"{name[:120]}@{digest(origins[0])[:6]}"):
-        row = await caller.lookup(table, candidate, locked=True)
-        if row is None or row.origin in origins:
-            return candidate, row
+        if await caller.holder(table, candidate) is None:
+            return candidate, None
     raise Conflict(f"Both {name!r} and {candidate!r} are taken; choose another name.", "name")
 
 
+def _called(name: str, rows: Iterable[Row]) -> Row | None:
+    """The row that has this name, with or without a suffix; failing that, the newest that had it."""
+
+    def is_it(stored: str) -> bool:
+        return stored == name or _SUFFIX.sub("", stored) == name[:120] != stored
+
+    found = [row for row in rows if any(map(is_it, row.names))]
+    return max(found, key=lambda row: (is_it(row.name), row.id), default=None)
+
+
 async def claim_eval(caller: Caller, name: str, origins: list[str]) -> tuple[str, Eval | None]:
-    """`claim`, which also finds an eval that the file had dropped, so that it has its history again."""
-    name, row = await claim(caller, Eval, name, origins)
-    dropped = select(Eval).filter_by(environment_id=caller.environment_id, name=name, listed=False)
-    dropped = dropped.where(col(Eval.origin).in_(origins)).order_by(col(Eval.id).desc())
-    return name, row or (await caller.db.exec(dropped)).first()
+    """`claim`, which also finds an eval that was dropped or deleted, so that it has its history again."""
+    claimed, row = await claim(caller, Eval, name, origins)
+    dropped = select(Eval).filter_by(environment_id=caller.environment_id, deleted=True)
+    return claimed, row or _called(name[:128], await caller.db.exec(dropped.where(col(Eval.origin).in_(origins))))
 
 
 async def retire_evals(caller: Caller, origin: str, *, but: list[str]) -> None:
-    """Unlist the evals that the file made and no longer has. Their experiments stay."""
+    """Delete the evals that the file made and no longer has. Their experiments stay."""
     query = caller.own(Eval).where(Eval.origin == origin, col(Eval.name).not_in(but))
     for row in (await caller.db.exec(query)).all():
-        row.listed = False
+        row.mark_deleted()
+
+
+async def name_project(caller: Caller, origin: str, project: str | None) -> None:
+    for table in (Dataset, Eval, Evaluator) if project else ():
+        own = update(table).filter_by(environment_id=caller.environment_id, origin=origin)
+        await caller.db.exec(own.where(col(table.project).is_distinct_from(project)).values(project=project))
 
 
 async def adopt(caller: Caller, agent: Agent, origins: list[str]) -> None:

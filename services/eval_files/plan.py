@@ -24,9 +24,9 @@ from scoring.values import digest
 from services.agents import registry, versions
 from services.conversation_tests import edits, store
 from services.core.caller import Caller
-from services.core.errors import Forbidden, Invalid, within
+from services.core.errors import Conflict, Forbidden, Invalid, within
 from services.eval_files import ownership
-from services.eval_files.ownership import FileCases, claim
+from services.eval_files.ownership import FileCases, Row, claim
 from services.evaluators import evals, evaluators
 
 
@@ -98,6 +98,7 @@ class _Planner:
         self._stored, self._planned = caller, replace(caller, planned=self._rows)
         self._evaluators: dict[str, PlannedEvaluator] = {}
         self._cases: dict[str, FileCases] = {}
+        self._claims: dict[tuple[type, int], str] = {}
         self._meanings: dict[tuple[str, str], str] = {}
 
     async def plan(self, agent: Agent) -> Plan:
@@ -121,9 +122,10 @@ class _Planner:
 
     async def _model(self, wanted: NewModel) -> Model:
         before = await self._planned.lookup(Model, wanted.name, locked=True)
-        self._rows[Model, wanted.name] = model = await registry.planned_model(self._stored, wanted, before)
+        model = await registry.planned_model(self._stored, wanted, before)
+        self._rows[Model, model.name] = model
         if before is not None and registry.meaning(before) != registry.meaning(model):
-            for stored in await registry.judges_calling(self._stored, wanted.name):
+            for stored in await registry.judges_calling(self._stored, before):
                 judge = await self._planned.find(Evaluator, stored.name)
                 self._rows[Evaluator, judge.name] = Evaluator(
                     **judge.model_dump(exclude={"version"}), version=judge.version + 1
@@ -139,7 +141,7 @@ class _Planner:
 
     async def _evaluator(self, wanted: NewEvaluator, eval_name: str) -> str:
         name = self._distinct("evaluator", wanted.name, wanted.model_dump(), eval_name)
-        name, stored = await claim(self._stored, Evaluator, name, self._origins)
+        name, stored = self._once(name, *await claim(self._stored, Evaluator, name, self._origins))
         if name not in self._evaluators:
             before = await self._planned.lookup(Evaluator, name)
             row, address = await evaluators.planned_evaluator(self._planned, name, wanted.kind, wanted.config, before)
@@ -158,7 +160,7 @@ class _Planner:
         settings = EvalChange.model_validate(wanted.settings.model_dump() | {"evaluators": names})
         capability = _capability([each["name"] for each in capabilities], wanted.capability)
         await evals.check(self._planned, settings)
-        name, stored = await ownership.claim_eval(self._stored, wanted.name, self._origins)
+        name, stored = self._once(wanted.name, *await ownership.claim_eval(self._stored, wanted.name, self._origins))
         pinned = await evaluators.pin_evaluators(self._planned, names)
         return PlannedEval(name, stored, capability, settings, pinned, dataset, cases)
 
@@ -168,7 +170,7 @@ class _Planner:
         words = regex.findall(r"\w+", PurePath(wanted.file.filename).stem)
         stem = name_from("-".join(words)[:100]) or wanted.name
         name = self._distinct("dataset", stem, wanted.file.model_dump(exclude={"content"}), wanted.name)
-        claimed, stored = await claim(self._stored, Dataset, name, self._origins)
+        claimed, stored = self._once(name, *await claim(self._stored, Dataset, name, self._origins))
         if self._file.branch is None:
             name = claimed
             self._rows[Dataset, name] = Dataset(environment_id=self._stored.environment_id, name=name)
@@ -183,6 +185,12 @@ class _Planner:
         on_branches = store.current_rows(agent, branch_only=True)
         known = {row.name: row.id for row in await self._stored.db.exec(on_branches)} if self._file.branch else {}
         return await edits.plan_file(self._planned, agent, self._file.tests, self._origins, known)
+
+    def _once(self, wanted: str, name: str, stored: Row | None) -> tuple[str, Row | None]:
+        """A renamed row answers to two names, and a file that has both would else write two things over it."""
+        if stored is not None and (other := self._claims.setdefault((type(stored), stored.id), wanted)) != wanted:
+            raise Conflict(f"{other!r} and {wanted!r} are both names of {name!r}. Give one of them a new name.", "name")
+        return name, stored
 
     def _distinct(self, kind: str, name: str, meaning: Any, eval_name: str) -> str:
         """Two evals may use one name for different things; the later one's then takes its eval's name too."""

@@ -7,12 +7,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from sqlmodel import col
+from sqlmodel import col, select
 
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import ItemContent
-from models.schemas.evals import EvalChange, EvalView, Fit, Misfit, NewEval
+from models.schemas.evals import EvalChange, EvalView, Fit, NewEval
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
@@ -23,10 +23,9 @@ from services.core.caller import Caller, read_page
 from services.core.database import Session
 from services.core.errors import Invalid, checking
 from services.datasets import items
+from services.datasets.item_schemas import Misfits
 from services.datasets.items import StoredItem
 from services.evaluators import evaluators
-
-MAX_LISTED = 1000
 
 
 async def view(db: Session, row: Eval) -> EvalView:
@@ -35,7 +34,9 @@ async def view(db: Session, row: Eval) -> EvalView:
 
 
 async def check(caller: Caller, change: EvalChange) -> None:
-    await evaluators.pin_evaluators(caller, change.evaluators)
+    """Also gives each evaluator the name that it has now."""
+    if change.evaluators:
+        change.evaluators = [each.name for each in await evaluators.find_all(caller, change.evaluators)]
     with checking("mapping"):
         ItemMapping(change.mapping)
 
@@ -68,9 +69,12 @@ async def change_eval(caller: Caller, name: str, change: EvalChange) -> Eval:
 
 
 async def list_evals(
-    caller: Caller, paging: Paging, agent: str | None = None, dataset: str | None = None
+    caller: Caller, paging: Paging, agent: str | None = None, dataset: str | None = None, *, archived: bool = False
 ) -> Page[EvalView]:
-    query = caller.own(Eval)
+    """An archived agent's evals are listed only for that agent."""
+    query = caller.own(Eval).filter_by(archived=archived)
+    if agent is None and dataset is None and not archived:
+        query = query.where(col(Eval.agent_id).not_in(select(Agent.id).where(Agent.archived)))
     if agent is not None:
         query = query.where(col(Eval.agent_id) == (await caller.find(Agent, agent)).id)
     if dataset is not None:
@@ -79,35 +83,28 @@ async def list_evals(
     return Page(items=[await view(caller.db, row) for row in rows], next=cursor)
 
 
-class FitCheck:
+class FitCheck(Misfits):
     """Maps items, and keeps count of those that do not fit."""
 
     def __init__(self, version: AgentVersion, capability: str, mapping: dict[str, Any] | None, after: int = 0) -> None:
         self._schema = versions.compiled(versions.capability_of(version, capability)["input_schema"])
         self._mapping = ItemMapping(mapping)
-        self._after = after
+        super().__init__(after)
         self.can_fail = self._schema is not None or "input" in (mapping or {})
-        self.misfits = 0
-        self.needs_fix: list[Misfit] = []
 
     def mapped_input(self, item_id: int, item: ItemContent) -> Any:
         try:
             mapped = self._mapping.input_for(item.input, item.expected, item.metadata)
         except Malformed as problem:
-            self._note(item_id, [problem.message])
+            self.note(item_id, [problem.message])
             return None
         if self._schema is not None and (problems := items.problems_with(self._schema, mapped)):
-            self._note(item_id, problems)
+            self.note(item_id, problems)
         return mapped
 
     def check_all(self, chunk: Sequence[StoredItem]) -> None:
         for item in chunk:
             self.mapped_input(item.id, item.content())
-
-    def _note(self, item_id: int, problems: list[str]) -> None:
-        self.misfits += 1
-        if item_id > self._after and len(self.needs_fix) <= MAX_LISTED:
-            self.needs_fix.append(Misfit(item_id=item_id, problems=problems))
 
 
 async def check_fit(caller: Caller, name: str, number: int | None, after: int = 0) -> Fit:
@@ -119,12 +116,4 @@ async def check_fit(caller: Caller, name: str, number: int | None, after: int = 
     if check.can_fail:
         async for chunk in items.item_chunks(caller.db, dataset.id, dataset.revision):
             await asyncio.to_thread(check.check_all, chunk)
-    listed = check.needs_fix[:MAX_LISTED]
-    return Fit(
-        version=version.number,
-        status=versions.status_of(agent, version),
-        items=dataset.items,
-        misfits=check.misfits,
-        needs_fix=listed,
-        next=str(listed[-1].item_id) if len(check.needs_fix) > MAX_LISTED else None,
-    )
+    return Fit(version=version.number, status=versions.status_of(agent, version), **dict(check.page(dataset)))

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
+from sqlmodel import select
 
-from models.schemas.evals import CodeAddress, NewEvaluator
+from models.schemas.base import Page, Paging
+from models.schemas.evals import CodeAddress, EvaluatorVersionView, NewEvaluator
 from models.tables.agents import Model
-from models.tables.evals import Evaluator
+from models.tables.evals import Evaluator, EvaluatorVersion
 from models.tables.experiments import Experiment
 from scoring.evaluators import KINDS, base, build_evaluator, from_pinned
 from scoring.evaluators.base import PinnedEvaluator
 from scoring.values import json_equal
 from services.agents import endpoints, registry
-from services.core.caller import Caller
+from services.core.caller import Caller, read_page
 from services.core.database import Session
-from services.core.errors import Forbidden, Invalid, checking
+from services.core.errors import Forbidden, Invalid, NotFound, checking
 
 # The version of an evaluator that a branch added or changed. The main branch will use the next number itself.
 BRANCH_VERSION = 0
@@ -35,12 +37,46 @@ async def planned_evaluator(
     """An unsaved row with this config, checked, and the address of the user's code if that is new."""
     config, address = _take_address(caller, kind, config, before.config if before else {})
     built = await check_config(caller, kind, config)
+    if before is not None and (renamed := await _renamed_models(caller, built, before)):
+        config = config | renamed
+        built = build_evaluator(kind, config)
     planned = Evaluator(environment_id=caller.environment_id, name=name, kind=kind, config=config)
-    if before is not None:
+    if before is None:
+        # Results and annotations know an evaluator by name and version, and must not take it for a deleted namesake.
+        planned.version = await _last_version_called(caller, name) + 1
+    else:
+        planned.name, planned.former_names = before.name, before.former_names
         scores_alike = kind == before.kind and json_equal(built.hashed(), from_pinned(pinned_copy(before)).hashed())
         planned.version = before.version if scores_alike else before.version + 1
         planned.config = before.config if json_equal(config, before.config) else config
     return planned, address
+
+
+async def _renamed_models(caller: Caller, built: base.Evaluator[Any], before: Evaluator) -> dict[str, str]:
+    """The fields that only call the same model by another name, with their old values. That makes no new judge."""
+    new, renamed = built.models(), {}
+    for field, old in from_pinned(pinned_copy(before)).models().items():
+        if new.get(field, old) != old and old in (await caller.find(Model, new[field])).names:
+            renamed[field] = old
+    return renamed
+
+
+async def _last_version_called(caller: Caller, name: str) -> int:
+    query = select(Evaluator.version).filter_by(environment_id=caller.environment_id, deleted=True)
+    return max(await caller.db.exec(query.where(Evaluator.answers_to([name]))), default=0)
+
+
+async def list_versions(caller: Caller, name: str, paging: Paging) -> Page[EvaluatorVersionView]:
+    query = select(EvaluatorVersion).filter_by(evaluator_id=(await caller.find(Evaluator, name)).id)
+    rows, cursor = await read_page(caller.db, query, EvaluatorVersion.version, paging, newest_first=True)
+    return Page(items=[EvaluatorVersionView.model_validate(row) for row in rows], next=cursor)
+
+
+async def find_version(caller: Caller, name: str, version: int) -> EvaluatorVersionView:
+    evaluator = await caller.find(Evaluator, name)
+    if (row := await caller.db.get(EvaluatorVersion, (evaluator.id, version))) is None:
+        raise NotFound(f"The evaluator {name!r} has no version {version} on record. It is at v{evaluator.version}.")
+    return EvaluatorVersionView.model_validate(row)
 
 
 async def create_evaluator(caller: Caller, request: NewEvaluator) -> Evaluator:
@@ -61,6 +97,10 @@ async def save_evaluator(
     columns = {"kind": planned.kind, "config": planned.config, "version": planned.version}
     evaluator = stored or await caller.create(Evaluator, planned.name, origin=planned.origin, **columns)
     evaluator.sqlmodel_update(columns)
+    if recorded := await caller.db.get(EvaluatorVersion, (evaluator.id, evaluator.version)):
+        recorded.config = evaluator.config
+    else:
+        caller.db.add(EvaluatorVersion.of(evaluator, caller.name))
     if address is not None:
         await endpoints.set_evaluator_address(caller.db, evaluator, address.url, address.headers)
     return evaluator
@@ -83,17 +123,23 @@ def _take_address(
 
 
 def pinned_copy(evaluator: Evaluator) -> PinnedEvaluator:
-    return {"name": evaluator.name, "kind": evaluator.kind, "version": evaluator.version, "config": evaluator.config}
+    name = evaluator.first_name
+    return {"name": name, "kind": evaluator.kind, "version": evaluator.version, "config": evaluator.config}
 
 
 async def pin_evaluators(caller: Caller, names: Sequence[str]) -> list[PinnedEvaluator]:
     """The named evaluators as they now read."""
-    pinned = []
+    return [pinned_copy(evaluator) for evaluator in await find_all(caller, names)]
+
+
+async def find_all(caller: Caller, names: Sequence[str]) -> list[Evaluator]:
+    found: dict[str, Evaluator] = {}
     for index, name in enumerate(names):
-        if name in names[:index]:
+        evaluator = await caller.find(Evaluator, name, field=f"evaluators.{index}")
+        if evaluator.name in found:
             raise Invalid(f"{name!r} is listed twice.", f"evaluators.{index}")
-        pinned.append(pinned_copy(await caller.find(Evaluator, name, field=f"evaluators.{index}")))
-    return pinned
+        found[evaluator.name] = evaluator
+    return list(found.values())
 
 
 def calling_models(pinned: Sequence[PinnedEvaluator]) -> set[str]:

@@ -94,7 +94,11 @@ def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[
     if experiment.branch is not None or experiment.live_version is None:
         yield and_(main, earlier, _PLAIN), newest
     if experiment.branch is not None:
-        own = and_(Experiment.branch == experiment.branch, Experiment.eval_name == experiment.eval_name)
+        # The eval may have been renamed since the branch last ran.
+        same_eval = or_(
+            Experiment.eval_name == experiment.eval_name, Experiment.main_eval_id == (experiment.main_eval_id or 0)
+        )
+        own = and_(Experiment.branch == experiment.branch, same_eval)
         own = and_(own, Experiment.dataset_id == experiment.dataset_id, earlier, _PLAIN)
         yield and_(own, Experiment.fingerprint != experiment.fingerprint), newest
         yield own, newest

@@ -261,7 +261,7 @@ async def _payload(db: Session, experiment: Experiment, comparison: Comparison |
         **experiment.progress.model_dump(include=_OF_PROGRESS),
         "agent": (await db.get_one(Agent, experiment.agent_id)).name,
         "version": (await db.get_one(AgentVersion, experiment.version_id)).number,
-        "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).shown_name,
+        "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).name,
         "summary": {name: (experiment.progress.summary or {})[name] for name in _OF_SUMMARY},
         "comparison": compared,
     }

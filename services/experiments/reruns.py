@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from sqlmodel import col, select
 
 from models.schemas.experiments import Rescoring, Retrying
-from models.tables.agents import AgentVersion
+from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentItem, ExperimentProgress, Run
 from models.tables.runs import ToolCall
 from scoring.values import digest
 from services.agents import registry, versions
-from services.core.caller import Caller, save
+from services.core.caller import Caller, require_present, save
 from services.core.database import Session, after_commit, copy_statement, lock, sql
 from services.core.errors import Conflict, Invalid
 from services.evaluators import evaluators
@@ -196,6 +196,9 @@ async def _fingerprint_now(caller: Caller, source: Experiment) -> str:
 
 
 async def _launch(caller: Caller, source: Experiment, experiment: Experiment, rule: Rule) -> Experiment:
+    require_present(await caller.db.get_one(Agent, source.agent_id))
+    if source.eval_id is not None:
+        require_present(await caller.db.get_one(Eval, source.eval_id))
     await registry.require_keys(caller.db, experiment)
     # Most of its runs need no agent, so a child workflow for each would be all of the wait.
     version = await caller.db.get_one(AgentVersion, source.version_id)

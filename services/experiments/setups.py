@@ -36,7 +36,7 @@ _PHRASES = {
 
 async def set_up(caller: Caller, agent: str, request: EvalSetup) -> Experiment:
     await caller.find(Agent, agent)
-    if await caller.lookup(Eval, request.name):
+    if await caller.holder(Eval, request.name):
         raise Conflict(f"The eval {request.name!r} already exists.", "name")
     dataset = await _store_cases(caller, request)
     groups: dict[str, dict[int, SetupCheck]] = defaultdict(dict)

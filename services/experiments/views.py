@@ -92,7 +92,7 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
         gate=await gate_of(caller, experiment),
         barred=bool(experiment.progress.barred) and not baselines.unfit(experiment),
         message=await _message(db, experiment, version),
-        eval=of_eval.shown_name if of_eval else experiment.eval_name,
+        eval=of_eval.name if of_eval else experiment.eval_name,
         agent=agent.name,
         version=version.number,
         image=version.image,

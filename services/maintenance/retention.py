@@ -121,8 +121,7 @@ async def close_snapshots(db: Session) -> int:
     due = select(Snapshot).where(~col(Snapshot.closed), Snapshot.applied_at < now() - OPEN_FOR, ~running.exists())
     snapshots = (await db.exec(due.limit(SNAPSHOTS_AT_ONCE).with_for_update(key_share=True, skip_locked=True))).all()
     for snapshot in snapshots:
-        snapshot.closed = True
-        snapshot.models = [model | {"encrypted_credentials": None} for model in snapshot.models]
+        snapshot.close()
     return len(snapshots)
 
 

@@ -17,7 +17,7 @@ from services.agents import drafts, registry, versions
 from services.agents.drafts import Edits, _give_address, freeze_draft, view
 from services.conversation_tests import store
 from services.core import held_out
-from services.core.caller import Caller, read_page
+from services.core.caller import Caller, read_page, require_present
 from services.core.database import Session, sql
 from services.core.errors import Conflict, NotFound
 from services.datasets import items
@@ -116,6 +116,7 @@ async def make_candidate(caller: Caller, experiment: Experiment) -> VersionView:
     agent = await caller.db.get_one(
         Agent, experiment.agent_id, with_for_update={"key_share": True}, populate_existing=True
     )
+    require_present(agent)
     tested = await caller.db.get_one(AgentVersion, experiment.version_id)
     content = tested.model_dump(include=versions.CONTENT) | {"config": experiment.config}
     return versions.view(agent, await versions.freeze(caller, agent, content, tested))

@@ -80,7 +80,7 @@ async def _matches_its_eval(caller: Caller, experiment: Experiment) -> bool:
         return False
     evaluators = await caller.db.exec(caller.own(Evaluator).where(col(Evaluator.name).in_(row.evaluators)))
     pinned = {each["name"]: each["version"] for each in experiment.evaluators}
-    return pinned == {each.name: each.version for each in evaluators}
+    return pinned == {each.first_name: each.version for each in evaluators}
 
 
 async def _has_all_items(db: Session, experiment: Experiment) -> bool:

@@ -109,7 +109,7 @@ async def _view(caller: Caller, schedule: Schedule, next_run: datetime | None) -
     return ScheduleView(
         **schedule.model_dump(),
         agent=(await db.get_one(Agent, schedule.agent_id)).name,
-        eval=(await db.get_one(Eval, schedule.eval_id)).shown_name if schedule.eval_id else None,
+        eval=(await db.get_one(Eval, schedule.eval_id)).name if schedule.eval_id else None,
         next_run=next_run,
         last_experiment=last.id if last else None,
         last_gate=await views.gate_of(caller, last) if last else None,
@@ -205,9 +205,10 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
     last = await _last_experiment(caller.db, schedule)
     if last is not None and last.progress.status == "running" and (key is None or key != last.idempotency_key):
         raise Conflict(f"The schedule's last experiment, {last.id}, is still running.")
+    await _require_in_use(caller.db, schedule)
     options = NewExperiment(**schedule.options)
     if schedule.eval_id is not None:
-        name = (await caller.db.get_one(Eval, schedule.eval_id)).shown_name
+        name = (await caller.db.get_one(Eval, schedule.eval_id)).name
         experiment = await lifecycle.start_eval(caller, name, options, key, schedule.id)
     else:
         agent = await caller.db.get_one(Agent, schedule.agent_id)
@@ -215,6 +216,13 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
         experiment.schedule_id = schedule.id
     schedule.problem = None
     return experiment
+
+
+async def _require_in_use(db: Session, schedule: Schedule) -> None:
+    for entry in (await db.get_one(Agent, schedule.agent_id), await db.get(Eval, schedule.eval_id or 0)):
+        if entry is not None and entry.archived:
+            noun = type(entry).__name__.lower()
+            raise Conflict(f"The {noun} {entry.name!r} is archived. Restore it, and this schedule runs again.")
 
 
 async def tick(db: Session, ticked: Tick, key: str) -> None:

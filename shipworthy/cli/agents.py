@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shipworthy.cli.app import AsJson, IfMatch, Set, client, command_group, config_of, secret_in
+from shipworthy.cli.catalog import catalog_group
 from shipworthy.cli.output import show, show_all
 from shipworthy.errors import ShipworthyError
 
@@ -16,13 +17,7 @@ HeaderEnv = Annotated[
     typer.Option(metavar="HEADER=VARIABLE", help="A header, and the environment variable that holds it. May repeat."),
 ]
 
-agents = command_group("agents", "Agents and their versions.")
-
-
-@agents.command("list")
-def list_agents(as_json: AsJson = False) -> None:
-    """List the agents."""
-    show_all(client().agents.list(), as_json, "name", "live", "previous")
+agents = catalog_group("agents", "Agents and their versions.", "name", "live", "previous")
 
 
 @agents.command()

@@ -20,16 +20,11 @@ from shipworthy.cli.app import (
     json_option,
     lasting_client,
 )
-from shipworthy.cli.output import show, show_all
+from shipworthy.cli.catalog import catalog_group
+from shipworthy.cli.output import say, show, show_all
 from shipworthy.errors import ApiError, ShipworthyError
 
-datasets = command_group("datasets", "Datasets and their items.")
-
-
-@datasets.command("list")
-def list_datasets(as_json: AsJson = False) -> None:
-    """List the datasets."""
-    show_all(client().datasets.list(), as_json, "name", "items", "version", "changed")
+datasets = catalog_group("datasets", "Datasets and their items.", "name", "items", "version", "changed")
 
 
 @datasets.command()
@@ -64,6 +59,34 @@ def import_file(
 def items(name: str, version: int | None = None, as_json: AsJson = False) -> None:
     """List the items of the draft, or of a version."""
     show_all(client().datasets.items(name, version), as_json, "id", "input", "expected")
+
+
+@datasets.command()
+def remove_items(name: str, ids: list[int], as_json: AsJson = False) -> None:
+    """Remove items from the draft, by their ids: all of them or none."""
+    show(client().datasets.remove_items(name, ids), as_json)
+
+
+@datasets.command()
+def propose_schema(name: str) -> None:
+    """Print an item schema that all items fit. Nothing is saved."""
+    show(client().datasets.propose_schema(name), as_json=True)
+
+
+@datasets.command()
+def set_schema(
+    name: str, schema: Annotated[str, typer.Argument(help="JSON or @file; null for none.")], as_json: AsJson = False
+) -> None:
+    """Save the item schema, and list the items that do not fit it."""
+    client().datasets.change(name, item_schema=json_option(schema))
+    fit(name, as_json)
+
+
+@datasets.command()
+def fit(name: str, as_json: AsJson = False) -> None:
+    """List the items that do not fit the item schema."""
+    misfits = list(client().datasets.misfits(name))
+    return show_all(misfits, as_json, "item_id", "problems") if misfits or as_json else say("All items fit.")
 
 
 @datasets.command()

@@ -16,6 +16,7 @@ from shipworthy.cli.app import (
     interrupt_on_sigterm,
     json_option,
 )
+from shipworthy.cli.catalog import catalog_group
 from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ApiError
 
@@ -26,13 +27,9 @@ Evaluator = Annotated[str | None, typer.Argument(help="An ai_judge evaluator.")]
 TestsOf = Annotated[str | None, typer.Option(help="In place of an evaluator: the judged checks of this agent's tests.")]
 _FIGURES = ("agrees", "kappa", "false passes", "false fails")
 
-evals = command_group("evals", "What is tested, on which cases, by which checks.")
-
-
-@evals.command("list")
-def list_evals(as_json: AsJson = False) -> None:
-    """List the evals."""
-    show_all(client().evals.list(), as_json, "name", "agent", "capability", "dataset", "repeats")
+evals = catalog_group(
+    "evals", "What is tested, on which cases, by which checks.", "name", "agent", "capability", "dataset", "repeats"
+)
 
 
 @evals.command()
@@ -91,13 +88,7 @@ def estimate(
     show(found, as_json, lambda: say(found["message"]))
 
 
-evaluators = command_group("evaluators", "The checks that score runs.")
-
-
-@evaluators.command("list")
-def list_evaluators(as_json: AsJson = False) -> None:
-    """List the evaluators."""
-    show_all(client().evaluators.list(), as_json, "name", "kind", "version")
+evaluators = catalog_group("evaluators", "The checks that score runs.", "name", "kind", "version")
 
 
 @evaluators.command("create")
@@ -107,9 +98,15 @@ def create_evaluator(name: str, kind: str, config: Config, as_json: AsJson = Fal
 
 
 @evaluators.command("show")
-def show_evaluator(name: str, as_json: AsJson = False) -> None:
-    """Show an evaluator."""
-    show(client().evaluators.get(name), as_json)
+def show_evaluator(name: str, version: int | None = None, as_json: AsJson = False) -> None:
+    """Show an evaluator, or one of its versions."""
+    show(client().evaluators.get(name) if version is None else client().evaluators.version(name, version), as_json)
+
+
+@evaluators.command()
+def versions(name: str, as_json: AsJson = False) -> None:
+    """List an evaluator's versions, newest first."""
+    show_all(client().evaluators.versions(name), as_json, "version", "config", "created_by", "created_at")
 
 
 @evaluators.command()

@@ -1,6 +1,7 @@
 """`shipworthy experiments` and `shipworthy schedules`."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -205,6 +206,36 @@ def create(
 def show_schedule(name: str, as_json: AsJson = False) -> None:
     """Show a schedule."""
     show(lasting_client().schedules.get(name), as_json)
+
+
+@schedules.command("change")
+def change_schedule(
+    name: str,
+    cron: Annotated[str | None, typer.Option(help='As in "0 6 * * MON-FRI".')] = None,
+    time_zone: str | None = None,
+    settings: Set = None,
+    repeats: int | None = None,
+    max_cost: MaxCost = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Drop its earlier --set, --repeats and --max-cost.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change when a schedule runs, or with what. What is not given stays."""
+    from shipworthy.client.transport import given
+
+    server = lasting_client().schedules
+    stored = server.get(name)
+    changes = given(cron=cron, time_zone=time_zone)
+    options = given(override=config_of(settings), repeats=repeats, max_cost=max_cost)
+    if options or clear:
+        changes["options"] = options if clear else stored["options"] | options
+    show(server.change(name, etag=stored["etag"], **changes), as_json)
+
+
+@schedules.command("runs")
+def list_scheduled_runs(name: str, limit: Annotated[int, typer.Option(min=1)] = 50, as_json: AsJson = False) -> None:
+    """List the experiments that it started, newest first."""
+    found = islice(lasting_client().schedules.experiments(name), limit)
+    show_all(found, as_json, "id", "created_at", "version", "status", "gate.result", "verdict")
 
 
 @schedules.command()

@@ -1,4 +1,4 @@
-"""`shipworthy models`, `shipworthy tokens` and `shipworthy webhooks`."""
+"""`shipworthy models`, `shipworthy tokens`, `shipworthy people` and `shipworthy webhooks`."""
 
 from itertools import islice
 from typing import Annotated, Any
@@ -6,20 +6,24 @@ from typing import Annotated, Any
 import typer
 
 from shipworthy.cli.app import AsJson, IfMatch, client, command_group, lasting_client, secret_in
+from shipworthy.cli.catalog import catalog_group
 from shipworthy.cli.output import show, show_all
 from shipworthy.errors import ShipworthyError
 
+ROLES = "viewer, member, admin or builder."
 KeyEnv = Annotated[str | None, typer.Option(help="The environment variable that holds the key.")]
 Price = Annotated[float | None, typer.Option(help="USD per million tokens.")]
 Events = Annotated[list[str] | None, typer.Option("--event", help="Such as run.failed; give it once for each.")]
 
-models = command_group("models", "Register the models that judges and agents use.")
-
-
-@models.command("list")
-def list_models(as_json: AsJson = False) -> None:
-    """List the registered models."""
-    show_all(client().models.list(), as_json, "name", "model", "api_base", "input_price", "output_price")
+models = catalog_group(
+    "models",
+    "Register the models that judges and agents use.",
+    "name",
+    "model",
+    "api_base",
+    "input_price",
+    "output_price",
+)
 
 
 @models.command()
@@ -77,7 +81,7 @@ def list_tokens(as_json: AsJson = False) -> None:
 @tokens.command("create")
 def create_token(
     name: str,
-    role: Annotated[str, typer.Option(help="viewer, member, admin or builder.")] = "member",
+    role: Annotated[str, typer.Option(help=ROLES)] = "member",
     as_json: AsJson = False,
 ) -> None:
     """Issue a token. It is shown this once."""
@@ -88,6 +92,63 @@ def create_token(
 def revoke(token_id: int, as_json: AsJson = False) -> None:
     """Revoke a token, by its id."""
     show(client().tokens.revoke(token_id), as_json)
+
+
+people = command_group("people", "Invite people, and change or end their roles.")
+Person = Annotated[str, typer.Argument(help="Their email, or their id.")]
+
+
+def _id_of(person: str) -> int:
+    for each in client().people.list():
+        if person.strip().lower() in (each["email"], str(each["id"])):
+            return each["id"]
+    raise ShipworthyError(f"{person!r} has no role here. `shipworthy people list` shows who has.")
+
+
+@people.command("list")
+def list_people(as_json: AsJson = False) -> None:
+    """List the people who have a role here."""
+    show_all(client().people.list(), as_json, "id", "name", "email", "role", "tokens")
+
+
+@people.command()
+def invite(
+    name: Annotated[str, typer.Argument(help="Whom it is for.")],
+    role: Annotated[str, typer.Option(help=ROLES)] = "member",
+    as_json: AsJson = False,
+) -> None:
+    """Print a link to send them. It works once, for 7 days."""
+    show(lasting_client().people.invite(name, role), as_json)
+
+
+@people.command()
+def invitations(as_json: AsJson = False) -> None:
+    """List the open invitations."""
+    show_all(client().people.invitations(), as_json, "id", "name", "role", "expires_at")
+
+
+@people.command()
+def withdraw(invitation: int) -> None:
+    """Withdraw an invitation, by its id."""
+    client().people.withdraw(invitation)
+
+
+@people.command()
+def set_role(person: Person, role: Annotated[str, typer.Argument(help=ROLES)], as_json: AsJson = False) -> None:
+    """Change someone's role. Their tokens that give more are revoked."""
+    show(client().people.set_role(_id_of(person), role), as_json)
+
+
+@people.command()
+def reset_link(person: Person, as_json: AsJson = False) -> None:
+    """Print a link with which they choose a new password."""
+    show(lasting_client().people.reset_link(_id_of(person)), as_json)
+
+
+@people.command("remove")
+def remove_person(person: Person) -> None:
+    """End someone's role here, and revoke their tokens."""
+    client().people.remove(_id_of(person))
 
 
 webhooks = command_group("webhooks", "Tell other systems of runs, holds and experiments.")

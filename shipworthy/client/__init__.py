@@ -14,7 +14,7 @@ from shipworthy.client.datasets import Collecting, Datasets, Files
 from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules
 from shipworthy.client.production import Holds, Memory, Runs
-from shipworthy.client.settings import Models, Tokens, Webhooks
+from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
 from shipworthy.home import home, local_token, local_url
@@ -52,6 +52,7 @@ class Client:
         self.labelling = Labelling(self.http)
         self.memory = Memory(self.http)
         self.models = Models(self.http)
+        self.people = People(self.http)
         self.regressions = Regressions(self.http)
         self.runs = Runs(self.http)
         self.schedules = Schedules(self.http)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from shipworthy.client.catalog import Catalog
 from shipworthy.client.transport import Resource, path
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
-class Agents(Resource):
+class Agents(Catalog["schemas.AgentView"]):
+    _route = "agents"
+
     def create(self, name: str) -> schemas.AgentView:
         return self._post("agents", body={"name": name})
-
-    def get(self, name: str) -> schemas.AgentView:
-        return self._get("agents", name)
 
     def change(self, name: str, *, etag: str | None = None, **changes: Any) -> schemas.AgentView:
         return self._patch("agents", name, body=changes, etag=etag)
@@ -61,9 +61,6 @@ class Agents(Resource):
 
     def withdraw(self, name: str, endpoint: int) -> None:
         self._http.try_once("DELETE", path("agents", name, "endpoints", endpoint))
-
-    def list(self) -> Iterator[schemas.AgentView]:
-        return self._list("agents")
 
 
 class Drafts(Resource):

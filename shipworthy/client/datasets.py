@@ -7,18 +7,18 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shipworthy.client.catalog import Catalog
 from shipworthy.client.transport import Resource, path
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
-class Datasets(Resource):
+class Datasets(Catalog["schemas.DatasetView"]):
+    _route = "datasets"
+
     def create(self, name: str, item_schema: Any = None) -> schemas.DatasetView:
         return self._post("datasets", body={"name": name, "item_schema": item_schema})
-
-    def get(self, name: str) -> schemas.DatasetView:
-        return self._get("datasets", name)
 
     def change(self, name: str, *, etag: str | None = None, **changes: Any) -> schemas.DatasetView:
         """`changes` is `item_schema`."""
@@ -51,11 +51,25 @@ class Datasets(Resource):
     def remove_item(self, name: str, item_id: int, *, etag: str | None = None) -> None:
         self._delete("datasets", name, "items", item_id, etag=etag)
 
+    def remove_items(self, name: str, ids: Sequence[int]) -> schemas.DatasetView:
+        """Removes all of them from the draft, or none."""
+        return self._post("datasets", name, "remove-items", body={"ids": list(ids)})
+
+    def misfits(self, name: str) -> Iterator[schemas.Misfit]:
+        """The items of the draft that do not fit the item schema."""
+        cursor = None
+        while True:
+            page = self._get("datasets", name, "fit", cursor=cursor)
+            yield from page["needs_fix"]
+            if (cursor := page["next"]) is None:
+                return
+
+    def propose_schema(self, name: str) -> Any:
+        """An item schema that all items of the draft fit. Nothing is saved."""
+        return self._get("datasets", name, "proposed-schema")["item_schema"]
+
     def publish(self, name: str) -> schemas.DatasetVersionView:
         return self._post("datasets", name, "publish", safe=True)
-
-    def list(self) -> Iterator[schemas.DatasetView]:
-        return self._list("datasets")
 
 
 class Files(Resource):

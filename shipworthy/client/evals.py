@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shipworthy.client.catalog import Catalog
 from shipworthy.client.transport import Resource, path
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
-class Evals(Resource):
+class Evals(Catalog["schemas.EvalView"]):
+    _route = "evals"
+
     def create(
         self, name: str, agent: str, dataset: str, evaluators: Sequence[str], **settings: Any
     ) -> schemas.EvalView:
@@ -19,28 +22,28 @@ class Evals(Resource):
         body = {"name": name, "agent": agent, "dataset": dataset, "evaluators": evaluators, **settings}
         return self._post("evals", body=body)
 
-    def get(self, name: str) -> schemas.EvalView:
-        return self._get("evals", name)
-
     def change(self, name: str, *, etag: str | None = None, **changes: Any) -> schemas.EvalView:
         return self._patch("evals", name, body=changes, etag=etag)
 
     def fit(self, name: str, version: int | None = None) -> schemas.Fit:
         return self._get("evals", name, "fit", version=version)
 
-    def list(self) -> Iterator[schemas.EvalView]:
-        return self._list("evals")
 
+class Evaluators(Catalog["schemas.EvaluatorView"]):
+    _route = "evaluators"
 
-class Evaluators(Resource):
     def create(self, name: str, kind: str, config: dict[str, Any]) -> schemas.EvaluatorView:
         return self._post("evaluators", body={"name": name, "kind": kind, "config": config})
 
-    def get(self, name: str) -> schemas.EvaluatorView:
-        return self._get("evaluators", name)
-
     def change(self, name: str, config: dict[str, Any], *, etag: str | None = None) -> schemas.EvaluatorView:
         return self._patch("evaluators", name, body={"config": config}, etag=etag)
+
+    def versions(self, name: str) -> Iterator[schemas.EvaluatorVersionView]:
+        """Newest first."""
+        return self._list("evaluators", name, "versions")
+
+    def version(self, name: str, version: int) -> schemas.EvaluatorVersionView:
+        return self._get("evaluators", name, "versions", version)
 
     def announce(
         self, name: str, image: str, url: str, headers: dict[str, str], ttl: int, stalled: float | None = None
@@ -51,9 +54,6 @@ class Evaluators(Resource):
 
     def withdraw(self, name: str, endpoint: int) -> None:
         self._http.try_once("DELETE", path("evaluators", name, "endpoints", endpoint))
-
-    def list(self) -> Iterator[schemas.EvaluatorView]:
-        return self._list("evaluators")
 
 
 class Agreement(Resource):

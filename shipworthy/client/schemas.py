@@ -29,6 +29,9 @@ class AddedItems(TypedDict):
 
 class AgentView(TypedDict):
     name: str
+    former_names: list[str]
+    archived: bool
+    deleted: bool
     live: int | None
     previous: int | None
     require_passing_tests: bool
@@ -222,6 +225,10 @@ class DatasetVersionView(TypedDict):
 
 class DatasetView(TypedDict):
     name: str
+    former_names: list[str]
+    archived: bool
+    deleted: bool
+    project: str | None
     item_schema: Any
     items: int
     version: int | None
@@ -241,6 +248,19 @@ class DeliveryView(TypedDict):
     last_result: str | None
     next_attempt_at: str | None
     created_at: str
+
+
+class Dependent(TypedDict):
+    kind: Literal["agent", "eval", "evaluator", "dataset", "schedule", "test", "experiment", "run"]
+    name: str
+    agent: str | None
+    message: str
+
+
+class Dependents(TypedDict):
+    in_use_by: list[Dependent]
+    erased: list[str]
+    kept: list[str]
 
 
 class DeploymentView(TypedDict):
@@ -298,6 +318,10 @@ class Estimate(TypedDict):
 
 class EvalView(TypedDict):
     name: str
+    former_names: list[str]
+    archived: bool
+    deleted: bool
+    project: str | None
     title: str | None
     agent: str
     capability: str
@@ -311,8 +335,20 @@ class EvalView(TypedDict):
     etag: NotRequired[str]
 
 
+class EvaluatorVersionView(TypedDict):
+    version: int
+    kind: str
+    config: dict[str, Any]
+    created_by: str | None
+    created_at: str
+
+
 class EvaluatorView(TypedDict):
     name: str
+    former_names: list[str]
+    archived: bool
+    deleted: bool
+    project: str | None
     kind: str
     version: int
     config: dict[str, Any]
@@ -461,12 +497,12 @@ class FileView(TypedDict):
 
 
 class Fit(TypedDict):
-    version: int
-    status: str
     items: int
     misfits: int
     needs_fix: list[Misfit]
     next: str | None
+    version: int
+    status: str
 
 
 class Gate(TypedDict):
@@ -639,6 +675,9 @@ class Misfit(TypedDict):
 
 class ModelView(TypedDict):
     name: str
+    former_names: list[str]
+    archived: bool
+    deleted: bool
     model: str
     api_base: str | None
     has_credentials: bool
@@ -757,6 +796,10 @@ class ProposedAnswer(TypedDict):
     problem: str | None
 
 
+class ProposedSchema(TypedDict):
+    item_schema: Any
+
+
 class Readiness(TypedDict):
     required: bool
     ready: bool
@@ -865,6 +908,13 @@ class ScheduleView(TypedDict):
     created_by: str
     created_at: str
     etag: NotRequired[str]
+
+
+class SchemaFit(TypedDict):
+    items: int
+    misfits: int
+    needs_fix: list[Misfit]
+    next: str | None
 
 
 class ScoreSummary(TypedDict):

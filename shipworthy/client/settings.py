@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shipworthy.client.catalog import Catalog
 from shipworthy.client.transport import Resource, given
 
 if TYPE_CHECKING:
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 _SETTINGS = ("model", "api_base", "input_price", "cached_input_price", "output_price", "requests_per_minute")
 
 
-class Models(Resource):
+class Models(Catalog["schemas.ModelView"]):
+    _route = "models"
+
     def create(self, name: str, model: str, **settings: Any) -> schemas.ModelView:
         """`settings` are `api_base`, `api_key`, `input_price`, `output_price` and the like."""
         return self._post("models", body={"name": name, "model": model, **settings})
@@ -27,12 +30,6 @@ class Models(Resource):
         stored: dict[str, Any] = dict(self.get(name))
         settings = {field: stored[field] for field in _SETTINGS} | changes
         return self.replace(name, etag=etag or stored["etag"], **settings)
-
-    def get(self, name: str) -> schemas.ModelView:
-        return self._get("models", name)
-
-    def list(self) -> Iterator[schemas.ModelView]:
-        return self._list("models")
 
 
 class Tokens(Resource):
@@ -49,6 +46,33 @@ class Tokens(Resource):
 
     def list(self) -> Iterator[schemas.TokenView]:
         return self._list("tokens")
+
+
+class People(Resource):
+    """The people who have a role in the environment, and the invitations that are open."""
+
+    def invite(self, name: str, role: str) -> schemas.IssuedLink:
+        """Only this reply holds the link, which is for you to send."""
+        return self._post("invitations", body={"name": name, "role": role})
+
+    def invitations(self) -> Iterator[schemas.InvitationView]:
+        return self._list("invitations")
+
+    def withdraw(self, invitation: int) -> None:
+        self._delete("invitations", invitation)
+
+    def set_role(self, person: int, role: str, *, etag: str | None = None) -> schemas.PersonView:
+        """Those of their tokens that give more than the new role are revoked."""
+        return self._patch("people", person, body={"role": role}, etag=etag)
+
+    def reset_link(self, person: int) -> schemas.IssuedLink:
+        return self._post("people", person, "reset-link")
+
+    def remove(self, person: int, *, etag: str | None = None) -> None:
+        self._delete("people", person, etag=etag)
+
+    def list(self) -> Iterator[schemas.PersonView]:
+        return self._list("people")
 
 
 class Webhooks(Resource):

@@ -42,6 +42,12 @@ class EvalFile:
         identities = filter(None, [self.spec.project, *repository.identities(self.document.path, os.environ)])
         return ["file " + hashlib.sha256(each.encode(errors="replace")).hexdigest()[:32] for each in identities]
 
+    @cached_property
+    def project(self) -> str:
+        """What the pages call this file: its `project`, or else its repository and its folder there."""
+        name = self.spec.project or repository.project_of(self.document.path)
+        return "".join(filter(str.isprintable, name))[-200:] or "eval file"
+
     def branch(self, named: str | None = None) -> str | None:
         """The branch that the file is on, or `named`. None for the main branch."""
         return repository.branch_of(self.folder, os.environ, named)

@@ -48,6 +48,17 @@ def identities(path: Path, environment: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys([*found, str(path)]))
 
 
+def project_of(path: Path) -> str:
+    """A name for a file, such as `acme/shop/billing`: its repository and its folder there, or its folder alone."""
+    folder = path.resolve().parent
+    own = [] if path.stem == "shipworthy" else [path.stem]
+    top = _git(folder, "rev-parse", "--show-toplevel")
+    remote = top and _git(folder, "config", "--get", f"remote.{_remote(folder)}.url")
+    repository = "/".join(repository_name(remote).split("/")[-2:]) or Path(top or folder).name
+    inside = Path(os.path.relpath(folder, Path(top or folder).resolve())).parts
+    return "/".join([repository, *inside, *own])
+
+
 def repository_name(url: str) -> str:
     """A remote's path. Its host has aliases, ports and credentials that differ from one machine to the next."""
     path = url[host.end() :] if (host := _HOST.match(url)) else url

@@ -26,6 +26,7 @@ def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str 
     body = {
         "origin": file.origins[0],
         "former_origins": file.origins[1:],
+        "project": file.project,
         "branch": branch,
         "agent": _agent(file, declared),
         "models": file.spec.models,

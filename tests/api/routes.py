@@ -31,9 +31,17 @@ _RULES = """
 /session/reset                                      POST=anyone
 /session/password                                   POST=cookie
 /models                                             GET=viewer POST=admin
-/models/{model}                                     GET=viewer PUT=admin
+/models/{model}                                     GET=viewer PUT=admin DELETE=admin
+/models/{model}/dependents                          GET=admin
+/models/{model}/rename                              POST=admin
+/models/{model}/archive                             POST=admin
+/models/{model}/restore                             POST=admin
 /agents                                             GET=viewer POST=member
-/agents/{agent}                                     GET=viewer PATCH=member
+/agents/{agent}                                     GET=viewer PATCH=member DELETE=member
+/agents/{agent}/dependents                          GET=member
+/agents/{agent}/rename                              POST=member
+/agents/{agent}/archive                             POST=member
+/agents/{agent}/restore                             POST=member
 /agents/{agent}/versions                            GET=viewer POST=admin
 /agents/{agent}/versions/{version}                  GET=viewer
 /agents/{agent}/versions/{version}/headers          PUT=admin
@@ -66,7 +74,14 @@ _RULES = """
 /agents/{agent}/memory/{key}                        DELETE=member
 /agents/{agent}/runs                                POST=member
 /datasets                                           GET=viewer POST=member
-/datasets/{dataset}                                 GET=viewer PATCH=member
+/datasets/{dataset}                                 GET=viewer PATCH=member DELETE=member
+/datasets/{dataset}/dependents                      GET=member
+/datasets/{dataset}/rename                          POST=member
+/datasets/{dataset}/archive                         POST=member
+/datasets/{dataset}/restore                         POST=member
+/datasets/{dataset}/remove-items                    POST=member
+/datasets/{dataset}/fit                             GET=viewer
+/datasets/{dataset}/proposed-schema                 GET=viewer
 /datasets/{dataset}/items                           GET=viewer POST=member
 /datasets/{dataset}/items/{item}                    GET=viewer PATCH=member DELETE=member
 /datasets/{dataset}/publish                         POST=member
@@ -88,12 +103,22 @@ _RULES = """
 /files/{file}                                       GET=viewer DELETE=admin
 /files/{file}/content                               GET=viewer
 /evaluators                                         GET=viewer POST=member
-/evaluators/{evaluator}                             GET=viewer PATCH=member
+/evaluators/{evaluator}                             GET=viewer PATCH=member DELETE=member
+/evaluators/{evaluator}/dependents                  GET=member
+/evaluators/{evaluator}/rename                      POST=member
+/evaluators/{evaluator}/archive                     POST=member
+/evaluators/{evaluator}/restore                     POST=member
+/evaluators/{evaluator}/versions                    GET=viewer
+/evaluators/{evaluator}/versions/{version}          GET=viewer
 /evaluators/{evaluator}/endpoints                   PUT=admin
 /evaluators/{evaluator}/endpoints/{endpoint}        DELETE=admin
 /agents/{agent}/evals                               POST=member
 /evals                                              GET=viewer POST=member
-/evals/{name}                                       GET=viewer PATCH=member
+/evals/{name}                                       GET=viewer PATCH=member DELETE=member
+/evals/{name}/dependents                            GET=member
+/evals/{name}/rename                                POST=member
+/evals/{name}/archive                               POST=member
+/evals/{name}/restore                               POST=member
 /evals/{name}/fit                                   GET=viewer
 /evals/{name}/matrix                                GET=viewer
 /evals/{name}/estimate                              POST=builder

@@ -123,7 +123,10 @@ def test_names_and_keys_become_columns(home):
         ("trial", "", None, None),
         ("branch_cases", "cases", "acme/repo:a/b.yaml", None),
     ]
-    assert home.read("evals", "name", "listed") == [("answers", True), ("answers", False)]
+    assert home.read("evals", "name", "former_names", "deleted") == [
+        ("answers", [], False),
+        (f"answers (removed {home.eval + 1})", ["answers"], True),
+    ]
     assert home.read("endpoints", "image", "code_url") == [("my image", None), (None, "http://127.0.0.1:1")]
     assert home.read("annotations", "evaluator", "agent_id") == [("my tone", None), (None, home.agent)]
 
@@ -178,3 +181,13 @@ def test_the_migrations_make_the_check_constraints_that_the_tables_declare(home)
     for change in ("experiment_progress SET status = 'paused'", "experiments SET kind = 'fill'"):
         with pytest.raises(psycopg.errors.CheckViolation):
             home.database.sql(f"UPDATE {change}")
+
+
+def test_evaluators_old_versions_are_recovered_from_experiments(home):
+    home.add("evaluators", name="tone", kind="reference", version=3, config={"fields": ["c"]})
+    for number, (name, version) in enumerate([("tone", 1), ("tone", 1), ("tone", 0), ("other", 2)]):
+        pinned = {"name": name, "kind": "reference", "version": version, "config": {"fields": [AWKWARD]}}
+        home.experiment(f"exp_{number}", evaluators=[pinned])
+    home.database.upgrade()
+    assert [row["version"] for row in home.database.rows("evaluator_versions")] == [1, 3]
+    assert home.database.rows("evaluator_versions", "config") == [{"fields": [AWKWARD]}, {"fields": ["c"]}]

@@ -52,7 +52,7 @@ def test_the_item_schema_guards_every_edit_and_a_refusal_stores_nothing(api):
         422, "POST", "/datasets/cases/items", {"items": [*numbered(1), {"input": "x", "expected": 1}]}
     )
     api.refused(422, "PATCH", "/datasets/cases/items/1", {"expected": None})
-    api.refused(422, "PATCH", "/datasets/cases", {"item_schema": {"required": ["other"]}})
+    api.refused(422, "PATCH", "/datasets/cases", {"item_schema": {"required": 5}})
     api.refused(422, "POST", "/datasets", {"name": "remote", "item_schema": {"$ref": "file:///nowhere.json"}})
 
     assert "integer" in problem["detail"]

@@ -1,0 +1,1 @@
+"""Renaming, archiving and deleting agents, evals, datasets, evaluators and models."""
