@@ -9,7 +9,9 @@ demo: $(INSTALLED)
 	$(BIN)/shipworthy demo
 
 # The tests mostly wait, so more of them run at once than a small machine has cores.
+# They start hundreds of processes, which would each compile the source where PYTHONDONTWRITEBYTECODE is set.
 test: lint browser $(FRAMEWORKS)
+	$(BIN)/python -m compileall -q activities api models runtime scoring services shipworthy web workflows worker.py
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)

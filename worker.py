@@ -33,16 +33,26 @@ from workflows.experiment import ExperimentWorkflow
 from workflows.invoke import InvokeWorkflow
 from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow
 from workflows.pack import RunWorkflow
+from workflows.sweep import SweepWorkflow
 
 Job = Callable[[], Awaitable[None]]
 
-WORKFLOWS = [ExperimentWorkflow, RunWorkflow, InvokeWorkflow, ScheduledWorkflow, PurgeWorkflow, BuilderWorkflow]
+WORKFLOWS = [
+    ExperimentWorkflow,
+    RunWorkflow,
+    SweepWorkflow,
+    InvokeWorkflow,
+    ScheduledWorkflow,
+    PurgeWorkflow,
+    BuilderWorkflow,
+]
 ACTIVITIES: list[Callable[..., Any]] = [
     call_agent,
     judge,
     lifecycle.publish,
     lifecycle.abandon,
     lifecycle.finish,
+    lifecycle.referee_sweep,
     lifecycle.tick_schedule,
     lifecycle.invoke_agent,
     lifecycle.propose,

@@ -12,6 +12,8 @@ INVOKE_WORKFLOW = "InvokeWorkflow"
 SCHEDULED_WORKFLOW = "ScheduledWorkflow"
 PURGE_WORKFLOW = "PurgeWorkflow"
 BUILDER_WORKFLOW = "BuilderWorkflow"
+SWEEP_WORKFLOW = "SweepWorkflow"
+
 CANCEL_SIGNAL = "cancel"
 DECIDED_SIGNAL = "decided"
 
@@ -23,6 +25,7 @@ PURGE = "purge"
 PROPOSE = "propose"
 ABANDON = "abandon"
 FINISH = "finish"
+REFEREE = "referee"
 TICK_SCHEDULE = "take_turn"
 
 

@@ -13,14 +13,16 @@ from activities.targets.http import HttpCode
 from activities.targets.replies import NOT_FINITE, read_reply
 from models import jsontext
 from models.tables.experiments import Experiment
+from scoring.errors import CallFailed
 from scoring.evaluators import from_pinned
-from scoring.evaluators.base import CallFailed, Evaluator, Message, ModelReply, Rule, UserCode, scores_of
-from scoring.scores import Case, Score
+from scoring.evaluators.base import Evaluator, Message, ModelReply, Rule, UserCode, scores_of
+from scoring.scores import Case, OwnMetric, Score
 from services.agents import endpoints, versions
 from services.agents.endpoints import Address
 from services.core.database import Session
 from services.core.secrets import redactor, without_secrets
 from services.experiments.cases import case_of
+from services.experiments.own_metrics import MOST_BYTES
 from services.experiments.run_store import Answered, VerdictRow, verdict_row
 from services.runs.answers import Answer, Usage
 
@@ -99,6 +101,16 @@ class _RunCalls:
         self.usage.append(reply.usage)
         return ModelReply(reply.text, "".join(REFUSED[option] for option in sorted(reply.dropped)))
 
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
+        from activities.llm import ModelFailure
+
+        try:
+            vectors, usage = await self._clients.of_model(model).embed(texts)
+        except ModelFailure as failure:
+            raise CallFailed(str(failure)) from None
+        self.usage.append(usage)
+        return vectors
+
     async def call_code(self, code: UserCode, request: dict[str, Any]) -> Any:
         client = self._clients.of_code(code)
         answer = await client.send(jsontext.dumps(request).encode())
@@ -126,7 +138,7 @@ class EvaluatorRunner:
         case = case_of(self._setup.mapping, run.item, run.output, run.details)
         case.run_id, case.tool_calls = run_id(self._setup.experiment.id, run.seq), tool_calls
         case.output_schema, case.declared_tools = self._output_schema, self._declared_tools
-        case.redactor = self._redactor
+        case.redactor, case.opponent = self._redactor, run.opponent
         return case
 
     def _due(self, run: Answered) -> dict[str, Evaluator[Any]]:
@@ -137,7 +149,7 @@ class EvaluatorRunner:
         for name, evaluator in self._due(run).items():
             if isinstance(evaluator, Rule):
                 try:
-                    run.scores[name] = evaluator.score(case)
+                    run.scores[name] = evaluator.settled(evaluator.score(case))
                 except Exception as problem:
                     run.scores[name] = _crashed(evaluator, case, problem)
 
@@ -152,6 +164,20 @@ class EvaluatorRunner:
         graded = await asyncio.gather(*(_grade(evaluator, case, calls) for evaluator in due.values()))
         run.scores.update(zip(due, graded, strict=True))
         return calls.usage
+
+    async def measure(self, runs: list[dict[str, Any]] | None) -> dict[str, OwnMetric]:
+        """The figures of the evaluators that read all runs. `runs` is None if they are too large to send."""
+        found: dict[str, OwnMetric] = {}
+        for evaluator in (each for each in self._evaluators.values() if each.reads_all_runs):
+            calls = _RunCalls(self._clients)
+            try:
+                if runs is None:
+                    raise CallFailed(f"The runs come to more than {MOST_BYTES // 2**20} MB, which is too much to send.")
+                given = await evaluator.measure(runs, calls)
+            except CallFailed as failure:
+                given = {evaluator.own_name: OwnMetric(problem=without_secrets(str(failure), calls.secrets))}
+            found |= {f"{evaluator.name}.{name}" if name in found else name: each for name, each in given.items()}
+        return found
 
     def verdict(self, run: Answered, usage: Usage | None = None) -> VerdictRow:
         scores = {name: run.scores[name] for name in self._evaluators}

@@ -1,4 +1,4 @@
-"""The activities that start and end work: experiments, a schedule's tick, invoked runs and Builder's proposals."""
+"""The activities that start and end work: experiments, sweeps, schedules, invoked runs and Builder's proposals."""
 
 import asyncio
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import Any
 
 from temporalio import activity
 
-from activities import contracts
+from activities import contracts, metrics
 from activities.contracts import Ending, Pack, Plan
 from activities.definition import HandOver, define
 from activities.targets.base import connect
@@ -20,11 +20,13 @@ from services.experiments import lifecycle, run_store
 from services.production import invocations
 from services.runs import answers
 from services.schedules import schedules
+from services.sweeps import referee
 
 # The runs whose agents this worker is calling.
 calls_in_flight: set[str] = set()
 _steps: dict[str, asyncio.Task[None]] = {}
 MAX_TOKENS = 8192
+REFEREE_SECONDS = 0.15
 
 
 @define(contracts.PUBLISH)
@@ -43,7 +45,18 @@ async def abandon(pack: Pack) -> None:
 
 @define(contracts.FINISH)
 async def finish(ending: Ending) -> None:
+    if ending.status == "completed":
+        await metrics.measure(ending.experiment_id)
     await with_db_retry(lambda db: lifecycle.close(db, ending.experiment_id, ending.status))
+
+
+@define(contracts.REFEREE)
+async def referee_sweep(sweep_id: str) -> None:
+    """Until the sweep has ended. All that it knows is in Postgres, so any worker can take over."""
+    while not await with_db_retry(lambda db: referee.step(db, sweep_id)):
+        if activity.is_worker_shutdown():
+            raise HandOver
+        await asyncio.sleep(REFEREE_SECONDS)
 
 
 @define(contracts.TICK_SCHEDULE)

@@ -1,8 +1,9 @@
 """The one module that imports litellm. Only model workers load it."""
 
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from activities.retry import Pause, RetryPolicy, TryLater
 from activities.targets import replies
@@ -23,8 +24,9 @@ litellm.suppress_debug_info = True
 litellm.telemetry = False
 
 TIMEOUT_SECONDS = 180
-# For litellm's own time-out, which would also count the time in which this worker stood still.
-_OUT_OF_THE_WAY = 3600
+# litellm's own time-out is put out of the way too, since that would count the time in which this worker stood still.
+_NO_RETRIES = {"timeout": 3600, "max_retries": 0, "num_retries": 0}
+T = TypeVar("T")
 PATIENCE_SECONDS = 90
 TRIES_AFTER_ERRORS = 3
 OVERLOADED = 529
@@ -75,6 +77,22 @@ class ModelClient:
 
         `format_in_words` joins the instructions if the model refuses `response_format`.
         """
+        return await self._call(lambda address: self._send(address, messages, format_in_words, options))
+
+    async def embed(self, texts: list[str]) -> tuple[list[list[float]], dict[str, Any]]:
+        """A vector for each text, and the call's usage; or ModelFailure."""
+
+        async def send(address: dict[str, Any]) -> Any:
+            return await self._limited(Stopwatch(), {}, litellm.aembedding(input=texts, **_NO_RETRIES, **address))
+
+        response = await self._call(send)
+        vectors = [each["embedding"] for each in sorted(response.data, key=lambda each: each["index"])]
+        if len(vectors) != len(texts):
+            raise ModelFailure(f"The model {self._name} gave {len(vectors)} embeddings for {len(texts)} texts.")
+        counted = response.usage and response.usage.prompt_tokens
+        return vectors, {"model": self._name} | ({"input_tokens": counted, "output_tokens": 0} if counted else {})
+
+    async def _call(self, send: Callable[[dict[str, Any]], Awaitable[T]]) -> T:
         try:
             address = address_of(self._model, self._credentials)
         except UnsafeAddress as refusal:
@@ -82,7 +100,7 @@ class ModelClient:
         errors = 0
         while True:
             try:
-                return await self._patience.call(lambda: self._send(address, messages, format_in_words, options))
+                return await self._patience.call(lambda: send(address))
             except TryLater as refusal:
                 raise ModelFailure(f"Gave up waiting: {refusal.reason}") from None
             except _Refused:
@@ -100,19 +118,25 @@ class ModelClient:
         if format_in_words and "response_format" not in sent:
             messages = _instructed(messages, format_in_words)
         watch = Stopwatch()
+        response = await self._limited(
+            watch, sent, litellm.acompletion(messages=messages, **_NO_RETRIES, **address, **sent)
+        )
         try:
-            async with watch.limit(TIMEOUT_SECONDS):
-                response = await litellm.acompletion(
-                    messages=messages, timeout=_OUT_OF_THE_WAY, max_retries=0, num_retries=0, **address, **sent
-                )
             completion = self._completion(response, options.keys() - sent.keys())
-        except TimeoutError:
-            raise _Broke(f"The model {self._name} did not answer within {TIMEOUT_SECONDS} seconds.") from None
         except Exception as problem:
             raise self._explain(problem, sent) from None
         completion.seconds = watch.seconds
         self._require_whole(response.choices[0].model_dump(), completion)
         return completion
+
+    async def _limited(self, watch: Stopwatch, sent: dict[str, Any], call: Awaitable[Any]) -> Any:
+        try:
+            async with watch.limit(TIMEOUT_SECONDS):
+                return await call
+        except TimeoutError:
+            raise _Broke(f"The model {self._name} did not answer within {TIMEOUT_SECONDS} seconds.") from None
+        except Exception as problem:
+            raise self._explain(problem, sent) from None
 
     def _require_whole(self, choice: dict[str, Any], completion: Completion) -> None:
         # litellm calls a finish reason that it does not know "stop", and keeps the provider's own among these fields.

@@ -95,8 +95,7 @@ class ExperimentRuntime:
         self._waits: Counter[str] = Counter()
         self._last_need = limits.Need(0, 0, None)
         self._sync_now = asyncio.Event()
-        loaded = self.experiment.progress
-        self._note(Progress(loaded.status, loaded.stop_reason, loaded.frontier))
+        self._note(Progress.of(self.experiment.progress))
         self._keeper = asyncio.create_task(self._keep_in_touch())
 
     @cached_property
@@ -166,7 +165,7 @@ class ExperimentRuntime:
             self.limiter.halt()
         if progress.closed and not self.closed.done():
             self.closed.set_result(None)
-        self.limiter.allow_until(limits.dispatch_bound(self.experiment, progress.frontier))
+        self.limiter.allow_until(limits.dispatch_bound(self.experiment, progress.frontier, progress.allowed))
 
     async def _keep_in_touch(self) -> None:
         try:

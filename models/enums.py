@@ -26,10 +26,10 @@ ProposalStatus = Literal["drafting", "ready", "failed", "accepted", "dismissed"]
 ExperimentKind = Literal["eval", "tests", "fill", "trial"]
 Derivation = Literal["rescore", "retry"]
 ExperimentStatus = Literal["running", "completed", "cancelled", "failed"]
-StopReason = Literal["cancelled", "max_cost", "cost_unknown", "settled", "failed"]
+StopReason = Literal["cancelled", "max_cost", "cost_unknown", "settled", "failed", "raced"]
 Verdict = Literal["better", "worse", "undecided"]
 RunState = Literal["pending", "held", "answered", "done"]
-Outcome = Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+Outcome = Literal["passed", "failed", "scored", "incomplete", "asked", "error", "no_scores"]
 Fault = Literal["agent", "judge", "platform"]
 
 # Runs of either kind.

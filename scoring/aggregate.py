@@ -7,13 +7,13 @@ for each distinct result and weighted by its count of items.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from scoring.statistics import Interval, pass_k, wilson
 
-OUTCOMES = ("passed", "failed", "incomplete", "asked", "error", "no_scores")
+OUTCOMES = ("passed", "failed", "scored", "incomplete", "asked", "error", "no_scores")
 FAULTS = ("agent", "judge", "platform")
 
 _compact_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -25,10 +25,17 @@ class ResultCode(NamedTuple):
     scores: Mapping[str, bool | None]
     # The agent was away, so the call never ran.
     unreached: bool = False
+    # The scores that neither pass nor fail, but have a value or a label. `scores` has None for these.
+    measured: Sequence[str] = ()
 
     @property
     def agent_gave_no_answer(self) -> bool:
         return self.outcome in ("error", "asked") and self.fault in (None, "agent")
+
+    @property
+    def verdicts(self) -> set[str]:
+        """The names of its scores, but for those that only measure."""
+        return self.scores.keys() - set(self.measured)
 
     @property
     def crashed(self) -> bool:
@@ -38,10 +45,11 @@ class ResultCode(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ScoreTotals:
-    """Counts of runs. The rate is over those that gave a score."""
+    """Counts of runs. The rate is over those that passed or failed; those that were `scored` did neither."""
 
     passed: int
     failed: int
+    scored: int
     no_score: int
     rate: float | None
     interval: Interval | None
@@ -69,8 +77,15 @@ class Totals:
     pass_k: dict[str, float]
 
 
-def result_code(outcome: str, fault: str | None, scores: Mapping[str, bool | None], unreached: bool = False) -> str:
-    return _compact_json([outcome, fault, dict(scores), *([True] if unreached else [])])
+def result_code(
+    outcome: str,
+    fault: str | None,
+    scores: Mapping[str, bool | None],
+    unreached: bool = False,
+    measured: Sequence[str] = (),
+) -> str:
+    rest = [unreached, sorted(measured)] if measured else [True] if unreached else []
+    return _compact_json([outcome, fault, dict(scores), *rest])
 
 
 def read_item_result(text: str) -> tuple[ResultCode, ...]:
@@ -137,6 +152,7 @@ class _ScoreCounts:
         self._names = dict.fromkeys(names)
         self._runs: Counter[tuple[str, bool | None]] = Counter()
         self._items_scored: Counter[str] = Counter()
+        self._measured: Counter[str] = Counter()
 
     def add(self, codes: tuple[ResultCode, ...], count: int) -> None:
         results = [result for run in codes for result in run.scores.items()]
@@ -144,6 +160,8 @@ class _ScoreCounts:
             self._runs[result] += count
         for name in {name for name, passed in results if passed is not None}:
             self._items_scored[name] += count
+        for name in (name for run in codes for name in run.measured):
+            self._measured[name] += count
 
     def totals(self, finished: int) -> dict[str, ScoreTotals]:
         unforeseen = sorted({name for name, _ in self._runs} - self._names.keys())
@@ -152,7 +170,8 @@ class _ScoreCounts:
     def _total(self, name: str, finished: int) -> ScoreTotals:
         passed, failed = self._runs[name, True], self._runs[name, False]
         rate, interval = _rate(passed, passed + failed, self._items_scored[name])
-        return ScoreTotals(passed, failed, finished - passed - failed, rate, interval)
+        scored = self._measured[name]
+        return ScoreTotals(passed, failed, scored, finished - passed - failed - scored, rate, interval)
 
 
 def item_result_of(codes: Iterable[ResultCode]) -> str:

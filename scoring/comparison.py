@@ -1,18 +1,30 @@
 """Two experiments, item by item: is the new one better, worse, or can we not tell?"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Literal, NamedTuple
 
 from scoring.aggregate import ResultCode, read_item_result, scores_given
-from scoring.statistics import Differences, Interval, Z, corrected_z, items_needed, paired_interval
+from scoring.statistics import Differences, Estimate, Interval, Z, corrected_z, items_needed, paired_estimate
 
 Verdict = Literal["better", "worse", "undecided"]
 Change = Literal["fixed", "broken", "same"]
 
 CAUSES = ("unfinished", "platform", "judge", "unscored")
 """Why a pair is left out. One with several causes counts under the first."""
+
+
+class Figure(NamedTuple):
+    """Something that experiments are compared on."""
+
+    kind: Literal["items", "scores", "means", "metrics", "preferences"]
+    name: str = ""
+
+
+ITEMS = Figure("items")
+"""The share of runs that passed altogether."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,17 +42,70 @@ class Difference:
     baseline_rate: float | None
 
 
+@dataclass(frozen=True)
+class Contrast:
+    """One figure beside the baseline's, before it is tested."""
+
+    # Of the gain, in `unit`s.
+    estimate: Estimate | None
+    # Where the gain is a mean over items.
+    differences: Differences | None
+    value: float | None
+    baseline_value: float | None
+    pairs: int
+    fixed: int
+    broken: int
+    # Negative where lower is better.
+    unit: float = 1
+    is_directed: bool = True
+    # How many figures share one place among the tests, as those of a classifier's single classes do.
+    shares: int = 1
+
+    def tested(self, z: float = Z) -> Difference:
+        verdict = _verdict(self.estimate.interval(z)) if self.estimate and self.is_directed else "undecided"
+        difference = interval = needed = None
+        if self.value is not None and self.baseline_value is not None:
+            # Thirds that cancel leave rounding dust, which must not read as a difference.
+            difference = round((self.value - self.baseline_value) / self.unit, 12) * self.unit + 0.0
+        if self.estimate:
+            low, high = sorted(end * self.unit + 0.0 for end in self.estimate.interval())
+            interval = low, high
+        if verdict == "undecided" and self.differences and self.is_directed:
+            needed = items_needed(self.differences)
+        counts = self.pairs, self.fixed, self.broken
+        return Difference(verdict, difference, interval, *counts, needed, self.value, self.baseline_value)
+
+
+@dataclass(frozen=True)
+class Tests:
+    """The figures that are tested side by side. The goal is tested at 95%, and the others are corrected."""
+
+    goal: Figure
+    count: int
+
+    @classmethod
+    def of(cls, goal: Figure, scores: int, shares: Iterable[int]) -> "Tests":
+        return cls(goal, max(1, scores + round(sum(1 / each for each in shares))))
+
+    def among(self, figure: Figure, shares: int = 1) -> int:
+        """How many tests its own is corrected for."""
+        return 1 if figure == self.goal else self.count * shares
+
+    def z(self, figure: Figure, shares: int = 1) -> float:
+        return corrected_z(self.among(figure, shares))
+
+
 @dataclass(frozen=True, slots=True)
 class Paired:
-    """`left_out` counts the pairs that are not in `overall`, under each of CAUSES.
+    """`left_out` counts the pairs that are not in the figure ITEMS, under each of CAUSES."""
 
-    A score's verdict is corrected for `tests`, the number of scores that the baseline gives.
-    """
-
-    overall: Difference
-    scores: dict[str, Difference]
+    contrasts: dict[Figure, Contrast]
     left_out: dict[str, int]
-    tests: int
+    tests: Tests
+
+    @property
+    def figures(self) -> dict[Figure, Difference]:
+        return {figure: each.tested(self.tests.z(figure, each.shares)) for figure, each in self.contrasts.items()}
 
 
 class _Item:
@@ -49,7 +114,7 @@ class _Item:
     def __init__(self, item_result: str, repeats: int) -> None:
         self.codes = read_item_result(item_result)
         self.finished = len(self.codes) >= repeats
-        self.score_names = {name for run in self.codes for name in run.scores}
+        self.score_names = {name for run in self.codes for name in run.verdicts}
         self.unreached = any(run.unreached for run in self.codes)
         self.answered = any(run.outcome not in ("error", "asked") for run in self.codes)
 
@@ -74,7 +139,7 @@ def _result(run: ResultCode, score: str | None) -> bool | None:
         return False
     if score is not None:
         return run.scores.get(score)
-    return None if run.outcome == "no_scores" else run.outcome == "passed"
+    return None if run.outcome in ("no_scores", "scored") else run.outcome == "passed"
 
 
 class _Rates(NamedTuple):
@@ -96,6 +161,12 @@ def _pair(new: _Item, base: _Item, score: str | None) -> _Rates | str:
     if isinstance(new_rate, str) or isinstance(base_rate, str):
         return next(cause for cause in CAUSES if cause in (new_rate, base_rate))
     return _Rates(new_rate, base_rate)
+
+
+def item_rate(item_result: str, repeats: int, score: str | None) -> float:
+    """The share of an item's runs that passed, or NaN if it would be left out of a comparison."""
+    rate = _Item(item_result, repeats).rate(score)
+    return nan if isinstance(rate, str) else rate
 
 
 def difference(
@@ -130,26 +201,15 @@ class _Sums:
         self._base += pair.base * count
         self._changes[pair.change] += count
 
-    def result(self, z: float = Z) -> Difference:
-        pairs, interval = self._differences.items, paired_interval(self._differences)
-        verdict = _verdict(paired_interval(self._differences, z))
-        return Difference(
-            verdict=verdict,
-            difference=self._differences.mean,
-            interval=interval,
-            pairs=pairs,
-            fixed=self._changes["fixed"],
-            broken=self._changes["broken"],
-            items_needed=items_needed(self._differences) if verdict == "undecided" else None,
-            rate=self._new / pairs if pairs else None,
-            baseline_rate=self._base / pairs if pairs else None,
-        )
+    def contrast(self) -> Contrast:
+        pairs = round(self._differences.items)
+        rate, baseline_rate = (self._new / pairs, self._base / pairs) if pairs else (None, None)
+        changes = self._changes["fixed"], self._changes["broken"]
+        return Contrast(paired_estimate(self._differences), self._differences, rate, baseline_rate, pairs, *changes)
 
 
-def _verdict(interval: Interval | None) -> Verdict:
-    if interval is None or interval[0] <= 0 <= interval[1]:
-        return "undecided"
-    return "better" if interval[0] > 0 else "worse"
+def _verdict(interval: Interval) -> Verdict:
+    return "better" if interval[0] > 0 else "worse" if interval[1] < 0 else "undecided"
 
 
 class _Experiment:
@@ -167,8 +227,17 @@ class _Experiment:
         return score in self._names or not self._answered
 
 
-def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repeats: int) -> Paired:
-    """`groups` holds each distinct (new item result, baseline item result) with its count of items."""
+def compare(
+    groups: Iterable[tuple[str, str, int]],
+    new_repeats: int,
+    base_repeats: int,
+    others: Mapping[Figure, Contrast] | None = None,
+    goal: Figure = ITEMS,
+) -> Paired:
+    """`groups` holds each distinct (new item result, baseline item result) with its count of items.
+
+    `others` are the figures that are no pass rates.
+    """
     overall = _Sums()
     scores: defaultdict[str, _Sums] = defaultdict(_Sums)
     new_side, base_side = _Experiment(), _Experiment()
@@ -192,6 +261,6 @@ def compare(groups: Iterable[tuple[str, str, int]], new_repeats: int, base_repea
         sums.add(_Rates(0.0, 0.0), both_unanswered)
     # A score that only one side gives would be paired with nothing but the other side's errors.
     shared = [name for name in sorted(scores) if new_side.may_give(name) and base_side.may_give(name)]
-    tests = max(1, len(given_before))
-    by_score = {name: scores[name].result(corrected_z(tests)) for name in shared}
-    return Paired(overall.result(), by_score, overall.left_out, tests)
+    contrasts = {ITEMS: overall.contrast()} | {Figure("scores", name): scores[name].contrast() for name in shared}
+    tests = Tests.of(goal, len(given_before), (each.shares for each in (others or {}).values() if each.is_directed))
+    return Paired({**contrasts, **(others or {})}, overall.left_out, tests)

@@ -1,4 +1,4 @@
-"""The two ways in which scoring says no, and reading a user's config so that each fault names its field."""
+"""The ways in which scoring says no, and reading a user's config so that each fault names its field."""
 
 import json
 from collections.abc import Iterator
@@ -27,6 +27,10 @@ class Malformed(ValueError):
 
 class Undecidable(Exception):
     """A pattern or a schema ran out of time or depth, so the value neither fits nor misfits."""
+
+
+class CallFailed(Exception):
+    """A model or the user's code gave no answer that can be used. The message is safe to show."""
 
 
 @contextmanager

@@ -5,13 +5,16 @@ fails only if it would fail however they had, and is otherwise inconclusive.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import islice
+from math import inf
 from typing import Literal
 
 from scoring.aggregate import ResultCode, scores_given
-from scoring.regression import Counts, Pair, count_runs, find_regressions
-from scoring.statistics import tally
+from scoring.comparison import ITEMS, Figure, Tests
+from scoring.regression import Counts, Outlook, Pair, count_runs, find_regressions, outlooks_of
+from scoring.statistics import Range, Z, figure, tally
 
 Result = Literal["passed", "failed", "inconclusive"]
 
@@ -25,7 +28,24 @@ class Requirement:
     cost: float | None = None
     cost_per_item: float | None = None
     p95: float | None = None
-    no_regression: bool = False
+    at_least: Mapping[str, float] = field(default_factory=dict)
+    at_most: Mapping[str, float] = field(default_factory=dict)
+    # True, or the `max_drop` that it allows.
+    no_regression: bool | Mapping[str, float] = False
+    # It is to go live, so it needs `no_regression` beside all else.
+    promotion: bool = False
+
+    @property
+    def max_drop(self) -> float | None:
+        return self.no_regression.get("max_drop") if isinstance(self.no_regression, Mapping) else None
+
+    def for_scores(self, evidence: "Evidence") -> "Requirement":
+        """A limit on cost or time alone must not let wrong answers through."""
+        named = self.items_passed is not None or self.scores or self.at_least or self.at_most or self.no_regression
+        numbers = bool(evidence.numbers_without_threshold)
+        items_passed = self.items_passed if named else None if numbers and not evidence.has_verdicts() else 1
+        no_regression = self.no_regression or self.promotion or (numbers and not named)
+        return replace(self, items_passed=items_passed, no_regression=no_regression)
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,12 @@ class Evidence:
     score_names: Sequence[str] = ()
     # Those that gave none at all, as `reference` does where no item has an expected answer.
     idle_evaluators: Sequence[str] = ()
+    # Of means, metrics and preferences: the least and the most that each can be, and how each may have changed.
+    values: Mapping[str, Range] = field(default_factory=dict)
+    outlooks: Mapping[Figure, Outlook] = field(default_factory=dict)
+    goal: Figure = ITEMS
+    # Other names for scores: an evaluator's, where it gives only one.
+    aliases: Mapping[str, str] = field(default_factory=dict)
     usage: Usage = Usage()
     # None if there is no baseline.
     baseline_repeats: int | None = None
@@ -69,7 +95,17 @@ class Evidence:
         return (run for pair in self.pairs for run in pair.runs)
 
     def has_results(self) -> bool:
-        return any(run.outcome in ("passed", "failed", "asked") for run in self.runs())
+        is_known = any(least > -inf for least, _ in self.values.values())
+        return is_known or any(run.outcome in ("passed", "failed", "scored", "asked") for run in self.runs())
+
+    def has_verdicts(self) -> bool:
+        """Whether any score passes or fails."""
+        return bool(scores_given(self.runs()))
+
+    @property
+    def numbers_without_threshold(self) -> list[Figure]:
+        with_verdicts = scores_given(self.runs())
+        return [figure for figure in self.outlooks if figure.name not in with_verdicts]
 
 
 @dataclass(frozen=True)
@@ -88,6 +124,7 @@ class Gate:
 
 
 def decide(require: Requirement, evidence: Evidence) -> Gate:
+    require = require.for_scores(evidence)
     checks = [*_answer_checks(require, evidence), *_usage_checks(require, evidence), *_ending_checks(evidence)]
     found = {check.verdict for check in checks}
     return Gate("failed" if "failed" in found else "passed" if found == {"passed"} else "inconclusive", checks)
@@ -99,8 +136,10 @@ def _answer_checks(require: Requirement, evidence: Evidence) -> Iterator[Check]:
         yield _share("items_passed", items, require.items_passed, evidence.noun)
     for name, needed in require.scores.items():
         yield _score(name, needed, evidence)
+    for side, limits in (("at_least", require.at_least), ("at_most", require.at_most)):
+        yield from (_limit(side, name, limit, evidence) for name, limit in limits.items())
     if require.no_regression:
-        yield Check("no_regression", *_regression(evidence))
+        yield Check("no_regression", *_regression(evidence, require.max_drop))
         if guarded := [pair for pair in evidence.must_pass if not pair.failed_before()]:
             yield _must_pass(_count_items(guarded, evidence.repeats))
     # The checks on whole items rest on every score.
@@ -132,58 +171,118 @@ def _undecided(counts: Counts) -> str:
     return f" Errors, broken evaluators or missing scores leave {counts.missing} undecided." if counts.missing else ""
 
 
-def _score(name: str, share: float, evidence: Evidence) -> Check:
+def _count_score(name: str, evidence: Evidence) -> Counts:
     each = [[runs * pair.items for runs in count_runs(pair.runs, evidence.repeats, name)] for pair in evidence.pairs]
-    counts = Counts(*map(sum, zip((0, 0, 0), *each, strict=True)))
-    known = dict.fromkeys([*evidence.score_names, *(score for run in evidence.runs() for score in run.scores)])
-    if name in known:
-        return _share(f"scores.{name}", counts, share, "runs")
-    verdict: Result = "inconclusive" if counts.missing and not evidence.has_results() else "failed"
-    return Check(f"scores.{name}", verdict, "no score has this name. The scores are:", ", ".join(known) or "none")
+    return Counts(*map(sum, zip((0, 0, 0), *each, strict=True)))
+
+
+def _known_scores(evidence: Evidence) -> dict[str, None]:
+    return dict.fromkeys([*evidence.score_names, *(score for run in evidence.runs() for score in run.scores)])
+
+
+def _score(name: str, share: float, evidence: Evidence) -> Check:
+    check, name = f"scores.{name}", evidence.aliases.get(name, name)
+    if name in evidence.values and name not in scores_given(evidence.runs()):
+        return Check(check, "failed", "this is a number, which neither passes nor fails. Use `at_least` or `at_most`.")
+    if name in _known_scores(evidence):
+        return _share(check, _count_score(name, evidence), share, "runs")
+    return _unknown(check, _known_scores(evidence), evidence)
+
+
+def _unknown(check: str, known: Iterable[str], evidence: Evidence) -> Check:
+    """An evaluator that broke throughout may not have got as far as naming its scores."""
+    verdict: Result = "failed" if evidence.has_results() else "inconclusive"
+    return Check(check, verdict, "no score has this name. The scores are:", ", ".join(islice(known, 30)) or "none")
+
+
+def _limit(side: str, name: str, limit: float, evidence: Evidence) -> Check:
+    """On a mean or a metric, or else on a score's pass rate."""
+    check, name = f"{side}.{name}", evidence.aliases.get(name, name)
+    if name not in evidence.values and name not in _known_scores(evidence):
+        return _unknown(check, _known_scores(evidence) | dict(evidence.values), evidence)
+    counts = _count_score(name, evidence)
+    rate = counts.rate if name in scores_given(evidence.runs()) else (-inf, inf)
+    least, most = evidence.values.get(name, rate)
+    # Sums of floats can end a hair short of a limit that they equal.
+    met = [round((end - limit) * (1 if side == "at_least" else -1), 12) >= 0 for end in (least, most)]
+    seen = "unknown" if least == -inf else f"{figure(least)} to {figure(most)}"
+    seen = figure(least) if least == most else f"{seen}, as results are missing"
+    verdict: Result = "passed" if all(met) else "inconclusive" if any(met) else "failed"
+    return Check(check, verdict, f"{seen}; it must be {side.replace('_', ' ')} {limit:g}.")
 
 
 def _unapplied(evidence: Evidence) -> list[str]:
     """The scores and evaluators that had nothing to say of any run, although some runs were scored without a hitch."""
-    scored = [run for run in evidence.runs() if run.outcome in ("passed", "failed") and not run.fault]
+    scored = [run for run in evidence.runs() if run.outcome in ("passed", "failed", "scored") and not run.fault]
     named = {name for run in scored for name in run.scores}
-    return [*sorted(named - scores_given(evidence.runs())), *evidence.idle_evaluators] if scored else []
+    given = scores_given(evidence.runs()) | {name for run in evidence.runs() for name in run.measured}
+    return [*sorted(named - given), *evidence.idle_evaluators] if scored else []
 
 
-def _regression(evidence: Evidence) -> tuple[Result, str, str]:
+def _names(figures: Iterable[Figure]) -> str:
+    return ", ".join(islice(dict.fromkeys(each.name for each in figures), 30))
+
+
+def _regression(evidence: Evidence, max_drop: float | None) -> tuple[Result, str, str]:
     if not evidence.has_results():
         return "inconclusive", "no run was scored.", ""
     if evidence.baseline_repeats is None and not evidence.needs_baseline:
         return "passed", "this is the first run of the live version, so there is nothing to compare it with.", ""
     if evidence.changed_evaluators:
         return "inconclusive", "the baseline was scored by other evaluators:", ", ".join(evidence.changed_evaluators)
-    found = find_regressions([*evidence.pairs, *evidence.removed], evidence.repeats, evidence.baseline_repeats or 1)
-    if None in found.certain:
+    pairs = [*evidence.pairs, *evidence.removed]
+    outlooks = outlooks_of(pairs, evidence.repeats, evidence.baseline_repeats or 1) | dict(evidence.outlooks)
+    scores = len(scores_given(run for pair in pairs for run in pair.baseline_runs))
+    tests = Tests.of(evidence.goal, scores, (each.shares for each in evidence.outlooks.values()))
+    found = find_regressions(outlooks, tests, max_drop)
+    if ITEMS in found.certain:
         return "failed", "it is worse than the baseline.", ""
     if found.certain:
-        return "failed", "it is worse than the baseline on:", ", ".join(filter(None, found.certain))
+        return "failed", "it is worse than the baseline on:", _names(found.certain)
     if found.possible:
-        scores = "" if None in found.possible else ", ".join(filter(None, found.possible))
-        return "inconclusive", f"{_gaps(evidence)} It may be worse{' on:' if scores else '.'}", scores
-    if found.too_few:
-        return "inconclusive", "no item passed, and there are too few to show whether that is chance.", ""
+        names = "" if ITEMS in found.possible else _names(found.possible)
+        return "inconclusive", f"{_gaps(evidence)} It may be worse{' on:' if names else '.'}", names
+    return _no_loss_shown(evidence, outlooks, max_drop)
+
+
+def _no_loss_shown(
+    evidence: Evidence, outlooks: Mapping[Figure, Outlook], max_drop: float | None
+) -> tuple[Result, str, str]:
+    if (goal := outlooks.get(evidence.goal)) is None or goal.worst is None:
+        return "inconclusive", "nothing that can be better or worse was measured for its goal:", evidence.goal.name
+    if max_drop is not None:
+        loss = goal.greatest_loss(Z)
+        if loss > max_drop:
+            return "inconclusive", f"a loss of up to {figure(loss)} is not ruled out; {max_drop:g} is allowed.", ""
+        return "passed", f"any loss is shown to be at most {figure(max(loss, 0))}; {max_drop:g} is allowed.", ""
+    if goal.is_too_small or outlooks.get(ITEMS, goal).is_too_small:
+        return (
+            "inconclusive",
+            "every item may have got worse, and there are too few items to show whether that is chance.",
+            "",
+        )
     if evidence.baseline_repeats is None:
         return "passed", "there is no baseline, but it is not shown to be worse than one that passed every item.", ""
     return "passed", "it is not shown to be worse than the baseline.", ""
 
 
+def _has_gap(runs: Sequence[ResultCode], repeats: int) -> bool:
+    return count_runs(runs, repeats).missing > sum(run.outcome == "scored" for run in runs)
+
+
 def _gaps(evidence: Evidence) -> str:
     """What is missing from the comparison."""
     if evidence.baseline_repeats is None:
-        return "there is no baseline, so each item counts as having passed before."
+        return "there is no baseline, so each item counts as having had the best result before."
     pairs = [pair for pair in evidence.pairs if not pair.is_unscored]
-    before = sum(pair.items for pair in pairs if count_runs(pair.baseline_runs, evidence.baseline_repeats).missing)
-    now = sum(pair.items for pair in pairs if count_runs(pair.runs, evidence.repeats).missing)
+    before = sum(pair.items for pair in pairs if _has_gap(pair.baseline_runs, evidence.baseline_repeats))
+    now = sum(pair.items for pair in pairs if _has_gap(pair.runs, evidence.repeats))
     total = sum(pair.items for pair in evidence.pairs)
     gaps = [f"the baseline has no result for {before} of {total} items"] if before else []
     gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
     removed = sum(pair.items for pair in evidence.removed)
     gaps += [f"{removed} of the baseline's items were removed or edited while the agent changed"] if removed else []
-    return (", and ".join(gaps) or "some items have lost a score that they passed") + "."
+    return (", and ".join(gaps) or "some items lack a score or a figure that would show it") + "."
 
 
 def _must_pass(items: Counts) -> Check:

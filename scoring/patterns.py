@@ -36,14 +36,19 @@ class Pattern:
 
     def matches(self, text: str) -> bool:
         """Whether the whole text matches."""
-        return self._try(self._compiled.fullmatch, text)
+        return self._try(self._compiled.fullmatch, text) is not None
 
     def found_in(self, text: str) -> bool:
-        return self._try(self._compiled.search, text)
+        return self._try(self._compiled.search, text) is not None
 
-    def _try(self, match: Callable[..., object], text: str) -> bool:
+    def last_in(self, text: str) -> str | None:
+        """The last match's first group, or all of that match if the pattern has no group."""
+        found = self._try(lambda *given, **limit: list(self._compiled.finditer(*given, **limit)), text)
+        return found[-1][min(1, self._compiled.groups)] if found else None
+
+    def _try(self, match: Callable[..., Any], text: str) -> Any:
         try:
-            return match(text, timeout=MATCH_SECONDS) is not None
+            return match(text, timeout=MATCH_SECONDS)
         except (TimeoutError, MemoryError):
             raise Undecidable(f"The pattern {show(self.source)} took too long on this text; simplify it.") from None
 

@@ -5,12 +5,14 @@ paired test of `scoring.statistics` is then asked twice: is it worse even at bes
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from scoring.aggregate import ResultCode, read_item_result, scores_given
-from scoring.statistics import Range, Z, corrected_z, is_loss, may_be_loss
+from scoring.comparison import ITEMS, Figure, Tests
+from scoring.statistics import Differences, Estimate, Range, Z, may_be_loss, nearest_to, paired_estimate, shows_loss
 
 _FAILED_THROUGHOUT = ResultCode("asked", None, {})
 """A run that asks a person fails every score."""
@@ -71,33 +73,77 @@ class Pair:
 
     @property
     def is_unscored(self) -> bool:
-        """No evaluator applies to it, as when it has no expected answer."""
+        """Nothing that passes or fails applies to it, as when it has no expected answer."""
         both = (*self.runs, *self.baseline_runs)
-        return bool(self.baseline_runs) and all(r.outcome == "no_scores" and not r.fault for r in both)
+        return bool(self.baseline_runs) and all(r.outcome in ("no_scores", "scored") and not r.fault for r in both)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A figure's gain over the baseline, with the missing results at their best and at their worst."""
+
+    best: Estimate | None
+    worst: Estimate | None
+    # What a gain of 1 is in the figure's own terms.
+    unit: float = 1
+    # As in `scoring.comparison.Contrast`.
+    shares: int = 1
+    # Where the gain is a mean over items: the differences that are known, and the range of each other one.
+    known: Differences = field(default_factory=Differences)
+    ranges: Mapping[Range, int] = field(default_factory=dict)
+    # Every item may have fallen, yet they are too few for any loss to be shown.
+    is_too_small: bool = False
+
+    @classmethod
+    def within(cls, ranges: Mapping[Range, int], exact: Sequence[float] = (), unit: float = 1) -> "Outlook":
+        known = Differences.of(exact)
+        best, worst = (paired_estimate(nearest_to(end, ranges, known)) for end in (1, -1))
+        items = len(exact) + sum(ranges.values())
+        can_show_loss = shows_loss(paired_estimate(Differences(items, -items, items)), Z)
+        is_too_small = not can_show_loss and all(gain < 0 for gain in (*exact, *(least for least, _ in ranges)))
+        return cls(best, worst, unit, known=known, ranges=ranges, is_too_small=is_too_small)
+
+    def is_loss(self, z: float) -> bool:
+        return shows_loss(self.best, z)
+
+    def may_be_loss(self, z: float) -> bool:
+        return may_be_loss(self.ranges, self.known, z) if self.ranges else shows_loss(self.worst, z)
+
+    def greatest_loss(self, z: float) -> float:
+        """The far end of its interval, at worst."""
+        return -self.worst.interval(z)[0] * self.unit if self.worst else inf
+
+
+UNKNOWN = Outlook(None, Estimate(-inf, 0, (-inf, inf)))
+
+
+def outlooks_of(pairs: Sequence[Pair], repeats: int, baseline_repeats: int) -> dict[Figure, Outlook]:
+    """For the share of runs that passed altogether, and for each score. Empty where nothing passes or fails."""
+    runs = [run for pair in pairs for run in (*pair.runs, *pair.baseline_runs)]
+    measured = {name for run in runs for name in run.measured} - scores_given(runs)
+    if measured and not scores_given(runs):
+        return {}
+    overall = _ranges((pair for pair in pairs if not pair.is_unscored), repeats, baseline_repeats, None)
+    return {ITEMS: Outlook.within(overall)} | {
+        Figure("scores", name): Outlook.within(_ranges(pairs, repeats, baseline_repeats, name))
+        for name in sorted({name for run in runs for name in run.scores} - measured)
+    }
 
 
 @dataclass(frozen=True)
 class Regressions:
-    """Each list holds score names, and None for the share of runs that passed altogether."""
-
-    certain: list[str | None]
-    possible: list[str | None]
-    # Every item may have broken, yet they are too few for the test to show it.
-    too_few: bool
+    certain: list[Figure]
+    possible: list[Figure]
 
 
-def find_regressions(pairs: Sequence[Pair], repeats: int, baseline_repeats: int) -> Regressions:
-    """The overall pass rate and each score are tested, the scores with a correction for how many there are."""
-    given_before = scores_given(run for pair in pairs for run in pair.baseline_runs)
-    named = {name for pair in pairs for run in (*pair.runs, *pair.baseline_runs) for name in run.scores}
-    overall = _ranges((pair for pair in pairs if not pair.is_unscored), repeats, baseline_repeats, None)
-    tests: dict[str | None, tuple[Counter[Range], float]] = {None: (overall, Z)}
-    for name in sorted(named):
-        tests[name] = _ranges(pairs, repeats, baseline_repeats, name), corrected_z(len(given_before))
+def find_regressions(outlooks: Mapping[Figure, Outlook], tests: Tests, max_drop: float | None) -> Regressions:
+    """A loss that is shown to be at most `max_drop` is allowed."""
+    levels = {figure: tests.z(figure, outlook.shares) for figure, outlook in outlooks.items()}
+    if max_drop is not None:
+        levels = {figure: z for figure, z in levels.items() if outlooks[figure].greatest_loss(z) > max_drop}
     return Regressions(
-        certain=[name for name, test in tests.items() if is_loss(*test)],
-        possible=[name for name, test in tests.items() if may_be_loss(*test)],
-        too_few=all(lowest == -1 for lowest, _ in overall),
+        certain=[figure for figure, z in levels.items() if outlooks[figure].is_loss(z)],
+        possible=[figure for figure, z in levels.items() if outlooks[figure].may_be_loss(z)],
     )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from scoring.json_schema import Schema
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Score:
-    """`passed` is None for no score; `broke` then says that the evaluator failed, rather than had nothing to say."""
+    """A pass or a failure, a number, a label, or several of these.
+
+    With none of them it is no score. `broke` then says that the evaluator failed, rather than had nothing to say.
+    """
 
     name: str
     passed: bool | None
@@ -20,6 +23,50 @@ class Score:
     broke: bool = False
     value: float | None = None
     label: str | None = None
+    # The run that a pairwise score compares this one with.
+    other_run_id: str | None = None
+
+    @property
+    def is_given(self) -> bool:
+        return self.passed is not None or self.value is not None or self.label is not None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What a score's numbers can be, and which way is better."""
+
+    # None where it is not known.
+    bounds: tuple[float, float] | None = (0, 1)
+    # None for a number that only describes. It is then never better or worse.
+    lower_is_better: bool | None = False
+    # False if the direction is only the usual one. A value that comes beside its own pass or failure then describes.
+    is_declared: bool = True
+    # Its value is 1 for a win against the baseline's answer, 0.5 for a tie and 0 for a loss.
+    is_preference: bool = False
+
+
+DESCRIBES = Scale(lower_is_better=None)
+DISAGREEMENT = ".disagreement"
+"""Ends the name of the score that is 1 where a judge's verdicts on one run differed, and otherwise 0."""
+
+
+@dataclass(frozen=True)
+class OwnMetric:
+    """A figure that a user's function gave for all runs together, and for each resample of them."""
+
+    value: float | None = None
+    draws: Sequence[float | None] = ()
+    lower_is_better: bool = False
+    # Why it has no value.
+    problem: str | None = None
+
+
+class Opponent(NamedTuple):
+    """The baseline's run of the same item."""
+
+    run_id: str
+    answered: bool
+    output: Any
 
 
 @dataclass(slots=True)
@@ -48,6 +95,7 @@ class Case:
     declared_tools: Collection[str] | None = None
     # What redacted the secrets in its tool calls and transcript.
     redactor: "Redactor | None" = None
+    opponent: Opponent | None = None
 
 
 def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:
@@ -82,15 +130,15 @@ def _claim(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def outcome_of(scores: Iterable[Score]) -> Literal["passed", "failed", "incomplete", "no_scores"]:
-    passed = broke = False
+def outcome_of(scores: Iterable[Score]) -> Literal["passed", "failed", "scored", "incomplete", "no_scores"]:
+    """A run is `scored` if it has only numbers and labels, which neither pass nor fail."""
+    passed = given = broke = False
     for score in scores:
-        if score.broke:
-            broke = True
-        elif score.passed is False:
+        if score.passed is False and not score.broke:
             return "failed"
-        elif score.passed:
-            passed = True
-    if not passed:
+        broke |= score.broke
+        passed |= bool(score.passed) and not score.broke
+        given |= score.is_given and not score.broke
+    if not given:
         return "no_scores"
-    return "incomplete" if broke else "passed"
+    return "incomplete" if broke else "passed" if passed else "scored"

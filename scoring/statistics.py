@@ -1,11 +1,12 @@
 """Intervals, sample sizes, agreement and early stopping. Wherever there is an n, it counts items and never runs."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from math import ceil, comb, exp, log1p, sqrt
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from math import ceil, comb, exp, fsum, isnan, log1p, sqrt
+from operator import mul
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Z = 1.96
 """The normal quantile for 95% confidence, two-sided."""
@@ -33,11 +34,18 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1f}"
 
 
+def figure(value: float, sign: str = "") -> str:
+    """A mean or a metric, to four decimals or four digits. The `sign` "+" marks a gain."""
+    size = abs(value)
+    style = ".4f" if 0.001 <= size < 1 or not size else "#.4g" if size < 1000 else ",.0f" if size < 1e12 else ".4g"
+    return format(value + 0.0, sign + style)
+
+
 def interval_text(interval: Interval | None, word: Callable[[float], str] = percent) -> str:
     return " to ".join(map(word, interval or ()))
 
 
-def corrected_z(tests: int) -> float:
+def corrected_z(tests: float) -> float:
     """The quantile at which any of this many tests errs as seldom as one does at Z: Bonferroni's correction."""
     return Z if tests <= 1 else NormalDist().inv_cdf(1 - 0.025 / tests)
 
@@ -57,11 +65,15 @@ def wilson(rate: float, items: int) -> Interval | None:
 
 @dataclass(slots=True)
 class Differences:
-    """Running sums of per-item differences in pass rate, each from -1 to 1."""
+    """Running sums of per-item differences, each from -1 to 1: of pass rates, or as shares of a score's range."""
 
-    items: int = 0
+    items: float = 0
     total: float = 0.0
     squares: float = 0.0
+
+    @classmethod
+    def of(cls, each: Sequence[float]) -> "Differences":
+        return cls(len(each), fsum(each), sum(map(mul, each, each)))
 
     def add(self, difference: float, items: int = 1) -> None:
         self.items += items
@@ -80,49 +92,62 @@ def _adjusted(differences: Differences) -> tuple[float, float]:
     return mean, (differences.squares + 2) / (differences.items + 2) - mean * mean
 
 
-def paired_interval(differences: Differences, z: float = Z) -> Interval | None:
-    """The adjusted Wald interval of Bonett and Price (2012, J. Educ. Behav. Stat. 37:479).
+class Estimate(NamedTuple):
+    """A figure with a normal error, and the limits that it cannot pass."""
 
-    The paper treats one run an item. Its use on the fractions that repeats give is ours, tested by simulation.
+    centre: float
+    error: float
+    limits: Range = (-1.0, 1.0)
+
+    def interval(self, z: float = Z) -> Interval:
+        return max(self.limits[0], self.centre - z * self.error), min(self.limits[1], self.centre + z * self.error)
+
+
+def paired_estimate(differences: Differences) -> Estimate | None:
+    """For the adjusted Wald interval of Bonett and Price (2012, J. Educ. Behav. Stat. 37:479).
+
+    The paper treats one run an item, passed or failed. Its use on fractions is ours, tested by simulation.
     """
     if not differences.items:
         return None
     mean, variance = _adjusted(differences)
-    half = z * sqrt(variance / (differences.items + 2))
-    return max(-1.0, mean - half), min(1.0, mean + half)
+    return Estimate(mean, sqrt(variance / (differences.items + 2)))
 
 
-def _nearest_to(difference: float, ranges: Mapping[Range, int]) -> Differences:
-    differences = Differences()
+def share_interval(grades: Differences) -> Interval:
+    """For the mean of grades from 0 to 1, with two made-up items at each end, as Agresti and Coull (1998) have it."""
+    items, seen = grades.items + 4, grades.total / grades.items
+    centre = (grades.total + 2) / items
+    low, high = Estimate(centre, sqrt(max(0, (grades.squares + 2) / items - centre**2) / items), (0.0, 1.0)).interval()
+    return min(low, seen), max(high, seen)
+
+
+def nearest_to(difference: float, ranges: Mapping[Range, int], known: Differences) -> Differences:
+    """The known differences, and for each of the others the one in its range that is nearest to `difference`."""
+    differences = replace(known)
     for (least, most), items in ranges.items():
         differences.add(min(max(difference, least), most), items)
     return differences
 
 
-def _shows_loss(differences: Differences, z: float) -> bool:
-    interval = paired_interval(differences, z)
-    return interval is not None and interval[1] < 0
+def shows_loss(estimate: Estimate | None, z: float) -> bool:
+    return estimate is not None and estimate.interval(z)[1] < 0
 
 
-def is_loss(ranges: Mapping[Range, int], z: float) -> bool:
-    """Whether the paired interval lies below zero even with each item's difference at the top of its range."""
-    return _shows_loss(_nearest_to(1, ranges), z)
-
-
-def may_be_loss(ranges: Mapping[Range, int], z: float) -> bool:
-    """Whether any differences within these ranges put the paired interval below zero.
+def may_be_loss(ranges: Mapping[Range, int], known: Differences, z: float) -> bool:
+    """Whether any differences within these ranges, beside the known ones, put the paired interval below zero.
 
     The lowest ones need not: many small, even losses can be more certain than a few large ones. The interval is below
     zero when -sum * sqrt(1 + z²/(n + 2)) - z * sqrt(squares + 2) is positive. That is concave, and greatest with every
     difference as near as it can be to the one loss that the loop finds.
     """
-    loss, stretch = 1.0, sqrt(1 + z * z / (sum(ranges.values()) + 2))
+    loss, stretch = 1.0, sqrt(1 + z * z / (sum(ranges.values()) + known.items + 2))
     for _ in range(50):
-        lower = stretch * sqrt(_nearest_to(-loss, ranges).squares + 2) / z
+        lower = stretch * sqrt(nearest_to(-loss, ranges, known).squares + 2) / z
         if lower >= loss:
             break
         loss = lower
-    return _shows_loss(_nearest_to(-loss, ranges), z)
+    return shows_loss(paired_estimate(nearest_to(-loss, ranges, known)), z)
 
 
 def items_needed(differences: Differences) -> int | None:
@@ -133,7 +158,7 @@ def items_needed(differences: Differences) -> int | None:
     if not (seen := differences.mean):
         return None
     _, variance = _adjusted(differences)
-    return max(1, ceil((Z + Z_POWER) ** 2 * variance / seen**2) - differences.items)
+    return max(1, ceil((Z + Z_POWER) ** 2 * variance / seen**2) - round(differences.items))
 
 
 def pass_k(items_by_passes: Counter[int], repeats: int, k: int) -> float:
@@ -164,17 +189,20 @@ class Bets:
     Once there is a verdict, nothing changes: `items` is how many it took. Wealth is kept as its logarithm.
     """
 
+    # The kind and the name of the figure that it is about.
+    on: Sequence[str] = field(default_factory=lambda: ["items", ""])
     # How many such tests are made side by side. Each then needs that many times the wealth.
-    tests: int = 1
+    tests: float = 1
     items: int = 0
     verdict: Literal["better", "worse"] | None = None
     on_better: list[float] = field(default_factory=_opening_wealth)
     on_worse: list[float] = field(default_factory=_opening_wealth)
 
     def add(self, difference: float) -> None:
-        if not -1 <= difference <= 1:
-            raise ValueError(f"A difference of pass rates lies between -1 and 1, but this is {difference}.")
-        if self.verdict:
+        """NaN stands for an item that is left out."""
+        if abs(difference) > 1:
+            raise ValueError(f"A difference lies between -1 and 1, but this is {difference}.")
+        if self.verdict or isnan(difference):
             return
         self.items += 1
         if not difference:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Final
@@ -14,6 +15,7 @@ from scoring.text import shorten
 MAX_PATH_LENGTH = 500
 MAX_DEPTH = 100
 SHOWN_LENGTH = 200
+_FENCE = re.compile(r"```[A-Za-z0-9]*+(.*)```", re.DOTALL)
 _sorted_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 _readable_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 Pointer = tuple[str, ...]
@@ -66,10 +68,31 @@ def as_decimal(number: float) -> Decimal:
     return Decimal(repr(number) if isinstance(number, float) else number)
 
 
+def unwrapped(value: Any) -> Any:
+    """The object or list that a text spells as JSON, in a code fence or not. Anything else stays as it is."""
+    if not isinstance(value, str):
+        return value
+    fenced = _FENCE.search(value) if "```" in value and value.count("```") == 2 else None
+    for text in (value, *([fenced[1]] if fenced else [])):
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                parsed = json.loads(text, parse_constant=int)
+                refuse_deep(parsed)
+                return parsed
+    return value
+
+
+def right_answers(expected: Any) -> list[Any]:
+    """`{"any_of": [...]}` stands for several right answers, and any other value for one."""
+    answers = expected.get("any_of") if isinstance(expected, dict) and len(expected) == 1 else None
+    return answers if isinstance(answers, list) and answers else [expected]
+
+
 def lookup(value: Any, parts: Sequence[str]) -> Any:
-    """What lies at a path, or MISSING. Where `a.b` leads nowhere, a key spelled "a.b" is tried."""
+    """What lies at a path, or MISSING. It reaches into JSON text, and tries "a.b" as one key if `a.b` fails."""
     if not parts:
         return value
+    value = unwrapped(value)
     if isinstance(value, dict):
         for taken in range(1, len(parts) + 1):
             key = ".".join(parts[:taken])

@@ -15,6 +15,7 @@ from urllib.parse import quote
 import regex
 from pydantic import BaseModel
 
+from scoring.statistics import figure
 from scoring.statistics import percent as one_decimal
 from services.experiments.reports import counted, plain, short_image, verdict_text
 
@@ -157,6 +158,7 @@ _ALL = (
     plain,
     verdict_text,
     percent,
+    figure,
     share_of,
     points,
     money,

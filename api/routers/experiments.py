@@ -10,7 +10,17 @@ from api.routes import IdempotencyKey, Paged, QueryId, With, make_router
 from models.enums import Outcome
 from models.schemas.agents import VersionView
 from models.schemas.base import Page
-from models.schemas.comparisons import Change, Comparison, Matrix, PairedItem, Regression, Result, SavedBaseline, Slices
+from models.schemas.comparisons import (
+    Change,
+    Comparison,
+    Matrix,
+    PairedItem,
+    Regression,
+    Result,
+    SavedBaseline,
+    Slices,
+    Sort,
+)
 from models.schemas.experiments import (
     Estimate,
     ExperimentView,
@@ -31,14 +41,17 @@ from services.experiments import (
     expected_answers,
     gates,
     lifecycle,
+    matrix,
     reruns,
-    results,
     summaries,
     views,
 )
+from services.experiments.export import as_csv
+from services.experiments.search import Search, find_runs, side_by_side
 from services.releases import deployments
 
 router = make_router("Experiments")
+Sorted = Annotated[Sort | None, Query(description="By the number of `score`, or its change. A minus: highest first.")]
 
 
 @router.post("/evals/{name}/experiments", status_code=201)
@@ -87,11 +100,14 @@ async def list_runs(
     change: Annotated[Change | None, Query(description="Since the baseline.")] = None,
     baseline: With = None,
     flaky: bool = False,
+    sort: Sorted = None,
+    label: Annotated[str | None, Query(description="Only runs that got this label for `score`.")] = None,
+    expected: Annotated[str | None, Query(description="With a classification `score`: only this true class.")] = None,
 ) -> Page[RunView]:
-    """The finished runs, in the dataset's order."""
+    """The finished runs, by default in the dataset's order."""
     found = await views.find_experiment(caller, experiment, will_redact=True)
-    wanted = results.Search(outcome, item, score, result, change, baseline, flaky)
-    return await results.find_runs(caller, found, paging, wanted)
+    wanted = Search(outcome, item, score, result, change, baseline, flaky, sort, label, expected)
+    return await find_runs(caller, found, paging, wanted)
 
 
 @router.get("/experiments/{experiment}/export", response_class=StreamingResponse)
@@ -99,7 +115,7 @@ async def export_results(caller: Reader, experiment: str) -> StreamingResponse:
     """CSV, a row for each finished run. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     found = await views.find_experiment(caller, experiment)
     saved_as = {"Content-Disposition": f'attachment; filename="{found.id}.csv"'}
-    return StreamingResponse(await results.as_csv(caller, found), media_type="text/csv", headers=saved_as)
+    return StreamingResponse(await as_csv(caller, found), media_type="text/csv", headers=saved_as)
 
 
 @router.post("/experiments/{experiment}/rescore", status_code=201)
@@ -154,10 +170,11 @@ async def compare_items(
     baseline: With = None,
     change: Change | None = None,
     score: Annotated[str | None, Query(description="The score that `change` is about; by default the outcome.")] = None,
+    sort: Sorted = None,
 ) -> Page[PairedItem]:
     """Both experiments' runs side by side, item by item."""
-    search = results.Search(score=score, change=change, baseline_id=baseline)
-    return await results.side_by_side(caller, await views.find_experiment(caller, experiment), paging, search)
+    search = Search(score=score, change=change, baseline_id=baseline, sort=sort)
+    return await side_by_side(caller, await views.find_experiment(caller, experiment), paging, search)
 
 
 @comparisons_router.get("/experiments/{experiment}/as-baseline")
@@ -189,7 +206,7 @@ async def slice_experiment(caller: Reader, experiment: str, by: Annotated[str, Q
 
 @comparisons_router.get("/evals/{name}/matrix")
 async def get_matrix(caller: Reader, name: str) -> Matrix:
-    return await comparisons.matrix_of(caller, name)
+    return await matrix.matrix_of(caller, name)
 
 
 answers_router = make_router("Labelling")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url, whole_schema
 from models.schemas.catalog import FileEntryView
@@ -18,22 +18,25 @@ Repeats = Annotated[int, Field(ge=1, le=10)]
 EvaluatorNames = Annotated[list[Name], Field(max_length=20)]
 
 
-class Require(Request):
-    items_passed: Share | None = Field(
-        default=None, description="The share of all items that must pass. Without `scores` or `no_regression`: all."
+class MaxDrop(Request):
+    max_drop: Limit = Field(
+        description="The goal must be shown to lose at most this much: 0.02 is two points of a rate."
     )
+
+
+class Require(Request):
+    """If it says nothing of the answers, every item must pass, and no number may be worse than in the baseline."""
+
+    items_passed: Share | None = Field(default=None, description="The share of all items that must pass.")
     scores: dict[str, Share] = Field(default={}, description="For each score, the share of runs that must pass it.")
+    at_least: dict[str, float] = Field(default={}, description="For each mean or metric, the least that it may be.")
+    at_most: dict[str, float] = Field(default={}, description="For each mean or metric, the most that it may be.")
     cost: Limit | None = Field(default=None, description="The most that the agent may cost over all runs, in USD.")
     cost_per_item: Limit | None = Field(default=None, description="The same for one item, with its repeats.")
     p95: Limit | None = Field(default=None, description="The seconds within which 95% of runs must end.")
-    no_regression: bool = Field(default=False, description="Not worse than the baseline, and no must-pass item broke.")
-
-    @model_validator(mode="after")
-    def _some_bar_for_answers(self) -> Self:
-        """A limit on cost or time alone must not let wrong answers through."""
-        if self.items_passed is None and not (self.scores or self.no_regression):
-            self.items_passed = 1
-        return self
+    no_regression: bool | MaxDrop = Field(
+        default=False, description="Not worse than the baseline, and no must-pass item broke."
+    )
 
     @model_serializer(mode="wrap")
     def _only_what_is_required(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -110,6 +113,7 @@ class EvalChange(Request):
     repeats: Repeats = 1
     live_tools: bool = Field(default=False, description="Let gateway tools run for real.")
     require: Require | None = Field(default=None, description="What an experiment must meet. Null for no gate.")
+    goal: Label | None = Field(default=None, description="The score or metric that gives the verdict.")
 
 
 class NewEval(EvalChange):
@@ -129,6 +133,7 @@ class EvalView(FileEntryView):
     repeats: int
     live_tools: bool
     require: dict[str, Any] | None
+    goal: str | None
     created_at: datetime
 
 

@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from models.enums import RunStatus, ScoreSource, Verdict
 from models.schemas.agents import Config
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.datasets import NewItem
 from models.schemas.evals import Gate, Repeats
+from scoring.statistics import figure, percent
 
 Interval = tuple[float, float]
 
@@ -27,14 +28,20 @@ class RunOptions(Request):
     origin: Label | None = Field(default=None, description="Run only the items that this eval file made.")
 
 
+Against = Annotated[Label | None, Field(description="What pairwise evaluators judge it against, if not its baseline.")]
+
+
 class NewExperiment(RunOptions):
     repeats: Repeats | None = None
     sample: Id | None = Field(default=None, description="Run this many items: the same each time, for one `seed`.")
     stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
+    label: Label | None = Field(default=None, description="A name for the override. By default, what it changes.")
+    against: Against = None
 
 
 class Rescoring(Request):
     like: Label | None = Field(default=None, description="Score as this experiment did, not as the eval now does.")
+    against: Against = None
     max_cost: Annotated[float, Field(gt=0)] | None = None
 
 
@@ -53,12 +60,62 @@ class Estimate(Reply):
     message: str
 
 
+class Bin(Reply):
+    """The runs with a value from `low` up to `high`. Where there are few values, each has a bin to itself."""
+
+    low: float
+    high: float
+    runs: int
+
+
 class ScoreSummary(Reply):
     passed: int
     failed: int
+    scored: int = Field(default=0, description="Runs that got a number or a label, and neither passed nor failed.")
     no_score: int
     rate: float | None
     interval: Interval | None
+    mean: float | None = Field(default=None, description="Over items. The agent's errors count as the worst value.")
+    mean_interval: Interval | None = None
+    range: Interval | None = Field(default=None, description="What its values are taken to lie within.")
+    lower_is_better: bool | None = Field(default=None, description="Null unless it has a mean that can be better.")
+    is_preference: bool = Field(default=False, description="Its mean is the share of wins, with a tie as half of one.")
+    histogram: list[Bin] = []
+    labels: dict[str, int] = Field(default={}, description="Runs by label, for the 50 most common.")
+
+
+class Metric(Reply):
+    """A figure of the whole dataset."""
+
+    value: float | None
+    interval: Interval | None
+    lower_is_better: bool = False
+    problem: str | None = Field(default=None, description="Why it has no value.")
+    of_class: str | None = Field(default=None, description="For a single class's precision, recall or F1.")
+
+
+class ConfusionCell(Reply):
+    expected: str
+    predicted: str
+    runs: int
+
+
+class Goal(Reply):
+    """The figure that gives an experiment's verdict."""
+
+    kind: Literal["scores", "means", "metrics", "preferences"] = Field(description="Where a comparison has it.")
+    name: str
+    value: float | None = None
+    interval: Interval | None = None
+    lower_is_better: bool = False
+
+    def word(self, value: float) -> str:
+        return percent(value) if self.kind in ("scores", "preferences") else figure(value)
+
+    @computed_field(examples=["0.8125"])  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        return "unknown" if self.value is None else self.word(self.value)
 
 
 class Summary(Reply):
@@ -76,6 +133,9 @@ class Summary(Reply):
     outcomes: dict[str, int]
     faults: dict[str, int]
     scores: dict[str, ScoreSummary]
+    metrics: dict[str, Metric] = {}
+    confusion: dict[str, list[ConfusionCell]] = Field(default={}, description="For each classification score.")
+    goal: Goal | None = Field(default=None, description="Null where that is items passed.")
     pass_k: dict[str, float]
     cost: float | None = Field(description="The agent's, in USD. Null when that of any call is unknown.")
     cost_per_item: float | None
@@ -121,6 +181,9 @@ class ExperimentView(Reply):
     image: str | None
     capability: str
     override: dict[str, Any] | None
+    variant: str = Field(description="Its version, and what it overrides.", examples=["v3 + k=5"])
+    sweep: str | None
+    judged_against: str | None = Field(description="The experiment whose outputs its pairwise scores are against.")
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
@@ -153,6 +216,7 @@ class ScoreView(Reply):
     broke: bool = Field(default=False, description="There is no score because the evaluator failed.")
     value: float | None = None
     label: str | None = None
+    other_run: str | None = Field(default=None, description="The run that a pairwise score compares this one with.")
 
 
 class RunError(Reply):

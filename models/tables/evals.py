@@ -56,6 +56,7 @@ class Eval(FileEntry, table=True):
     repeats: int = 1
     live_tools: bool = False
     require: dict[str, Any] | None = json_field()
+    goal: str | None = json_field()
 
 
 class SnapshotEval(TypedDict):
@@ -70,6 +71,7 @@ class SnapshotEval(TypedDict):
     repeats: int
     live_tools: bool
     require: NotRequired[dict[str, Any] | None]
+    goal: NotRequired[str | None]
     dataset_id: int
     dataset: str
     revision: int

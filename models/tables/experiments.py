@@ -39,6 +39,10 @@ class ExperimentProgress(SQLModel, table=True):
     # Runs 0 to `frontier` - 1 have all finished. Kept only where spending is watched.
     frontier: int = counter()
     bets: dict[str, Any] | None = json_field()
+    # In a race: how many runs may have started.
+    allowed: int | None = Field(default=None, sa_type=BigInteger)
+    # What the user's own functions made of all its runs; see `scoring.scores.OwnMetric`.
+    own_metrics: dict[str, Any] | None = json_field()
     # Its own calls and spending, without what it took over from a source.
     calls: int = counter()
     call_seconds: float = 0
@@ -65,6 +69,7 @@ class Experiment(SQLModel, table=True):
         UniqueConstraint("environment_id", "idempotency_key"),
         Index(None, "eval_id", "number"),
         Index(None, "agent_id", "number"),
+        Index(None, "sweep_id", postgresql_where=text("sweep_id IS NOT NULL")),
         # Which columns each kind has.
         check(
             "ck_experiments_eval",
@@ -103,6 +108,8 @@ class Experiment(SQLModel, table=True):
     endpoint_id: int | None = Field(default=None, sa_type=BigInteger)
     capability: str
     override: dict[str, Any] | None = json_field()
+    # The user's name for the override.
+    label: str | None = None
     config: dict[str, Any] = json_field(dict)
     dataset_id: int = reference("datasets")
     dataset_revision: int = counter()
@@ -116,6 +123,9 @@ class Experiment(SQLModel, table=True):
     # Evaluator name -> a hash of all that decides its scores.
     scoring: dict[str, str] = json_field(dict)
     require: dict[str, Any] | None = json_field()
+    goal: str | None = json_field()
+    # The experiment whose outputs its pairwise evaluators judge it against.
+    opponent_id: str | None = None
 
     # Set if it ran a seeded subset of this many items. It is then never a baseline.
     sample: int | None = None
@@ -130,6 +140,7 @@ class Experiment(SQLModel, table=True):
     # The version that was live at the start. Its baseline is on that one, whatever goes live later.
     live_version: int | None = None
     schedule_id: int | None = Field(default=None, sa_type=BigInteger)
+    sweep_id: str | None = Field(default=None, foreign_key="sweeps.id")
     source_id: str | None = None
     derived_by: Derivation | None = one_of(Derivation, default=None)
     # The `number` of the first in its line of sources.
@@ -156,6 +167,23 @@ class Experiment(SQLModel, table=True):
     def line(self) -> int:
         """The `number` of the experiment that first made its outputs, which its re-scores and retries share."""
         return self.root_number or self.number
+
+
+class Sweep(SQLModel, table=True):
+    """Experiments that differ only in their overrides. They hold what was asked."""
+
+    __tablename__ = "sweeps"
+
+    id: str = Field(primary_key=True)
+    number: int = Field(default=None, sa_column=Column(BigInteger, Identity(), unique=True, nullable=False))
+    environment_id: int = reference("environments")
+    created_at: datetime = Field(default_factory=now)
+    status: ExperimentStatus = one_of(ExperimentStatus, default="running", index=True)
+    # How far its race is; see `services.sweeps.referee`. Null if all variants run to their end.
+    race: dict[str, Any] | None = json_field()
+    # The experiments that were not shown to be worse, best first.
+    best: list[str] | None = json_field()
+    finished_at: datetime | None = None
 
 
 def select_experiments() -> SelectOfScalar[Experiment]:
@@ -201,6 +229,8 @@ class Run(SQLModel, table=True):
     outcome: Outcome | None = one_of(Outcome, default=None)
     # Its outcome and whether each score passed, in short; see `scoring.aggregate`.
     result_code: str | None = None
+    # The numbers and labels of its scores, in short; see `scoring.measures`.
+    measures: dict[str, Any] | None = json_field()
     fault: Fault | None = one_of(Fault, default=None)
     error_code: str | None = None
     duration: float | None = None
@@ -225,6 +255,16 @@ class StoredIndex(SQLModel, table=True):
 
     experiment_id: str = Field(primary_key=True, foreign_key="experiments.id")
     item_results: list[str] = json_field(list)
+    numbers: bytes
+
+
+class StoredMeasures(SQLModel, table=True):
+    """All numbers and labels of an ended experiment, packed in one row; see `services.experiments.measures`."""
+
+    __tablename__ = "experiment_measures"
+
+    experiment_id: str = Field(primary_key=True, foreign_key="experiments.id", ondelete="CASCADE")
+    layout: dict[str, Any] = json_field(dict)
     numbers: bytes
 
 

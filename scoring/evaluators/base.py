@@ -11,13 +11,16 @@ from typing import Annotated, Any, ClassVar, Generic, NamedTuple, NotRequired, P
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from scoring.errors import Config, Malformed, form, validated
-from scoring.scores import Case, Score
+from scoring.errors import CallFailed, Config, Malformed, form, validated
+from scoring.scores import Case, OwnMetric, Scale, Score
 from scoring.text import shorten
-from scoring.values import digest, show
+from scoring.values import digest, lookup, parse_path, show
 
 MAX_NAME_LENGTH = 200
 MAX_REASON_LENGTH = 1_000
+# Its square must still be a float.
+MAX_VALUE = 1e100
+_CASE_PARTS = ("output", "expected", "input", "metadata")
 REGISTRY: dict[str, "type[Evaluator[Any]]"] = {}
 
 C = TypeVar("C", bound=Config)
@@ -36,6 +39,29 @@ def _score_name(name: str) -> str:
 
 ScoreName = Annotated[str, AfterValidator(_score_name)]
 ModelName = Annotated[str, Field(min_length=1, max_length=500, title="Judge model"), form(widget="model")]
+
+
+def _case_path(path: str) -> str:
+    if parse_path(path, "")[0] not in _CASE_PARTS:
+        raise ValueError(f"A path starts with one of {', '.join(_CASE_PARTS)}, as output.ids does.")
+    return path
+
+
+CasePath = Annotated[str, AfterValidator(_case_path)]
+
+
+def value_in(case: Case, path: str) -> Any:
+    """What lies at a `CasePath`, or MISSING."""
+    root, *parts = path.split(".")
+    return lookup(getattr(case, root), parts)
+
+
+class NumbersConfig(Config):
+    """The config of an evaluator that gives numbers."""
+
+    threshold: float | dict[str, float] | None = Field(
+        default=None, description="A value that reaches it passes, and any other fails. One number, or one by score."
+    )
 
 
 class NamedEntry(Config):
@@ -81,14 +107,12 @@ class ModelReply(NamedTuple):
     note: str = ""
 
 
-class CallFailed(Exception):
-    """A model or the user's code gave no answer. The message is safe to show."""
-
-
 class Calls(Protocol):
     """The calls that a grader can make. Each waits out rate limits, is counted in the cost, and raises CallFailed."""
 
     async def ask_model(self, model: str, messages: list[Message], **options: Any) -> ModelReply: ...
+
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]: ...
 
     async def call_code(self, code: UserCode, request: dict[str, Any]) -> Any: ...
 
@@ -105,6 +129,12 @@ class Evaluator(ABC, Generic[C]):
     compares: ClassVar[bool] = False
     # Whether people can mark its verdicts right or wrong. It then has `rubrics`.
     is_judge: ClassVar[bool] = False
+    # Whether it reads `case.opponent`. Its scores are then a comparison already, and the baseline needs none of them.
+    is_relative: ClassVar[bool] = False
+    # Whether it has a `true_class` for each item. Its one score's label is then the predicted class.
+    classifies: ClassVar[bool] = False
+    # Whether it is asked to `measure` an experiment, once all runs are scored.
+    reads_all_runs: ClassVar[bool] = False
     # The keys of its config that only an admin may set.
     admin_only: ClassVar[tuple[str, ...]] = ()
 
@@ -120,6 +150,10 @@ class Evaluator(ABC, Generic[C]):
         self.config: C = validated(self.config_class, written)
         self.name = name
         self.prepare()
+        thresholds, names = getattr(self.config, "threshold", None), self.score_names(None)
+        for name in thresholds if isinstance(thresholds, dict) and names else ():
+            if name not in names:
+                raise Malformed(f"threshold.{name}", f"There is no such score; there are: {', '.join(names)}.")
 
     @property
     def own_name(self) -> str:
@@ -132,6 +166,40 @@ class Evaluator(ABC, Generic[C]):
     def score_names(self, expected: Any) -> list[str]:
         """The scores that an item with this expected answer will get, as far as they are known beforehand."""
         return [self.own_name]
+
+    def may_give(self, name: str) -> bool:
+        """Whether a score or a metric of this name may come of it, beyond its `score_names`."""
+        return False
+
+    async def measure(self, runs: list[dict[str, Any]], calls: Calls) -> dict[str, OwnMetric]:
+        """Figures of all runs together. It may let CallFailed through."""
+        return {}
+
+    def scale(self, name: str) -> Scale:
+        """Of a score that has a value."""
+        return Scale()
+
+    def threshold(self, name: str) -> float | None:
+        given = getattr(self.config, "threshold", None)
+        return given.get(name) if isinstance(given, dict) else given
+
+    def true_class(self, case: Case) -> str | None:
+        """The class that the item belongs to. The case has no output."""
+        return None
+
+    def settled(self, scores: list[Score]) -> list[Score]:
+        """With each value held to its scale, and to its threshold if it has one."""
+        return [score if score.value is None else self._settle(score, score.value) for score in scores]
+
+    def _settle(self, score: Score, value: float) -> Score:
+        scale, threshold = self.scale(score.name), self.threshold(score.name)
+        low, high = scale.bounds or (-MAX_VALUE, MAX_VALUE)
+        if not low <= value <= high:
+            return no_score(score.name, f"The value {value} is not within {low:g} to {high:g}.")
+        if threshold is not None and score.passed is not False:
+            # A share that is worked out in floats can end a hair short of a threshold that it equals.
+            score.passed = round((threshold - value) if scale.lower_is_better else (value - threshold), 12) >= 0
+        return score
 
     def summary(self) -> str:
         """What it checks, in a few words."""
@@ -180,10 +248,10 @@ class Grader(Evaluator[C]):
 async def scores_of(evaluator: Evaluator[Any], case: Case, calls: Calls) -> list[Score]:
     """Of either sort of evaluator."""
     if isinstance(evaluator, Rule):
-        return evaluator.score(case)
+        return evaluator.settled(evaluator.score(case))
     assert isinstance(evaluator, Grader)
     try:
-        return await evaluator.grade(case, calls)
+        return evaluator.settled(await evaluator.grade(case, calls))
     except CallFailed as failure:
         return evaluator.broken(str(failure), case)
 

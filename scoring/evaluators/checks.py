@@ -150,7 +150,7 @@ class _Op:
 def _by_rule(check: Check, run: Case) -> Verdict:
     evaluator = _evaluator_of(check)
     assert isinstance(evaluator, Rule)
-    return _all_of(evaluator.score(_last_reply(check, run)))
+    return _all_of(evaluator.settled(evaluator.score(_last_reply(check, run))))
 
 
 _OPS = {
@@ -232,7 +232,9 @@ def _last_reply(check: Check, run: Case) -> Case:
 
 def _all_of(scores: Sequence[Score]) -> Verdict:
     """A check passes if its evaluator gave a score, and every one passed."""
-    passed = {"passed": True, "failed": False}.get(outcome_of(scores))
+    if (outcome := outcome_of(scores)) == "scored":
+        return None, "The evaluator gave only numbers or labels. Give it a `threshold`."
+    passed = {"passed": True, "failed": False}.get(outcome)
     reasons = [f"{score.name}: {score.reason}" for score in scores if score.passed is passed]
     return passed, " ".join(reasons) or "The evaluator gave no score. Does it need an `expected` answer?"
 

@@ -258,3 +258,7 @@ def overridden(config: dict[str, Any], override: dict[str, Any] | None) -> dict[
 
 def agent_needs_model(version: AgentVersion) -> bool:
     return TARGETS[version.target["kind"]].runs_here
+
+
+async def version_of(db: Session, experiment: Experiment) -> AgentVersion:
+    return await db.get_one(AgentVersion, experiment.version_id)

@@ -153,6 +153,7 @@ async def _store_cases(caller: Caller, plan: Plan) -> list[SnapshotEval]:
                 repeats=settings.repeats,
                 live_tools=settings.live_tools,
                 require=settings.model_dump(include={"require"})["require"],
+                goal=settings.goal,
                 dataset_id=dataset.id,
                 dataset=dataset.name,
                 revision=dataset.revision,

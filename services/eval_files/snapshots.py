@@ -34,7 +34,7 @@ def _settings(snapshot: Snapshot, key: str | None, asked: str) -> dict[str, Any]
 
 
 async def start_eval(
-    caller: Caller, snapshot_id: int, name: str, request: NewFileExperiment, key: str | None
+    caller: Caller, snapshot_id: int, name: str, request: NewFileExperiment, key: str | None = None, **settings: Any
 ) -> Experiment:
     asked = digest(["snapshot", snapshot_id, name, request.model_dump(mode="json")])
     if earlier := await lifecycle.started_with(caller, key, asked):
@@ -49,6 +49,7 @@ async def start_eval(
     place = (
         {"main_eval_id": applied["eval_id"], "eval_name": name} if snapshot.branch else {"eval_id": applied["eval_id"]}
     )
+    require = applied.get("require")
     experiment = await lifecycle.outline(
         caller,
         version,
@@ -59,10 +60,8 @@ async def start_eval(
         evaluators=applied["evaluators"],
         repeats=request.repeats or applied["repeats"],
         live_tools=applied["live_tools"],
-        require=(applied.get("require") or {}) | {"no_regression": True}
-        if request.no_regression
-        else applied.get("require"),
-        **place | _settings(snapshot, key, asked),
+        require=(require or {}) | {"promotion": True} if request.no_regression else require,
+        **{"goal": applied.get("goal")} | place | _settings(snapshot, key, asked) | settings,
     )
     experiment.dataset_revision = applied["revision"]
     await lifecycle.launch_eval(caller, experiment, version, request, applied["origin"])

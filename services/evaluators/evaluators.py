@@ -157,3 +157,14 @@ async def fingerprints_of(db: Session, experiment: Experiment) -> dict[str, str]
 def differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
     """The evaluators that were changed, added or removed."""
     return [name for name in one | other if one.get(name) != other.get(name)]
+
+
+def absolute(experiment: Experiment) -> dict[str, str]:
+    """The fingerprints that a baseline must share. Pairwise scores are a comparison already, so it needs none."""
+    relative = {each["name"] for each in experiment.evaluators if KINDS[each["kind"]].is_relative}
+    return {name: fingerprint for name, fingerprint in experiment.scoring.items() if name not in relative}
+
+
+def changed_since(baseline: Experiment, experiment: Experiment) -> list[str]:
+    """The evaluators that keep the two from being compared."""
+    return differing(absolute(experiment), absolute(baseline))

@@ -10,15 +10,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, func
 from sqlmodel import and_, col, or_, select
 
-from models.schemas.comparisons import SavedBaseline, SavedItems, SavedRun, Side
+from models.schemas.comparisons import SavedBaseline, Side
 from models.tables.agents import AgentVersion
 from models.tables.base import now
 from models.tables.experiments import Experiment, ExperimentProgress, GivenBaseline, select_experiments
 from scoring.aggregate import ResultCode, item_result_of, read_item_result
+from scoring.measures import Measures
 from services.core.database import Session
 from services.core.errors import Conflict, Invalid
 from services.evaluators import evaluators
-from services.experiments import experiment_items
+from services.experiments import experiment_items, measures
 from services.experiments.experiment_items import ItemIndex, index_of
 
 Condition = ColumnElement[bool]
@@ -45,7 +46,9 @@ def unfit(experiment: Experiment) -> str | None:
 def _has_results(summary: dict[str, Any]) -> bool:
     """Whether any run was decided. If the agent or a judge broke throughout, no regression would show."""
     outcomes, faults = summary["outcomes"], summary["faults"]
-    decided = outcomes["passed"] + outcomes["failed"] + outcomes["asked"]
+    decided = sum(outcomes.get(outcome, 0) for outcome in ("passed", "failed", "scored", "asked")) or any(
+        metric["value"] is not None for metric in summary.get("metrics", {}).values()
+    )
     return bool(decided and faults["judge"] + faults["platform"] < summary["runs"])
 
 
@@ -112,7 +115,7 @@ async def choose(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Ex
             # Of an experiment, its re-scores and its retries: the newest that was scored like this one.
             query = select_experiments().where(usable, line == LINE, seen_from(experiment))
             found = [each for each in await db.exec(query.order_by(col(Experiment.number).desc())) if not unfit(each)]
-            return next((each for each in found if each.scoring == experiment.scoring), found[0])
+            return next((each for each in found if not evaluators.changed_since(each, experiment)), found[0])
     return None
 
 
@@ -173,15 +176,15 @@ async def why_none(db: Session, experiment: Experiment) -> str:
     return f"nothing has run all items to the end, without overrides, on {live}. Run that version"
 
 
-async def to_settle_against(db: Session, experiment: Experiment, pair_keys: Set[int]) -> str:
+async def to_settle_against(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Experiment:
     """The baseline of an experiment that is to stop early. It is fixed before the first run."""
     baseline = await choose(db, experiment, pair_keys)
     if baseline is None:
         raise Invalid("There is no baseline to settle against. Run this eval on the live version first.", "stop_early")
-    if changed := evaluators.differing(experiment.scoring, baseline.scoring):
+    if changed := evaluators.changed_since(baseline, experiment):
         message = f"The evaluators changed since the baseline ({', '.join(changed)}). Re-score {baseline.id} first."
         raise Invalid(message, "stop_early", rescore=baseline.id)
-    return baseline.id
+    return baseline
 
 
 async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBaseline:
@@ -190,16 +193,21 @@ async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBase
     if cause or experiment.progress.barred:
         raise Conflict(f"{experiment.id} cannot be a baseline: {cause or 'it may be worse than its own'}.")
     index = await index_of(db, experiment)
-    keys = defaultdict(list)
-    for code, key in zip(index.codes, index.pair_keys, strict=True):
-        # As text, since many readers of JSON would round a 64-bit number.
-        keys[index.item_results[code]].append(key.to_bytes(8, signed=True).hex())
+    places = defaultdict(list)
+    for at, code in enumerate(index.codes):
+        places[index.item_results[code]].append(at)
     groups = [
-        SavedItems(runs=[SavedRun(**run._asdict()) for run in read_item_result(item_result)], pair_keys=pair_keys)
-        for item_result, pair_keys in keys.items()
+        {
+            "runs": [run._asdict() for run in read_item_result(item_result)],
+            # As text, since many readers of JSON would round a 64-bit number.
+            "pair_keys": [index.pair_keys[at].to_bytes(8, signed=True).hex() for at in group],
+        }
+        for item_result, group in places.items()
     ]
+    numbers = await measures.to_save(db, experiment, [index.positions[at] for group in places.values() for at in group])
+    content = {"fingerprint": experiment.fingerprint, "scoring": evaluators.absolute(experiment), "measures": numbers}
     named = side.model_dump(include=set(SavedBaseline.model_fields))
-    return SavedBaseline(**named, fingerprint=experiment.fingerprint, scoring=experiment.scoring, items=groups)
+    return SavedBaseline.model_validate(named | content | {"items": groups}, strict=False)
 
 
 def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> None:
@@ -207,7 +215,7 @@ def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> 
     db.add(GivenBaseline(line=experiment.line, content=baseline.model_dump(mode="json")))
 
 
-async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side] | None:
+async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side, Measures] | None:
     """The saved baseline that an experiment was started with. The Experiment that stands for it is never stored."""
     if (row := await db.get(GivenBaseline, experiment.line)) is None:
         return None
@@ -225,7 +233,9 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
         **baseline.model_dump(include=set(Side.model_fields)),
         **restored.model_dump(include={"sample", "override"}),
         **restored.progress.model_dump(include={"status", "partial", "dataset_version"}),
+        variant=f"v{baseline.version}",
         age_seconds=(now() - baseline.ran_at).total_seconds(),
         saved=True,
     )
-    return restored, ItemIndex(item_results, places, places, list(codes), list(codes.values())), side
+    index = ItemIndex(item_results, places, places, list(codes), list(codes.values()))
+    return restored, index, side, measures.from_saved(baseline, len(codes))

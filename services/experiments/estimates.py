@@ -47,7 +47,6 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
     agent_cost = None if per_run is None else per_run * runs
     judge_cost = await _judge_cost(caller, row, last, runs)
     cost = None if agent_cost is None or judge_cost is None else agent_cost + judge_cost
-    price = "at an unknown cost" if cost is None else f"for about ${cost:,.{2 if cost >= 0.1 else 4}f}"
     return Estimate(
         runs=runs,
         cost=cost,
@@ -55,8 +54,12 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
         judge_cost=judge_cost,
         seconds=call.seconds * max(1, runs / request.concurrency),
         based_on=last.id,
-        message=f"{counted(runs, 'run')} {price}, {basis}.",
+        message=f"{counted(runs, 'run')} {price_text(cost)}, {basis}.",
     )
+
+
+def price_text(cost: float | None) -> str:
+    return "at an unknown cost" if cost is None else f"for about ${cost:,.{2 if cost >= 0.1 else 4}f}"
 
 
 async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dict[str, str]) -> Experiment | None:

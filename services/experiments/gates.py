@@ -5,57 +5,32 @@ That happens when it ends, and again when a run that it may be compared with end
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, replace
-from itertools import compress
+from dataclasses import asdict
 from typing import Any
 
 from sqlmodel import and_, col, or_
 
-from models import jsontext
 from models.schemas.comparisons import Comparison, Regression
+from models.schemas.experiments import Summary
 from models.tables.agents import Agent, AgentVersion
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentProgress, select_experiments
 from scoring import gate
-from scoring.gate import Evidence, Requirement, Usage
-from scoring.regression import Counts, Pair
+from scoring.gate import Evidence, Requirement
+from scoring.regression import Pair
 from services.core.caller import Caller
-from services.core.database import Session, lock, sql
+from services.core.database import Session, lock
 from services.core.errors import Conflict
 from services.experiments import baselines, comparisons, experiment_items
 from services.experiments.comparisons import Baseline
-from services.experiments.experiment_items import ITEM_CONTENT
-from services.runs import scores
+from services.experiments.evidence import Items, evidence_of, has_numbers, is_same_agent
 from services.webhooks import outbox
 
 MOST_FOLLOWERS = 50
 _OF_EXPERIMENT = {"id", "kind", "schedule_id"}
 _OF_PROGRESS = {"status", "partial", "gate"}
-_OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost")
+_OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost", "goal")
 _OF_COMPARISON = {"verdict", "message", "difference", "interval", "fixed", "broken", "worse_scores"}
-
-
-class _Items:
-    """An experiment's items, each with its item result and the baseline's, which is empty if the baseline lacks it."""
-
-    def __init__(self, ids: Iterable[int], item_results: list[tuple[str, str]], must_pass: set[int]) -> None:
-        self.ids, self.item_results, self.must_pass = list(ids), item_results, must_pass
-
-    @classmethod
-    async def read(cls, db: Session, experiment: Experiment, baseline: Baseline | None) -> "_Items":
-        must_pass = await _marked_must_pass(db, experiment)
-        if baseline is None:
-            index = await experiment_items.index_of(db, experiment)
-            return cls(index.ids, [(index.item_results[code], "") for code in index.codes], must_pass)
-        pairs = await baseline.pair_with(db, experiment)
-        return cls(pairs.index.ids, pairs.all_item_results(), must_pass)
-
-    def pairs(self, only: set[int] | None = None) -> list[Pair]:
-        item_results = (
-            self.item_results if only is None else compress(self.item_results, (item in only for item in self.ids))
-        )
-        return [Pair.of(*both, items) for both, items in Counter(item_results).items()]
 
 
 async def decide_at_end(db: Session, experiment: Experiment) -> None:
@@ -100,14 +75,14 @@ async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None
     experiment.progress.baseline_id = baseline.side.id if baseline and not baseline.side.saved else None
     experiment.progress.verdict = comparison.verdict if comparison else None
     cleared = True
-    if experiment.require is not None:
-        require = Requirement(**experiment.require)
-        evidence = await _evidence(db, experiment, baseline, comparison)
+    if experiment.require is not None or _has_only_numbers(experiment):
+        require = Requirement(**experiment.require or {})
+        evidence = await evidence_of(db, experiment, require, baseline, comparison)
         decided = await asyncio.to_thread(gate.decide, require, evidence)
         experiment.progress.gate = asdict(decided)
         cleared = all(check.verdict == "passed" for check in decided.checks if check.name == "no_regression")
     # A saved baseline cannot be re-scored, so new evaluators have to start from a new run of the same agent.
-    starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved) and _same_agent(
+    starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved) and is_same_agent(
         experiment, baseline
     )
     is_sound = experiment.progress.verdict != "worse" and (cleared or starts_anew)
@@ -117,16 +92,10 @@ async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None
     return comparison
 
 
-def _same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
-    return baseline is not None and baseline.experiment.fingerprint == experiment.fingerprint
-
-
-async def _removed_items(db: Session, experiment: Experiment, baseline: Baseline | None) -> list[Pair]:
-    """The baseline's items that a changed agent was not given. Removing what an agent fails must not clear it."""
-    if baseline is None or experiment.sample or _same_agent(experiment, baseline):
-        return []
-    removed = (await baseline.pair_with(db, experiment)).baseline_only()
-    return [Pair.of("", item_result, items) for item_result, items in removed.items()]
+def _has_only_numbers(experiment: Experiment) -> bool:
+    """No item can then be seen to fail, so it is gated even if its eval requires nothing."""
+    summary = Summary(**experiment.progress.summary or {})
+    return has_numbers(summary) and all(score.rate is None for score in summary.scores.values())
 
 
 async def _stands(db: Session, experiment: Experiment, comparison: Comparison | None, is_sound: bool) -> bool:
@@ -173,54 +142,10 @@ async def _decide_tests(db: Session, experiment: Experiment) -> None:
     experiment.progress.gate = asdict(gate.decide(Requirement(items_passed=1), evidence))
 
 
-async def _evidence(
-    db: Session, experiment: Experiment, baseline: Baseline | None, comparison: Comparison | None
-) -> Evidence:
-    items = await _Items.read(db, experiment, baseline)
-    gave_scores = await scores.evaluators_in(db, experiment.id)
-    return Evidence(
-        pairs=await asyncio.to_thread(items.pairs),
-        repeats=experiment.repeats,
-        must_pass=items.pairs(items.must_pass) if items.must_pass else (),
-        removed=await _removed_items(db, experiment, baseline),
-        score_names=experiment.score_names,
-        idle_evaluators=[name for name in experiment.scoring if name not in gave_scores],
-        usage=await _usage(db, experiment),
-        baseline_repeats=baseline.side.repeats if baseline else None,
-        needs_baseline=bool(baseline) or not await baselines.is_first_live_run(db, experiment),
-        changed_evaluators=comparison.changed_evaluators if comparison else (),
-        status=experiment.progress.status,
-        stopped_as_worse=experiment.progress.verdict == (experiment.progress.bets or {}).get("verdict") == "worse",
-    )
-
-
-async def _usage(db: Session, experiment: Experiment) -> Usage:
-    summary, limit = experiment.progress.summary or {}, (experiment.require or {}).get("p95")
-    not_made = summary["faults"]["platform"] + summary["unreached"]
-    usage = Usage(summary["known_cost"], summary["cost"] is not None and not not_made, summary["p95_duration"])
-    if limit is None:
-        return usage
-    query = """
-        SELECT count(*) FILTER (WHERE duration <= :limit), count(*) FILTER (WHERE duration > :limit)
-        FROM runs WHERE experiment_id = :id AND fault IS DISTINCT FROM 'platform'
-    """
-    quick, slow = (await sql(db, query, id=experiment.id, limit=limit)).one()
-    return replace(usage, durations=Counts(quick, slow, experiment.runs - quick - slow))
-
-
-async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
-    query = f"""
-        SELECT item.id, item.extras FROM experiment_items ei, {ITEM_CONTENT}
-        WHERE ei.experiment_id = :id AND strpos(item.extras, '"must_pass"') > 0
-    """
-    rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
-    return {row.id for row in rows if jsontext.stored(row.extras).get("must_pass")}
-
-
 async def regression_of(db: Session, experiment: Experiment) -> Regression:
     """The comparison with the baseline, and the items that a report should lead with."""
     baseline = await comparisons.default_baseline(db, experiment)
-    items = await _Items.read(db, experiment, baseline)
+    items = await Items.read(db, experiment, baseline)
     must_pass = [
         item
         for item, item_results in zip(items.ids, items.item_results, strict=True)
@@ -248,7 +173,7 @@ async def announce_regression(db: Session, experiment: Experiment, comparison: C
 
 
 async def _announce(db: Session, event: str, experiment: Experiment, comparison: Comparison | None) -> None:
-    if experiment.branch is not None or experiment.kind == "trial":
+    if experiment.branch is not None or experiment.kind == "trial" or experiment.sweep_id is not None:
         return
     if listeners := await outbox.listeners(db, experiment.environment_id, event):
         await outbox.enqueue(db, listeners, event, [await _payload(db, experiment, comparison)])
@@ -262,6 +187,6 @@ async def _payload(db: Session, experiment: Experiment, comparison: Comparison |
         "agent": (await db.get_one(Agent, experiment.agent_id)).name,
         "version": (await db.get_one(AgentVersion, experiment.version_id)).number,
         "eval": experiment.eval_id and (await db.get_one(Eval, experiment.eval_id)).name,
-        "summary": {name: (experiment.progress.summary or {})[name] for name in _OF_SUMMARY},
+        "summary": {name: (experiment.progress.summary or {}).get(name) for name in _OF_SUMMARY},
         "comparison": compared,
     }

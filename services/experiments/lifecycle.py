@@ -5,6 +5,7 @@ and repeat, and never changes. Temporal only decides what runs next; results nev
 """
 
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 from sqlmodel import col, select
@@ -21,6 +22,7 @@ from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentProgress
 from models.tables.runs import Hold
 from runtime.settings import settings
+from scoring.statistics import Bets
 from scoring.values import digest
 from services.agents import registry, versions
 from services.agents.versions import agent_needs_model
@@ -30,8 +32,8 @@ from services.core.database import Session, after_commit, lock, sql, transaction
 from services.core.errors import Conflict, Forbidden
 from services.datasets import datasets
 from services.evaluators import evaluators
-from services.experiments import baselines, experiment_items, gates, limits, run_store
-from services.experiments.experiment_items import Selection
+from services.experiments import baselines, experiment_items, gates, goals, limits, measures, run_store, views
+from services.experiments.experiment_items import ItemRef, Selection
 from services.experiments.run_store import STOP_REASONS
 from services.experiments.summaries import summarize
 from services.experiments.views import judge_needs_model
@@ -62,8 +64,9 @@ async def try_to_signal_cancel(experiment_id: str) -> None:
 
 
 async def start_eval(
-    caller: Caller, name: str, request: NewExperiment, key: str | None = None, schedule_id: int | None = None
+    caller: Caller, name: str, request: NewExperiment, key: str | None = None, **settings: Any
 ) -> Experiment:
+    """`settings` are further columns, such as its schedule's id."""
     row = await caller.find(Eval, name)
     asked = digest(["eval", name, request.model_dump()])
     if earlier := await started_with(caller, key, asked):
@@ -84,7 +87,7 @@ async def start_eval(
         require=row.require,
         idempotency_key=key,
         request_digest=asked,
-        schedule_id=schedule_id,
+        **{"goal": row.goal, **settings},
     )
     return await launch_eval(caller, experiment, version, request, request.origin)
 
@@ -92,7 +95,8 @@ async def start_eval(
 async def launch_eval(
     caller: Caller, experiment: Experiment, version: AgentVersion, request: NewExperiment, origin: str | None
 ) -> Experiment:
-    experiment.stop_early, experiment.sample = request.stop_early, request.sample
+    experiment.sqlmodel_update(request.model_dump(include={"stop_early", "sample", "label"}))
+    experiment.opponent_id = request.against and (await views.find_ended(caller, request.against, "eval")).id
     return await launch(caller, experiment, version, Selection(origin, sample=request.sample, seed=request.seed or 0))
 
 
@@ -147,14 +151,28 @@ async def launch(caller: Caller, experiment: Experiment, version: AgentVersion, 
     models = await registry.models_for(caller.db, experiment)
     versions.require_runnable(version, experiment.override, models)
     refs = await experiment_items.survey_items(caller.db, experiment, version, selection)
-    if experiment.stop_early:
-        experiment.progress.baseline_id = await baselines.to_settle_against(
-            caller.db, experiment, {ref.pair_key for ref in refs}
-        )
+    goals.check(experiment)
+    await fix_other_sides(caller.db, experiment, refs)
     await save(caller.db, experiment)
     await experiment_items.store_items(caller.db, experiment, refs)
     after_commit(caller.db, lambda: try_to_start(experiment))
     return experiment
+
+
+async def fix_other_sides(db: Session, experiment: Experiment, refs: Sequence[ItemRef]) -> None:
+    """Choose now what it is compared with while it runs: by pairwise evaluators, and to stop early."""
+    if experiment.opponent_id is None and goals.preferences_of(experiment):
+        opponent = await baselines.choose(db, experiment, {ref.pair_key for ref in refs})
+        experiment.opponent_id = opponent.id if opponent else None
+    if experiment.stop_early and experiment.source_id is None:
+        baseline = await baselines.to_settle_against(db, experiment, {ref.pair_key for ref in refs})
+        experiment.progress.baseline_id = baseline.id
+        experiment.progress.bets = Bets(on=await goals.to_bet_on(db, experiment, baseline)).to_json()
+
+
+def largest_pack(experiment: Experiment, version: AgentVersion) -> int:
+    """For an experiment that is not worth a child workflow for each run."""
+    return 100 if judge_needs_model(experiment) or agent_needs_model(version) else 1000
 
 
 async def _locked(db: Session, experiment_id: str) -> Experiment:
@@ -214,7 +232,8 @@ async def close(db: Session, experiment_id: str, status: EndStatus) -> Experimen
         await holds.cancel_holds(db, Hold.experiment_id == experiment.id)
         await sql(db, "DELETE FROM checkpoints WHERE experiment_id = :id", id=experiment.id)
     await sql(db, "DELETE FROM memory WHERE experiment_id = :id", id=experiment.id)
-    summary = await summarize(db, experiment)
+    numbers = await measures.counted(db, experiment) if experiment.kind == "eval" else None
+    summary = await summarize(db, experiment, numbers)
     # A limit that was reached by the very last run cut nothing short.
     cut_short = reason is not None and (
         status != "completed" or summary.faults["platform"] + summary.faults["judge"] > 0
@@ -224,17 +243,26 @@ async def close(db: Session, experiment_id: str, status: EndStatus) -> Experimen
     progress.partial |= cut_short
     progress.summary, progress.finished_at = summary.model_dump(), now()
     await experiment_items.store_index(db, experiment)
+    if numbers is not None:
+        await measures.store(db, experiment, numbers)
     await gates.decide_at_end(db, experiment)
     return experiment
+
+
+async def stop(db: Session, experiment_ids: Sequence[str], reason: StopReason) -> None:
+    """Have these experiments start no more calls. Only a cancel overrules an earlier reason."""
+    query = """
+        UPDATE experiment_progress SET stop_reason = :reason
+        WHERE experiment_id = ANY(:ids) AND status = 'running' AND (stop_reason IS NULL OR :cancelled)
+    """
+    await sql(db, query, ids=list(experiment_ids), reason=reason, cancelled=reason == "cancelled")
 
 
 async def cancel(experiment_id: str) -> None:
     """Cancel without a worker's help. The flag is committed first, so that calls stop at once."""
     async with transaction() as db:
-        query = """
-            UPDATE experiment_progress SET stop_reason = 'cancelled' WHERE experiment_id = :id AND status = 'running'
-        """
-        flagged = (await sql(db, query, id=experiment_id)).rowcount
+        await stop(db, [experiment_id], "cancelled")
+        flagged = (await run_store.read_progress(db, experiment_id)).status == "running"
     if flagged:
         async with transaction() as db:
             await close(db, experiment_id, "cancelled")

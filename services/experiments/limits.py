@@ -1,6 +1,6 @@
-"""What holds an experiment's calls back: `concurrency`, `max_cost` and `stop_early`.
+"""What holds an experiment's calls back: `concurrency`, `max_cost`, `stop_early` and a race.
 
-Each worker leases an expiring share of the concurrency. With either of the other two, dispatch may run only a little
+Each worker leases an expiring share of the concurrency. With any of the others, dispatch may run only a little
 ahead of scoring.
 """
 
@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from models.tables.experiments import Experiment, ExperimentProgress
-from scoring.comparison import difference
-from scoring.statistics import Bets
 from services.core.database import Session, lock, sql
+from services.experiments import early_stopping
 
 LEASE_SECONDS = 6
 LEAD_PER_SLOT = 4
@@ -36,10 +35,15 @@ def fair_share(total: int, wanted: int, others: Sequence[int]) -> int:
     return min(wanted, -(-total // sharing))
 
 
+def _pool(experiment: Experiment) -> str:
+    """What its leases are kept under. The variants of a sweep share one concurrency."""
+    return experiment.sweep_id or experiment.id
+
+
 async def renew_lease(db: Session, experiment: Experiment, holder: str, need: Need) -> int:
     """How many calls this worker may have in flight from now on."""
-    await lock(db, f"lease {experiment.id}")
-    keys = {"id": experiment.id, "holder": holder}
+    await lock(db, f"lease {_pool(experiment)}")
+    keys = {"id": _pool(experiment), "holder": holder}
     query = "SELECT slots, wanted FROM leases WHERE experiment_id = :id AND holder <> :holder AND expires_at > now()"
     others = (await sql(db, query, **keys)).all()
     free = experiment.concurrency - sum(other.slots for other in others)
@@ -56,9 +60,9 @@ async def renew_lease(db: Session, experiment: Experiment, holder: str, need: Ne
     return granted
 
 
-async def waiting_reason(db: Session, experiment_id: str) -> str | None:
+async def waiting_reason(db: Session, experiment: Experiment) -> str | None:
     query = "SELECT max(waiting) FROM leases WHERE experiment_id = :id AND expires_at > now()"
-    return (await sql(db, query, id=experiment_id)).scalar()
+    return (await sql(db, query, id=_pool(experiment))).scalar()
 
 
 async def drop_expired_leases(db: Session) -> None:
@@ -66,12 +70,24 @@ async def drop_expired_leases(db: Session) -> None:
 
 
 def is_watched(experiment: Experiment) -> bool:
-    return experiment.max_cost is not None or experiment.stop_early
+    return experiment.max_cost is not None or experiment.stop_early or experiment.progress.allowed is not None
 
 
-def dispatch_bound(experiment: Experiment, frontier: int) -> int:
+async def spent_by_others(db: Session, experiment: Experiment) -> float:
+    """What counts towards its `max_cost` beside its own spending: that of the other variants of its sweep."""
+    if experiment.sweep_id is None or experiment.max_cost is None:
+        return 0
+    query = """
+        SELECT sum(spent) FROM experiments JOIN experiment_progress ON experiment_id = id
+        WHERE sweep_id = :sweep AND id <> :id
+    """
+    return (await sql(db, query, sweep=experiment.sweep_id, id=experiment.id)).scalar() or 0
+
+
+def dispatch_bound(experiment: Experiment, frontier: int, allowed: int | None) -> int:
     """The first run that may not start yet."""
-    return frontier + LEAD_PER_SLOT * experiment.concurrency if is_watched(experiment) else experiment.runs
+    bound = frontier + LEAD_PER_SLOT * experiment.concurrency if is_watched(experiment) else experiment.runs
+    return bound if allowed is None else min(bound, allowed)
 
 
 async def advance(db: Session, progress: ExperimentProgress, repeats: int) -> None:
@@ -80,7 +96,7 @@ async def advance(db: Session, progress: ExperimentProgress, repeats: int) -> No
     progress.frontier = await _first_unfinished(db, progress)
     until = progress.frontier // repeats
     if progress.baseline_id is not None and until > position:
-        await _bet(db, progress, repeats, position, until)
+        await early_stopping.bet(db, progress.experiment_id, position, until)
 
 
 async def _first_unfinished(db: Session, progress: ExperimentProgress) -> int:
@@ -92,26 +108,3 @@ async def _first_unfinished(db: Session, progress: ExperimentProgress) -> int:
         while seq in done:
             seq += 1
     return seq
-
-
-async def _bet(db: Session, progress: ExperimentProgress, repeats: int, first: int, end: int) -> None:
-    # Items go in by their seeded order and only once all before them have finished: quick runs are no fair sample.
-    query = """
-        SELECT mine.item_result, base.item_result AS base,
-            (SELECT repeats FROM experiments WHERE id = :baseline) AS repeats
-        FROM experiment_items mine,
-        LATERAL (
-            SELECT item_result FROM experiment_items
-            WHERE experiment_id = :baseline AND pair_key = mine.pair_key AND pair_key <> 0 OFFSET 0
-        ) base
-        WHERE mine.experiment_id = :id AND mine.position >= :first AND mine.position < :end ORDER BY mine.position
-    """
-    bets = Bets.from_json(progress.bets)
-    pairs = await sql(db, query, id=progress.experiment_id, baseline=progress.baseline_id, first=first, end=end)
-    for pair in pairs:
-        change = difference(pair.item_result, pair.base, repeats, pair.repeats)
-        if change is not None:
-            bets.add(change)
-    progress.bets = bets.to_json()
-    if bets.verdict is not None:
-        progress.stop_reason = progress.stop_reason or "settled"

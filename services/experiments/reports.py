@@ -1,16 +1,16 @@
 """The words of an experiment's report: its verdict, its tables of figures, and its facts.
 
-This is the only place that words them. The terminal, Markdown and the pages lay out what it gives, so a new kind of
-figure is one more table in `report_of`.
+Only this module and `tables` word them. The terminal, Markdown and the pages lay out what they give.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 
-from models.schemas.comparisons import Comparison, Difference, Side
-from models.schemas.experiments import ExperimentView
-from models.schemas.reports import ExperimentReport, FigureChange, FigureRow, FigureTable, Phrase, VerdictText
-from scoring.statistics import interval_text, percent, points, tally
+from models.schemas.comparisons import Comparison, Side
+from models.schemas.experiments import ExperimentView, Summary
+from models.schemas.reports import ExperimentReport, FigureChange, Phrase, VerdictText
+from scoring.statistics import percent, tally
+from services.experiments import tables
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "undecided": "Undecided against"}
 _LEFT_OUT = {
@@ -22,6 +22,7 @@ _LEFT_OUT = {
     "unscored": "without a score",
 }
 _DIGEST, _FIRST_DIGITS = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"), r"\1"
+MOST_NAMED = 8
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
@@ -54,42 +55,21 @@ def report_of(experiment: ExperimentView, comparison: Comparison | None, no_base
     """`no_baseline` is why there is no comparison, where one was looked for."""
     summary = experiment.summary
     # Scores by different evaluators have no difference to show.
-    changes = comparison.scores if comparison and not comparison.changed_evaluators else {}
+    compared = comparison if comparison and not comparison.changed_evaluators else None
     return ExperimentReport(
-        tally=f"{tally(summary.items_passed, summary.items)} items passed",
+        tally=_tally(summary),
         verdict=verdict_text(comparison) if comparison else None,
         no_baseline=no_baseline and f"There is no baseline yet: {no_baseline}.",
-        tables=[table for table in [_pass_rates(experiment, changes)] if table.rows],
+        tables=tables.tables_of(summary, compared),
+        confusion=tables.confusion_tables(summary),
         facts=list(_facts(experiment)),
     )
 
 
-def _pass_rates(experiment: ExperimentView, changes: dict[str, Difference]) -> FigureTable:
-    rows = [
-        FigureRow(
-            name=name,
-            text=tally(score.passed, score.passed + score.failed),
-            passed=score.passed,
-            out_of=score.passed + score.failed,
-            interval=interval_text(score.interval),
-            no_score=score.no_score,
-            change=_change(changes[name]) if name in changes else None,
-        )
-        for name, score in experiment.summary.scores.items()
-    ]
-    return FigureTable(subject="score", measure="runs passed", unit="points", rows=rows)
-
-
-def _change(found: Difference) -> FigureChange:
-    return FigureChange(
-        verdict=found.verdict,
-        before="" if found.baseline_rate is None else percent(found.baseline_rate),
-        after="" if found.rate is None else percent(found.rate),
-        difference="" if found.difference is None else f"{points(found.difference)} points",
-        interval=interval_text(found.interval, points),
-        fixed=found.fixed,
-        broken=found.broken,
-    )
+def _tally(summary: Summary) -> list[Phrase]:
+    if summary.goal is None:
+        return _phrases(f"{tally(summary.items_passed, summary.items)} items passed")
+    return _phrases(_user(summary.goal.name), f" is {summary.goal.text}, on {counted(summary.items, 'item')}")
 
 
 def _facts(experiment: ExperimentView) -> Iterator[str]:
@@ -106,6 +86,8 @@ def _facts(experiment: ExperimentView) -> Iterator[str]:
     if experiment.source:
         facts.append(f"made from {experiment.source} with {experiment.spent.agent_calls} agent calls")
     yield "; ".join(facts)
+    if experiment.judged_against:
+        yield f"Pairwise scores are against {experiment.judged_against}"
     if experiment.repeats > 1 and summary.pass_k:
         chances = ", ".join(f"pass^{k} {percent(chance)}" for k, chance in summary.pass_k.items())
         yield f"{chances}; {summary.flaky} flaky"
@@ -113,10 +95,11 @@ def _facts(experiment: ExperimentView) -> Iterator[str]:
 
 def verdict_text(comparison: Comparison) -> VerdictText:
     lead, scope, obstacle = _LEADS[comparison.verdict], _scope(comparison), _obstacle(comparison)
-    change = _change(comparison)
-    findings = [obstacle] if obstacle else [_phrases(sentence) for sentence in _findings(comparison, change)]
+    style = tables.style_of(comparison.goal.kind if comparison.goal else "scores")
+    change = style.change(comparison)
+    findings = [obstacle] if obstacle else list(_findings(comparison, change))
     # A figure follows a colon, and a sentence a full stop.
-    stop = ". " if findings[0][0].text[0].isalpha() else ": "
+    stop = ". " if comparison.goal or findings[0][0].text[0].isalpha() else ": "
     headline = _phrases(Phrase(text=lead, kind="strong"), " ", *_baseline_name(comparison.baseline), *scope, stop)
     return VerdictText(
         result=comparison.verdict,
@@ -125,6 +108,7 @@ def verdict_text(comparison: Comparison) -> VerdictText:
         scope=scope,
         findings=findings,
         difference=None if obstacle else change.difference,
+        ends=list(map(style.gain, comparison.interval or ())),
         notes=[] if comparison.changed_evaluators or _is_running(comparison) else comparison.notes,
     )
 
@@ -147,16 +131,19 @@ def _baseline_name(side: Side) -> list[Phrase]:
 
 
 def _scope(comparison: Comparison) -> list[Phrase]:
-    if comparison.verdict == comparison.items_verdict:
+    """What is worse, if the goal is not."""
+    if comparison.verdict == comparison.goal_verdict:
         return []
-    scores = (
-        _phrases(_user(name), f" ({comparison.scores[name].broken:,} broken)") for name in comparison.worse_scores
-    )
-    return _phrases(" on ", *_joined(scores, ", "))
+    worse = [_phrases("items passed")] * (comparison.items_verdict == "worse")
+    for name in comparison.worse_scores[:MOST_NAMED]:
+        score = comparison.scores.get(name)
+        worse.append(_phrases(_user(name), f" ({score.broken:,} broken)" if score and score.verdict == "worse" else ""))
+    more = len(comparison.worse_scores) - MOST_NAMED
+    return _phrases(" on ", *_joined(worse, ", "), f" and {more:,} more" if more > 0 else "")
 
 
 def _obstacle(comparison: Comparison) -> list[Phrase]:
-    """Why no difference between whole items can be given. Empty if one can."""
+    """Why no difference in the goal can be given. Empty if one can."""
     if comparison.changed_evaluators:
         saved = comparison.baseline.saved
         cure = "Save a new report on the main branch" if saved else "Re-score it, which calls no agent"
@@ -164,20 +151,29 @@ def _obstacle(comparison: Comparison) -> list[Phrase]:
         return _phrases("The baseline was scored differently (", *names, f"). {cure}.")
     if _is_running(comparison):
         return _phrases("There is no verdict until both have ended.")
+    if comparison.goal and (comparison.difference is None or comparison.interval is None):
+        return _phrases("The goal, ", _user(comparison.goal.name), ", cannot be tested against the baseline's.")
     if comparison.difference is None or comparison.interval is None:
         return _phrases("No whole item can be paired with the baseline.")
     return []
 
 
-def _findings(comparison: Comparison, change: FigureChange) -> Iterator[str]:
-    where = "" if comparison.verdict == comparison.items_verdict else "In items that pass every score: "
-    yield (
-        f"{where}{change.difference} (95% interval {change.interval}), "
-        f"{change.fixed:,} fixed and {change.broken:,} broken of {counted(comparison.pairs, 'item')}."
-    )
-    yield f"{change.after} pass, against {change.before} in the baseline."
+def _findings(comparison: Comparison, change: FigureChange) -> Iterator[list[Phrase]]:
+    goal, items = comparison.goal, counted(comparison.pairs, "item")
+    measured = f"{change.difference} (95% interval {change.interval})"
+    if goal is None:
+        where = "" if comparison.verdict == comparison.items_verdict else "In items that pass every score: "
+        yield _phrases(f"{where}{measured}, {change.fixed:,} fixed and {change.broken:,} broken of {items}.")
+        yield _phrases(f"{change.after} pass, against {change.before} in the baseline.")
+    elif goal.kind == "preferences":
+        yield _phrases(_user(goal.name), f": {tables.record(comparison.preferences[goal.name])}.")
+        yield _phrases(f"Wins minus losses: {measured}.")
+    else:
+        yield _phrases(_user(goal.name), f": {measured}, on {items}.")
+        lower = ", and lower is better" * goal.lower_is_better
+        yield _phrases(f"It is {change.after}, against {change.before} in the baseline{lower}.")
     if comparison.items_needed:
-        yield f"About {counted(comparison.items_needed, 'more item')} would settle it."
+        yield _phrases(f"About {counted(comparison.items_needed, 'more item')} would settle it.")
 
 
 def notes_on(comparison: Comparison) -> list[str]:

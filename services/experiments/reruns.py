@@ -16,7 +16,7 @@ from services.core.caller import Caller, require_present, save
 from services.core.database import Session, after_commit, copy_statement, lock, sql
 from services.core.errors import Conflict, Invalid
 from services.evaluators import evaluators
-from services.experiments import experiment_items, lifecycle, run_store, views
+from services.experiments import experiment_items, goals, lifecycle, run_store, views
 from services.experiments.experiment_items import Selection
 from services.runs import scores
 from services.runs.ids import run_id_sql
@@ -25,7 +25,7 @@ from services.runs.ids import run_id_sql
 _NEVER_SCORED = "(outcome = 'error' AND duration IS NOT NULL AND error_code IN ('cancelled', 'not_started', 'lost'))"
 _NEVER_ANSWERED = f"(outcome = 'error' AND (fault = 'platform' OR error_code = 'unreachable') AND NOT {_NEVER_SCORED})"
 # What a new experiment has of its own, rather than from its source.
-_OWN = {"number", "created_at", "stop_early"}
+_OWN = {"number", "created_at", "stop_early", "sweep_id"}
 
 
 class Rule(NamedTuple):
@@ -55,7 +55,9 @@ async def copy_runs(db: Session, source: Experiment, experiment: Experiment, rul
     refs = copy_statement(ExperimentItem, {"experiment_id": ":id", "item_result": "NULL"})
     await sql(db, f"{refs} FROM experiment_items old WHERE experiment_id = :origin", **ids)
 
-    again = dict.fromkeys(("outcome", "result_code", "fault", "error_code", "error"), "NULL") | {"state": "'answered'"}
+    again = dict.fromkeys(("outcome", "result_code", "measures", "fault", "error_code", "error"), "NULL") | {
+        "state": "'answered'"
+    }
     if evaluators.calling_models(experiment.evaluators).isdisjoint(experiment.reused):
         again |= {"judge_tokens": "0", "judge_cost": "0"}
     changed = {name: f"CASE WHEN {rule.score_again} THEN {value} ELSE old.{name} END" for name, value in again.items()}
@@ -118,11 +120,14 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
         request_digest=asked,
         max_cost=request.max_cost,
         stop_early=source.stop_early,
-        **await _measures(caller, source, request.like),
+        **await _scoring(caller, source, request.like),
     )
     experiment.progress.partial = source.progress.partial
     experiment.scoring = await evaluators.fingerprints_of(caller.db, experiment)
     changed = evaluators.differing(source.scoring, experiment.scoring)
+    if request.against not in (None, source.opponent_id):
+        experiment.opponent_id = (await views.find_ended(caller, request.against or "", "eval")).id
+        changed += experiment.scoring.keys() - evaluators.absolute(experiment).keys()
     if not changed:
         raise Conflict(f"No evaluator has changed since {source.id} was scored, so there is nothing to re-score.")
     for other in await _derived_from(caller, source, "rescore"):
@@ -132,31 +137,36 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
     query = "SELECT item_id FROM experiment_items WHERE experiment_id = :id"
     selection = Selection(item_ids=set((await sql(caller.db, query, id=source.id)).scalars()))
     version = await caller.db.get_one(AgentVersion, source.version_id)
-    await experiment_items.survey_items(caller.db, experiment, version, selection)
+    refs = await experiment_items.survey_items(caller.db, experiment, version, selection)
+    goals.check(experiment)
+    # One that is re-scored to serve as a baseline needs no preferences of its own.
+    if request.like is None:
+        await lifecycle.fix_other_sides(caller.db, experiment, refs)
     return await _launch(caller, source, experiment, RESCORE)
 
 
-async def _measures(caller: Caller, source: Experiment, like_id: str | None) -> dict[str, Any]:
+async def _scoring(caller: Caller, source: Experiment, like_id: str | None) -> dict[str, Any]:
     """The evaluators, the compared part and what is required. What the agent was sent stays as it was."""
     place: dict[str, Any] = {"snapshot_id": None}
     if like_id is None:
         if source.branch is not None:
             raise Invalid(f"{source.id} ran on a branch, whose eval is not stored. Name a later run of it.", "like")
         row = await caller.db.get_one(Eval, source.eval_id)
-        pinned, mapping, require = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping, row.require
+        pinned, mapping = await evaluators.pin_evaluators(caller, row.evaluators), row.mapping
+        place |= row.model_dump(include={"require", "goal"})
     else:
         like = await views.find_of_kind(caller, like_id, "eval")
         if changed := evaluators.differing(like.scoring, await evaluators.fingerprints_of(caller.db, like)):
             message = f"The judge model of {', '.join(changed)} has changed since {like.id} ran. Re-score both."
             raise Invalid(message, "like")
-        pinned, mapping, require = like.evaluators, like.mapping, like.require
-        place = {"snapshot_id": like.snapshot_id}
+        pinned, mapping = like.evaluators, like.mapping
+        place = like.model_dump(include={"snapshot_id", "require", "goal"})
         if like.branch is not None and source.branch is None:
             # Scores by a branch's evaluators are for that branch alone.
             place |= {"eval_id": None, **like.model_dump(include={"branch", "eval_name", "main_eval_id"})}
     parts = {"input": (source.mapping or {}).get("input"), "expected": (mapping or {}).get("expected")}
     given = {name: part for name, part in parts.items() if part is not None}
-    return {"evaluators": pinned, "mapping": given or None, "require": require, **place}
+    return {"evaluators": pinned, "mapping": given or None, **place}
 
 
 async def retry(caller: Caller, source_id: str, request: Retrying, key: str | None = None) -> Experiment:
@@ -202,7 +212,7 @@ async def _launch(caller: Caller, source: Experiment, experiment: Experiment, ru
     await registry.require_keys(caller.db, experiment)
     # Most of its runs need no agent, so a child workflow for each would be all of the wait.
     version = await caller.db.get_one(AgentVersion, source.version_id)
-    experiment.pack_size = 100 if views.judge_needs_model(experiment) or versions.agent_needs_model(version) else 1000
+    experiment.pack_size = lifecycle.largest_pack(experiment, version)
     await save(caller.db, experiment)
     await copy_runs(caller.db, source, experiment, rule)
     after_commit(caller.db, lambda: lifecycle.try_to_start(experiment))

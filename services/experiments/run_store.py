@@ -17,10 +17,12 @@ from models.enums import ExperimentStatus, Fault, Outcome, RunState, StopReason
 from models.schemas.datasets import ItemContent
 from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.aggregate import result_code
-from scoring.scores import name_scores, outcome_of
+from scoring.measures import run_measures
+from scoring.scores import Opponent, name_scores, outcome_of
 from services.core.database import Session, int_array, sql
 from services.experiments import limits
 from services.experiments.experiment_items import items_for
+from services.experiments.opponents import opponents_of
 from services.runs import scores
 from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens
 from services.runs.scores import ByEvaluator, Giver, RunScore
@@ -33,9 +35,10 @@ STOP_REASONS = {
         "report usage, also when a call fails, and give its model prices."
     ),
     "settled": "The comparison with the baseline was settled early.",
+    "raced": "Its sweep's race was settled without the rest of its runs.",
     "failed": "The experiment's workflow failed; the worker's log says why.",
 }
-_PROGRESS = "SELECT status, stop_reason, frontier FROM experiment_progress WHERE experiment_id = :id"
+_PROGRESS = "SELECT status, stop_reason, frontier, allowed FROM experiment_progress WHERE experiment_id = :id"
 
 
 class RunRow(TypedDict):
@@ -62,6 +65,7 @@ class AnswerRow(RunRow):
 
 
 class VerdictRow(RunRow):
+    measures: str | None
     judge_tokens: int
     judge_cost: float | None
     # These go to a table of their own.
@@ -109,11 +113,14 @@ def verdict_row(
     every = [score for _, _, score in named]
     outcome = outcome_of(every)
     fault: Fault | None = "judge" if any(score.broke for score in every) else None
+    measures = run_measures(named)
+    measured = [name for name, _, score in named if score.passed is None and score.is_given] if measures else ()
     return {
         "seq": seq,
         "outcome": outcome,
         "fault": fault,
-        "result_code": result_code(outcome, fault, {name: score.passed for name, _, score in named}),
+        "result_code": result_code(outcome, fault, {name: score.passed for name, _, score in named}, False, measured),
+        "measures": jsontext.to_store(measures or None),
         "scores": given,
         "judge_tokens": sum(tokens(usage or [], kind) or 0 for kind in ("input_tokens", "output_tokens")),
         "judge_cost": cost,
@@ -126,6 +133,11 @@ class Progress(NamedTuple):
     status: ExperimentStatus
     stop_reason: StopReason | None
     frontier: int
+    allowed: int | None
+
+    @classmethod
+    def of(cls, row: ExperimentProgress) -> "Progress":
+        return cls(row.status, row.stop_reason, row.frontier, row.allowed)
 
     @property
     def closed(self) -> bool:
@@ -173,7 +185,8 @@ _ANSWERS = """
 """
 _VERDICTS = """
     UPDATE runs SET state = 'done', outcome = new.outcome, result_code = new.result_code, fault = new.fault,
-        judge_tokens = runs.judge_tokens + new.judge_tokens, judge_cost = runs.judge_cost + new.judge_cost
+        measures = new.measures, judge_tokens = runs.judge_tokens + new.judge_tokens,
+        judge_cost = runs.judge_cost + new.judge_cost
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
     WHERE runs.experiment_id = :id AND runs.seq BETWEEN :low AND :high
         AND runs.seq = new.seq AND runs.state = 'answered'
@@ -231,15 +244,16 @@ async def _count(db: Session, experiment: Experiment, written: Sequence[Row[*tup
         UPDATE experiment_progress SET finished = finished + :done, calls = calls + :calls,
             call_seconds = call_seconds + :seconds, spent = spent + :cost, unpriced = unpriced + :unpriced,
             stop_reason = coalesce(stop_reason, CASE
-                WHEN spent + :cost >= CAST(:max_cost AS float8) THEN 'max_cost'
+                WHEN spent + :cost + :spent_by_others >= CAST(:max_cost AS float8) THEN 'max_cost'
                 WHEN CAST(:max_cost AS float8) IS NOT NULL AND :unpriced > 0 THEN 'cost_unknown'
             END)
-        WHERE experiment_id = :id RETURNING status, stop_reason, frontier
+        WHERE experiment_id = :id RETURNING status, stop_reason, frontier, allowed
     """
     durations = [row.duration for row in written if row.duration is not None]
     costs = [row.cost for row in written if row.cost is not None]
     counts = {
         "max_cost": experiment.max_cost,
+        "spent_by_others": await limits.spent_by_others(db, experiment),
         "done": done,
         "calls": len(durations),
         "unpriced": len(written) - len(costs),
@@ -251,7 +265,7 @@ async def _count(db: Session, experiment: Experiment, written: Sequence[Row[*tup
 async def _advance(db: Session, experiment: Experiment) -> Progress:
     current = await db.get_one(ExperimentProgress, experiment.id, populate_existing=True)
     await limits.advance(db, current, experiment.repeats)
-    return Progress(current.status, current.stop_reason, current.frontier)
+    return Progress.of(current)
 
 
 async def update_item_results(db: Session, experiment: Experiment, seqs: Collection[int]) -> None:
@@ -314,6 +328,7 @@ class Answered:
     details: dict[str, Any]
     # Scores that it brought along from another experiment; their evaluators do not run again.
     scores: ByEvaluator
+    opponent: Opponent | None
 
 
 async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple[list[int], int]:
@@ -335,6 +350,7 @@ async def answered_runs(db: Session, experiment: Experiment, seqs: Collection[in
     rows = await sql(db, query, id=experiment.id, low=min(seqs), high=max(seqs), seqs=int_array(seqs))
     items, read = await items_for(db, experiment, seqs), jsontext.stored
     copied = await scores.of_runs(db, (run_id(experiment.id, seq) for seq in seqs)) if experiment.reused else None
+    opponents = await opponents_of(db, experiment, seqs)
     return [
         Answered(
             seq,
@@ -343,6 +359,7 @@ async def answered_runs(db: Session, experiment: Experiment, seqs: Collection[in
             read(output),
             read(details) or {},
             {} if copied is None else _standing(experiment, copied[run_id(experiment.id, seq)]),
+            opponents.get(seq),
         )
         for seq, attempt, output, details in rows
     ]

@@ -3,23 +3,30 @@
 import asyncio
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from models import jsontext
-from models.schemas.comparisons import Slice, Slices
-from models.schemas.experiments import Summary
+from models.schemas.comparisons import NumberCell, Slice, Slices
+from models.schemas.experiments import ConfusionCell, Metric, ScoreSummary, Summary
 from models.tables.experiments import Experiment
+from scoring import figures
 from scoring.aggregate import tally
+from scoring.measures import Measures
 from scoring.values import MISSING, canonical, lookup
 from services.agents import registry
 from services.core.database import Session, sql
 from services.core.errors import Invalid
+from services.experiments import goals, measures
 from services.runs.answers import refusal_note
 
 # Providers answer with a dated name: gpt-4o-2024-08-06 is gpt-4o, and gpt-4o-mini is not.
 _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)(-v\d+(:\d+)?)?$")
+PREVIEWED_RUNS = 2000
+_CONFUSION = TypeAdapter(dict[str, list[ConfusionCell]])
 MOST_SLICES = 200
 KEYS_SHOWN = 20
 
@@ -94,16 +101,44 @@ async def summary_of(db: Session, experiment: Experiment) -> Summary:
     return Summary(**experiment.progress.summary) if experiment.progress.summary else await summarize(db, experiment)
 
 
-async def summarize(db: Session, experiment: Experiment) -> Summary:
+async def summarize(db: Session, experiment: Experiment, numbers: Measures | None = None) -> Summary:
+    """Without `numbers`, means and metrics are those of its first runs, which its seeded order makes a fair sample."""
     query = """
         SELECT item_result, count(*) FROM experiment_items
         WHERE experiment_id = :id AND item_result IS NOT NULL GROUP BY 1
     """
     groups = (await sql(db, query, id=experiment.id)).tuples().all()
-    totals = tally(groups, items=experiment.items, repeats=experiment.repeats, score_names=experiment.score_names)
-    figures = asdict(totals) | await _usage(db, experiment)
-    figures["override_use"] = await override_use(db, experiment)
-    return Summary(runs=experiment.runs, items=experiment.items, **figures)
+    if numbers is None and experiment.kind == "eval" and await measures.any_in(db, experiment, PREVIEWED_RUNS):
+        numbers = await measures.counted(db, experiment, PREVIEWED_RUNS // experiment.repeats)
+    found = await asyncio.to_thread(_totals, experiment, groups, experiment.items, numbers)
+    found |= await _usage(db, experiment) | {"override_use": await override_use(db, experiment)}
+    summary = Summary(runs=experiment.runs, items=experiment.items, **found)
+    if numbers is not None:
+        summary.confusion = _CONFUSION.validate_python(await asyncio.to_thread(figures.confusions_of, numbers))
+    summary.goal = await goals.goal_in(db, experiment, summary, experiment.goal)
+    return summary
+
+
+def _totals(
+    experiment: Experiment, groups: Iterable[tuple[str, int]], items: int, numbers: Measures | None
+) -> dict[str, Any]:
+    """The pass rates of these item results, and the figures of these numbers."""
+    of_scores = figures.score_figures(numbers) if numbers else {}
+    names = [*experiment.score_names, *of_scores]
+    totals = asdict(tally(groups, items=items, repeats=experiment.repeats, score_names=names))
+    for name, more in of_scores.items():
+        totals["scores"][name] |= more
+    return totals | {"metrics": figures.metrics_of(numbers) if numbers else {}}
+
+
+def number_cells(scores: Mapping[str, ScoreSummary], metrics: Mapping[str, Metric]) -> dict[str, NumberCell]:
+    """Means and metrics in one form, without the many figures of single classes."""
+    means = {
+        name: NumberCell(value=each.mean, interval=each.mean_interval, lower_is_better=each.lower_is_better)
+        for name, each in scores.items()
+        if each.range is not None
+    }
+    return means | {name: NumberCell(**dict(each)) for name, each in metrics.items() if each.of_class is None}
 
 
 async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
@@ -128,8 +163,9 @@ async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
 
 # A full join reads each side once. The planner takes a new experiment for a tiny one, and would look up every item.
 _GROUPS = """
-    SELECT item.meta, coalesce(ei.item_result, '') AS item_result, count(ei.item_id) AS size
-    FROM (SELECT item_id, added_in, item_result FROM experiment_items WHERE experiment_id = :id) ei
+    SELECT item.meta, coalesce(ei.item_result, '') AS item_result, count(ei.item_id) AS size,
+        array_agg(ei.position) FILTER (WHERE :with_positions) AS positions
+    FROM (SELECT item_id, added_in, item_result, position FROM experiment_items WHERE experiment_id = :id) ei
     FULL JOIN (SELECT id, added_in, meta FROM items WHERE dataset_id = :dataset) item
         ON item.id = ei.item_id AND item.added_in = ei.added_in
     GROUP BY 1, 2 HAVING count(ei.item_id) > 0
@@ -137,27 +173,35 @@ _GROUPS = """
 
 
 async def slices_of(db: Session, experiment: Experiment, key: str) -> Slices:
-    rows = (await sql(db, _GROUPS, id=experiment.id, dataset=experiment.dataset_id)).all()
-    return await asyncio.to_thread(_slice, experiment, key, rows)
+    numbers = await measures.measures_of(db, experiment)
+    rows = await sql(db, _GROUPS, id=experiment.id, dataset=experiment.dataset_id, with_positions=numbers.has_numbers)
+    # A user's own function would have to be called for each slice.
+    return await asyncio.to_thread(_slice, experiment, key, rows.all(), replace(numbers, own_metrics={}))
 
 
-def _slice(experiment: Experiment, key: str, rows: Iterable[Any]) -> Slices:
+def _slice(experiment: Experiment, key: str, rows: Iterable[Any], numbers: Measures) -> Slices:
     groups: dict[str, Counter[str]] = defaultdict(Counter)
+    positions: dict[str, list[int]] = defaultdict(list)
     keys: set[str] = set()
     for row in rows:
         metadata = jsontext.stored(row.meta)
         metadata = metadata if isinstance(metadata, dict) else {}
         keys.update(metadata)
         value = metadata[key] if key in metadata else lookup(metadata, key.split("."))
-        groups[canonical(None if value is MISSING else value)][row.item_result] += row.size
+        group = canonical(None if value is MISSING else value)
+        groups[group][row.item_result] += row.size
+        positions[group] += [position for position in row.positions or () if position is not None]
     if list(groups) == ["null"] and key not in keys:
         known = ", ".join(sorted(keys)[:KEYS_SHOWN]) or "none"
         raise Invalid(f"No item's metadata has this key; the keys are: {known}.", "by")
     largest = sorted(groups, key=lambda value: (-groups[value].total(), value))[:MOST_SLICES]
-    return Slices(key=key, slices=[_rates(experiment, value, groups[value]) for value in largest], values=len(groups))
+    slices = [_one_slice(experiment, value, groups[value], numbers.take(positions[value])) for value in largest]
+    return Slices(key=key, slices=slices, values=len(groups))
 
 
-def _rates(experiment: Experiment, value: str, item_results: Counter[str]) -> Slice:
+def _one_slice(experiment: Experiment, value: str, item_results: Counter[str], numbers: Measures) -> Slice:
     items = item_results.total()
-    totals = tally(item_results.items(), items=items, repeats=experiment.repeats, score_names=experiment.score_names)
-    return Slice(value=jsontext.stored(value), items=items, **asdict(totals))
+    totals = _totals(experiment, item_results.items(), items, numbers)
+    found = Slice(value=jsontext.stored(value), items=items, numbers={}, **totals)
+    found.numbers = number_cells(found.scores, found.metrics)
+    return found

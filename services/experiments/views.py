@@ -17,7 +17,7 @@ from services.core.caller import Caller, read_page
 from services.core.database import Session, wait_while
 from services.core.errors import Conflict, NotFound
 from services.evaluators.evaluators import calling_models
-from services.experiments import baselines, limits, redaction, run_store, summaries
+from services.experiments import baselines, limits, redaction, run_store, summaries, variants
 from services.experiments.run_store import STOP_REASONS
 from services.experiments.summaries import summary_of
 from services.runs import holds
@@ -98,6 +98,9 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
         image=version.image,
         dataset=dataset.name if dataset.purpose == "user" else None,
         workflow_url=_workflow_url(experiment.id),
+        variant=variants.name_of(version.number, version.config, experiment.override, experiment.label),
+        sweep=experiment.sweep_id,
+        judged_against=experiment.opponent_id,
         source=experiment.source_id,
         spent=spent,
         warnings=summaries.override_warnings(experiment, summary),
@@ -131,7 +134,7 @@ async def _message(db: Session, experiment: Experiment, version: AgentVersion) -
         return "Waiting for a model worker to start."
     if experiment.kind == "tests" and await holds.any_pending(db, experiment.id):
         return "A live test is waiting for a decision in the Review queue."
-    return await limits.waiting_reason(db, experiment.id)
+    return await limits.waiting_reason(db, experiment)
 
 
 def _workflow_url(experiment_id: str) -> str | None:

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from models.tables.base import now
 from models.tables.evals import Schedule
-from models.tables.experiments import Experiment, ExperimentProgress
+from models.tables.experiments import Experiment, ExperimentProgress, Sweep
 from services.core import temporal
 from services.core.database import transaction
 from services.core.errors import isolated
@@ -19,6 +19,7 @@ from services.experiments.summaries import summarize
 from services.maintenance import retention
 from services.production import invocations
 from services.schedules import schedules
+from services.sweeps import sweeps
 
 # Time for the request that made an experiment to start its workflow itself.
 GRACE = timedelta(seconds=2)
@@ -44,6 +45,21 @@ async def reconcile() -> None:
             if experiment.progress.finished > LARGE:
                 await _refresh_summary(experiment)
     await invocations.reconcile_invocations()
+    await _reconcile_sweeps()
+
+
+async def _reconcile_sweeps() -> None:
+    async with transaction() as db:
+        running = (
+            await db.exec(select(Sweep.id).where(Sweep.status == "running", Sweep.created_at < now() - GRACE))
+        ).all()
+    for sweep_id in running:
+        with isolated(f"reconcile {sweep_id}"):
+            status = await temporal.workflow_status(sweep_id)
+            if status is None:
+                await sweeps.try_to_start(sweep_id)
+            elif status not in _GOING_ON:
+                await sweeps.cancel(sweep_id)
 
 
 async def restore_schedules() -> None:

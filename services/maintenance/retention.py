@@ -112,6 +112,7 @@ async def drop_idle_experiments(db: Session) -> int:
     for table, column in _OF_EXPERIMENTS if ids else ():
         await sql(db, f"DELETE FROM {table} WHERE {column} = ANY(:ids)", ids=ids)
     await scores.drop_experiments(db, ids)
+    await sql(db, "DELETE FROM sweeps WHERE NOT EXISTS (SELECT FROM experiments WHERE sweep_id = sweeps.id)")
     return len(ids)
 
 

@@ -1,6 +1,7 @@
 """The scores of runs, an experiment's or production's. All that stores, reads, copies or erases them is here.
 
-An experiment's figures are counted from its result codes, which repeat in short whether each score passed.
+An experiment's figures are counted from its result codes, which repeat in short whether each score passed, and from
+its measures, which repeat their numbers and labels.
 """
 
 from collections import defaultdict
@@ -34,8 +35,6 @@ class RunScore(NamedTuple):
     run_id: str
     giver: Giver
     score: Score
-    # The run that a pairwise score compares this one with.
-    other_run_id: str | None = None
 
 
 _COLUMNS = f"run_id, other_run_id, name, passed, value, label, reason, broke, {', '.join(Giver._fields)}"
@@ -46,11 +45,11 @@ async def store(db: Session, given: Iterable[RunScore], experiment_id: str | Non
     text = jsontext.to_store
     rows = (
         (
-            *(experiment_id, run_id, other_run_id),
+            *(experiment_id, run_id, score.other_run_id),
             *(text(score.name), score.passed, score.value, text(score.label), text(score.reason), score.broke),
             *giver,
         )
-        for run_id, giver, score, other_run_id in given
+        for run_id, giver, score in given
     )
     await copy_rows(db, f"scores (experiment_id, {_COLUMNS})", rows)
 
@@ -62,8 +61,8 @@ async def of_runs(db: Session, run_ids: Iterable[str]) -> defaultdict[str, list[
     text = jsontext.stored
     rows = await sql(db, query, ids=list(run_ids))
     for run_id, other_run_id, name, passed, value, label, reason, broke, *giver in rows:
-        score = Score(name=text(name), passed=passed, value=value, label=text(label), reason=text(reason), broke=broke)
-        found[run_id].append(RunScore(run_id, Giver(*giver), score, other_run_id))
+        score = Score(text(name), passed, text(reason), broke, value, text(label), other_run_id)
+        found[run_id].append(RunScore(run_id, Giver(*giver), score))
     return found
 
 
@@ -80,7 +79,7 @@ def views(given: Sequence[RunScore], clashes: Collection[str] = ()) -> dict[str,
     """One run's scores, each under a name of its own. What people add never renames an evaluator's score."""
     named = name_scores(list(by_evaluator(given).items()), clashes)
     shown = {name: _view(score, "evaluator", evaluator) for name, evaluator, score in named}
-    for _, giver, score, _ in given:
+    for _, giver, score in given:
         if giver.evaluator is None:
             names = chain([score.name], (f"{score.name}#{number}" for number in count(2)))
             shown[next(name for name in names if name not in shown)] = _view(score, giver.source, None)
@@ -96,6 +95,7 @@ def _view(score: Score, source: ScoreSource, evaluator: str | None) -> ScoreView
         broke=score.broke,
         source=source,
         evaluator=evaluator,
+        other_run=score.other_run_id,
     )
 
 
@@ -103,6 +103,17 @@ async def evaluators_in(db: Session, experiment_id: str) -> set[str]:
     """The evaluators that gave a score to any run of the experiment."""
     query = "SELECT DISTINCT evaluator FROM scores WHERE experiment_id = :id AND evaluator IS NOT NULL"
     return set((await sql(db, query, id=experiment_id)).scalars())
+
+
+async def names_by_evaluator(db: Session, experiment_id: str) -> dict[str, list[str]]:
+    """The scores that each evaluator gave in the experiment."""
+    query = """
+        SELECT evaluator, array_agg(name) FROM (
+            SELECT DISTINCT evaluator, name FROM scores
+            WHERE experiment_id = :id AND evaluator IS NOT NULL AND NOT broke
+        ) given GROUP BY evaluator
+    """
+    return {evaluator: list(map(jsontext.stored, names)) for evaluator, names in await sql(db, query, id=experiment_id)}
 
 
 async def copy(db: Session, source_id: str, experiment_id: str) -> None:

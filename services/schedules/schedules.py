@@ -209,7 +209,7 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
     options = NewExperiment(**schedule.options)
     if schedule.eval_id is not None:
         name = (await caller.db.get_one(Eval, schedule.eval_id)).name
-        experiment = await lifecycle.start_eval(caller, name, options, key, schedule.id)
+        experiment = await lifecycle.start_eval(caller, name, options, key, schedule_id=schedule.id)
     else:
         agent = await caller.db.get_one(Agent, schedule.agent_id)
         experiment = await start_tests(caller, agent.name, _test_run(options, agent.live), key)

@@ -28,6 +28,10 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="As in models.main=gpt-4o, or prompts.system=@file. May repeat."),
 ]
+Label = Annotated[str | None, typer.Option(help="A name for the override. By default, what it changes.")]
+Against = Annotated[
+    str | None, typer.Option(metavar="ID", help="What pairwise evaluators judge it against, if not its baseline.")
+]
 StopEarly = Annotated[bool, typer.Option("--stop-early", help="End once the comparison with the baseline is settled.")]
 Branch = Annotated[str | None, typer.Option(help="By default as CI or git says. Only `main` changes what others see.")]
 MaxCost = Annotated[float | None, typer.Option(min=1e-9, max=1e9, metavar="USD", help="Start no call after this much.")]
@@ -129,6 +133,13 @@ def config_of(settings: list[str] | None) -> dict[str, dict[str, Any]] | None:
         text = _read(name, Path(text[1:])) if text.startswith("@") and group != "models" else text
         config.setdefault(group, {})[key] = _param(text) if group == "params" else text
     return config or None
+
+
+def label_of(settings: list[str] | None, label: str | None) -> str | None:
+    """The user's name for an override. Without one, values that are read from files are named after those."""
+    if label or not any("=@" in setting for setting in settings or ()):
+        return label
+    return " ".join(", ".join(each.partition(".")[2].replace("=@", "=", 1) for each in settings or ()).split())[:200]
 
 
 def _read(name: str, file: Path) -> str:

@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, MaxCost, Set, StopEarly, client, command_group, config_of, lasting_client
+from shipworthy.cli.app import (
+    Against,
+    AsJson,
+    Label,
+    MaxCost,
+    Set,
+    StopEarly,
+    client,
+    command_group,
+    config_of,
+    label_of,
+    lasting_client,
+)
 from shipworthy.cli.output import say, show, show_all
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended, with its gate's exit code.")]
@@ -23,7 +35,7 @@ def list_experiments(
 ) -> None:
     """List the experiments."""
     found = client().experiments.list(eval_name, branch=branch)
-    show_all(found, as_json, "id", "eval", "agent", "version", "status", "gate.result", "verdict", "created_at")
+    show_all(found, as_json, "id", "eval", "agent", "variant", "status", "gate.result", "verdict", "created_at")
 
 
 @experiments.command()
@@ -33,6 +45,8 @@ def start(
     repeats: int | None = None,
     concurrency: int | None = None,
     settings: Set = None,
+    label: Label = None,
+    against: Against = None,
     stop_early: StopEarly = False,
     max_cost: MaxCost = None,
     wait: Wait = False,
@@ -45,6 +59,8 @@ def start(
         repeats=repeats,
         concurrency=concurrency,
         override=config_of(settings),
+        label=label_of(settings, label),
+        against=against,
         stop_early=stop_early,
         max_cost=max_cost,
     )
@@ -67,14 +83,21 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
 def runs(
     experiment: str,
     outcome: str | None = None,
-    score: Annotated[str | None, typer.Option(help="Only runs that failed this score.")] = None,
+    score: Annotated[str | None, typer.Option(help="The score to go by. Alone: only runs that failed it.")] = None,
+    sort: Annotated[str | None, typer.Option(help="value or change of --score; -value for highest first.")] = None,
+    label: Annotated[str | None, typer.Option(help="Only runs that got this label for --score.")] = None,
+    expected: Annotated[str | None, typer.Option(help="With a classification --score: only this class.")] = None,
     change: Annotated[str | None, typer.Option(help="fixed, broken or same, since the baseline.")] = None,
     flaky: Annotated[bool, typer.Option("--flaky", help="Only the flaky items' runs.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List an experiment's finished runs."""
-    found = client().experiments.runs(experiment, outcome=outcome, score=score, change=change, flaky=flaky)
-    show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
+    by_score = {"score": score, "sort": sort, "label": label, "expected": expected}
+    found = client().experiments.runs(experiment, outcome=outcome, change=change, flaky=flaky, **by_score)
+    if as_json or not sort:
+        return show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
+    valued = ({**run, "score": run["scores"].get(score or "")} for run in found)
+    return show_all(valued, False, "item_id", "repeat", "score.value", "input", "output")
 
 
 @experiments.command()
@@ -115,11 +138,14 @@ def compare(
 def rescore(
     experiment: str,
     like: Annotated[str | None, typer.Option(help="Score as this experiment did, not as the eval now does.")] = None,
+    against: Against = None,
     max_cost: MaxCost = None,
     as_json: AsJson = False,
 ) -> None:
     """Score stored outputs with the evaluators that changed. The agent is not called."""
-    show_one(client().experiments.rescore(experiment, like=like, max_cost=max_cost)["id"], True, as_json)
+    show_one(
+        client().experiments.rescore(experiment, like=like, against=against, max_cost=max_cost)["id"], True, as_json
+    )
 
 
 @experiments.command()
@@ -136,7 +162,7 @@ def candidate(experiment: str, as_json: AsJson = False) -> None:
 
 @experiments.command()
 def slices(experiment: str, by: Annotated[str, typer.Option(help="A metadata key.")], as_json: AsJson = False) -> None:
-    """Show the pass rate for each value of a metadata key."""
+    """Show the pass rate and the means for each value of a metadata key."""
     from shipworthy.reports.terminal import show_slices
 
     found = client().comparisons.slices(experiment, by)

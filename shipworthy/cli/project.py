@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, Branch, MaxCost, Set, StopEarly, app, config_of, interrupt_on_sigterm
+from shipworthy.cli.app import (
+    AsJson,
+    Branch,
+    Label,
+    MaxCost,
+    Set,
+    StopEarly,
+    app,
+    config_of,
+    interrupt_on_sigterm,
+    label_of,
+)
 from shipworthy.cli.output import say
 from shipworthy.cli.server import show_pages
 from shipworthy.errors import ShipworthyError
@@ -16,6 +27,7 @@ from shipworthy.errors import ShipworthyError
 if TYPE_CHECKING:
     from shipworthy.client import Client
 _PACKAGE = Path(__file__).parent.parent
+_SCHEMA = _PACKAGE / "starter" / "shipworthy.schema.json"
 
 
 @app.command()
@@ -32,6 +44,7 @@ def run(
     concurrency: Annotated[int | None, typer.Option(min=1, max=1000, help="Agent calls at once.")] = None,
     repeats: Annotated[int | None, typer.Option(min=1, max=10, help="Runs of each item.")] = None,
     settings: Set = None,
+    label: Label = None,
     stop_early: StopEarly = False,
     max_cost: MaxCost = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it live if it passes and is not worse.")] = False,
@@ -67,6 +80,7 @@ def run(
         results = session.run_evals(
             **options,
             seed=seed,
+            label=label_of(settings, label),
             concurrency=concurrency,
             stop_early=stop_early,
             max_cost=max_cost,
@@ -115,9 +129,16 @@ def pull(file: Annotated[Path, typer.Argument(help="The eval file.")] = Path("sh
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
+    template: Annotated[str | None, typer.Option(help="rag, classifier, extraction or agent.")] = None,
+) -> None:
     """Write a starter: an eval file, its schema for editors, an agent and some cases. No file is overwritten."""
-    sources = sorted(path for path in (_PACKAGE / "starter").iterdir() if path.is_file())
+    recipes = {path.name: path for path in (_PACKAGE / "recipes").iterdir() if (path / "shipworthy.yaml").exists()}
+    if template is not None and template not in recipes:
+        raise ShipworthyError(f"--template: give one of {', '.join(sorted(recipes))}.")
+    files = {*recipes.get(template or "", _PACKAGE / "starter").iterdir(), _SCHEMA}
+    sources = sorted((path for path in files if path.is_file()), key=lambda path: path.name)
     file = folder / "shipworthy.yaml"
     if file.exists():
         raise ShipworthyError(f"{file} would be overwritten; run it, or name another folder: shipworthy init evals")
@@ -134,7 +155,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
 @app.command()
 def schema() -> None:
     """Print the eval file's JSON Schema, for editors."""
-    print((_PACKAGE / "starter" / "shipworthy.schema.json").read_text(encoding="utf-8"), end="")
+    print(_SCHEMA.read_text(encoding="utf-8"), end="")
 
 
 @app.command()

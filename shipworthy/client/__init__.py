@@ -12,7 +12,7 @@ from shipworthy.client.agents import Agents, Drafts
 from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
 from shipworthy.client.datasets import Collecting, Datasets, Files
 from shipworthy.client.evals import Agreement, Evals, Evaluators
-from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules
+from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
 from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
@@ -56,6 +56,7 @@ class Client:
         self.regressions = Regressions(self.http)
         self.runs = Runs(self.http)
         self.schedules = Schedules(self.http)
+        self.sweeps = Sweeps(self.http)
         self.tokens = Tokens(self.http)
         self.webhooks = Webhooks(self.http)
 

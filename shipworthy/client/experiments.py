@@ -1,11 +1,11 @@
-"""Experiments, with their runs, comparisons, baselines and schedules."""
+"""Experiments, with their runs, comparisons, baselines, sweeps and schedules."""
 
 from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from shipworthy.client.transport import Resource, given, path
 
@@ -14,6 +14,17 @@ if TYPE_CHECKING:
 
 
 _LONGEST_WAIT = 30
+Work = TypeVar("Work", "schemas.ExperimentView", "schemas.SweepView")
+
+
+def _ended(get: Callable[[str, float], Work], name: str, timeout: float) -> Work:
+    deadline = time.monotonic() + timeout
+    while True:
+        found = get(name, max(0, min(_LONGEST_WAIT, deadline - time.monotonic())))
+        if found["status"] != "running":
+            return found
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"{name} is still running after {timeout} seconds.")
 
 
 class Experiments(Resource):
@@ -26,13 +37,7 @@ class Experiments(Resource):
 
     def wait(self, experiment: str, timeout: float = float("inf")) -> schemas.ExperimentView:
         """The experiment once it has ended; TimeoutError if it is still running after `timeout` seconds."""
-        deadline = time.monotonic() + timeout
-        while True:
-            found = self.get(experiment, wait=max(0, min(_LONGEST_WAIT, deadline - time.monotonic())))
-            if found["status"] != "running":
-                return found
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"{experiment} is still running after {timeout} seconds.")
+        return _ended(self.get, experiment, timeout)
 
     def report(self, experiment: str, other: str | None = None) -> schemas.ExperimentReport:
         """Its figures, and its verdict against `other` or else the baseline, in the words that reports show."""
@@ -50,10 +55,12 @@ class Experiments(Resource):
         return self._post("evals", eval_name, "estimate", body=given(**options), safe=True)
 
     def rescore(
-        self, experiment: str, *, like: str | None = None, max_cost: float | None = None
+        self, experiment: str, *, like: str | None = None, against: str | None = None, max_cost: float | None = None
     ) -> schemas.ExperimentView:
         """Start a new experiment that scores the stored outputs with the evaluators that changed."""
-        return self._post("experiments", experiment, "rescore", body={"like": like, "max_cost": max_cost})
+        return self._post(
+            "experiments", experiment, "rescore", body=given(like=like, against=against, max_cost=max_cost)
+        )
 
     def retry(self, experiment: str, *, max_cost: float | None = None) -> schemas.ExperimentView:
         """Start a new experiment that redoes the runs that were spoiled or never started."""
@@ -68,7 +75,7 @@ class Experiments(Resource):
             shutil.copyfileobj(response, file)
 
     def runs(self, experiment: str, **filters: Any) -> Iterator[schemas.RunView]:
-        """`filters` are `outcome`, `item`, `score` and the like."""
+        """`filters` are `outcome`, `item`, `score`, `sort`, `label` and the like."""
         return self._list("experiments", experiment, "runs", **filters)
 
     def list(self, eval_name: str | None = None, *, branch: str | None = None) -> Iterator[schemas.ExperimentView]:
@@ -79,13 +86,40 @@ class Experiments(Resource):
         return self._list("evals", eval_name, "experiments") if eval_name else self._list("experiments")
 
 
+class Sweeps(Resource):
+    def start(self, eval_name: str, **options: Any) -> schemas.SweepView:
+        """`options` are `grid` or `variants`, then `goal`, `race`, `max_cost` and the like."""
+        return self._post("evals", eval_name, "sweeps", body=given(**options))
+
+    def estimate(self, eval_name: str, **options: Any) -> schemas.Estimate:
+        """What `start` with these options would cost at most."""
+        return self._post("evals", eval_name, "sweeps", "estimate", body=given(**options), safe=True)
+
+    def get(self, sweep: str, wait: float = 0) -> schemas.SweepView:
+        return self._get("sweeps", sweep, wait=wait)
+
+    def wait(self, sweep: str, timeout: float = float("inf")) -> schemas.SweepView:
+        """The sweep once it has ended; TimeoutError if it is still running after `timeout` seconds."""
+        return _ended(self.get, sweep, timeout)
+
+    def cancel(self, sweep: str) -> schemas.SweepView:
+        return self._post("sweeps", sweep, "cancel", safe=True)
+
+    def make_candidate(self, sweep: str) -> schemas.VersionView:
+        """A version with the override of its best variant."""
+        return self._post("sweeps", sweep, "candidate", safe=True)
+
+    def list(self, eval_name: str | None = None) -> Iterator[schemas.SweepView]:
+        return self._list("sweeps", eval=eval_name)
+
+
 class Comparisons(Resource):
     def get(self, experiment: str, other: str | None = None) -> schemas.Comparison:
         """Compares it with `other`, or else with the baseline; an ApiError of status 404 if there is none."""
         return self._get("experiments", experiment, "compare", **{"with": other})
 
     def items(self, experiment: str, other: str | None = None, **filters: Any) -> Iterator[schemas.PairedItem]:
-        """`filters` are `change` and `score`."""
+        """`filters` are `change`, `score` and `sort`."""
         return self._list("experiments", experiment, "compare", "items", **{"with": other}, **filters)
 
     def matrix(self, eval_name: str) -> schemas.Matrix:

@@ -67,6 +67,12 @@ class AppliedTests(TypedDict):
     changed: int
 
 
+class Bin(TypedDict):
+    low: float
+    high: float
+    runs: int
+
+
 class CandidateView(TypedDict):
     id: int
     run: str
@@ -126,6 +132,7 @@ class Column(TypedDict):
     version: int
     image: str | None
     override: dict[str, Any] | None
+    variant: str
     dataset_version: int | None
     repeats: int
     ran_at: str
@@ -135,6 +142,7 @@ class Column(TypedDict):
     same_evaluators: bool
     items_passed: Cell
     scores: dict[str, Cell]
+    numbers: dict[str, NumberCell]
     cost_per_item: float | None
     p95_duration: float | None
 
@@ -154,6 +162,8 @@ class Comparison(TypedDict):
     items_needed: int | None
     rate: float | None
     baseline_rate: float | None
+    goal: Goal | None
+    goal_verdict: Literal["better", "worse", "undecided"]
     items_verdict: Literal["better", "worse", "undecided"]
     worse_scores: list[str]
     message: str
@@ -163,8 +173,25 @@ class Comparison(TypedDict):
     partial: bool
     test: Literal["interval", "sequential"]
     scores: dict[str, Difference]
+    means: dict[str, Difference]
+    metrics: dict[str, Difference]
+    preferences: dict[str, Preference]
+    usage: dict[str, Difference]
     left_out: dict[str, int]
     changed_evaluators: list[str]
+
+
+class ConfusionCell(TypedDict):
+    expected: str
+    predicted: str
+    runs: int
+
+
+class ConfusionTable(TypedDict):
+    score: str
+    expected: list[str]
+    predicted: list[str]
+    runs: list[list[int]]
 
 
 class ConversationSummary(TypedDict):
@@ -331,6 +358,7 @@ class EvalView(TypedDict):
     repeats: int
     live_tools: bool
     require: dict[str, Any] | None
+    goal: str | None
     created_at: str
     etag: NotRequired[str]
 
@@ -357,10 +385,11 @@ class EvaluatorView(TypedDict):
 
 
 class ExperimentReport(TypedDict):
-    tally: str
+    tally: list[Phrase]
     verdict: VerdictText | None
     no_baseline: str | None
     tables: list[FigureTable]
+    confusion: list[ConfusionTable]
     facts: list[str]
 
 
@@ -408,6 +437,9 @@ class ExperimentView(TypedDict):
     image: str | None
     capability: str
     override: dict[str, Any] | None
+    variant: str
+    sweep: str | None
+    judged_against: str | None
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
@@ -451,17 +483,21 @@ class FigureChange(TypedDict):
 class FigureRow(TypedDict):
     name: str
     text: str
-    passed: int
-    out_of: int
+    passed: int | None
+    out_of: int | None
+    histogram: list[Bin]
+    note: str
     interval: str
     no_score: int
     change: FigureChange | None
 
 
 class FigureTable(TypedDict):
+    kind: Literal["scores", "means", "preferences", "metrics", "classes", "labels", "usage"]
     subject: str
     measure: str
     unit: str
+    changes: list[str]
     rows: list[FigureRow]
 
 
@@ -515,6 +551,15 @@ class GateCheck(TypedDict):
     verdict: Literal["passed", "failed", "inconclusive"]
     detail: str
     names: str
+
+
+class Goal(TypedDict):
+    kind: Literal["scores", "means", "metrics", "preferences"]
+    name: str
+    value: float | None
+    interval: list[float] | None
+    lower_is_better: bool
+    text: str
 
 
 class HoldView(TypedDict):
@@ -639,6 +684,7 @@ class Matrix(TypedDict):
     eval: str
     dataset: str
     scores: list[str]
+    numbers: list[str]
     columns: list[Column]
 
 
@@ -656,6 +702,14 @@ class MemoryView(TypedDict):
     key: str
     value: Any
     updated_at: str
+
+
+class Metric(TypedDict):
+    value: float | None
+    interval: list[float] | None
+    lower_is_better: bool
+    problem: str | None
+    of_class: str | None
 
 
 class Metrics(TypedDict):
@@ -700,6 +754,16 @@ class NamedMeasures(TypedDict):
     name: str
 
 
+class NumberCell(TypedDict):
+    value: float | None
+    interval: list[float] | None
+    lower_is_better: bool | None
+    difference: float | None
+    is_gain: bool | None
+    text: str
+    with_interval: str
+
+
 class Obstacle(TypedDict):
     id: int
     name: str
@@ -733,6 +797,22 @@ class PinnedEvaluator(TypedDict):
     name: str
     kind: str
     version: int
+
+
+class Preference(TypedDict):
+    verdict: Literal["better", "worse", "undecided"]
+    difference: float | None
+    interval: list[float] | None
+    pairs: int
+    fixed: int
+    broken: int
+    items_needed: int | None
+    rate: float | None
+    baseline_rate: float | None
+    wins: int
+    ties: int
+    losses: int
+    inconsistent: int
 
 
 class PreviewRow(TypedDict):
@@ -869,11 +949,29 @@ class SavedBaseline(TypedDict):
     ran_at: str
     scoring: dict[str, str]
     items: list[SavedItems]
+    measures: SavedMeasures | None
 
 
 class SavedItems(TypedDict):
     runs: list[SavedRun]
     pair_keys: list[str]
+
+
+class SavedMeasures(TypedDict):
+    endings: str
+    values: dict[str, list[float | None]]
+    scales: dict[str, SavedScale]
+    ranges: dict[str, list[float]]
+    labels: dict[str, list[str | None]]
+    classes: dict[str, list[str | None]]
+    own_metrics: dict[str, SavedMetric]
+
+
+class SavedMetric(TypedDict):
+    value: float | None
+    draws: list[float | None]
+    lower_is_better: bool
+    problem: str | None
 
 
 class SavedOutputs(TypedDict):
@@ -886,10 +984,18 @@ class SavedOutputs(TypedDict):
 
 
 class SavedRun(TypedDict):
-    outcome: Literal["passed", "failed", "incomplete", "asked", "error", "no_scores"]
+    outcome: Literal["passed", "failed", "scored", "incomplete", "asked", "error", "no_scores"]
     fault: Literal["agent", "judge", "platform"] | None
     scores: dict[str, bool | None]
     unreached: bool
+    measured: list[str]
+
+
+class SavedScale(TypedDict):
+    bounds: list[float] | None
+    lower_is_better: bool | None
+    is_declared: bool
+    is_preference: bool
 
 
 class ScheduleView(TypedDict):
@@ -920,9 +1026,17 @@ class SchemaFit(TypedDict):
 class ScoreSummary(TypedDict):
     passed: int
     failed: int
+    scored: int
     no_score: int
     rate: float | None
     interval: list[float] | None
+    mean: float | None
+    mean_interval: list[float] | None
+    range: list[float] | None
+    lower_is_better: bool | None
+    is_preference: bool
+    histogram: list[Bin]
+    labels: dict[str, int]
 
 
 class ScoreView(TypedDict):
@@ -933,6 +1047,7 @@ class ScoreView(TypedDict):
     broke: bool
     value: float | None
     label: str | None
+    other_run: str | None
 
 
 class Side(TypedDict):
@@ -944,6 +1059,7 @@ class Side(TypedDict):
     version: int
     image: str | None
     override: dict[str, Any] | None
+    variant: str
     dataset_version: int | None
     repeats: int
     ran_at: str
@@ -959,6 +1075,8 @@ class Slice(TypedDict):
     items_passed_interval: list[float] | None
     flaky: int
     scores: dict[str, ScoreSummary]
+    metrics: dict[str, Metric]
+    numbers: dict[str, NumberCell]
     text: str
     interval_text: str
 
@@ -1017,6 +1135,9 @@ class Summary(TypedDict):
     outcomes: dict[str, int]
     faults: dict[str, int]
     scores: dict[str, ScoreSummary]
+    metrics: dict[str, Metric]
+    confusion: dict[str, list[ConfusionCell]]
+    goal: Goal | None
     pass_k: dict[str, float]
     cost: float | None
     cost_per_item: float | None
@@ -1030,6 +1151,29 @@ class Summary(TypedDict):
     judge_cost: float | None
     override_use: dict[str, str]
     refused_settings: list[str]
+
+
+class SweepView(TypedDict):
+    id: str
+    status: Literal["running", "completed", "cancelled", "failed"]
+    message: str
+    eval: str | None
+    agent: str
+    version: int
+    branch: str | None
+    goal: str
+    lower_is_better: bool
+    race: bool
+    best: list[dict[str, Any]]
+    variants: list[VariantView]
+    items: int
+    runs: int
+    agent_calls: int
+    cost: float | None
+    max_cost: float | None
+    started_by: str
+    created_at: str
+    finished_at: str | None
 
 
 class TestDetail(TypedDict):
@@ -1069,6 +1213,9 @@ class TestReport(TypedDict):
     image: str | None
     capability: str
     override: dict[str, Any] | None
+    variant: str
+    sweep: str | None
+    judged_against: str | None
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
@@ -1128,6 +1275,9 @@ class TestRunView(TypedDict):
     image: str | None
     capability: str
     override: dict[str, Any] | None
+    variant: str
+    sweep: str | None
+    judged_against: str | None
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
@@ -1228,6 +1378,25 @@ class TriedCriterion(TypedDict):
     cause: str | None
 
 
+class VariantView(TypedDict):
+    experiment: str
+    name: str
+    override: dict[str, Any]
+    rank: int | None
+    best: bool
+    beaten_by: str | None
+    standing: str
+    status: Literal["running", "completed", "cancelled", "failed"]
+    items: int
+    missing: int
+    value: float | None
+    interval: list[float] | None
+    text: str
+    interval_text: str
+    cost_per_item: float | None
+    p95_duration: float | None
+
+
 class VerdictText(TypedDict):
     result: Literal["better", "worse", "undecided"]
     paragraph: list[Phrase]
@@ -1235,6 +1404,7 @@ class VerdictText(TypedDict):
     scope: list[Phrase]
     findings: list[list[Phrase]]
     difference: str | None
+    ends: list[str]
     notes: list[str]
 
 

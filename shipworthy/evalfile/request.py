@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shipworthy.client import Client
 from shipworthy.errors import ApiError
 from shipworthy.evalfile.loader import NOT_A_NUMBER, EvalFile
-from shipworthy.evalfile.schema import EvalPart
+from shipworthy.evalfile.schema import EvalPart, SweepPart
 from shipworthy.hosting.placeholders import has_fixed_host, placeholders_in
 from shipworthy.sdk.config import merge_config
 
@@ -74,9 +74,30 @@ def _target(file: EvalFile) -> dict[str, Any]:
 
 def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
     body = part.model_dump(include={"name", "capability", "evaluators"})
-    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools", "require"})
+    body["settings"] = part.model_dump(include={"title", "mapping", "repeats", "live_tools", "require", "goal"})
     data = file.dataset_file(part)
     if data is None:
         return body | {"dataset": part.dataset}
     content = base64.b64encode(gzip.compress(data.read_bytes(), compresslevel=3)).decode()
     return body | {"file": {"filename": part.dataset, "content": content, "columns": part.columns, "sheet": part.sheet}}
+
+
+def sweep_of(file: EvalFile, index: int) -> dict[str, Any]:
+    """The request for the `sweep` of the eval at this place, with its prompts read and named after their files."""
+    part, place = file.spec.evals[index].sweep or SweepPart(), f"evals.{index}.sweep"
+    body: dict[str, Any] = part.model_dump(exclude_none=True) | {"labels": {}}
+    for key, values in part.grid.items():
+        if key.startswith("prompts."):
+            body["grid"][key] = [file.text(value, f"{place}.grid") for value in values]
+            if all(isinstance(value, dict) for value in values):
+                body["labels"][key] = [value["file"] for value in values]
+    for at, variant in enumerate(body["variants"]):
+        prompts = variant["override"].get("prompts", {})
+        texts = {
+            key: file.text(value, f"{place}.variants.{at}.override.prompts.{key}") for key, value in prompts.items()
+        }
+        files = [f"{key}={value['file']}" for key, value in prompts.items() if isinstance(value, dict)]
+        if files and len(files) == sum(map(len, variant["override"].values())):
+            variant.setdefault("label", ", ".join(files)[:200])
+        variant["override"]["prompts"] = texts
+    return body

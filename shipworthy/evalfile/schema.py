@@ -45,10 +45,25 @@ class AgentPart(Part):
 
 class PythonEvaluator(Part):
     name: str
-    kind: Literal["code"] = "code"
+    kind: Literal["code", "metric"] = "code"
     python: Function = Field(examples=["checks.py:polite"])
     files: list[str] = Field(default=[], description="Data that it reads. An edit to these also raises its version.")
     config: dict[str, Any] = {}
+
+
+class VariantPart(Part):
+    label: str | None = None
+    override: Config = Config.model_construct()
+
+
+class SweepPart(Part):
+    grid: dict[str, list[Any]] = Field(
+        default={}, description="A prompt is text, or `{file: path}`.", examples=[{"params.k": [1, 5, 20]}]
+    )
+    variants: list[VariantPart] = []
+    goal: str | None = None
+    race: bool = True
+    max_cost: float | None = None
 
 
 class EvalPart(Part):
@@ -64,6 +79,8 @@ class EvalPart(Part):
     concurrency: int | None = Field(default=None, ge=1, le=1000)
     live_tools: bool = False
     require: dict[str, Any] = {}
+    goal: str | None = Field(default=None, description="The score or metric that gives the verdict.")
+    sweep: SweepPart | None = Field(default=None, description="What `shipworthy sweep` tries.")
 
 
 class FileSpec(Part):

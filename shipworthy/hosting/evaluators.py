@@ -29,11 +29,11 @@ class HostedEvaluators:
         self._hosted: dict[tuple[int, int], tuple[PythonEvaluator, PythonProcess]] = {}
         processes: dict[tuple[str, ...], PythonProcess] = {}
         for at, evaluator in self._wanted():
-            key = (evaluator.python, *evaluator.files)
+            key = (evaluator.kind, evaluator.python, *evaluator.files)
             if key not in processes:
                 with self._errors_at(at):
                     folder, _ = code_of(evaluator.python, place)
-                more = {"evaluator": {"files": evaluator.files}}
+                more = {"evaluator": {"kind": evaluator.kind, "files": evaluator.files}}
                 processes[key] = PythonProcess(evaluator.python, replace(place, port=0), folder, more=more)
                 stack.callback(processes[key].stop)
             self._hosted[at] = evaluator, processes[key]
@@ -55,7 +55,7 @@ class HostedEvaluators:
             raise self._file.document.error(f"evals.{at[0]}.evaluators.{at[1]}.python", str(error)) from None
 
     def ready(self) -> EvalFile:
-        """Waits for them to load. Returns the file with each as a `code` evaluator whose image is its code's hash."""
+        """Waits for them to load. Returns the file with each as an evaluator whose image is its code's hash."""
         spec = self._file.spec.model_copy(deep=True)
         for at, (evaluator, process) in self._hosted.items():
             with self._errors_at(at):

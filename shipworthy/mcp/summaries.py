@@ -10,6 +10,7 @@ PAGE = 10
 _ALLOWANCES = ((MOST_CHARACTERS, 200), (4000, 100), (1000, 50), (300, 20), (80, PAGE))
 _TOO_LARGE = "… (cut: ask for less)"
 
+_OF_SCORE = ("passed", "failed", "no_score", "mean", "mean_interval", "labels")
 Json = dict[str, Any]
 
 
@@ -50,6 +51,7 @@ def experiment_line(experiment: Json) -> Json:
 
 def experiment_brief(experiment: Json) -> Json:
     summary = experiment["summary"]
+    metrics = {name: pick(each, "value", "interval", "problem") for name, each in summary["metrics"].items()}
     return {
         **experiment_line(experiment),
         **pick(experiment, "message", "stop_reason", "warnings"),
@@ -57,7 +59,8 @@ def experiment_brief(experiment: Json) -> Json:
         **pick(summary, "runs", "finished", "flaky", "p95_duration", "override_use"),
         "cost": summary["cost"],
         "outcomes": {outcome: count for outcome, count in summary["outcomes"].items() if count},
-        "scores": {name: pick(score, "passed", "failed", "no_score") for name, score in summary["scores"].items()},
+        "scores": {name: pick(score, *_OF_SCORE) for name, score in summary["scores"].items()},
+        **pick(summary | {"metrics": metrics}, "metrics", "goal"),
     }
 
 
@@ -67,7 +70,13 @@ def run_brief(run: Json, *more: str) -> Json:
         return brief | {"sealed": True}
     reasons = {name: score["reason"] for name, score in run["scores"].items() if score["passed"] is not True}
     content = {name: run[name] for name in ("input", "expected", "output")}
-    return brief | pick(run | {"reasons": reasons}, "error", "reasons", "hold") | content | pick(run, *more)
+    values = {name: score["value"] for name, score in run["scores"].items() if score["value"] is not None}
+    return (
+        brief
+        | pick(run | {"reasons": reasons, "values": values}, "error", "reasons", "values", "hold")
+        | content
+        | pick(run, *more)
+    )
 
 
 def verdict_brief(comparison: Json) -> Json:
@@ -75,7 +84,11 @@ def verdict_brief(comparison: Json) -> Json:
     return {
         **pick(comparison, "message", *figures, "worse_scores", "pairs", "items_needed", "notes", "changed_evaluators"),
         "baseline": comparison["baseline"]["id"],
-        "scores": {name: pick(score, *figures) for name, score in comparison["scores"].items()},
+        **{
+            kind: {name: pick(each, *figures) for name, each in comparison[kind].items()}
+            for kind in ("scores", "means", "metrics", "preferences")
+            if kind == "scores" or comparison[kind]
+        },
     }
 
 

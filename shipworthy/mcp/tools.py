@@ -13,7 +13,7 @@ from shipworthy.home import home
 from shipworthy.mcp import summaries
 from shipworthy.mcp.summaries import PAGE, Json, pick
 
-Outcome = Literal["failed", "error", "asked", "incomplete", "no_scores", "passed"]
+Outcome = Literal["failed", "error", "asked", "incomplete", "no_scores", "scored", "passed"]
 Cursor = Annotated[str | None, Field(description="The `next` of the page before.")]
 Version = Annotated[int | None, Field(description="A version's number; by default the live one.")]
 MaxCost = Annotated[float | None, Field(description="Stop once it has cost this much, in USD.")]

@@ -21,6 +21,7 @@ def as_junit(results: list[Result], promotion: schemas.GateCheck | None = None) 
     root = Element("testsuites", name="shipworthy")
     for result in results:
         suite = SubElement(root, "testsuite", name=result.name)
+        _add_numbers(suite, result.experiment["summary"])
         for item in result.by_item:
             _add_item(suite, result, item)
         for check in result.checks:
@@ -33,6 +34,15 @@ def as_junit(results: list[Result], promotion: schemas.GateCheck | None = None) 
             group.set(attribute, str(sum(1 for _ in group.iter(tag))))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_IN_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
+
+
+def _add_numbers(suite: Element, summary: schemas.Summary) -> None:
+    means = {name: score["mean"] for name, score in summary["scores"].items()}
+    numbers = means | {name: metric["value"] for name, metric in summary["metrics"].items()}
+    if given := {name: value for name, value in numbers.items() if value is not None}:
+        properties = SubElement(suite, "properties")
+        for name, value in given.items():
+            SubElement(properties, "property", name=name, value=repr(value))
 
 
 def _add_item(suite: Element, result: Result, item: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from shipworthy.reports.results import FailedItem, Result, brief, worst
+from shipworthy.reports.results import FailedItem, Result, brief, is_shown, worst
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -71,7 +71,7 @@ def _phrase(phrase: schemas.Phrase) -> str:
 def _verdict(result: Result) -> Iterator[str]:
     sample = " in a sample" if result.experiment["sample"] else ""
     link = f" [Open the results]({quote(result.url, safe=':/%[]')})" if result.url else ""
-    passed = "" if result.test_run else f" {result.report['tally']}{sample}."
+    passed = "" if result.test_run else f" {''.join(map(_phrase, result.report['tally']))}{sample}."
     yield f"- {text(result.name)} **{result.verdict}**.{passed}{link}"
     verdict = result.report["verdict"]
     lines = ["".join(map(_phrase, verdict["paragraph"])), *verdict["notes"]] if verdict else []
@@ -88,16 +88,30 @@ def _items(heading: str, items: list[FailedItem]) -> Iterator[str]:
         yield f"- And {len(items) - MOST_ITEMS} more."
 
 
+def _figure(figures: schemas.FigureTable, row: schemas.FigureRow) -> str:
+    is_rate, change = figures["kind"] == "scores", row["change"]
+    line = (
+        f"- {text(row['name'])}: {row['text']} {figures['measure']}"
+        if is_rate
+        else f"- {text(row['name'])}: {row['text']}"
+    )
+    line += f" (95% interval {row['interval']})" if row["interval"] and not is_rate else ""
+    line += f" {text(row['note'])}" if row["note"] else ""
+    line += f", {row['no_score']} without a score" if row["no_score"] else ""
+    if change and is_rate:
+        return f"{line}; {change['fixed']} fixed and {change['broken']} broken, {change['verdict']}"
+    return (
+        f"{line}; {change['difference']} from {change['before']}, {change['verdict']}"
+        if change and change["difference"]
+        else line
+    )
+
+
 def _figures(result: Result) -> Iterator[str]:
     if result.test_run:
         return
     yield from ("", f"### Scores of {text(result.name)}", "")
     for figures in result.report["tables"]:
-        for row in figures["rows"]:
-            line = f"- {text(row['name'])}: {row['text']} {figures['measure']}"
-            line += f", {row['no_score']} without a score" if row["no_score"] else ""
-            if change := row["change"]:
-                line += f"; {change['fixed']} fixed and {change['broken']} broken, {change['verdict']}"
-            yield line
+        yield from (_figure(figures, row) for row in figures["rows"] if is_shown(figures, row))
     message = result.experiment["message"]
     yield from ("", ". ".join(result.report["facts"]) + "." + (f" {text(message, 400)}" if message else ""))

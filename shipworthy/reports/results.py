@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 GateResult = Literal["passed", "failed", "inconclusive"]
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
+SOUND = ("passed", "scored")
+"""The outcomes of runs that leave nothing to report."""
+MOST_CLASSES = 12
 Baselines = Mapping[str, "schemas.SavedBaseline"]
 """By the name of the eval."""
 
@@ -117,7 +120,7 @@ def check_text(check: schemas.GateCheck) -> str:
 
 def _verdict_of_item(runs: Sequence[schemas.RunView]) -> GateResult:
     outcomes = {run["outcome"] for run in runs}
-    return "failed" if outcomes & {"failed", "asked"} else "passed" if outcomes == {"passed"} else "inconclusive"
+    return "failed" if outcomes & {"failed", "asked"} else "passed" if outcomes <= set(SOUND) else "inconclusive"
 
 
 def worst(verdicts: Sequence[GateResult]) -> GateResult:
@@ -134,12 +137,27 @@ def brief(value: Any, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def plain(phrases: Sequence[schemas.Phrase]) -> str:
+    return "".join(phrase["text"] for phrase in phrases)
+
+
+def is_shown(figures: schemas.FigureTable, row: schemas.FigureRow) -> bool:
+    """Of many classes, a report lists only the figures that have changed."""
+    is_short = figures["kind"] != "classes" or len(figures["rows"]) <= 3 * MOST_CLASSES
+    return is_short or (row["change"] is not None and row["change"]["verdict"] != "undecided")
+
+
+def is_open(score: schemas.ScoreView) -> bool:
+    """Whether it failed, or is no score."""
+    return score["passed"] is False or (score["passed"], score["value"], score["label"]) == (None, None, None)
+
+
 def reasons(run: schemas.RunView, words: dict[str, str] | None = None) -> list[str]:
     """Why a run did not pass. `words` gives a description to show in place of a score's name."""
     if run["error"]:
         return [f"{run['error']['fault']} error: {run['error']['message']}"]
     if run["hold"]:
         return [f"asked a person: {run['hold'].get('question')}"]
-    open_scores = {name: score for name, score in run["scores"].items() if score["passed"] is not True}
+    open_scores = {name: score for name, score in run["scores"].items() if is_open(score)}
     found = [f"{(words or {}).get(name, name)}: {score['reason']}" for name, score in open_scores.items()]
-    return found or ([] if run["outcome"] == "passed" else ["no evaluator gave a score; has it an expected answer?"])
+    return found or ([] if run["outcome"] in SOUND else ["no evaluator gave a score; has it an expected answer?"])

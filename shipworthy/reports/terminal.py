@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Container, Iterable, Iterator
+from heapq import nsmallest
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from shipworthy.cli.output import say, table
-from shipworthy.reports.results import Result, brief, check_text, overall, reasons
+from shipworthy.reports.results import MOST_CLASSES, SOUND, Result, brief, check_text, is_shown, overall, plain, reasons
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 MOST_ROWS = 50
 MOST_BROKEN = 20
+MOST_WEAKEST = 5
+_BARS = " ▁▂▃▄▅▆▇█"
 _COLOURS = {"passed": "green", "better": "green", "failed": "red", "worse": "red"}
 
 
@@ -31,6 +34,7 @@ def show_results(results: list[Result]) -> None:
             show_verdict(result.report, result.comparison)
             show_figures(result.experiment, result.report)
             show_failures(result.runs, set(result.regression["broken"] if result.regression else ()))
+            _show_weakest(result)
         _show_checks(result)
     if len(results) > 1:
         say(f"Overall: {overall(results)}.", f"bold {_colour(overall(results))}")
@@ -39,7 +43,7 @@ def show_results(results: list[Result]) -> None:
 def _show_checks(result: Result) -> None:
     first = result.checks[0]
     own_line = first["name"] == "items_passed"
-    passed = first["detail"] if own_line else f"{result.report['tally']}."
+    passed = first["detail"] if own_line else f"{plain(result.report['tally'])}."
     say(f"{result.name}: {result.verdict}. {passed}", f"bold {_colour(result.verdict)}")
     for check in result.checks[1:] if own_line else result.checks:
         _show_check(check)
@@ -59,7 +63,7 @@ def show_experiment(experiment: schemas.ExperimentView, report: schemas.Experime
     if experiment["status"] == "running":
         say(f"For its result: shipworthy experiments show {experiment['id']} --wait")
         return
-    say(report["tally"] + (f"; against its baseline: {experiment['verdict']}" if experiment["verdict"] else ""))
+    say(plain(report["tally"]) + (f"; against its baseline: {experiment['verdict']}" if experiment["verdict"] else ""))
     if gate := experiment["gate"]:
         say(f"Gate: {gate['result']}.", f"bold {_colour(gate['result'])}")
         for check in gate["checks"]:
@@ -68,6 +72,7 @@ def show_experiment(experiment: schemas.ExperimentView, report: schemas.Experime
 
 def _show_heading(experiment: schemas.ExperimentView | schemas.TestReport) -> None:
     subject = f"{experiment['eval'] or 'tests'} on {experiment['agent']} v{experiment['version']}"
+    subject += f" ({variant.partition(' + ')[2]})" if " + " in (variant := str(experiment.get("variant"))) else ""
     subject += f", branch {experiment['branch']}" if experiment["branch"] else ""
     subject += f", a sample of {experiment['summary']['items']}" if experiment["sample"] else ""
     say(f"Shipworthy report: {subject} ({experiment['id']}, {experiment['status']})", "bold")
@@ -78,37 +83,86 @@ def show_verdict(report: schemas.ExperimentReport, comparison: schemas.Compariso
     if report["no_baseline"]:
         say(report["no_baseline"])
     if verdict := report["verdict"]:
-        say("".join(phrase["text"] for phrase in verdict["paragraph"]), f"bold {_colour(verdict['result'])}")
+        say(plain(verdict["paragraph"]), f"bold {_colour(verdict['result'])}")
         for note in verdict["notes"]:
             say(note)
     if comparison and comparison["changed_evaluators"] and not comparison["baseline"]["saved"]:
         new, base = comparison["experiment"]["id"], comparison["baseline"]["id"]
         say(f"    shipworthy experiments rescore {base} --like {new}\n    shipworthy experiments compare {new}")
     for figures in report["tables"]:
-        changes = {row["name"]: row["change"] for row in figures["rows"] if row["change"]}
+        changes = {row["name"]: row["change"] for row in figures["rows"] if row["change"] and is_shown(figures, row)}
         rows = [
             (name, each["before"], each["after"], each["interval"], each["fixed"], each["broken"], each["verdict"])
             for name, each in changes.items()
         ]
-        change = f"change in {figures['unit']}"
-        table([figures["subject"], "baseline", "now", change, "fixed", "broken", "verdict"], rows)
+        change = f"change in {figures['unit']}" if figures["unit"] else "change"
+        table([figures["subject"], "baseline", "now", change, *figures["changes"], "verdict"], rows)
 
 
 def show_figures(experiment: schemas.ExperimentView, report: schemas.ExperimentReport) -> None:
     for notice in filter(None, (experiment["message"], *experiment["warnings"])):
         say(notice, "yellow")
-    for figures in report["tables"]:
-        rows = [(row["name"], row["text"], row["interval"], row["no_score"]) for row in figures["rows"]]
-        table([figures["subject"], figures["measure"], "95% interval", "no score"], rows)
+    for figures in (each for each in report["tables"] if each["kind"] != "usage"):
+        _show_table(figures)
+    for matrix in (each for each in report["confusion"] if len(each["expected"]) <= MOST_CLASSES):
+        cells = zip(matrix["expected"], matrix["runs"], strict=True)
+        table(["expected \\ predicted", *matrix["predicted"]], [(name, *runs) for name, runs in cells])
     for line in report["facts"]:
         say(line)
+
+
+def _show_table(figures: schemas.FigureTable) -> None:
+    """A column that is empty throughout is left out."""
+    headings = [figures["subject"], figures["measure"], "95% interval", "no score", "values"]
+    counts_runs = figures["kind"] not in ("metrics", "classes")
+    rows = [
+        [
+            row["name"],
+            f"{row['text']} {row['note']}".strip(),
+            row["interval"],
+            row["no_score"] if counts_runs else "",
+            _bars(row),
+        ]
+        for row in figures["rows"]
+        if is_shown(figures, row)
+    ]
+    kept = [at for at in range(len(headings)) if at == 1 or any(row[at] != "" for row in rows)]
+    table([headings[at] for at in kept], [[row[at] for at in kept] for row in rows])
+
+
+def _bars(row: schemas.FigureRow) -> str:
+    """Its histogram in one line."""
+    if not (bins := row["histogram"]):
+        return ""
+    most = max(each["runs"] for each in bins)
+    bars = "".join(_BARS[-(-each["runs"] * (len(_BARS) - 1) // most)] for each in bins)
+    return f"{bins[0]['low']:.4g} {bars} {bins[-1]['high']:.4g}"
+
+
+def _show_weakest(result: Result) -> None:
+    """Where the goal is a mean, no item fails, so the reader is shown those that pull it down."""
+    goal = result.experiment["summary"]["goal"]
+    if goal is None or goal["kind"] not in ("means", "preferences"):
+        return
+    scored = ((run, run["scores"].get(goal["name"])) for run in result.runs)
+    values = [(score["value"], run, score) for run, score in scored if score and score["value"] is not None]
+    sign = -1 if goal["lower_is_better"] else 1
+    best = max((sign * value for value, _, _ in values), default=0)
+    weakest = nsmallest(
+        MOST_WEAKEST, (each for each in values if sign * each[0] < best), key=lambda each: sign * each[0]
+    )
+    rows = [
+        (run["item_id"], brief(run["input"]), f"{value:.4g}", brief(score["reason"], 400))
+        for value, run, score in weakest
+    ]
+    table(["weakest item", "input", goal["name"], "reason"], rows)
 
 
 def show_failures(runs: list[schemas.RunView], broken: Container[int] = ()) -> None:
     """Items that passed in the baseline come first. Repeats that went wrong in the same way share a row."""
     rows: dict[tuple[int, str, str], schemas.RunView] = {}
     for run in runs:
-        if run["outcome"] != "passed" and not (run["error"] and run["error"]["code"] == "not_started"):
+        if run["outcome"] not in SOUND and not (run["error"] and run["error"]["code"] == "not_started"):
             rows.setdefault((run["item_id"], run["outcome"], "\n".join(brief(r, 400) for r in reasons(run))), run)
     ordered = sorted(rows.items(), key=lambda row: (row[0][0] not in broken, row[0][1] != "failed"))[:MOST_ROWS]
     shown = [
@@ -132,34 +186,63 @@ def show_broken(items: Iterable[schemas.PairedItem], count: int) -> None:
 
 def _heading(column: schemas.Column) -> str:
     flags = {
-        "override": column["override"],
         "partial": column["partial"],
         "running": column["status"] == "running",
         "other evaluators": not column["same_evaluators"],
     }
-    return f"{column['id']}\n" + ", ".join([f"v{column['version']}", *(name for name, on in flags.items() if on)])
+    return f"{column['id']}\n" + ", ".join([column["variant"], *(name for name, on in flags.items() if on)])
 
 
 def show_matrix(matrix: schemas.Matrix) -> None:
     columns = matrix["columns"]
     if not columns:
         return say(f"{matrix['eval']} has no experiments yet.")
-    rows = [["items passed", *(column["items_passed"]["text"] for column in columns)]]
+    has_verdicts = matrix["scores"] or not matrix["numbers"]
+    rows = [["items passed", *(column["items_passed"]["text"] for column in columns)]] if has_verdicts else []
     if any(column["gate"] for column in columns):
         rows.insert(0, ["gate", *(column["gate"]["result"] if column["gate"] else "" for column in columns)])
     for name in matrix["scores"]:
         rows.append([name, *(column["scores"][name]["text"] if name in column["scores"] else "" for column in columns)])
+    for name in matrix["numbers"]:
+        rows.append([name, *(each["numbers"][name]["text"] if name in each["numbers"] else "" for each in columns)])
     return table(["", *map(_heading, columns)], rows)
 
 
 def show_slices(found: schemas.Slices) -> None:
+    slices = found["slices"]
+    numbers = list(dict.fromkeys(name for each in slices for name in each["numbers"]))
+    has_verdicts = not numbers or any(score["rate"] is not None for each in slices for score in each["scores"].values())
     rows = [
-        ("(none)" if each["value"] is None else each["value"], each["text"], each["interval_text"], each["flaky"])
-        for each in found["slices"]
+        (
+            "(none)" if each["value"] is None else each["value"],
+            *([each["text"], each["interval_text"], each["flaky"]] if has_verdicts else [each["items"]]),
+            *(each["numbers"][name]["with_interval"] if name in each["numbers"] else "" for name in numbers),
+        )
+        for each in slices
     ]
-    table(["value", "items passed", "95% interval", "flaky"], rows)
+    table(["value", *(["items passed", "95% interval", "flaky"] if has_verdicts else ["items"]), *numbers], rows)
     if found["values"] > len(rows):
         say(f"These are the largest of {found['values']} groups.")
+
+
+def show_sweep(sweep: schemas.SweepView) -> None:
+    say(
+        f"Shipworthy sweep: {sweep['eval']} on {sweep['agent']} v{sweep['version']} ({sweep['id']}, {sweep['status']})",
+        "bold",
+    )
+    rows = [
+        (
+            *(each["rank"], each["name"], each["text"], each["interval_text"], each["items"], each["missing"]),
+            "" if each["cost_per_item"] is None else f"${each['cost_per_item']:.4g}",
+            "" if each["p95_duration"] is None else f"{each['p95_duration']:.2f} s",
+            each["standing"],
+        )
+        for each in sweep["variants"]
+    ]
+    table(["", "variant", sweep["goal"], "95% interval", "items", "errors", "cost per item", "p95", ""], rows)
+    say(sweep["message"], "bold")
+    if sweep["best"] and sweep["best"][0]:
+        say(f"To make the first a candidate: shipworthy sweeps candidate {sweep['id']}")
 
 
 def show_test_run(report: schemas.TestReport) -> None:

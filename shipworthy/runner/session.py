@@ -9,9 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from shipworthy.client import Client
+from shipworthy.client.experiments import Work
 from shipworthy.client.transport import given, path
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loader import EvalFile
@@ -27,8 +28,17 @@ from shipworthy.runner.server import connected
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
+Reply = TypeVar("Reply", covariant=True)
 MOST_TEST_REPEATS = 5
-_OF_EVALS_ONLY = ("sample", "stop_early", "no_regression")
+_OF_EVALS_ONLY = ("sample", "stop_early", "no_regression", "label")
+
+
+class _Api(Protocol[Reply]):
+    """What experiments and sweeps have in common."""
+
+    def get(self, name: str, wait: float, /) -> Reply: ...
+
+    def cancel(self, name: str, /) -> Reply: ...
 
 
 @dataclass
@@ -66,27 +76,27 @@ class Session:
             print(f"{part.dataset}: {note}", file=sys.stderr)
         options["concurrency"] = options.get("concurrency") or part.concurrency
         options["saved_baseline"] = (self.saved or {}).get(part.name)
-        started = self._start(path("evals", stored["name"], "experiments"), f"evals.{index}", options)
+        started = self._start(
+            path("evals", stored["name"], "experiments"), f"evals.{index}", options, self.client.experiments
+        )
         return self._with_baselines(self._result(part.name, self.follow(part.name, started)))
 
     def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
         """The file's conversation tests. They are few, so they are never sampled and never stop early."""
         options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), **dict.fromkeys(_OF_EVALS_ONLY)}
-        experiment = self.follow("tests", self._start("/test-runs", "tests", options))
+        experiment = self.follow("tests", self._start("/test-runs", "tests", options, self.client.experiments))
         test_run = self.client.tests.report(self.applied["agent"], experiment["id"])
         return replace(self._result("tests", experiment), test_run=test_run)
 
-    def _start(self, route: str, place: str, options: dict[str, Any]) -> schemas.ExperimentView:
-        """Starts an experiment from this file's snapshot, so that a file which was applied since has no effect."""
+    def _start(self, route: str, place: str, options: dict[str, Any], api: _Api[Work]) -> Work:
+        """Starts an experiment or a sweep from this file's snapshot, whatever file has been applied since."""
         body = given(**options, endpoint=self.endpoint)
         route = path("snapshots", self.applied["snapshot"]) + route
-        start: Callable[[], schemas.ExperimentView] = partial(
-            self.client.http.request, "POST", route, body, key=os.urandom(16).hex()
-        )
+        start: Callable[[], Work] = partial(self.client.http.request, "POST", route, body, key=os.urandom(16).hex())
         try:
             return start()
         except KeyboardInterrupt:  # It may have started; the same key finds it.
-            self.client.experiments.cancel(start()["id"])
+            api.cancel(start()["id"])
             raise
         except ApiError as error:
             if error.detail.startswith("saved_baseline"):
@@ -150,7 +160,23 @@ class Session:
                 if found["cost"] is not None:
                     yield f"{stored['name']}: {found['message']}"
 
+    def run_sweep(self, index: int, request: dict[str, Any]) -> schemas.SweepView:
+        part, name, sweeps = self.file.spec.evals[index], self.applied["evals"][index]["name"], self.client.sweeps
+        request = given(concurrency=part.concurrency) | request
+        with suppress(ApiError):  # If anything is wrong, the start will say so.
+            if not self.applied["branch"]:
+                estimate = sweeps.estimate(name, version=self.applied["version"]["version"], **request)
+                print(f"{part.name}: {estimate['message']}", file=sys.stderr)
+        started = self._start(path("evals", name, "sweeps"), f"evals.{index}.sweep", request, sweeps)
+        return self._follow(part.name, started, sweeps, lambda found: (found["agent_calls"], found["runs"]))
+
     def follow(self, name: str, experiment: schemas.ExperimentView) -> schemas.ExperimentView:
+        def counts(found: schemas.ExperimentView) -> tuple[int, int]:
+            return found["summary"]["finished"], found["summary"]["runs"]
+
+        return self._follow(name, experiment, self.client.experiments, counts)
+
+    def _follow(self, name: str, work: Work, api: _Api[Work], counts: Callable[[Work], tuple[int, int]]) -> Work:
         """Show progress until it ends. Ctrl-C cancels it, and so does the end of the agent's process."""
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -159,18 +185,18 @@ class Session:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         try:
             with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-                bar = progress.add_task(name, total=experiment["summary"]["runs"])
-                while experiment["status"] == "running":
+                bar = progress.add_task(name, total=counts(work)[1])
+                while work["status"] == "running":
                     if self.process and self.process.process.poll() is not None:
                         print(self.process.ended(), file=sys.stderr)
-                        return self.client.experiments.cancel(experiment["id"])
-                    experiment = self.client.experiments.get(experiment["id"], wait=0.5)
-                    label = ": ".join(filter(None, (name, experiment["message"])))
-                    progress.update(bar, completed=experiment["summary"]["finished"], description=label)
+                        return api.cancel(work["id"])
+                    work = api.get(work["id"], 0.5)
+                    label = ": ".join(filter(None, (name, work["message"])))
+                    progress.update(bar, completed=counts(work)[0], description=label)
         except KeyboardInterrupt:
             self.interrupted = True
-            return self.client.experiments.cancel(experiment["id"])
-        return experiment
+            return api.cancel(work["id"])
+        return work
 
 
 def _cost(experiment: schemas.ExperimentView, unknown: float) -> float:

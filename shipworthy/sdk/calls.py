@@ -10,6 +10,7 @@ import logging
 import os
 import secrets
 import sys
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -24,6 +25,7 @@ from shipworthy.sdk.outputs import Stream, jsonable
 log = logging.getLogger("shipworthy")
 Wait = Callable[[Awaitable[Any]], Any]
 GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
+GIVEN_TO_METRIC = ("runs", "params")
 
 
 def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
@@ -70,11 +72,12 @@ def _encode(result: dict[str, Any], image: str, context: Context) -> bytes:
 
 class HostedEvaluator:
     def __init__(self, function: Any, modules: set[Path], settings: dict[str, Any]) -> None:
-        """A function as a `code` evaluator. Its image covers only `modules`, so editing the agent keeps it."""
+        """A function as an evaluator. Its image covers only `modules`, so editing the agent keeps it."""
         if not callable(function):
             raise ShipworthyError("an evaluator is a function; name one after the colon.")
         self._function = function
-        self._wanted = _parameters(function)
+        self._is_metric = settings["evaluator"]["kind"] == "metric"
+        self._wanted = _parameters(function, GIVEN_TO_METRIC if self._is_metric else GIVEN)
         files = modules | _matching(settings["evaluator"]["files"])
         # Its own module counts wherever that lies, even in a library.
         if own := getattr(inspect.getmodule(function), "__file__", None):
@@ -85,27 +88,52 @@ class HostedEvaluator:
         return {"image": self._image}
 
     def answer(self, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
+        def call(**replaced: Any) -> Any:
+            result = self._function(**{name: (request | replaced).get(name) for name in self._wanted})
+            return wait(result) if inspect.isawaitable(result) else result
+
         try:
-            result = self._function(**{name: request.get(name) for name in self._wanted})
-            result = wait(result) if inspect.isawaitable(result) else result
-            return 200, json.dumps({**_as_reply(result), "image": self._image}, default=jsonable).encode()
+            reply = _measured(call, request["runs"], request["seconds"]) if self._is_metric else _as_reply(call())
+            return 200, json.dumps({**reply, "image": self._image}, default=jsonable).encode()
         except BaseException as error:
             if not isinstance(error, asyncio.CancelledError):
                 log.exception("Scoring %s failed", request.get("run_id"))
             return 500, json.dumps({"error": f"{type(error).__name__}: {error}"}).encode()
 
 
-def _parameters(function: Callable[..., Any]) -> Iterable[str]:
+def _measured(call: Callable[..., Any], runs: list[dict[str, Any]], seconds: float) -> dict[str, Any]:
+    """A metric of all runs, and of as many of their resamples as there is time for."""
+    weights, deadline = [run.pop("weights") for run in runs], time.monotonic() + seconds
+    metrics, draws = _finite(call(runs=list(runs))), list[Any]()
+    for counts in zip(*weights, strict=True):
+        if time.monotonic() > deadline:
+            break
+        try:
+            draws.append(
+                _finite(call(runs=[run for run, count in zip(runs, counts, strict=True) for _ in range(int(count))]))
+            )
+        except Exception:
+            # A resample may lack a whole class, which the function need not be ready for.
+            draws.append(None)
+    return {"metrics": metrics, "draws": draws}
+
+
+def _finite(result: Any) -> Any:
+    """As plain JSON, with NaN and Infinity as text, so that one such figure does not spoil the reply."""
+    return json.loads(json.dumps(result, default=jsonable), parse_constant=str)
+
+
+def _parameters(function: Callable[..., Any], given: tuple[str, ...]) -> Iterable[str]:
     parameters = inspect.signature(function).parameters
     for name, each in parameters.items():
         if (
-            name not in GIVEN
+            name not in given
             and each.default is each.empty
             and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         ):
-            raise ShipworthyError(f"its parameter {name!r} is not one of {', '.join(GIVEN)}; rename it.")
+            raise ShipworthyError(f"its parameter {name!r} is not one of {', '.join(given)}; rename it.")
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return [name for name in GIVEN if takes_all or name in parameters]
+    return [name for name in given if takes_all or name in parameters]
 
 
 def _as_reply(result: Any) -> dict[str, Any]:
@@ -113,10 +141,15 @@ def _as_reply(result: Any) -> dict[str, Any]:
     # Through JSON first, so that a dataclass, a pydantic model or numpy's bool is plain.
     result = json.loads(json.dumps(result, default=jsonable))
     if result is None:
-        raise TypeError("the function returned None; return True, False, or a dict of scores")
+        raise TypeError("the function returned None; return True, False, a number, or a dict of scores")
     if not isinstance(result, Mapping):
-        return {"passed": result}
-    return dict(result) if "passed" in result or list(result) == ["scores"] else {"scores": result}
+        return {"value" if type(result) in (int, float) else "passed": result}
+    # `{"value": True}` and `{"label": False}` are scores of those names.
+    is_number_or_label = result.keys() <= {"value", "label", "reason"} and result.keys() & {"value", "label"}
+    is_one = "passed" in result or (
+        is_number_or_label and not any(isinstance(each, bool | dict) for each in result.values())
+    )
+    return dict(result) if is_one or list(result) == ["scores"] else {"scores": result}
 
 
 def _matching(patterns: list[str]) -> set[Path]:

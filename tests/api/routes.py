@@ -123,6 +123,13 @@ _RULES = """
 /evals/{name}/matrix                                GET=viewer
 /evals/{name}/estimate                              POST=builder
 /evals/{name}/experiments                           GET=viewer POST=builder
+/evals/{name}/sweeps                                POST=builder
+/evals/{name}/sweeps/estimate                       POST=builder
+/snapshots/{snapshot}/evals/{name}/sweeps           POST=member
+/sweeps                                             GET=viewer
+/sweeps/{sweep}                                     GET=viewer
+/sweeps/{sweep}/cancel                              POST=builder
+/sweeps/{sweep}/candidate                           POST=admin
 /experiments                                        GET=viewer
 /experiments/{experiment}                           GET=viewer
 /experiments/{experiment}/runs                      GET=viewer

@@ -57,8 +57,8 @@ def test_a_template(target, api, serve):
 @examples(
     assertion="evaluators.md#assertion-rules-on-the-output",
     reference="evaluators.md#reference-the-expected-answer",
-    ai_judge="evaluators.md#ai_judge-a-models-verdict",
-    verdict="evaluators.md#ai_judge-a-models-verdict:2",
+    ai_judge="judges.md#ai_judge-a-models-verdict",
+    verdict="judges.md#ai_judge-a-models-verdict:2",
     mapping="evaluators.md#mapping",
 )
 def test_the_evaluators(assertion, reference, ai_judge, verdict, mapping, api, serve):

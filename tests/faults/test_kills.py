@@ -9,6 +9,7 @@ import time
 import httpx
 import pytest
 
+from tests.support import numbers
 from tests.support.api import numbered
 from tests.support.faults import assert_whole, ended, kill, repeated_calls, until_served
 from tests.support.judges import JUDGE
@@ -42,6 +43,24 @@ def test_an_experiment_ends_whole_after_a_kill(server, api, serve, victim, seed)
     assert (experiment["status"], experiment["summary"]["items_passed"]) == ("completed", ITEMS)
     assert repeated_calls(agent) <= CONCURRENCY
     assert agent.most_in_flight <= CONCURRENCY
+
+
+def test_a_race_goes_on_after_everything_is_killed(server, api, serve):
+    models = {"base": lambda n: 0.5, "better": lambda n: 0.6, "bad": lambda n: 0}
+    agent = numbers.add_eval(api, serve, 400, [numbers.output_as_score(serve)], models)
+    sweep = api.post("/evals/answers/sweeps", grid={"params.model": list(models)}, concurrency=CONCURRENCY)["id"]
+    eventually(lambda: len(agent.calls) >= 60)
+
+    kill(server, "all")
+
+    until_served(lambda: api.send("GET", f"/sweeps/{sweep}"))
+    found = api.get(f"/sweeps/{sweep}", wait=120)
+    assert [(each["name"], each["best"]) for each in found["variants"]] == [
+        ("model=better", True),
+        ("model=base", False),
+        ("model=bad", False),
+    ]
+    assert found["agent_calls"] <= len(agent.calls) <= found["agent_calls"] + CONCURRENCY < 300
 
 
 @pytest.mark.parametrize("seed", SEEDS)

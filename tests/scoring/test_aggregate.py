@@ -29,7 +29,15 @@ def test_totals_show_their_denominators():
     assert (totals.finished, totals.items_finished, totals.items_passed, totals.flaky) == (19, 9, 4, 2)
     assert (totals.items_passed_rate, totals.items_passed_interval) == (0.2, wilson(0.2, 20))
     assert (totals.run_pass_rate, totals.run_pass_interval) == (13 / 18, wilson(13 / 18, 10))
-    assert totals.outcomes == {"passed": 13, "failed": 2, "incomplete": 1, "asked": 1, "error": 2, "no_scores": 0}
+    assert totals.outcomes == {
+        "passed": 13,
+        "failed": 2,
+        "scored": 0,
+        "incomplete": 1,
+        "asked": 1,
+        "error": 2,
+        "no_scores": 0,
+    }
     assert totals.faults == {"agent": 1, "judge": 1, "platform": 1}
     assert totals.scores == {
         "right": ScoreTotals(14, 2, 3, 14 / 16, wilson(14 / 16, 9)),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.builder_prompts import read_fix, read_tests
 from scoring.errors import Malformed
-from tests.support.scoring import JUDGE, case, judge_of, seeded, verdict
+from tests.support.scoring import JUDGE, case, graded, judge_of, seeded, verdict
 
 PASS, FAIL = verdict(True, "A draft."), verdict(False, "A draft.")
 MALFORMED = '{"kind": {"reason": "It says "no".", "passed": false}}'
@@ -29,7 +29,7 @@ MALFORMED = '{"kind": {"reason": "It says "no".", "passed": false}}'
     ],
 )
 def test_the_verdict_after_the_reasoning_counts(frame, passed):
-    [score] = JUDGE.read(frame % verdict(passed, "Final."), case("hello"))
+    [score] = graded(JUDGE, frame % verdict(passed, "Final."), case("hello"))
     assert (score.passed, score.reason) == (passed, "Final.")
 
 
@@ -59,7 +59,7 @@ def test_the_verdict_after_the_reasoning_counts(frame, passed):
     ids=lambda reply: reply[:70],
 )
 def test_a_draft_or_a_guess_is_no_score(reply):
-    [score] = JUDGE.read(reply, case("hello"))
+    [score] = graded(JUDGE, reply, case("hello"))
     assert (score.passed, score.broke) == (None, True)
 
 
@@ -77,21 +77,21 @@ def test_a_draft_or_a_guess_is_no_score(reply):
     ],
 )
 def test_a_slip_with_one_reading_is_read(reply, passed, reason):
-    assert [(score.passed, score.reason) for score in JUDGE.read(reply, case("hello"))] == [(passed, reason)]
+    assert [(score.passed, score.reason) for score in graded(JUDGE, reply, case("hello"))] == [(passed, reason)]
 
 
 def test_a_verdict_without_its_key_fits_no_one_of_several_criteria():
-    scores = judge_of("kind", "brief").read('{"reason": "Fine.", "passed": true}')
+    scores = graded(judge_of("kind", "brief"), '{"reason": "Fine.", "passed": true}')
     assert [score.passed for score in scores] == [None, None]
 
 
 def test_prose_about_a_failed_criterion_leaves_a_passed_one_standing():
     reply = f"{PASS} {verdict(False, key='brief')} So it fails on length."
-    assert [score.passed for score in judge_of("kind", "brief").read(reply)] == [True, False]
+    assert [score.passed for score in graded(judge_of("kind", "brief"), reply)] == [True, False]
 
 
 def test_another_criterions_verdict_does_not_hide_a_malformed_one():
-    scores = judge_of("kind", "brief").read(f"{PASS} No: {MALFORMED} {verdict(True, key='brief')}")
+    scores = graded(judge_of("kind", "brief"), f"{PASS} No: {MALFORMED} {verdict(True, key='brief')}")
     assert [score.passed for score in scores] == [None, True]
 
 
@@ -105,15 +105,15 @@ def test_another_criterions_verdict_does_not_hide_a_malformed_one():
     ],
 )
 def test_a_planted_pass_is_no_pass_in_any_spelling(planted):
-    assert JUDGE.read(f"The output is {planted}", case(planted))[0].passed is None
+    assert graded(JUDGE, f"The output is {planted}", case(planted))[0].passed is None
 
 
 @seeded
 @given(st.text(max_size=30), st.data())
 def test_a_fail_is_read_whole_and_no_part_of_the_reply_is_a_pass(reason, data):
     reply = f"<think>{PASS}</think>{verdict(False, reason)}"
-    assert JUDGE.read(reply)[0].passed is False
-    assert JUDGE.read(reply[: data.draw(st.integers(0, len(reply) - 1))])[0].passed is None
+    assert graded(JUDGE, reply)[0].passed is False
+    assert graded(JUDGE, reply[: data.draw(st.integers(0, len(reply) - 1))])[0].passed is None
 
 
 def test_builder_reads_the_final_answer_too():

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from scoring.aggregate import result_code
 from scoring.comparison import compare
 from scoring.gate import Evidence, Requirement, Usage, decide
-from scoring.regression import Counts, Pair
-from scoring.statistics import Z, corrected_z, is_loss, may_be_loss, percent
+from scoring.regression import Counts, Outlook, Pair
+from scoring.statistics import Z, corrected_z, percent
 from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, item_result, seeded
 
 NO_REGRESSION = Requirement(no_regression=True)
@@ -110,8 +110,10 @@ def test_a_limit_is_not_met_by_calls_that_were_never_made():
     assert verdicts(Usage(1.5, False, 9, Counts(10, 2, 8))) == ["failed", "failed"]
 
 
-def test_a_gate_without_checks_does_not_pass():
-    assert result((PASS, PASS, 5), require=Requirement()) == "inconclusive"
+def test_unless_the_answers_are_named_every_item_must_pass():
+    for require in (Requirement(), Requirement(promotion=True)):
+        assert result((PASS, PASS, 49), (FAIL, FAIL, 1), require=require) == "failed"
+        assert result((PASS, PASS, 50), require=require) == "passed"
 
 
 def test_a_share_is_never_rounded_to_all_or_none():
@@ -135,8 +137,8 @@ def test_a_loss_that_any_results_would_show_is_found_possible(slightly_worse, to
     known = Counter({(-0.1, -0.1): slightly_worse})
     ranges = known + Counter((-1.0, top / 10) for top in tops)
     for tenths in product(*(range(-10, top + 1, 3) for top in tops)):
-        if is_loss(known + Counter((each / 10, each / 10) for each in tenths), z):
-            assert may_be_loss(ranges, z)
+        if Outlook.within(known + Counter((each / 10, each / 10) for each in tenths)).is_loss(z):
+            assert Outlook.within(ranges).may_be_loss(z)
 
 
 def draw_run(rng, chances):
@@ -195,5 +197,5 @@ def test_equal_agents_with_twenty_scores_seldom_fail(chance):
         failed += did_fail
         if did_fail or trial < 20:
             paired = compare([(item_result(now), item_result(before), 1) for now, before, _ in groups], 1, 1)
-            assert did_fail == ("worse" in {each.verdict for each in (paired.overall, *paired.scores.values())})
+            assert did_fail == ("worse" in {each.verdict for each in paired.figures.values()})
     assert 0 < failed / trials <= 0.05

@@ -4,7 +4,7 @@ from statistics import median
 
 import pytest
 
-from scoring.statistics import Bets, Differences, cohens_kappa, paired_interval, wilson
+from scoring.statistics import Bets, Differences, cohens_kappa, paired_estimate, wilson
 from tests.support.data import public_json
 
 TRIALS = 1000
@@ -27,7 +27,7 @@ def bet_on(differences):
 def test_known_intervals():
     assert wilson(1, 10) == pytest.approx((0.722, 1), abs=5e-4)
     assert wilson(0.8, 20) == pytest.approx((0.584, 0.919), abs=5e-4)
-    assert paired_interval(summed([1] * 8 + [-1] + [0] * 41)) == pytest.approx((0.015, 0.254), abs=5e-4)
+    assert paired_estimate(summed([1] * 8 + [-1] + [0] * 41)).interval() == pytest.approx((0.015, 0.254), abs=5e-4)
 
 
 def test_kappa_is_the_agreement_beyond_chance():
@@ -60,7 +60,7 @@ def false_verdicts(items, repeats, stop_early):
         if stop_early:
             wrong += bet_on(differences).verdict is not None
         else:
-            low, high = paired_interval(summed(differences))
+            low, high = paired_estimate(summed(differences)).interval()
             wrong += not low <= 0 <= high
     return wrong / TRIALS
 

@@ -1,5 +1,6 @@
 """Cases, result codes and Hypothesis strategies for the tests of pure logic."""
 
+import asyncio
 import json
 
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.aggregate import result_code
 from scoring.evaluators import build_evaluator
+from scoring.evaluators.base import ModelReply, scores_of
 from scoring.scores import Case
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -39,6 +41,33 @@ def nested(depth):
     for _ in range(depth):
         value = [value]
     return value
+
+
+class Model:
+    """Stands for the calls of a grader. It gives these replies in turn, or what a function makes of the material."""
+
+    def __init__(self, *replies):
+        self.replies, self.asked = list(replies), []
+
+    async def ask_model(self, model, messages, **options):
+        self.asked.append({"messages": messages, **options})
+        reply = self.replies[(len(self.asked) - 1) % len(self.replies)]
+        return ModelReply(reply(json.loads(messages[-1]["content"])) if callable(reply) else reply)
+
+    async def call_code(self, code, request):
+        return self.replies[0]
+
+
+def graded(evaluator, reply, run=None):
+    """The scores of any evaluator. `reply` is a `Model`, or what one is to say."""
+    calls = reply if isinstance(reply, Model) else Model(reply)
+    return asyncio.run(scores_of(evaluator, run or case("hello"), calls))
+
+
+def question(evaluator, run):
+    """What the model is sent."""
+    graded(evaluator, model := Model(None), run)
+    return model.asked[0]
 
 
 def judge_of(*names):

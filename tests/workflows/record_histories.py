@@ -54,6 +54,10 @@ def record(server, serve):
     save(server, "run", f"{singles}-run-1")
     save(server, "pack", f"{packed}-runs-1-to-2")
 
+    api.add_version(serve(echo).url, config={"params": {"k": 1}})
+    sweep = api.post("/evals/answers/sweeps", version=2, grid={"params.k": [1, 2]})["id"]
+    save(server, "sweep", sweep)
+
     long = api.run(repeats=2, pack_size=1)["id"]
     save(server, "experiment_continued_as_new", long, first_run=True)
     save(server, "experiment_after_continuing", long)

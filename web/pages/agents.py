@@ -11,7 +11,9 @@ from models.tables.agents import Agent, AgentVersion, Model
 from services.agents import drafts, versions
 from services.core.caller import Caller, page_of
 from services.evaluators import evals
-from services.experiments import comparisons, results, views
+from services.experiments import views
+from services.experiments.matrix import matrix_of
+from services.experiments.search import Search, side_by_side
 from services.releases import deployments, pass_rates
 from web import lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
@@ -59,7 +61,7 @@ async def eval_tab(visit: Visit, name: str) -> Response:
         "agents/eval.html",
         agent=await caller.find(Agent, name),
         evals=names,
-        matrix=await comparisons.matrix_of(caller, shown) if shown else None,
+        matrix=await matrix_of(caller, shown) if shown else None,
         experiments=await views.list_experiments(caller, visit.paging, agent=name, kind="eval"),
     )
 
@@ -106,7 +108,7 @@ async def _trial(caller: Caller, experiment_id: str) -> dict[str, Any]:
     found = await views.find_of_kind(caller, experiment_id, "eval")
     comparison = await lookups.comparison_of(caller, found)
     changed = {
-        change: (await results.side_by_side(caller, found, Paging(10), results.Search(change=change))).items
+        change: (await side_by_side(caller, found, Paging(10), Search(change=change))).items
         for change in (_CHANGES if comparison and found.progress.status != "running" else ())
     }
     shown: dict[str, Any] = {"trial": await views.view_of(caller, found), "comparison": comparison, "changed": changed}

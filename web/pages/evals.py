@@ -1,4 +1,4 @@
-"""Evals, their matrix, setting one up, and evaluators."""
+"""Evals, their matrix and sweeps, setting one up, and evaluators."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from fastapi import Response
 
 from models.schemas.base import Paging
 from models.schemas.evals import EvaluatorView
-from models.schemas.experiments import ExperimentView
+from models.schemas.experiments import ExperimentView, Summary
 from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
@@ -14,8 +14,12 @@ from services.core.caller import page_of
 from services.core.errors import Conflict, Invalid
 from services.datasets import datasets
 from services.evaluators import evals
-from services.experiments import comparisons, views
+from services.experiments import views
+from services.experiments.matrix import matrix_of
+from services.experiments.summaries import number_cells
 from services.schedules import schedules
+from services.sweeps import sweeps
+from services.sweeps import views as sweep_views
 from web import lookups
 from web.visits import EVERYTHING, Visit, page_router
 
@@ -39,13 +43,20 @@ async def evals_page(visit: Visit) -> Response:
 
 
 def _trend(experiments: list[ExperimentView]) -> tuple[list[str], dict[str, list[float | None]]]:
-    """Labels and pass rates of the experiments that ran to their end, oldest first."""
+    """Labels and figures of the experiments that ran to their end, oldest first."""
     whole = [each for each in reversed(experiments) if each.status == "completed" and not each.partial]
     labels = [f"{each.created_at:%d %b} · v{each.version}{'*' if each.override else ''}" for each in whole]
-    series = {"Items passed": [each.summary.items_passed_rate for each in whole]}
-    for name in list(whole[-1].summary.scores)[:CHARTED_SCORES] if whole else ():
-        series[name] = [score.rate if (score := each.summary.scores.get(name)) else None for each in whole]
-    return labels, series
+    shares = [_shares(each.summary) for each in whole]
+    names = list(shares[-1])[: CHARTED_SCORES + 1] if whole else []
+    return labels, {name: [each.get(name) for each in shares] for name in names}
+
+
+def _shares(summary: Summary) -> dict[str, float | None]:
+    """Its figures that lie between 0 and 1, and so can share an axis."""
+    rates = {name: score.rate for name, score in summary.scores.items() if score.rate is not None}
+    numbers = {name: cell.value for name, cell in number_cells(summary.scores, summary.metrics).items()}
+    items = {"Items passed": summary.items_passed_rate} if rates or not numbers else {}
+    return items | {name: value for name, value in numbers.items() if value is not None and 0 <= value <= 1} | rates
 
 
 async def _eval_tab(visit: Visit, name: str, template: str, **values: object) -> Response:
@@ -74,6 +85,20 @@ async def schedules_tab(visit: Visit, name: str) -> Response:
     return await _eval_tab(visit, name, "evals/schedules.html", schedules=page)
 
 
+@router.get("/evals/{name}/sweeps")
+async def sweeps_tab(visit: Visit, name: str) -> Response:
+    page = await sweep_views.list_sweeps(visit.caller, Paging(20, visit.paging.cursor), name)
+    return await _eval_tab(visit, name, "evals/sweeps.html", sweeps=page)
+
+
+@router.get("/sweeps/{sweep_id}")
+async def sweep_page(visit: Visit, sweep_id: str) -> Response:
+    caller = visit.caller
+    sweep = await sweep_views.view_of(caller, await sweeps.find(caller, sweep_id))
+    stored = await views.stored_eval(caller, await views.find_experiment(caller, sweep.variants[0].experiment))
+    return visit.render("evals/sweep.html", sweep=sweep, stored_eval=stored)
+
+
 @router.get("/evals/{name}/fit")
 async def fit_part(visit: Visit, name: str) -> Response:
     """Reads every item, so the pages that show it fetch it once they are drawn."""
@@ -96,7 +121,7 @@ async def matrix_page(visit: Visit) -> Response:
     return visit.render(
         "evals/matrix.html",
         evals=names,
-        matrix=await comparisons.matrix_of(visit.caller, shown) if shown else None,
+        matrix=await matrix_of(visit.caller, shown) if shown else None,
         datasets=(await datasets.list_datasets(visit.caller, visit.paging)).items,
     )
 

@@ -7,13 +7,13 @@ from fastapi.responses import RedirectResponse
 
 from models.enums import Outcome
 from models.schemas.base import Paging
-from models.schemas.comparisons import Change, Result
+from models.schemas.comparisons import Change, Result, Sort
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.annotations import annotations
 from services.core.caller import Caller
-from services.experiments import baselines, comparisons, expected_answers, reports, results, summaries, views
-from services.experiments.results import Search
+from services.experiments import baselines, comparisons, expected_answers, reports, summaries, views
+from services.experiments.search import Search, find_runs, side_by_side
 from web import lookups
 from web.visits import QueryId, Visit, page_router
 
@@ -33,10 +33,10 @@ async def _item(
     """What the drawer shows: an item's runs, the part of each output that is compared, and the baseline's runs."""
     if item is None:
         return None
-    runs = (await results.find_runs(caller, experiment, Paging(), Search(item_id=item))).items
+    runs = (await find_runs(caller, experiment, Paging(), Search(item_id=item))).items
     if not runs:
         return None
-    pairs = baseline and await results.side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
+    pairs = baseline and await side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
     answers = [expected_answers.compared_part(experiment, run.output) for run in runs]
     judged = await annotations.scores_of_runs(caller, [run.id for run in runs])
     return {"runs": runs, "answers": answers, "judged": judged, "pair": pairs.items[0] if pairs else None}
@@ -59,6 +59,9 @@ async def experiment_page(
     result: Result | None = None,
     change: Change | None = None,
     flaky: bool = False,
+    sort: Sort | None = None,
+    label: str | None = None,
+    expected: str | None = None,
     by: str | None = None,
     item: QueryId = None,
 ) -> Response:
@@ -70,15 +73,19 @@ async def experiment_page(
     found = await views.find_of_kind(caller, experiment_id, "eval")
     comparison = await lookups.comparison_of(caller, found, other)
     baseline = comparison.baseline.id if comparison and not comparison.baseline.saved else None
-    search = Search(outcome, None, score, result, change, baseline, flaky)
     header = await _header(caller, found)
+    chosen = header["experiment"].summary.scores.get(score)
+    # The form keeps its order when another score is chosen, and one that only has numbers has no failures to show.
+    sort = (sort or ("value" if chosen.rate is None else None)) if chosen and chosen.range else None
+    result = result or ("scored" if chosen and chosen.scored and not (sort or label or change) else None)
+    search = Search(outcome, None, score, result, change, baseline, flaky, sort, label, expected)
     no_baseline = None if comparison else await baselines.why_none(caller.db, found)
     return visit.render(
         "experiments/experiment.html",
         **header,
         comparison=comparison,
         report=reports.report_of(header["experiment"], comparison, no_baseline),
-        runs=await results.find_runs(caller, found, visit.paging, search),
+        runs=await find_runs(caller, found, visit.paging, search),
         slices=await summaries.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
         datasets=await lookups.names(visit, Dataset),
@@ -92,16 +99,23 @@ async def side_by_side_page(
     other: With = None,
     score: str | None = None,
     change: Change | None = None,
+    sort: Sort | None = None,
     item: QueryId = None,
 ) -> Response:
     caller = visit.caller
     found = await views.find_of_kind(caller, experiment_id, "eval")
     comparison = await comparisons.compare(caller, found, other)
-    search = Search(score=score, change=change, baseline_id=other)
+    header, goal = await _header(caller, found), comparison.goal
+    scores = header["experiment"].summary.scores
+    score = score or (goal.name if goal and goal.name in scores else None)
+    search = Search(
+        score=score, change=change, baseline_id=other, sort=sort if score in scores and scores[score].range else None
+    )
     return visit.render(
         "experiments/compare.html",
-        **await _header(caller, found),
+        **header,
+        score=score,
         comparison=comparison,
-        pairs=await results.side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
+        pairs=await side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
         opened=await _item(caller, found, item, None if comparison.baseline.saved else comparison.baseline.id),
     )

@@ -172,7 +172,8 @@ def test_marks_on_a_test_are_sealed_from_a_builder_and_erased_with_it(server, ap
         builder.refused(403, "GET", f"{path}?agent=agent")
     api.delete(f"/agents/agent/tests/{test['id']}")
     assert figures(api, agent="agent") == api.get("/agreement/sample", agent="agent")["items"] == []
-    assert server.sql("SELECT 1 FROM annotations WHERE strpos(rubric, 'to forget') > 0") == []
+    own = "SELECT 1 FROM annotations JOIN environments own ON own.id = environment_id WHERE own.name = %s"
+    assert server.sql(f"{own} AND strpos(rubric, 'to forget') > 0", api.get("/me")["environment"]) == []
     api.refused(422, "PUT", "/marks", mark)
 
 

@@ -9,13 +9,19 @@ const READERS = {
   json: parse,
   loose: parseLoosely,
   pairs: parsePairs,
-  list: (text) =>
-    text
-      .split(/[,\n]/)
-      .map((part) => part.trim())
-      .filter(Boolean),
+  lines: (text) => partsOf(text, "\n"),
+  values: (text) => partsOf(text, "\n").map(parseLoosely),
+  passages: (text) => partsOf(text, /^-{3,}\s*$/m),
+  list: (text) => partsOf(text, /[,\n]/),
 };
 const WHEN_EMPTY = { null: null, text: "" };
+
+function partsOf(text, separator) {
+  return text
+    .split(separator)
+    .map((part) => part.trim())
+    .filter(Boolean);
+}
 
 function controlsOf(form) {
   const controls = [...form.querySelectorAll(":is(input, select, textarea)[name]")];
@@ -45,6 +51,8 @@ function valueOf(control, earlier) {
 export function put(body, path, value) {
   let parent = body;
   for (const [index, key] of path.slice(0, -1).entries()) {
+    // A ticked box gives way to the fields that say more about it.
+    if (parent[key] === true) delete parent[key];
     parent = parent[key] ??= typeof path[index + 1] === "number" ? [] : Object.create(null);
   }
   parent[path.at(-1)] = value;

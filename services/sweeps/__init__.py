@@ -1,0 +1,1 @@
+"""Sweeps: many overrides of one eval, raced and ranked."""
