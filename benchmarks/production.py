@@ -24,7 +24,7 @@ from tests.support.stand_ins import StandIns
 
 BATCH = 1000
 WEBHOOK_EVENTS = 2000
-CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o-mini", "gen_ai.usage.input_tokens": 900}
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-5.4-mini", "gen_ai.usage.input_tokens": 900}
 AGENT = {"openinference.span.kind": "AGENT", "input.value": "Where is it? " * 20, "output.value": "On its way. " * 20}
 
 
@@ -52,7 +52,7 @@ def report(api: Any, count: int, prefix: str = "run", turns: int = 0) -> None:
                 "output": "It is on its way. " * 10,
                 "started_at": (now - timedelta(days=30 * (1 - number / count))).isoformat(),
                 "duration": seeded.lognormvariate(0.5, 0.8),
-                "usage": [{"model": ("gpt-4o", "gpt-4o-mini")[number % 2], "input_tokens": 900, "output_tokens": 80}],
+                "usage": [{"model": ("gpt-5.4", "gpt-5.4-mini")[number % 2], "input_tokens": 900, "output_tokens": 80}],
             }
             for number in range(first, min(first + BATCH, count))
         ]

@@ -32,7 +32,7 @@ builder.add_edge(START, "think").add_conditional_edges("think", tools_condition)
 graph = builder.compile()
 
 
-@shipworthy.capability(models={"main": "gpt-4o-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
+@shipworthy.capability(models={"main": "gpt-5.4-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
 def agent(question: str, context: shipworthy.Context) -> str:  # added
     settings = {"model": context.config.models["main"], "system": context.config.prompts["system"]}  # added
     messages = [*context.messages[:-1], ("user", question)]  # added

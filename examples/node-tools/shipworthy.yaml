@@ -1,7 +1,7 @@
 agent:
   name: node-tools
   command: node agent.mjs
-  config: {models: {main: gpt-4o-mini}, prompts: {system: Help with orders. Be brief.}}
+  config: {models: {main: gpt-5.4-mini}, prompts: {system: Help with orders. Be brief.}}
   tools: [{name: find_order, read_only: true}]
 tests:
   - name: says where an order is

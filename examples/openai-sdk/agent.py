@@ -21,7 +21,7 @@ def find_order(order_id: str) -> dict:
     return {"status": "packed"}
 
 
-@shipworthy.capability(models={"main": "gpt-4o-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
+@shipworthy.capability(models={"main": "gpt-5.4-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
 def agent(question: str, context: shipworthy.Context) -> str:  # added
     model, system = context.config.models["main"], context.config.prompts["system"]  # added
     history = context.messages[:-1]  # added

@@ -28,7 +28,7 @@ def as_message(message: dict) -> ModelRequest | ModelResponse:  # added
     return ModelResponse([TextPart(message["content"])])  # added
 
 
-@shipworthy.capability(models={"main": "gpt-4o-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
+@shipworthy.capability(models={"main": "gpt-5.4-mini"}, prompts={"system": "Help with orders. Be brief."})  # added
 async def agent(question: str, context: shipworthy.Context) -> str:  # added
     model, system = context.config.models["main"], context.config.prompts["system"]  # added
     history = [as_message(message) for message in context.messages[:-1]]  # added

@@ -172,7 +172,7 @@ class Publishing(Request):
 
 
 class ModelSettings(Request):
-    model: Label = Field(description="litellm's name for it, such as `openai/gpt-4o-mini`.")
+    model: Label = Field(description="litellm's name for it, such as `openai/gpt-5.4-mini`.")
     api_base: Url | None = None
     api_key: Secret | None = Field(default=None, description="Encrypted at rest, and never returned.")
     options: dict[ProviderOption, Secret] = Field(default={}, description="Kept as secret as the key.")

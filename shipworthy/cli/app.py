@@ -26,7 +26,7 @@ cleanup = ExitStack()
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="As in models.main=gpt-4o, or prompts.system=@file. May repeat."),
+    typer.Option("--set", metavar="KEY=VALUE", help="As in models.main=gpt-5.4, or prompts.system=@file. May repeat."),
 ]
 Label = Annotated[str | None, typer.Option(help="A name for the override. By default, what it changes.")]
 Against = Annotated[

@@ -29,7 +29,7 @@ models = catalog_group(
 @models.command()
 def create(
     name: str,
-    model: Annotated[str, typer.Argument(help="litellm's name for it, such as openai/gpt-4o-mini.")],
+    model: Annotated[str, typer.Argument(help="litellm's name for it, such as openai/gpt-5.4-mini.")],
     api_base: str | None = None,
     api_key_env: KeyEnv = None,
     input_price: Price = None,

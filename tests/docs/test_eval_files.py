@@ -15,7 +15,7 @@ from tests.support.stand_ins import chat_reply, verdicts
 ECHO_ON_A_MODEL = """
 import shipworthy
 
-@shipworthy.capability(models={"main": "gpt-4o-mini"})
+@shipworthy.capability(models={"main": "gpt-5.4-mini"})
 def agent(text: str, context: shipworthy.Context):
     context.report_usage(context.config.models["main"], 10, 1)
     return text

@@ -29,7 +29,7 @@ async def my_model(model, system, question):
     from types import SimpleNamespace
     return SimpleNamespace(text=f"{model}: {system}", input_tokens=9, output_tokens=1)
 """
-    project.write(agent.runnable() + my_model, cases=[{"input": "Why?", "expected": "gpt-4o-mini: Answer briefly."}])
+    project.write(agent.runnable() + my_model, cases=[{"input": "Why?", "expected": "gpt-5.4-mini: Answer briefly."}])
     assert project.run()["summary"]["tokens_per_item"] == 10
 
 
