@@ -10,7 +10,10 @@ from scoring.errors import Malformed
 from scoring.values import MISSING, Pointer, differences, json_equal, parse_pointer, refuse_deep, show, spell
 
 Step = dict[str, Any]
-"""`{role: user or assistant, content}`, or `{role: tool, name, arguments, result or error}`."""
+"""`{role: user or assistant, content}`, or `{role: tool, name, arguments, result or error}`.
+
+Where a person edited a call, `arguments` are those that were sent, and `asked` those that the agent gave.
+"""
 NO_ANSWER = "The recording holds no answer to this call."
 Entry = Mapping[str, Any]
 PATHS_SHOWN = 20
@@ -73,6 +76,8 @@ def _open_calls(message: dict[str, Any], steps: list[Step]) -> dict[Any, deque[S
     for call in message.get("tool_calls") or ():
         name, arguments = call["function"]["name"], arguments_of(call["function"].get("arguments"))
         steps.append({"role": "tool", "name": name, "arguments": arguments, "error": NO_ANSWER})
+        if "asked" in call:
+            steps[-1]["asked"] = call["asked"]
         opened[call.get("id")].append(steps[-1])
     return opened
 
@@ -90,6 +95,15 @@ def said_by(role: str, transcript: Sequence[Step]) -> list[str]:
 
 def calls_in(transcript: Sequence[Step]) -> list[Step]:
     return [{key: step[key] for key in step if key != "role"} for step in transcript if step["role"] == "tool"]
+
+
+def recording_of(transcript: Sequence[Step]) -> list[Step]:
+    """Its calls as a replay matches them. Nobody edits a call there, so each has the arguments that the agent gave."""
+    return [
+        {key: value for key, value in call.items() if key != "asked"}
+        | {"arguments": call.get("asked", call["arguments"])}
+        for call in calls_in(transcript)
+    ]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from models.tables.evals import Evaluator
 from scoring.evaluators import checks
 from scoring.redaction import Redactor
 from scoring.scores import Case
-from scoring.transcripts import answered_part, calls_in, parse_ignored, said_by, transcript_of
+from scoring.transcripts import answered_part, parse_ignored, recording_of, said_by, transcript_of
 from scoring.values import json_equal
 from services.conversation_tests import erasure, store
 from services.conversation_tests.erasure import forget_fixes
@@ -72,7 +72,7 @@ async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversat
     rounds = sum(message["role"] == "assistant" for message in conversation.messages)
     test.row.conversation_id, test.row.session_id = conversation.id, conversation.session_id
     test.row.recording = {"transcript": transcript, "rounds": rounds}
-    test.scenario = Scenario("replay", said_by("user", transcript), tools=calls_in(transcript))
+    test.scenario = Scenario("replay", said_by("user", transcript), tools=recording_of(transcript))
     test.scenario.recorded_holds = conversation.holds
 
 

@@ -142,8 +142,10 @@ def _exchange(content: dict[str, Any], calls: Sequence[dict[str, Any]] = ()) -> 
 
 
 def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
-    arguments = json.dumps(call.get("asked", call["arguments"]), ensure_ascii=False)
+    arguments = json.dumps(call["arguments"], ensure_ascii=False)
     asking = {"id": call_id, "type": "function", "function": {"name": call["name"], "arguments": arguments}}
+    if "asked" in call:
+        asking["asked"] = call["asked"]
     answer = answer_of(call)
     text = f"Error: {answer['error']}" if "error" in answer else text_of(answer["result"])
     return [

@@ -86,7 +86,8 @@ def write_error(media_type: str, message: str) -> bytes:
 
 
 def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: _plain(pair.value) for pair in pairs}
+    # Most values are text, and asking for that is quicker than asking what a value is.
+    return {pair.key: (value := pair.value).string_value or _plain(value) for pair in pairs}
 
 
 def _plain(value: AnyValue) -> Any:

@@ -2,8 +2,9 @@
 
 import json
 
+from scoring.transcripts import transcript_of
 from services.runs import tool_calls
-from tests.support.conversations import add_test, run_tests, tool_call
+from tests.support.conversations import TOOLS, add_test, reserves_and_pays, run_tests, tool_agent, tool_call
 from tests.support.production import decide, invoke, report, run, use_tool
 from tests.support.stand_ins import chat_reply
 
@@ -55,3 +56,17 @@ def test_a_resumed_session_leaves_out_turns_whose_tool_calls_have_aged_out(api, 
     report(api, run(2, session="s"))
     [conversation] = api.every("/agents/agent/conversations")
     assert (conversation["opening"], conversation["tool_calls"]) == ("q2", "none")
+
+
+def test_a_conversation_shows_an_edited_call_as_it_was_sent_and_its_replay_expects_what_was_asked(api, serve):
+    api.add_agent(tool_agent(serve, reserves_and_pays).url, tools=TOOLS)
+    decide(api, invoke(api, "Book it.", session="s"), "edit", item={"amount": 5})
+    [listed] = api.every("/agents/agent/conversations")
+
+    messages = api.get(f"/agents/agent/conversations/{listed['id']}")["messages"]
+
+    paid = [call for message in messages for call in message.get("tool_calls") or ()][-1]
+    assert (json.loads(paid["function"]["arguments"]), paid["asked"]["amount"]) == ({"amount": 5}, 50)
+    assert transcript_of(messages)[-2]["asked"] == paid["asked"]
+    add_test(api, {"op": "no_divergence"}, type="conversation", conversation=listed["id"])
+    assert [each["outcome"] for each in api.runs(run_tests(api))] == ["passed"]
