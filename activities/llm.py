@@ -1,6 +1,7 @@
 """The one module that imports litellm. Only model workers load it."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -38,6 +39,10 @@ OPTIONAL = {
     # For some models, litellm asks for a format by forcing a tool.
     "response_format": ("response_format", "json_schema", "output_format", "tool_choice", "toolChoice"),
 }
+# A model's reasoning, as litellm names it for each provider. In a tool round, some answer 400 unless it comes back.
+REASONING = ("reasoning_content", "thinking_blocks", "reasoning_items", "provider_specific_fields")
+_UNKNOWN_FIELD = re.compile(r"unsupported|not supported|not permitted|not allowed|unknown|unrecognized", re.IGNORECASE)
+_BUSY = re.compile(r"overloaded|high demand", re.IGNORECASE)
 
 
 class ModelFailure(Exception):
@@ -57,6 +62,8 @@ class Completion:
     text: str | None
     tool_calls: list[dict[str, Any]]
     usage: dict[str, Any]
+    # What belongs in the assistant's message when that is sent back.
+    reasoning: dict[str, Any] = field(default_factory=dict)
     # Options that the model refused, and was called without.
     dropped: set[str] = field(default_factory=set)
     # Without the waits for a rate limit.
@@ -70,6 +77,7 @@ class ModelClient:
         self._credentials = decrypt(model.encrypted_credentials)
         self._model = model
         self._patience = RetryPolicy(PATIENCE_SECONDS, pause, f"model {model.id}", model.requests_per_minute)
+        # What the model has refused. litellm knows this only of the names on its list, and so of no deployment.
         self._refused: set[str] = set()
 
     async def complete(self, messages: list[dict[str, Any]], format_in_words: str = "", **options: Any) -> Completion:
@@ -89,8 +97,7 @@ class ModelClient:
         vectors = [each["embedding"] for each in sorted(response.data, key=lambda each: each["index"])]
         if len(vectors) != len(texts):
             raise ModelFailure(f"The model {self._name} gave {len(vectors)} embeddings for {len(texts)} texts.")
-        counted = response.usage and response.usage.prompt_tokens
-        return vectors, {"model": self._name} | ({"input_tokens": counted, "output_tokens": 0} if counted else {})
+        return vectors, self._usage(response)
 
     async def _call(self, send: Callable[[dict[str, Any]], Awaitable[T]]) -> T:
         try:
@@ -114,20 +121,34 @@ class ModelClient:
     async def _send(
         self, address: dict[str, Any], messages: list[dict[str, Any]], format_in_words: str, options: dict[str, Any]
     ) -> Completion:
-        sent = {name: value for name, value in options.items() if name not in self._refused}
+        sent, dropped = self._accepted(options)
         if format_in_words and "response_format" not in sent:
             messages = _instructed(messages, format_in_words)
-        watch = Stopwatch()
-        response = await self._limited(
-            watch, sent, litellm.acompletion(messages=messages, **_NO_RETRIES, **address, **sent)
-        )
+        if "reasoning" in self._refused:
+            messages = [{name: value for name, value in each.items() if name not in REASONING} for each in messages]
+        sent["messages"], watch = messages, Stopwatch()
+        response = await self._limited(watch, sent, litellm.acompletion(**_NO_RETRIES, **address, **sent))
         try:
-            completion = self._completion(response, options.keys() - sent.keys())
+            completion = self._completion(response, dropped)
         except Exception as problem:
             raise self._explain(problem, sent) from None
         completion.seconds = watch.seconds
         self._require_whole(response.choices[0].model_dump(), completion)
         return completion
+
+    def _accepted(self, options: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+        """The options in the form that the model takes, and those that it goes without."""
+        dropped = self._refused & OPTIONAL.keys() & options.keys()
+        sent = {name: value for name, value in options.items() if name not in dropped}
+        if "max_tokens" in self._refused and "max_tokens" in sent:
+            sent["max_completion_tokens"] = sent.pop("max_tokens")
+        if "reasoning_effort" in self._refused and "tools" in sent and sent.get("reasoning_effort") != "none":
+            sent["reasoning_effort"] = "none"
+            dropped.add("reasoning_effort")
+        if "reasoning_effort" in sent and self._model.model.startswith(("openai/", "azure/", "litellm_proxy/")):
+            # These take it as it is, and litellm would refuse it for a name that it does not know.
+            sent["allowed_openai_params"] = ["reasoning_effort"]
+        return sent, dropped
 
     async def _limited(self, watch: Stopwatch, sent: dict[str, Any], call: Awaitable[Any]) -> Any:
         try:
@@ -150,28 +171,51 @@ class ModelClient:
             raise ModelFailure(message, failure.code, failure.fault, completion)
 
     def _completion(self, response: Any, dropped: set[str]) -> Completion:
-        message, counts = response.choices[0].message, getattr(response, "usage", None)
+        message = response.choices[0].message.model_dump()
+        reasoning = {name: message[name] for name in REASONING if message.get(name)}
+        if not any((message.get("provider_specific_fields") or {}).values()):
+            reasoning.pop("provider_specific_fields", None)
+        return Completion(message["content"], message["tool_calls"] or [], self._usage(response), reasoning, dropped)
+
+    def _usage(self, response: Any) -> dict[str, Any]:
         usage: dict[str, Any] = {"model": self._name}
         # litellm reports zeros where the provider reported nothing.
-        if counts and counts.total_tokens:
-            usage |= counts_in(counts.model_dump())
-        return Completion(message.content, [call.model_dump() for call in message.tool_calls or ()], usage, dropped)
+        if (counts := getattr(response, "usage", None)) and (counts.total_tokens or counts.prompt_tokens):
+            usage |= {"output_tokens": 0} | counts_in(counts.model_dump())
+        if self._model.model.startswith("azure/") and response.model:
+            usage["deployed_model"] = f"azure/{response.model.removeprefix('azure/')}"
+        return usage
 
     def _explain(self, problem: Exception, sent: dict[str, Any]) -> Exception:
         status, said = getattr(problem, "status_code", 0), without_secrets(str(problem), self._credentials.values())
         retry_after = (getattr(problem, "litellm_response_headers", None) or {}).get("retry-after")
-        # litellm turns Anthropic's 529 into a 500.
-        status = OVERLOADED if getattr(problem, "litellm_provider_origin_status", None) == OVERLOADED else status
-        if status in (429, OVERLOADED) or (status == 503 and retry_after):
+        # litellm turns Anthropic's 529 and Gemini's 503 into a 500.
+        origin = getattr(problem, "litellm_provider_origin_status", None)
+        status = origin if origin in (503, OVERLOADED) else status
+        if "insufficient_quota" in f"{getattr(problem, 'body', '')} {said}":
+            return ModelFailure(f"The account of the model {self._name} has run out of credit: {said[:500]}")
+        if status in (429, OVERLOADED) or (status == 503 and (retry_after or _BUSY.search(said))):
             return TryLater(f"the model {self._name} answered {status}.", busy=True, retry_after=retry_after)
         if isinstance(problem, litellm.ContentPolicyViolationError) or getattr(problem, "code", None) in _FILTERED:
             return ModelFailure(f"The call to the model {self._name} was filtered: {said[:500]}", "filtered", "agent")
-        refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
-        if status in (400, 422) and refused:
+        if status in (400, 422) and (refused := _refused_in(said, sent)):
             self._refused |= refused
             return _Refused()
         message = f"The model {self._name} failed: {said[:500]}"
         return _Broke(message) if status == 408 or status >= 500 else ModelFailure(message)
+
+
+def _refused_in(said: str, sent: dict[str, Any]) -> set[str]:
+    """What an error says that the model does not take, of what we can change. The next request is without it."""
+    refused = {name for name, words in OPTIONAL.items() if name in sent and any(word in said for word in words)}
+    if "max_tokens" in sent and "max_completion_tokens" in said:
+        refused.add("max_tokens")
+    if "tools" in sent and sent.get("reasoning_effort") != "none" and "tools with reasoning_effort" in said:
+        refused.add("reasoning_effort")
+    returned = {name for each in sent.get("messages", ()) for name in REASONING if name in each}
+    if any(name in said for name in returned) and _UNKNOWN_FIELD.search(said):
+        refused.add("reasoning")
+    return refused
 
 
 def _instructed(messages: list[dict[str, Any]], instruction: str) -> list[dict[str, Any]]:
@@ -183,7 +227,7 @@ def _instructed(messages: list[dict[str, Any]], instruction: str) -> list[dict[s
 
 
 class _Refused(Exception):
-    """The model refused an option that we can do without."""
+    """The model refused something that we can do without, or say in another way."""
 
 
 class _Broke(Exception):

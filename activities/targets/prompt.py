@@ -35,7 +35,7 @@ UNREACHABLE = "The tool cannot be reached, and was not run."
 MODEL_PARAMS = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort", "parallel_tool_calls")
 CHECKPOINT = "loop"
 # The setting of the version behind each option that a model may refuse.
-_SETTINGS = {"temperature": "params.temperature", "response_format": OUTPUT_SCHEMA}
+_SETTINGS = {"response_format": OUTPUT_SCHEMA} | {name: f"params.{name}" for name in MODEL_PARAMS}
 
 
 class NoResult(Exception):
@@ -189,7 +189,8 @@ class _Loop:
             if not reply.tool_calls:
                 answer.output = self._output(reply.text or "")
                 return
-            answer.steps.append({"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls})
+            step = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls}
+            answer.steps.append(step | reply.reasoning)
             await with_db_retry(self._remember)
 
     def _rounds(self) -> int:

@@ -1,7 +1,6 @@
 """An experiment's figures, counted from its rows: in all, by a key of the metadata, and on the use of overrides."""
 
 import asyncio
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -18,13 +17,12 @@ from scoring.aggregate import tally
 from scoring.measures import Measures
 from scoring.values import MISSING, canonical, lookup
 from services.agents import registry
+from services.agents.prices import undated
 from services.core.database import Session, sql
 from services.core.errors import Invalid
 from services.experiments import goals, measures
 from services.runs.answers import refusal_note
 
-# Providers answer with a dated name: gpt-4o-2024-08-06 is gpt-4o, and gpt-4o-mini is not.
-_RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)(-v\d+(:\d+)?)?$")
 PREVIEWED_RUNS = 2000
 _CONFUSION = TypeAdapter(dict[str, list[ConfusionCell]])
 MOST_SLICES = 200
@@ -37,8 +35,8 @@ def _bare(name: str) -> str:
 
 def was_called(names: Collection[str], reported: Collection[str]) -> bool:
     """`names` are those of one model. A name with a date matches no other date."""
-    wanted = {_RELEASE.sub("", name) if name.endswith("-latest") else name for name in map(_bare, names)}
-    return any(name in wanted or _RELEASE.sub("", name) in wanted for name in map(_bare, reported))
+    wanted = {undated(name) if name.endswith("-latest") else name for name in map(_bare, names)}
+    return any(name in wanted or undated(name) in wanted for name in map(_bare, reported))
 
 
 async def override_use(db: Session, experiment: Experiment) -> dict[str, str]:

@@ -9,7 +9,7 @@ LONGEST_VALUE = 32
 
 
 def name_of(version: int, config: dict[str, Any], override: dict[str, Any] | None, label: str | None) -> str:
-    """As in `v3 + k=5, main=gpt-4o`. `config` is the version's own, and `label` the user's word for the change."""
+    """As in `v3 + k=5, main=gpt-5.4`. `config` is the version's own, and `label` the user's word for the change."""
     change = label or change_in(config, override)
     return f"v{version} + {change}" if change else f"v{version}"
 
