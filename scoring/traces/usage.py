@@ -75,5 +75,12 @@ def _is_echoed(silent: Span, stating: Sequence[Span]) -> bool:
         and other.start <= silent.end
         and silent.start <= other.end
         and other.output == silent.output
+        and _may_be_one_model(other, silent)
         for other in stating
     )
+
+
+def _may_be_one_model(one: Span, other: Span) -> bool:
+    """One instrumentor may add the provider or a date to the name, or give none."""
+    first, second = ((span.usage or {}).get("model") or "" for span in (one, other))
+    return first in second or second in first

@@ -27,6 +27,7 @@ from services.core.caller import Caller
 from services.core.errors import Invalid, NotFound
 from services.experiments import results
 from services.experiments.run_traces import trace_of
+from services.experiments.search import Search, side_by_side
 from services.production import runs
 from services.runs.answers import tokens
 from services.runs.ids import in_experiment
@@ -145,8 +146,8 @@ async def baseline_run(caller: Caller, run: str, other: str | None = None) -> st
     if (place := in_experiment(run)) is None:
         raise Invalid("A production run has no baseline; name the run to compare it with.", "with")
     found = await results.find_run(caller, *place)
-    item, search = found.row.item_id, results.Search(baseline_id=other)
-    pairs = (await results.side_by_side(caller, found.experiment, Paging(1, item), search)).items
+    item, search = found.row.item_id, Search(baseline_id=other)
+    pairs = (await side_by_side(caller, found.experiment, Paging(1, item), search)).items
     if not pairs or pairs[0].item_id != item or not pairs[0].baseline_runs:
         raise NotFound(f"The baseline has no run of item {item} on this server.")
     return telling_run(pairs[0].baseline_runs, passed=found.row.outcome != "passed").id

@@ -93,7 +93,7 @@ def read_attributes(span: Span, attributes: Attributes, resource: Attributes) ->
     if span.kind != "other":
         span.documents = _documents(lists.get("found") or _take_list(attributes, "gen_ai.retrieval.documents"))
     if "ranked" in lists:
-        span.input = _documents(lists["ranked"])
+        span.input, span.chat = _documents(lists["ranked"]), False
 
 
 def _take(attributes: Attributes, *names: str) -> Any:
