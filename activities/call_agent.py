@@ -10,7 +10,7 @@ from typing import Any
 
 from temporalio import activity
 
-from activities import contracts
+from activities import contracts, late_spans
 from activities.contracts import Pack, PackResult
 from activities.definition import HandOver, define
 from activities.limiter import Halted, Place
@@ -101,6 +101,8 @@ class Dialogue:
         # Of an agent that does not count its own rounds, each tool call and each reply is taken as one.
         total.rounds = (total.rounds or 0) + (answer.rounds or max(len(calls) + 1, len(answer.usage)))
         total.notes += answer.notes
+        if answer.spans is not None:
+            total.spans = [*(total.spans or ()), *answer.spans]
         total.refused = sorted({*total.refused, *answer.refused})
         if answer.read is not None:
             total.read = sorted({*(total.read or ()), *answer.read} - {*total.refused})
@@ -181,10 +183,13 @@ class _Answering:
             # The gateway or the agent's host may be stopping with us. Another attempt makes this call again.
             return
         if answer.hold and self._of_tests and item.metadata["mode"] == "live":
-            await self._hold(seq, attempt, answer.hold, {"usage": answer.usage, "duration": answer.duration})
+            await self._hold(seq, attempt, answer)
             return
         if answer.hold:
             answer.hold["item"] = redactor(self._experiment.environment_id)(answer.hold["item"])
+        if self._experiment.max_cost is not None:
+            # Here, and not before scoring: the limit can be kept only if this call's cost is known before the next.
+            await late_spans.add_usage(self._experiment, seq, attempt, answer)
         row = answer_row(seq, attempt, answer, self._runtime.setup.prices.cost(answer.usage))
         if seq not in (await self._runtime.answers.submit(row)).seqs:
             self._superseded = True
@@ -193,9 +198,9 @@ class _Answering:
         if answer.duration is not None:
             self._durations.append(answer.duration)
 
-    async def _hold(self, seq: int, attempt: int, asked: dict[str, Any], spent: dict[str, Any]) -> None:
+    async def _hold(self, seq: int, attempt: int, answer: Answer) -> None:
         run_id, workflow_id = contracts.run_id(self._experiment.id, seq), activity.info().workflow_id
-        if await with_db_retry(lambda db: held_runs.hold_run(db, run_id, attempt, asked, spent, workflow_id)):
+        if await with_db_retry(lambda db: held_runs.hold_run(db, run_id, attempt, answer, workflow_id)):
             self._owed.remove(seq)
         else:
             self._superseded = True

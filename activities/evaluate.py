@@ -2,19 +2,21 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 
-from activities import contracts
+from activities import contracts, late_spans
 from activities.contracts import Pack, run_id
 from activities.definition import HandOver, define
 from activities.runtime import ExperimentRuntime, runtime_of
 from scoring.scores import Case
 from services.core.database import Session, with_db_retry
-from services.experiments import limits, run_store
-from services.experiments.run_store import STOP_REASONS, Answered
-from services.runs import tool_calls
+from services.experiments import late_usage, limits, run_store
+from services.experiments.run_store import SPANS_IN_REPLY, STOP_REASONS, Answered
+from services.runs import tool_calls, traces
+from services.runs.reply_spans import usage_in
 
 ToolCalls = list[dict[str, Any]]
 CHUNK = 250
@@ -58,16 +60,49 @@ async def _judge_all(runtime: ExperimentRuntime, seqs: range, announced: asyncio
 
 
 async def _judge_some(runtime: ExperimentRuntime, seqs: list[int], calls: asyncio.TaskGroup) -> None:
-    async def load(db: Session) -> list[tuple[Answered, ToolCalls]]:
-        runs = {
-            run_id(runtime.experiment.id, run.seq): run
-            for run in await run_store.answered_runs(db, runtime.experiment, seqs)
-        }
-        made = await tool_calls.calls_of(db, {key: run.attempt for key, run in runs.items()})
-        return [(run, made.get(key, [])) for key, run in runs.items()]
+    experiment = runtime.experiment
 
+    async def load(db: Session) -> tuple[list[tuple[Answered, ToolCalls]], set[int]]:
+        runs = {run_id(experiment.id, run.seq): run for run in await run_store.answered_runs(db, experiment, seqs)}
+        made = await tool_calls.calls_of(db, {key: run.attempt for key, run in runs.items()})
+        loaded = [(run, made.get(key, [])) for key, run in runs.items()]
+        return loaded, await _awaiting_spans(db, runtime, loaded)
+
+    runs, late = await with_db_retry(load)
+    if late:
+        calls.create_task(_judge_late(runtime, {run.seq: (run, made) for run, made in runs if run.seq in late}, calls))
+    await _score(runtime, [(run, made) for run, made in runs if run.seq not in late], calls)
+
+
+async def _awaiting_spans(db: Session, runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCalls]]) -> set[int]:
+    """The runs that are scored only once their exported spans have had time to come."""
+    if runtime.experiment.derived_by == "rescore":
+        return set()
+    wanting = {run.seq for run, _ in runs if not (run.details.get(SPANS_IN_REPLY) or run.details.get("usage"))}
+    return wanting if wanting and await traces.are_expected(db, runtime.experiment.agent_id) else set()
+
+
+async def _judge_late(
+    runtime: ExperimentRuntime, runs: dict[int, tuple[Answered, ToolCalls]], calls: asyncio.TaskGroup
+) -> None:
+    awaited = {
+        seq: late_spans.awaited(run.attempt, run.details.get("transcript", ())) for seq, (run, _) in runs.items()
+    }
+    async for found in late_spans.arriving(runtime.experiment, awaited):
+        counted = []
+        for seq, spans in found.items():
+            run = runs[seq][0]
+            if not run.details.get("usage") and (usage := usage_in(spans)):
+                run.details["usage"] = usage
+                counted.append((run, runtime.setup.prices.cost(usage)))
+        if counted:
+            await with_db_retry(partial(late_usage.record, experiment=runtime.experiment, runs=counted))
+        await _score(runtime, [runs[seq] for seq in found], calls)
+
+
+async def _score(runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCalls]], calls: asyncio.TaskGroup) -> None:
     evaluators = runtime.evaluators
-    cases = await asyncio.to_thread(_apply_rules, runtime, await with_db_retry(load))
+    cases = await asyncio.to_thread(_apply_rules, runtime, runs)
     due = [(run, case) for run, case in cases if evaluators.needs_calls(run)]
     await asyncio.gather(
         *[runtime.verdicts.submit(evaluators.verdict(run)) for run, _ in cases if not evaluators.needs_calls(run)]

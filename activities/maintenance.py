@@ -12,7 +12,6 @@ from services.core.errors import isolated
 from services.experiments import limits
 from services.gateway import memory
 from services.maintenance import retention
-from services.production import traces
 from services.relay import connections
 from services.webhooks import outbox
 
@@ -22,7 +21,7 @@ STEPS: tuple[Callable[[Session], Awaitable[int | None]], ...] = (
     limits.drop_expired_leases,
     memory.purge_some,
     outbox.purge_some,
-    traces.purge_some,
+    retention.purge_traces,
     idempotency.purge_some,
     retention.purge_some,
     retention.drop_idle_experiments,

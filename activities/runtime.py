@@ -74,6 +74,10 @@ def _awaited(batch: list[tuple[Entry, asyncio.Future[Result]]]) -> list[asyncio.
     return [committed for _, committed in batch if not committed.cancelled()]
 
 
+def _length_of_answer(row: run_store.AnswerRow) -> int:
+    return len(row["output"] or "") + sum(map(len, row["spans"].values()))
+
+
 def _length_of_reasons(row: VerdictRow) -> int:
     return sum(len(score.reason) for given in row["scores"].values() for score in given)
 
@@ -84,7 +88,7 @@ class ExperimentRuntime:
         self.experiment = setup.experiment
         self.limiter = ConcurrencyLimiter()
         self.stop_reason: StopReason | None = None
-        self.answers = self._batcher(run_store.record_answers, lambda row: len(row["output"] or ""))
+        self.answers = self._batcher(run_store.record_answers, _length_of_answer)
         self.verdicts = self._batcher(run_store.record_verdicts, _length_of_reasons)
         self.judge_slots = asyncio.Semaphore(self.experiment.concurrency)
         self.answer_listeners: dict[range, asyncio.Event] = {}

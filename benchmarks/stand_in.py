@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import httpx
@@ -23,6 +23,25 @@ VERDICT = json.dumps({"quality": {"reason": "Fine.", "passed": True}, "reason": 
 
 def answer_to(question: str) -> str:
     return f"The answer to {question} is 42."
+
+
+@cache
+def trace_of(count: int) -> str:
+    """The JSON of an agent's span around calls of a model and of a tool in turn, with about 1 kB in each."""
+    words = random.Random(0).choices(["order", "parcel", "refund", "the", "was", "sent", "to", "Lisbon", "on"], k=999)
+    text = " ".join(words)[:330]
+    said = {"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": text}
+    said |= {"llm.output_messages.0.message.role": "assistant", "llm.output_messages.0.message.content": text}
+    used = {"llm.model_name": "gpt-4o", "llm.token_count.prompt": 100, "llm.token_count.completion": 10}
+    values = {"input.value": json.dumps({"query": text}), "input.mime_type": "application/json", "output.value": text}
+    kinds: dict[str, dict[str, Any]] = {"AGENT": values, "LLM": said | used, "TOOL": values | {"tool.name": "look_up"}}
+    spans = []
+    for number in range(count):
+        kind = "AGENT" if number == 0 else "LLM" if number % 2 else "TOOL"
+        place = {"id": f"{number + 1:016x}", "parent": f"{1:016x}" if number else None, "name": kind.lower()}
+        times = {"start": 1.8e9 + number, "end": 1.8e9 + (number + 1 if number else count)}
+        spans.append({**place, **times, "attributes": {"openinference.span.kind": kind, **kinds[kind]}})
+    return json.dumps(spans)
 
 
 class Endpoints:
@@ -42,7 +61,7 @@ class Endpoints:
         return {"agent_calls": 0, "judge_calls": 0, "most_in_flight": 0, "latencies": [], "first_call": {}}
 
     async def agent(self, request: web.Request) -> web.Response:
-        """`?seconds=` is its latency; with `&sigma=`, the median of a log-normal one."""
+        """`?seconds=` is its latency; with `&sigma=`, the median of a log-normal one. `&spans=` adds a trace."""
         question = (await request.json())["input"]
         seconds, sigma = float(request.query.get("seconds", 0)), float(request.query.get("sigma", 0))
         self.seen["agent_calls"] += 1
@@ -56,7 +75,10 @@ class Endpoints:
             await asyncio.sleep(seconds)
         finally:
             self.in_flight -= 1
-        return web.json_response({"output": answer_to(question)})
+        reply = json.dumps({"output": answer_to(question)})
+        if spans := int(request.query.get("spans", 0)):
+            reply = f'{reply[:-1]}, "spans": {trace_of(spans)}}}'
+        return web.json_response(text=reply)
 
     async def with_tools(self, request: web.Request) -> web.Response:
         """Looks two things up through the gateway for each message."""

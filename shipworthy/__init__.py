@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from shipworthy.sdk.reporter import Reporter as Reporter
     from shipworthy.sdk.tools import tool as tool
     from shipworthy.sdk.tools import wrap_tools as wrap_tools
+    from shipworthy.sdk.tracing import step as step
 
 _MODULE_OF = {
     "Agent": "sdk.agent",
@@ -34,6 +35,7 @@ _MODULE_OF = {
     "current_context": "sdk.context",
     "report_usage": "sdk.context",
     "serving": "sdk.context",
+    "step": "sdk.tracing",
     "tool": "sdk.tools",
     "wrap_tools": "sdk.tools",
 }

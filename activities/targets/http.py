@@ -20,13 +20,15 @@ from models.agent_contract import REQUEST_ROOTS, AgentRequest, Gateway, filled_a
 from models.enums import Fault
 from models.tables.agents import Agent, AgentVersion
 from scoring.errors import Malformed
+from scoring.redaction import Redactor
 from scoring.templates import Template
 from services.agents import endpoints
 from services.agents.endpoints import Address
 from services.core.database import Session, with_db_retry
-from services.core.secrets import without_secrets
+from services.core.secrets import redactor, without_secrets
 from services.gateway import attempts
 from services.runs.answers import Answer
+from services.runs.reply_spans import read_trace
 from services.runs.trace_context import marking_headers
 from services.runs.traces import TraceKey
 from shipworthy.clock import Stopwatch
@@ -87,6 +89,8 @@ class HttpCode(ABC):
     noun: str
     # The image that a reply must not contradict.
     _image: str | None = None
+    # Set for code whose traces are kept.
+    _redact: Redactor | None = None
 
     def __init__(self, seconds: float, patience: RetryPolicy) -> None:
         connect = min(CONNECT_SECONDS, seconds / 2)
@@ -204,6 +208,8 @@ class HttpCode(ABC):
             answer = read_failure(reply, f"The {self.noun} answered {status}", self._image)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
+        if self._redact:
+            read_trace(answer, self._redact, address.headers.values())
         return answer
 
 
@@ -223,6 +229,7 @@ class HttpAgent(HttpCode):
         super().__init__(target["timeout"], patience)
         self._version = version
         self._endpoint_id = endpoint_id
+        self._redact = redactor(agent.environment_id)
         self._template = None if target["template"] is None else Template(target["template"], REQUEST_ROOTS)
         self._output_path = _output_path(target)
         self._image = version.image if self._output_path is None else None

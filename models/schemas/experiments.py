@@ -223,6 +223,7 @@ class RunError(Reply):
     code: str
     fault: str = Field(description="Whose it is: agent, judge or platform.")
     message: str
+    traceback: str | None = Field(default=None, description="Of an exception in the agent's code.")
 
 
 class _Run(Reply):

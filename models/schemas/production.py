@@ -102,6 +102,7 @@ class RunFilter(BaseModel):
 class RunError(Reply):
     code: str
     message: str
+    traceback: str | None = Field(default=None, description="Of an exception in the agent's code.")
 
 
 class ProductionRunView(Reply):

@@ -1,20 +1,17 @@
 """Live tests that wait for a person. Meanwhile their runs are `held`: they have no attempt, and take no slot."""
 
-from typing import Any
-
 from models.tables.agents import Agent
 from services.core.database import Session, sql
 from services.experiments import run_store
 from services.gateway import attempts
 from services.runs import holds, traces
+from services.runs.answers import Answer
 from services.runs.ids import split_run_id
 
 CHECKPOINT = "spent"
 
 
-async def hold_run(
-    db: Session, run_id: str, number: int, asked: dict[str, Any], spent: dict[str, Any], workflow_id: str | None
-) -> bool:
+async def hold_run(db: Session, run_id: str, number: int, answer: Answer, workflow_id: str | None) -> bool:
     """False if the attempt is no longer the current one."""
     experiment_id, seq = split_run_id(run_id)
     await run_store.lock_progress(db, experiment_id)
@@ -22,11 +19,11 @@ async def hold_run(
         attempt = await attempts.current(db, run_id, number)
     except attempts.Over:
         return False
-    await attempts.store_checkpoint(attempt, CHECKPOINT, spent)
-    await traces.carry_over(db, attempt.environment_id, traces.TraceKey(run_id, number))
+    await attempts.store_checkpoint(attempt, CHECKPOINT, {"usage": answer.usage, "duration": answer.duration})
+    await traces.carry_over(db, attempt.environment_id, traces.TraceKey(run_id, number), answer.spans or ())
     await sql(db, "UPDATE runs SET state = 'held' WHERE experiment_id = :id AND seq = :seq", id=experiment_id, seq=seq)
     links = {"workflow_id": workflow_id, "experiment_id": experiment_id, "test_id": attempt.item and attempt.item[1]}
-    await holds.open_hold(db, await db.get_one(Agent, attempt.agent_id), run_id, asked, **links)
+    await holds.open_hold(db, await db.get_one(Agent, attempt.agent_id), run_id, answer.hold or {}, **links)
     return True
 
 

@@ -145,6 +145,8 @@ async def _views(caller: Caller, experiment: Experiment, rows: Sequence[Row[Any]
 
 def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], given: list[RunScore]) -> RunView:
     read = jsontext.stored
+    details = read(row.details) or {}
+    cause: dict[str, Any] = {"message": read(row.error) or "", "traceback": details.get("traceback")}
     return RunView(
         id=run_id(experiment.id, row.seq),
         item_id=row.item_id,
@@ -154,11 +156,11 @@ def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], gi
         expected=read(row.expected),
         metadata=read(row.meta),
         output=read(row.output),
-        error=row.error_code and RunError(code=row.error_code, fault=row.fault, message=read(row.error) or ""),
+        error=row.error_code and RunError(code=row.error_code, fault=row.fault, **cause),
         scores=scores.views(given, experiment.clashes),
         tool_calls=calls,
         duration=row.duration,
         cost=row.cost,
         judge_tokens=row.judge_tokens,
-        **(read(row.details) or {}),
+        **details,
     )

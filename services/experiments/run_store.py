@@ -23,7 +23,7 @@ from services.core.database import Session, int_array, sql
 from services.experiments import limits
 from services.experiments.experiment_items import items_for
 from services.experiments.opponents import opponents_of
-from services.runs import scores
+from services.runs import scores, traces
 from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens
 from services.runs.scores import ByEvaluator, Giver, RunScore
 
@@ -38,6 +38,8 @@ STOP_REASONS = {
     "raced": "Its sweep's race was settled without the rest of its runs.",
     "failed": "The experiment's workflow failed; the worker's log says why.",
 }
+# In a run's details: its reply brought all of its trace, so none is waited for.
+SPANS_IN_REPLY = "spans_in_reply"
 _PROGRESS = "SELECT status, stop_reason, frontier, allowed FROM experiment_progress WHERE experiment_id = :id"
 
 
@@ -62,6 +64,8 @@ class AnswerRow(RunRow):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    # These go to a table of their own; see `traces.encoded`.
+    spans: dict[str, str]
 
 
 class VerdictRow(RunRow):
@@ -79,6 +83,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
     fault = failure.fault if failure else None
     notes = [*answer.notes, *map(refusal_note, answer.refused)]
     details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": notes}
+    details |= {"traceback": failure and failure.traceback, SPANS_IN_REPLY: answer.spans is not None}
     if answer.transcript:
         details |= {"transcript": answer.transcript, "rounds": answer.rounds}
     models = sorted({entry["model"] for entry in answer.usage if entry.get("model")})
@@ -102,6 +107,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
         "input_tokens": tokens(answer.usage, "input_tokens"),
         "output_tokens": tokens(answer.usage, "output_tokens"),
         "cost": 0 if answer.duration is None else cost,
+        "spans": traces.encoded(answer.spans or ()),
     }
 
 
@@ -196,7 +202,11 @@ _VERDICTS = """
 
 async def record_answers(db: Session, experiment: Experiment, rows: Sequence[AnswerRow]) -> Written:
     """Store `answer_row`s. Those of an older attempt are left out of what it returns."""
-    return await _record(db, experiment, _ANSWERS, rows)
+    written = await _record(db, experiment, _ANSWERS, [row | {"spans": {}} if row["spans"] else row for row in rows])
+    traced = (row for row in rows if row["spans"] and row["seq"] in written.seqs)
+    spans = {traces.TraceKey(run_id(experiment.id, row["seq"]), row["attempt"]): row["spans"] for row in traced}
+    await traces.store(db, experiment.environment_id, spans)
+    return written
 
 
 async def record_verdicts(db: Session, experiment: Experiment, rows: Sequence[VerdictRow]) -> Written:

@@ -3,6 +3,7 @@
 For a real call, the intent is committed first and the answer after it, so that no tool runs twice.
 """
 
+import time
 from dataclasses import asdict
 from typing import Any
 
@@ -12,16 +13,18 @@ from models import jsontext
 from models.tables.agents import AgentVersion
 from models.tables.runs import ToolCall
 from scoring.redaction import holds_hidden
+from scoring.traces.spans import Span
 from scoring.transcripts import Divergence, arguments_of, match_recording, match_script
 from scoring.values import digest, json_equal
 from services.core.database import Session, lock, sql
 from services.core.errors import Conflict, NotFound
 from services.core.secrets import decrypt, encrypt, redactor
 from services.gateway.attempts import Attempt
-from services.runs import holds
+from services.runs import holds, traces
 from services.runs.answers import Failure
 
 MOST_CALLS = 1000
+UNANSWERED = "It was started, and no result has come back."
 NOT_LIVE = "It was not run: in an experiment, only a read_only tool runs for real, unless the eval sets live_tools."
 
 
@@ -85,6 +88,30 @@ async def settle(attempt: Attempt, number: int, answer: dict[str, Any]) -> None:
         raise Conflict(f"Call {number} already has another result.")
     row.call = row.call | redacted
     row.encrypted_answer = encrypt(answer) if row.resumable and redacted != answer else None
+    await traces.replace(attempt.db, attempt.environment_id, _trace_of(attempt), _span_of(row))
+
+
+def _trace_of(attempt: Attempt) -> traces.TraceKey:
+    return traces.TraceKey(attempt.run_id, attempt.number)
+
+
+def _span_of(row: ToolCall) -> Span:
+    """The call as a step of its run, from when it was asked for until now."""
+    call, start = row.call, round(row.created_at.timestamp() * 1e6) * 1000
+    return Span(
+        id=f"{traces.GATEWAY_PREFIX}{row.number}",
+        parent=None,
+        name=call["name"],
+        start=start,
+        end=max(start, time.time_ns()),
+        error=call.get("error") if _answer_in(call) else UNANSWERED,
+        kind="tool",
+        tool=call["name"],
+        input=call["arguments"],
+        output=call.get("result"),
+        attributes={f"shipworthy.{name}": call[name] for name in ("asked", "decision") if name in call},
+        answered_by=call["source"],
+    )
 
 
 async def unsettled(db: Session, run_id: str) -> Failure | None:
@@ -107,6 +134,18 @@ async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approv
     arguments = arguments_of(arguments)
     await lock(attempt.db, f"tools {attempt.run_id}")
     row, used = await _next_row(attempt)
+    row.call = {"name": name}
+    answer = await _decide(attempt, row, used, arguments, requires_approval)
+    # A call that waits for a person, or is answered from an earlier attempt, makes no new record.
+    if row in attempt.db:
+        await traces.store(attempt.db, attempt.environment_id, {_trace_of(attempt): traces.encoded([_span_of(row)])})
+    return answer
+
+
+async def _decide(
+    attempt: Attempt, row: ToolCall, used: set[int], arguments: Any, requires_approval: bool
+) -> dict[str, Any]:
+    name = row.call["name"]
     script, ignore = await _script(attempt)
     row.call = {"name": name, "arguments": _as_stored(attempt, arguments, script)}
     if attempt.mode == "replay":

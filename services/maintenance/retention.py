@@ -1,4 +1,4 @@
-"""Retention: deleting old tool calls, and the snapshots and experiments of old branches, fills and trials.
+"""Retention: deleting old tool calls and traces, and the snapshots and experiments of old branches, fills and trials.
 
 Tests hold their own copies of tool calls, and are not touched. An experiment goes whole or stays whole, and the main
 branch's always stay.
@@ -77,6 +77,42 @@ async def purge_some(db: Session) -> int:
         ]
         conversation.tool_calls, count = "purged", count + 1
     return count
+
+
+# The experiments that recent ones were compared with, and those that the next would be, also after a rollback. Each
+# comes with its re-scores and retries, which share its traces.
+_BASELINES = """
+    WITH lines AS (
+        SELECT coalesce(e.root_number, e.number) FROM experiment_progress p JOIN experiments e ON e.id = p.baseline_id
+        WHERE coalesce(p.finished_at, now()) >= :before
+        UNION SELECT max(coalesce(e.root_number, e.number))
+        FROM experiments e JOIN experiment_progress p ON p.experiment_id = e.id JOIN agents a ON a.id = e.agent_id
+        LEFT JOIN agent_versions v ON v.agent_id = a.id AND v.number IN (a.live, a.previous)
+        WHERE e.kind IN ('eval', 'tests') AND e.branch IS NULL AND e.sample IS NULL
+            AND p.status = 'completed' AND NOT p.partial AND p.barred IS NOT TRUE
+            AND (e.fingerprint = v.fingerprint OR (e.override IS NULL AND coalesce(e.version_id = v.id, true)))
+        GROUP BY e.agent_id, e.kind, e.eval_id, v.id
+    )
+    SELECT id FROM experiments WHERE coalesce(root_number, number) IN (SELECT * FROM lines)
+"""
+_OLD_TRACES = f"""
+    WITH old AS (
+        DELETE FROM traces WHERE (environment_id, id) IN (
+            SELECT environment_id, id FROM traces
+            WHERE created_at < :before AND split_part(coalesce(run_id, ''), '-run-', 1) NOT IN ({_BASELINES})
+            LIMIT 20000 FOR UPDATE SKIP LOCKED
+        ) RETURNING environment_id, id
+    ), spans AS (
+        DELETE FROM trace_spans span USING old
+        WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
+    )
+    SELECT count(*) FROM old
+"""
+
+
+async def purge_traces(db: Session) -> int:
+    """Delete a batch of old traces, but not a baseline's: a broken item is explained by how it differs from that."""
+    return int((await sql(db, _OLD_TRACES, before=now() - KEPT_FOR)).scalar_one())
 
 
 # A branch goes all at once, as does a fill with its retries, since these experiments refer to each other.

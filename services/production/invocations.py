@@ -29,6 +29,7 @@ from services.core.secrets import redactor
 from services.datasets import items
 from services.gateway import attempts, tools
 from services.production import conversations, reports, runs
+from services.production.traces import exported_usage
 from services.runs import holds, traces
 from services.runs.answers import LOST, Answer, Failure
 
@@ -90,7 +91,7 @@ async def record(db: Session, run_id: str, call: Call, answer: Answer) -> None:
     # Raising the attempt ends its gateway token.
     invocation.attempt, invocation.calling = call.attempt + 1, False
     run = await db.get_one(ProductionRun, run_id)
-    await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, call.attempt))
+    await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, call.attempt), answer.spans or ())
     run.usage = runs.by_model(run.usage + answer.usage, await runs.prices_of(db, run.environment_id))
     if answer.duration is not None:
         run.duration = (run.duration or 0) + answer.duration
@@ -115,10 +116,12 @@ async def end(db: Session, run_id: str, status: RunStatus, failure: Failure | No
     run = await db.get_one(ProductionRun, run_id, populate_existing=True)
     run.status, run.finished_at = status, now()
     if failure is not None:
-        run.error_code, run.error = failure.code, failure.message
+        run.error_code, run.error, run.traceback = failure.code, failure.message, failure.traceback
     if invocation.calling:
         await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, invocation.attempt))
     await db.delete(invocation)
+    await db.flush()  # This locks the run, so spans that come meanwhile are counted either here or when they come.
+    run.usage = run.usage or await exported_usage(db, run)
     await tools.move_on(db, run_id)
     await attempts.forget_checkpoints(db, run_id)
     await reports.finished(db, run.environment_id, [run])

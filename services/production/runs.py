@@ -29,9 +29,9 @@ from services.runs.erasure import erase_records
 PREFIX = "run_"
 ID_LENGTH = len(PREFIX) + 32
 UNNAMED_MODEL = "unknown"
-_JSON = ("usage", "input", "output", "error", "meta", "holds")
+_JSON = ("usage", "input", "output", "error", "traceback", "meta", "holds")
 _PLAIN = tuple(name for name in ProductionRun.model_fields if name not in (*_JSON, "number"))
-_SHOWN_AS_STORED = ProductionRun.model_fields.keys() - {"error", "input", "output"}
+_SHOWN_AS_STORED = ProductionRun.model_fields.keys() - {"error", "traceback", "input", "output"}
 
 
 def new_run_id(stem: str = PREFIX) -> str:
@@ -124,7 +124,7 @@ async def erase_content(db: Session, run_ids: Sequence[str]) -> None:
     """Erase all that was said and done in these finished runs. What the metrics count stays."""
     query = """
         UPDATE production_runs SET input = NULL, output = NULL, encrypted = NULL, error = NULL, meta = NULL,
-            holds = '[]'
+            traceback = NULL, holds = '[]'
         WHERE id = ANY(:ids)
     """
     await sql(db, query, ids=list(run_ids))
@@ -202,7 +202,9 @@ async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRu
             **{name: getattr(run, name) for name in _SHOWN_AS_STORED},
             **redacted_content(run),
             agent=names[run.agent_id],
-            error=RunError(code=run.error_code, message=run.error or "") if run.error_code else None,
+            error=RunError(code=run.error_code, message=run.error or "", traceback=run.traceback)
+            if run.error_code
+            else None,
             input_tokens=tokens(run.usage, "input_tokens"),
             output_tokens=tokens(run.usage, "output_tokens"),
             cost=cost_of(run.usage),

@@ -5,8 +5,9 @@ Spans come in any order, in any number of requests, and more than once. A late o
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -14,7 +15,6 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from sqlmodel import col, select
 
 from models import jsontext
-from models.tables.base import now
 from models.tables.production import ProductionRun
 from scoring.redaction import Redactor
 from scoring.traces.spans import Span
@@ -26,10 +26,13 @@ from services.core.secrets import redactor
 from services.production import conversations, otlp, reports, runs
 from services.production.metrics import Tally
 from services.production.spans import TracedRun, assemble
+from services.runs import traces
+from services.runs.answers import Usage
+from services.runs.ids import in_experiment
+from services.runs.reply_spans import usage_in
 from services.runs.span_reader import read_span
-from services.runs.tool_calls import KEPT_FOR
 from services.runs.trace_context import are_our_runs, call_of_span
-from services.runs.traces import TraceKey, store_exported
+from services.runs.traces import TraceKey
 
 # Seconds of quiet after which a trace counts as whole: once its root is here; once a span is here whose parent is
 # in another service, which may never send to us; and while neither is.
@@ -66,7 +69,8 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
     export = await asyncio.to_thread(lambda: _read(otlp.read_request(body, media_type, encoding), redact))
     await sql(caller.db, _TRACES, environment=caller.environment_id, quiet_seconds=jsontext.dumps(export.quiet_seconds))
     await sql(caller.db, _SPANS, environment=caller.environment_id, spans=jsontext.dumps(export.spans))
-    await store_exported(caller.db, caller.environment_id, export.ours)
+    await traces.store_exported(caller.db, caller.environment_id, export.ours)
+    await _count_late_usage(caller.db, caller.environment_id, {key.run_id for key in export.ours})
     return otlp.write_reply(media_type, export.rejected)
 
 
@@ -82,7 +86,7 @@ def _read(request: ExportTraceServiceRequest, redact: Redactor) -> _Export:
         trace_id, span = raw.trace_id.hex(), _span(resource, scope, raw, redact)
         if call and call.trace:
             span.parent = None if span.parent == call.parent else span.parent
-            export.ours[call.trace] |= {span.id: jsontext.dumps(span.to_store())}
+            export.ours[call.trace] |= traces.encoded([span])
             continue
         export.spans.append({"trace_id": trace_id, "id": span.id, "content": jsontext.dumps(span.to_store())})
         export.quiet_seconds[trace_id] = min(export.quiet_seconds.get(trace_id, WITHOUT_ROOT), _quiet_seconds(raw))
@@ -167,7 +171,7 @@ _LINK = """
 
 
 async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
-    traced = await _without_our_runs(db, traced)
+    traced = await _without_our_runs(db, environment_id, traced)
     ids = {runs.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
     await sql(db, _LINK, environment=environment_id, runs=list(ids), traces=list(ids.values()))
     traced = {trace_id: traced[trace_id] for trace_id in await _without_deleted(db, ids)}
@@ -189,9 +193,39 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     await reports.finished(db, environment_id, list(new.values()), tally)
 
 
-async def _without_our_runs(db: Session, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+async def _without_our_runs(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
     ours = await are_our_runs(db, [(run.context_run_id, run.started_at) for run in traced.values()])
-    return {trace_id: run for (trace_id, run), is_ours in zip(traced.items(), ours, strict=True) if not is_ours}
+    named = {trace_id: (run.context_run_id, run.started_at) for trace_id, run in compress(traced.items(), ours)}
+    await traces.adopt(db, environment_id, named)
+    await _count_late_usage(db, environment_id, {run_id for run_id, _ in named.values()})
+    return {trace_id: run for trace_id, run in traced.items() if trace_id not in named}
+
+
+async def exported_usage(db: Session, run: ProductionRun) -> Usage:
+    """That of an invoked run which has ended, by its traces. Empty until each of them is whole."""
+    linked = await traces.of_runs(db, run.environment_id, [run.id])
+    ids = [trace_id for trace_id, key in linked if key.attempt == traces.EVERY_ATTEMPT]
+    by_trace = [
+        spans for spans in (await spans_of(db, run.environment_id, ids)).values() if traces.has_agents_spans(spans)
+    ]
+    if not by_trace or not all(map(traces.is_whole, by_trace)):
+        return []
+    usage = [entry for spans in by_trace for entry in usage_in(spans)]
+    return runs.by_model(usage, await runs.prices_of(db, run.environment_id))
+
+
+async def _count_late_usage(db: Session, environment_id: int, run_ids: Collection[str]) -> None:
+    """For those of these runs that were invoked, and ended before their spans came."""
+    if not (invoked := [run_id for run_id in run_ids if not in_experiment(run_id)]):
+        return
+    query = select(ProductionRun).where(col(ProductionRun.id).in_(invoked)).filter_by(environment_id=environment_id)
+    tally = Tally()
+    for run in (await db.exec(query.order_by(col(ProductionRun.id)).with_for_update(key_share=True))).all():
+        if run.finished_at is not None and not run.usage and (usage := await exported_usage(db, run)):
+            tally.take_back(run)
+            run.usage = usage
+            tally.add([run])
+    await tally.write(db)
 
 
 async def _without_deleted(db: Session, ids: Mapping[str, str]) -> list[str]:
@@ -213,19 +247,3 @@ def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, pric
         status="completed" if run.error is None else "failed",
         error_code=None if run.error is None else "reported",
     )
-
-
-async def purge_some(db: Session) -> int:
-    """Spans hold tool calls, and are kept no longer than those. Their runs stay."""
-    query = """
-        WITH old AS (
-            DELETE FROM traces WHERE (environment_id, id) IN (
-                SELECT environment_id, id FROM traces WHERE created_at < :before LIMIT 20000 FOR UPDATE SKIP LOCKED
-            ) RETURNING environment_id, id
-        ), spans AS (
-            DELETE FROM trace_spans span USING old
-            WHERE span.environment_id = old.environment_id AND span.trace_id = old.id
-        )
-        SELECT count(*) FROM old
-    """
-    return int((await sql(db, query, before=now() - KEPT_FOR)).scalar_one())

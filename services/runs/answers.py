@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models.enums import Fault
+from scoring.traces.spans import Span
 
 Usage = list[dict[str, Any]]
 OUTPUT_SCHEMA = "output_schema"
@@ -14,6 +15,8 @@ class Failure:
     code: str
     fault: Fault
     message: str
+    # Of an exception in the agent's code, if its reply has one.
+    traceback: str | None = None
 
 
 @dataclass(slots=True)
@@ -37,6 +40,10 @@ class Answer:
     steps: list[dict[str, Any]] = field(default_factory=list)
     # Of a conversation test; see `scoring.transcripts`.
     transcript: list[dict[str, Any]] = field(default_factory=list)
+    # Its trace. None if the reply says nothing of one, so that it may yet come by OTLP.
+    spans: list[Span] | None = None
+    # The reply's `spans`, until `services.runs.reply_spans` has read them.
+    sent_spans: Any = None
 
 
 def refusal_note(setting: str) -> str:

@@ -43,8 +43,8 @@ def read_span(
     details: Attributes = next((event["attributes"] for event in events if event["name"] == _DETAILS_EVENT), {})
     attributes, resource = details | attributes, resource or {}
     if span.error is not None:
-        span.error = _in_text(span.error or _stated_error(attributes, events), redact)
-    span.name = _in_text(span.name, redact)
+        span.error = hidden_in_text(span.error or _stated_error(attributes, events), redact)
+    span.name = hidden_in_text(span.name, redact)
     read_attributes(span, attributes, resource)
     for name in _CONTENT:
         value = getattr(span, name)
@@ -104,7 +104,7 @@ class _Room:
         if is_secret(name, value):
             return self._redact.placeholder(value)
         if isinstance(value, str):
-            return _in_text(value, self._redact)
+            return hidden_in_text(value, self._redact)
         if isinstance(value, list):
             return [self._hidden("", each) for each in value]
         return self._redact(value) if isinstance(value, dict) else value
@@ -124,7 +124,7 @@ def _may_hold_secret(text: str) -> bool:
     return any(hint in lowered for hint in _HINTS)
 
 
-def _in_text(text: str, redact: Redactor) -> str:
+def hidden_in_text(text: str, redact: Redactor) -> str:
     """Hides secret fields in JSON, and in the `name=value` of an address, a query or a connection string."""
     if "@" in text:
         text = _URL_PASSWORD.sub(lambda found: found[1] + redact.placeholder(found[2]), text)

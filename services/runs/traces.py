@@ -4,17 +4,19 @@ Each attempt of a run has a trace of its own, and so has each judge that scored 
 with, they are stored under the attempt that they belong to, and so never become a production run.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from models import jsontext
+from scoring.traces.spans import Span
 from services.core.database import Session, sql
 from services.runs.ids import in_experiment
 
 # In place of an attempt's number: the trace counts for its run whichever attempt is the last.
 EVERY_ATTEMPT = 0
-StoredSpan = Mapping[str, Any]
-"""The fields of a `services.production.spans.Span`. Those that have a default may be left out."""
+# Begins the id of each span that the gateway makes, and of no agent's.
+GATEWAY_PREFIX = "gateway-"
 
 
 class TraceKey(NamedTuple):
@@ -43,9 +45,9 @@ _SPANS = """
 """
 
 
-def encoded(spans: Iterable[StoredSpan]) -> dict[str, str]:
+def encoded(spans: Iterable[Span]) -> dict[str, str]:
     """Spans as `store` takes them: JSON text, by id."""
-    return {span["id"]: jsontext.dumps(span) for span in spans}
+    return {span.id: jsontext.dumps(span.to_store()) for span in spans}
 
 
 async def store(db: Session, environment_id: int, traces: Mapping[TraceKey, Mapping[str, str]]) -> None:
@@ -57,11 +59,19 @@ async def store(db: Session, environment_id: int, traces: Mapping[TraceKey, Mapp
         await sql(db, _SPANS, environment=environment_id, spans=jsontext.dumps(spans))
 
 
-async def carry_over(db: Session, environment_id: int, key: TraceKey) -> None:
-    """Make an attempt's trace count for the whole run, as one does that ended by asking a person."""
+async def replace(db: Session, environment_id: int, key: TraceKey, span: Span) -> None:
+    """Store a span in place of the one with its id."""
+    query = "DELETE FROM trace_spans WHERE environment_id = :environment AND trace_id = :trace AND id = :id"
+    await sql(db, query, environment=environment_id, trace=key.id, id=span.id)
+    await store(db, environment_id, {key: encoded([span])})
+
+
+async def carry_over(db: Session, environment_id: int, key: TraceKey, spans: Iterable[Span] = ()) -> None:
+    """Add spans to an attempt's trace, and make it count for the whole run, as all do that were not cut off."""
     row = {"id": key.id, "run_id": key.run_id, "attempt": EVERY_ATTEMPT}
     query = _TRACES.format("UPDATE SET attempt = excluded.attempt")
     await sql(db, query, environment=environment_id, traces=jsontext.dumps([row]))
+    await store(db, environment_id, {key: encoded(spans)})
 
 
 async def of_runs(db: Session, environment_id: int, run_ids: Iterable[str]) -> list[tuple[str, TraceKey]]:
@@ -75,36 +85,100 @@ async def of_runs(db: Session, environment_id: int, run_ids: Iterable[str]) -> l
     return [(trace_id, TraceKey(*key)) for trace_id, *key in rows]
 
 
+def has_agents_spans(spans: Iterable[Span]) -> bool:
+    """Whether the agent sent any. The gateway's alone are no trace of what else it did."""
+    return any(not span.id.startswith(GATEWAY_PREFIX) for span in spans)
+
+
+def is_whole(spans: Sequence[Span], calls: int = 1, *, at_last: bool = False) -> bool:
+    """Whether an exported trace has all come: the span around a call ends, and so is sent, after those inside it.
+
+    An agent may make no such span. Its trace is taken as whole `at_last`, if no span of it lacks its parent.
+    """
+    tops = [span for span in spans if span.parent is None and has_agents_spans([span])]
+    if sum(span.kind in ("agent", "step", "other") for span in tops) >= calls:
+        return True
+    ids = {span.id for span in spans}
+    return at_last and len(tops) >= calls and all(span.parent is None or span.parent in ids for span in spans)
+
+
+class Owner(NamedTuple):
+    environment_id: int
+    agent_id: int
+
+
 _NOT_ERASED = """
-    SELECT id, agent_id FROM production_runs
-    WHERE id = ANY(:runs) AND environment_id = :environment AND source = 'invoked' AND NOT conversation_deleted
-    UNION ALL SELECT run.id, e.agent_id
+    SELECT id, environment_id, agent_id FROM production_runs
+    WHERE id = ANY(:runs) AND source = 'invoked' AND NOT conversation_deleted
+    UNION ALL SELECT run.id, e.environment_id, e.agent_id
     FROM json_to_recordset(CAST(:places AS json)) AS run (id text, experiment_id text, seq int)
-    JOIN experiments e ON e.id = run.experiment_id AND e.environment_id = :environment
+    JOIN experiments e ON e.id = run.experiment_id
     WHERE CASE WHEN e.kind <> 'tests' THEN true ELSE NOT EXISTS (
         SELECT FROM experiment_items ei JOIN agent_tests test ON test.id = ei.item_id AND test.agent_id = e.agent_id
         WHERE ei.experiment_id = e.id AND ei.position = run.seq / e.repeats AND test.removed
     ) END
 """
+
+
+async def owners_of(db: Session, run_ids: Collection[str]) -> dict[str, Owner]:
+    """Of the runs that we made ourselves, and that may still be given spans: an erased one may not."""
+    places = [
+        {"id": run, "experiment_id": place[0], "seq": place[1]} for run in run_ids if (place := in_experiment(run))
+    ]
+    rows = await sql(db, _NOT_ERASED, runs=list(run_ids), places=jsontext.dumps(places))
+    return {run_id: Owner(*owner) for run_id, *owner in rows}
+
+
 _EXPORTS = """
-    UPDATE agents SET exports_spans = true WHERE id IN (
-        SELECT id FROM agents WHERE id = ANY(:agents) AND NOT exports_spans FOR NO KEY UPDATE SKIP LOCKED
+    UPDATE agents SET exports_spans = :exports WHERE id IN (
+        SELECT id FROM agents WHERE id = ANY(:agents) AND exports_spans <> :exports FOR NO KEY UPDATE SKIP LOCKED
     )
 """
 
 
+async def _admit_exports(db: Session, environment_id: int, run_ids: Collection[str]) -> set[str]:
+    """Those of the runs that take spans from this environment. Their agents are noted as exporting."""
+    owners = await owners_of(db, run_ids)
+    agents = {run: owner.agent_id for run, owner in owners.items() if owner.environment_id == environment_id}
+    await sql(db, _EXPORTS, agents=list(set(agents.values())), exports=True)
+    return set(agents)
+
+
 async def store_exported(db: Session, environment_id: int, traces: Mapping[TraceKey, Mapping[str, str]]) -> None:
     """`store`, for spans that came by OTLP. Those of another environment's run, or of an erased one, are dropped."""
-    if not traces:
+    if traces:
+        admitted = await _admit_exports(db, environment_id, {key.run_id for key in traces})
+        await store(db, environment_id, {key: spans for key, spans in traces.items() if key.run_id in admitted})
+
+
+async def are_expected(db: Session, agent_id: int) -> bool:
+    """Whether the agent exports the spans of our calls, as far as we know."""
+    return bool((await sql(db, "SELECT exports_spans FROM agents WHERE id = :id", id=agent_id)).scalar_one())
+
+
+async def expect_no_more(db: Session, agent_id: int) -> None:
+    """For an agent whose spans were waited for in vain. Its next export undoes this."""
+    await sql(db, _EXPORTS, agents=[agent_id], exports=False)
+
+
+# A trace that began before the run's last attempt did is an earlier one's, and is left out.
+_ADOPT = """
+    UPDATE traces SET run_id = named.run_id, attempt = coalesce(runs.attempt, 0)
+    FROM json_to_recordset(CAST(:named AS json))
+        AS named (trace_id text, run_id text, experiment_id text, seq int, started_at timestamptz)
+    LEFT JOIN runs ON runs.experiment_id = named.experiment_id AND runs.seq = named.seq
+    WHERE traces.environment_id = :environment AND traces.id = named.trace_id AND traces.run_id IS NULL
+        AND (named.experiment_id IS NULL OR runs.attempt = 1 OR named.started_at >= runs.claimed_at)
+"""
+
+
+async def adopt(db: Session, environment_id: int, named: Mapping[str, tuple[str, datetime]]) -> None:
+    """Link traces that name their run in an attribute, and so no attempt. `named` has each one's run and start."""
+    if not named:
         return
-    agents = await _agents_of(db, environment_id, {key.run_id for key in traces})
-    await store(db, environment_id, {key: spans for key, spans in traces.items() if key.run_id in agents})
-    await sql(db, _EXPORTS, agents=list(set(agents.values())))
-
-
-async def _agents_of(db: Session, environment_id: int, run_ids: Collection[str]) -> dict[str, int]:
-    places = [
-        {"id": run, "experiment_id": place[0], "seq": place[1]} for run in run_ids if (place := in_experiment(run))
-    ]
-    rows = await sql(db, _NOT_ERASED, environment=environment_id, runs=list(run_ids), places=jsontext.dumps(places))
-    return dict(rows.tuples().all())
+    admitted, rows = await _admit_exports(db, environment_id, {run for run, _ in named.values()}), []
+    for trace_id, (run, started) in named.items():
+        if run in admitted:
+            place = dict(zip(("experiment_id", "seq"), in_experiment(run) or (), strict=False))
+            rows.append({"trace_id": trace_id, "run_id": run, "started_at": started.isoformat(), **place})
+    await sql(db, _ADOPT, environment=environment_id, named=jsontext.dumps(rows))

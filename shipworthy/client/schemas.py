@@ -468,6 +468,7 @@ class ExperimentsRunError(TypedDict):
     code: str
     fault: str
     message: str
+    traceback: str | None
 
 
 class FigureChange(TypedDict):
@@ -827,6 +828,7 @@ class PreviewRow(TypedDict):
 class ProductionRunError(TypedDict):
     code: str
     message: str
+    traceback: str | None
 
 
 class ProductionRunView(TypedDict):

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hashlib
 import inspect
 import json
 import logging
 import os
-import secrets
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk import tracing
 from shipworthy.sdk.agent import Agent
-from shipworthy.sdk.callers import call_headers
 from shipworthy.sdk.context import Context, Hold, entered
 from shipworthy.sdk.outputs import Stream, jsonable
+from shipworthy.sdk.tools import post_to_gateway
 
 log = logging.getLogger("shipworthy")
 Wait = Callable[[Awaitable[Any]], Any]
+MAX_REPLY_BYTES = 10 * 2**20
+# What the server is to do if the caller of the current request hangs up.
+on_hang_up: ContextVar[list[Callable[[], None]]] = ContextVar("shipworthy_hang_up")
 GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
 GIVEN_TO_METRIC = ("runs", "params")
 
@@ -33,14 +36,26 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
     name = request.get("capability")
     if name not in agent.capabilities:
         return error_reply(404, f"This agent has no capability {name!r}; it has {', '.join(agent.capabilities)}.")
-    context = agent.context(request)
+    context, trace = agent.context(request), tracing.Trace(name, request.get("input"))
+    if tracing.enabled and context.gateway:
+        on_hang_up.get([]).append(functools.partial(_send_unfinished, trace, context.gateway))
     try:
-        with flagged_trace(), entered(context):
-            return 200, _encode(_result(agent, request, context, wait), image, context)
+        with trace.entered(), entered(context):
+            result = _result(agent, request, context, wait)
+        return 200, _encode(result, image, context, trace)
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
             log.exception("Run %s failed", context.run_id)
-        return 500, _encode({"error": f"{type(error).__name__}: {error}"}, image, context)
+        failure = {"error": f"{type(error).__name__}: {error}", "traceback": tracing.traceback_of(error)[-100_000:]}
+        return 500, _encode(failure, image, context, trace, error)
+
+
+def _send_unfinished(trace: tracing.Trace, gateway: dict[str, Any]) -> None:
+    """Nobody will read this call's reply, so its spans go to the gateway."""
+    try:
+        post_to_gateway(gateway, "/spans", f'{{"spans": {trace.encode_unfinished(MAX_REPLY_BYTES)}}}'.encode())
+    except ShipworthyError as problem:
+        log.warning("The trace of a call that was given up could not be sent: %s", problem)
 
 
 def error_reply(status: int, message: str) -> tuple[int, bytes]:
@@ -63,11 +78,16 @@ def _result(agent: Agent, request: dict[str, Any], context: Context, wait: Wait)
     return {"output": output, "time_to_first_token": stream.time_to_first_token}
 
 
-def _encode(result: dict[str, Any], image: str, context: Context) -> bytes:
+def _encode(
+    result: dict[str, Any], image: str, context: Context, trace: tracing.Trace, error: BaseException | None = None
+) -> bytes:
     reply = {**result, "image": image, "read": context.config.keys_read()}
     if context.usage:  # Left out, it means "unknown"; an empty list would claim that the run was free.
         reply["usage"] = context.usage
-    return json.dumps(reply, default=jsonable).encode()
+    text = json.dumps(reply, default=jsonable)
+    # Read back from the text, since encoding may have used up an iterator in the output.
+    spans = trace.encode(lambda: json.loads(text).get("output"), error, MAX_REPLY_BYTES - len(text) - 100)
+    return (text if spans == "[]" else f'{text[:-1]}, "spans": {spans}}}').encode()
 
 
 class HostedEvaluator:
@@ -171,18 +191,3 @@ def flag_resource() -> None:
     """Flags all of this process's spans as a hosted agent's, so unsigned ones never pass for production."""
     given = os.environ.get("OTEL_RESOURCE_ATTRIBUTES")
     os.environ["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, (given, "shipworthy.hosted=true")))
-
-
-def flagged_trace() -> AbstractContextManager[Any]:
-    """A parent span whose trace state says that Shipworthy made this call, so its spans never pass for production.
-
-    Every span below it inherits that state, whichever provider or service makes it.
-    """
-    trace = sys.modules.get("opentelemetry.trace")
-    if trace is None:
-        return nullcontext()
-    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    state = trace.TraceState([("shipworthy", call_headers().signature or "unsigned")])
-    parent = trace.SpanContext(secrets.randbits(128), secrets.randbits(64), True, sampled, state)
-    flagged: AbstractContextManager[Any] = trace.use_span(trace.NonRecordingSpan(parent))
-    return flagged

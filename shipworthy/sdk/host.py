@@ -29,7 +29,7 @@ from types import CodeType, ModuleType
 from typing import IO, Any
 
 from shipworthy.errors import ShipworthyError
-from shipworthy.sdk import callers
+from shipworthy.sdk import callers, instrumentors, tracing
 from shipworthy.sdk.agent import as_agent
 from shipworthy.sdk.calls import HostedEvaluator, answer, flag_resource
 from shipworthy.sdk.context import running
@@ -76,6 +76,7 @@ def _hosted(settings: dict[str, Any]) -> tuple[Respond, dict[str, Any]]:
         return evaluator.answer, {"declared": evaluator.describe()}
     agent = as_agent(found)
     described = {"declared": agent.describe(), "modules": sorted(map(str, modules))}
+    instrumentors.start()
     return lambda request, wait: answer(agent, settings["image"], request, wait), described
 
 
@@ -237,7 +238,7 @@ def _remove_stale_bytecode(source: str) -> bool:
 
 
 def carry_context_into_threads() -> None:
-    """Carries a run's context into the threads that the agent starts, as Python does only for asyncio.
+    """Carries a run's context and trace into the threads that the agent starts, as Python does only for asyncio.
 
     It patches `Thread.start` and `ThreadPoolExecutor.submit`, so it is for the host's own process only.
     """
@@ -257,12 +258,13 @@ def carry_context_into_threads() -> None:
 
 
 def _in_context(function: Callable[..., Any]) -> Callable[..., Any]:
-    context = running.get()
+    context, in_trace = running.get(), tracing.carried()
 
     def call(*args: Any, **kwargs: Any) -> Any:
         token = running.set(context)
         try:
-            return function(*args, **kwargs)
+            with in_trace():
+                return function(*args, **kwargs)
         finally:
             running.reset(token)
 

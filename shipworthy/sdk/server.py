@@ -9,6 +9,7 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,9 +18,10 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from shipworthy.sdk.callers import CallHeaders, with_headers
-from shipworthy.sdk.calls import Wait, error_reply
+from shipworthy.sdk.calls import Wait, error_reply, on_hang_up
 
 SECRET_HEADER = "X-Shipworthy-Secret"
+_LOOK_EVERY = 0.4
 _STOPPED = json.dumps({"error": "The command that hosted it was stopped.", "host_stopped": True}).encode()
 # From a request to the status and body of its reply.
 Respond = Callable[[dict[str, Any], Wait], tuple[int, bytes]]
@@ -39,27 +41,37 @@ class AgentServer(socketserver.ThreadingTCPServer):
         self.secret = secret.encode()
         self.loop = loop
         self._lock = threading.Lock()
-        self._unanswered: set[socket.socket] = set()
+        # The calls in flight, each with what to do if its caller hangs up.
+        self._unanswered: dict[socket.socket, list[Callable[[], None]]] = {}
         self._stopping = False
+        self._looked_at = 0.0
 
-    def take(self, connection: socket.socket) -> bool:
+    def take(self, connection: socket.socket, if_hung_up: list[Callable[[], None]]) -> bool:
         """Notes a call as in flight. False if the host is stopping, so that it must not start."""
         with self._lock:
             if not self._stopping:
-                self._unanswered.add(connection)
+                self._unanswered[connection] = if_hung_up
             return not self._stopping
 
     def release(self, connection: socket.socket) -> bool:
         """Notes that a call has ended. False if `abandon_calls` has already answered it."""
         with self._lock:
-            self._unanswered.discard(connection)
+            _notice_hang_up(connection, self._unanswered.pop(connection, []))
             return not self._stopping
+
+    def service_actions(self) -> None:
+        """Runs twice a second or more. A sync function that is stuck never gets to `release`."""
+        if time.monotonic() - self._looked_at >= _LOOK_EVERY:
+            self._looked_at = time.monotonic()
+            with self._lock:
+                for connection, if_hung_up in self._unanswered.items():
+                    _notice_hang_up(connection, if_hung_up)
 
     def abandon_calls(self) -> None:
         """Tells each call in flight that the host stopped. A broken connection would count against the agent."""
         with self._lock:
             self._stopping = True
-            connections, self._unanswered = self._unanswered, set()
+            connections, self._unanswered = self._unanswered, {}
         for connection in connections:
             with suppress(OSError):
                 connection.send(_response(500, _STOPPED, close=True), socket.MSG_DONTWAIT)
@@ -67,6 +79,18 @@ class AgentServer(socketserver.ThreadingTCPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):  # A cancelled run hangs up.
             super().handle_error(request, client_address)
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    try:
+        return not connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+
+
+def _notice_hang_up(connection: socket.socket, if_hung_up: list[Callable[[], None]]) -> None:
+    if if_hung_up and _has_hung_up(connection):
+        threading.Thread(target=if_hung_up.pop(), daemon=True).start()
 
 
 def _response(status: int, body: bytes, *, close: bool) -> bytes:
@@ -98,7 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(request, dict):
             self.close_connection = True
             return error_reply(400, "The body must be a JSON object, sent with a Content-Length.")
-        if not self.server.take(self.connection):
+        on_hang_up.set([])
+        if not self.server.take(self.connection, on_hang_up.get()):
             self.close_connection = True
             return error_reply(503, "The host is stopping.")
         with with_headers(CallHeaders.among(self.headers.items())):
@@ -128,10 +153,7 @@ async def _until_hung_up(work: Awaitable[Any], connection: socket.socket) -> tup
 
     def on_readable() -> None:
         loop.remove_reader(connection)
-        with suppress(OSError):
-            if connection.recv(1, socket.MSG_PEEK):
-                return
-        if task:
+        if task and _has_hung_up(connection):
             task.cancel()
 
     loop.add_reader(connection, on_readable)

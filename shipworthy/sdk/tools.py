@@ -253,14 +253,22 @@ def _encode(body: dict[str, Any]) -> bytes:
 
 def _ask_gateway(context: Context, route: str, body: dict[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
     """Posts to the run's gateway. A failure fails the run even if the agent catches it, as a call went unrecorded."""
-    content, delays = _encode(body), iter(_RETRY_DELAYS)
+    try:
+        return post_to_gateway(context.gateway or {}, route, _encode(body), repeatable=repeatable)
+    except ShipworthyError as problem:
+        context.broken = f"A tool call did not get through to the run's gateway: {problem}"
+        raise ShipworthyError(context.broken) from None
+
+
+def post_to_gateway(gateway: dict[str, Any], route: str, content: bytes, *, repeatable: bool = True) -> dict[str, Any]:
+    """Tries for a few seconds. A request that is not `repeatable` is sent again only if it never arrived."""
+    delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            return _send(context.gateway or {}, route, content, repeatable)
-        except (_Retryable, ShipworthyError) as problem:
-            if isinstance(problem, ShipworthyError) or (delay := next(delays, None)) is None:
-                context.broken = f"A tool call did not get through to the run's gateway: {problem}"
-                raise ShipworthyError(context.broken) from None
+            return _send(gateway, route, content, repeatable)
+        except _Retryable as problem:
+            if (delay := next(delays, None)) is None:
+                raise ShipworthyError(str(problem)) from None
         time.sleep(delay)
 
 

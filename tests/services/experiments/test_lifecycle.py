@@ -29,7 +29,12 @@ def test_every_outcome_is_counted(api, serve):
     assert [summary["scores"]["output"][count] for count in ("passed", "failed", "no_score")] == [1, 1, 3]
     assert all(word in runs[1]["scores"]["output"]["reason"] for word in ('"yes"', '"no"'))
     assert runs[3]["hold"]["question"] == "May I?"
-    assert runs[4]["error"] == {"code": "http_error", "fault": "agent", "message": "The agent answered 500: boom"}
+    assert runs[4]["error"] == {
+        "code": "http_error",
+        "fault": "agent",
+        "message": "The agent answered 500: boom",
+        "traceback": None,
+    }
     assert [run["input"] for run in api.runs(experiment, outcome="asked")] == ["asks"]
 
 

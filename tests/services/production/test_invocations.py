@@ -34,7 +34,11 @@ def test_what_cannot_run_is_refused_and_a_failure_is_counted(api, serve):
     assert "input" in api.refused(422, "POST", "/agents/agent/runs", {"input": "one"})["detail"]
     assert "add" in api.refused(422, "POST", "/agents/agent/runs", {"input": 1, "capability": "sub"})["detail"]
 
-    assert invoke(api, 1)["error"] == {"code": "http_error", "message": "The agent answered 500: boom"}
+    assert invoke(api, 1)["error"] == {
+        "code": "http_error",
+        "message": "The agent answered 500: boom",
+        "traceback": None,
+    }
     assert (api.get("/metrics")["total"]["errors"], len(agent.calls)) == (1, 1)
 
 
