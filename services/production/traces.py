@@ -243,6 +243,8 @@ def _row(environment_id: int, trace_id: str, agent_id: int, run: TracedRun, pric
         environment_id=environment_id,
         agent_id=agent_id,
         source="trace",
+        # Left to its default, this costs as much as the rest of the row: pydantic inspects the factory each time.
+        holds=[],
         key=trace_id,
         status="completed" if run.error is None else "failed",
         error_code=None if run.error is None else "reported",

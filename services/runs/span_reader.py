@@ -18,10 +18,8 @@ _CONTENT = ("input", "output", "parameters", "tool_calls", "documents")
 
 # Every name of a secret holds one of these, and most text holds none. An escape could spell any.
 _HINTS = ("pass", "pwd", "secret", "key", "token", "credential", "authorization", "cookie", "sig", "\\u00")
-_PAIR = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,60})(?:["']\s*:\s*(?=["'])|\s*=\s*(?=["'])|=)"""
-    r"""(?P<value>"[^"]*"?|'[^']*'?|[^\s&;,"'()\[\]{}]+)"""
-)
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,60})(?:["']\s*:\s*(?=["'])|\s*=\s*(?=["'])|=)""")
+_VALUE = re.compile(r"""["]([^"]+)|'([^']+)|([^\s&;,"'()\[\]{}]+)""")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
 _SIGNATURES = ("sig", "signature", "x-amz-signature", "x-goog-signature")
 
@@ -130,11 +128,13 @@ def hidden_in_text(text: str, redact: Redactor) -> str:
         text = _URL_PASSWORD.sub(lambda found: found[1] + redact.placeholder(found[2]), text)
     if not _may_hold_secret(text):
         return text
-
-    def hidden(pair: re.Match[str]) -> str:
-        value = pair["value"].strip("\"'")
-        if not value or not (is_secret(pair["name"], value) or pair["name"].lower() in _SIGNATURES):
-            return pair[0]
-        return pair[0].removesuffix(pair["value"]) + pair["value"].replace(value, redact.placeholder(value), 1)
-
-    return _PAIR.sub(hidden, redact(text))
+    text, pieces, copied, at = redact(text), [], 0, 0
+    # A harmless name's value is searched too: it may be an address with a query of its own.
+    while name := _NAME.search(text, at):
+        at = name.end()
+        if _may_hold_secret(name[1]) and (value := _VALUE.match(text, at)):
+            start, at = value.span(value.lastindex or 0)
+            if name[1].lower() in _SIGNATURES or is_secret(name[1], text[start:at]):
+                pieces += [text[copied:start], redact.placeholder(text[start:at])]
+                copied = at
+    return "".join([*pieces, text[copied:]])

@@ -132,6 +132,7 @@ def test_every_attribute_of_a_request_or_a_query_is_kept_with_its_secrets_hidden
         "http.request.header.authorization": ["Bearer hunter2"],
         "db.connection_string": "Server=db;Password=hunter2;",
         "db.query.text": "UPDATE users SET password = 'hunter2' WHERE id = 7",
+        "request": '{"next": "/a?to=/b?access_token=hunter2"}',
         "body": '{"user": "ann", "apiKey": "hunter2"}',
     }
     thrown = {"name": "exception", "time": 1, "attributes": {"exception.message": "No /a?access_token=hunter2"}}
