@@ -80,6 +80,9 @@ class Endpoints:
             reply = f'{reply[:-1]}, "spans": {trace_of(spans)}}}'
         return web.json_response(text=reply)
 
+    async def echo(self, request: web.Request) -> web.Response:
+        return web.json_response({"output": (await request.json())["input"]})
+
     async def with_tools(self, request: web.Request) -> web.Response:
         """Looks two things up through the gateway for each message."""
         call = await request.json()
@@ -137,6 +140,7 @@ def stand_in() -> Iterator[StandIn]:
 if __name__ == "__main__":
     endpoints, app = Endpoints(), web.Application()
     app.router.add_post("/agent", endpoints.agent)
+    app.router.add_post("/echo", endpoints.echo)
     app.router.add_post("/with-tools", endpoints.with_tools)
     app.router.add_post("/v1/chat/completions", endpoints.judge)
     app.router.add_post("/counts", endpoints.take_counts)
