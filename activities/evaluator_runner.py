@@ -11,6 +11,7 @@ from activities.retry import Pause, RetryPolicy
 from activities.setup import Setup
 from activities.targets.http import HttpCode
 from activities.targets.replies import NOT_FINITE, read_reply
+from activities.targets.streams import Received
 from models import jsontext
 from models.tables.experiments import Experiment
 from scoring.errors import CallFailed
@@ -52,8 +53,8 @@ class _CodeClient(HttpCode):
     async def _find(self, db: Session) -> list[Address]:
         return await endpoints.evaluator_addresses(db, self._experiment, self._code)
 
-    def _read(self, reply: bytes) -> Answer:
-        return read_reply(reply, None, [])
+    def _read(self, reply: Received) -> Answer:
+        return read_reply(reply.body, None, [])
 
 
 class _Clients:

@@ -94,3 +94,14 @@ class Stopwatch:
                 yield
             finally:
                 timer.cancel()
+
+
+class Arrivals(list[tuple[int, float]]):
+    """How many bytes of a reply had come by which second. The time to a stream's first token is read from it."""
+
+    def note(self, size: int, seconds: float) -> None:
+        """Parts that come within 1% of one moment count as one, so even an hour's stream makes a short list."""
+        if self and seconds < self[-1][1] * 1.01 + 0.001:
+            self[-1] = (size, self[-1][1])
+        else:
+            self.append((size, seconds))

@@ -14,7 +14,8 @@ import aiohttp
 from activities.retry import Pause, RetryPolicy, TryLater
 from activities.targets import hosts
 from activities.targets.relay import call_relay
-from activities.targets.replies import failed, read_failure, read_reply
+from activities.targets.replies import failed, read_failure, status_in_words
+from activities.targets.streams import Received, read_answer
 from models import jsontext
 from models.agent_contract import REQUEST_ROOTS, AgentRequest, Gateway, filled_address, filled_for_relay
 from models.enums import Fault
@@ -31,7 +32,7 @@ from services.runs.answers import Answer
 from services.runs.reply_spans import read_trace
 from services.runs.trace_context import marking_headers
 from services.runs.traces import TraceKey
-from shipworthy.clock import Stopwatch
+from shipworthy.clock import Arrivals, Stopwatch
 
 MAX_REPLY_BYTES = 10 * 2**20
 CONNECT_SECONDS = 10
@@ -72,12 +73,13 @@ def session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
-async def read_body(response: aiohttp.ClientResponse) -> bytes | None:
-    """None once it grows past the limit."""
+async def read_body(response: aiohttp.ClientResponse, arrived: Callable[[int], None] = lambda _: None) -> bytes | None:
+    """None once it grows past the limit. `arrived` is told its size after each part."""
     parts, size = [], 0
     while part := await response.content.readany():
         parts.append(part)
         size += len(part)
+        arrived(size)
         if size > MAX_REPLY_BYTES:
             return None
     return b"".join(parts)
@@ -103,7 +105,7 @@ class HttpCode(ABC):
     async def _find(self, db: Session) -> list[Address]: ...
 
     @abstractmethod
-    def _read(self, reply: bytes) -> Answer: ...
+    def _read(self, reply: Received) -> Answer: ...
 
     async def send(
         self,
@@ -156,7 +158,8 @@ class HttpCode(ABC):
             case "answered":
                 self._refuse_if_busy(reply.status, reply.retry_after)
                 content = base64.b64decode(reply.body)
-                answer = self._answer(address, reply.status, content if len(content) <= MAX_REPLY_BYTES else None)
+                received = Received(reply.status, content, reply.content_type, reply.location, reply.arrivals)
+                answer = self._answer(address, received if len(content) <= MAX_REPLY_BYTES else None)
         return _with_duration(answer, reply.seconds, reply.stalled)
 
     def _timed_out(self) -> Answer:
@@ -170,7 +173,7 @@ class HttpCode(ABC):
         began, watch = time.monotonic(), Stopwatch()
         try:
             async with watch.limit(self._seconds):
-                answer = await self._post(address, body, key, marks)
+                answer = await self._post(address, body, key, marks, watch)
         except NOT_CONNECTED:
             raise
         except TimeoutError:
@@ -192,20 +195,25 @@ class HttpCode(ABC):
         # Where the whole machine was frozen, the two stalls are one.
         return _with_duration(answer, max(0, seconds - max(0, host.stalled - stalled)), max(stalled, host.stalled))
 
-    async def _post(self, address: Address, body: bytes, key: str, marks: dict[str, str]) -> Answer:
+    async def _post(self, address: Address, body: bytes, key: str, marks: dict[str, str], watch: Stopwatch) -> Answer:
         headers = {"Content-Type": "application/json", **marks, **address.headers, "Idempotency-Key": key}
         sent = session().post(address.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False)
         async with sent as response:
             self._refuse_if_busy(response.status, response.headers.get("Retry-After"))
-            return self._answer(address, response.status, await read_body(response))
+            arrivals = Arrivals()
+            content = await read_body(response, lambda size: arrivals.note(size, watch.seconds))
+        kind, location = response.headers.get("Content-Type", ""), response.headers.get("Location", "")
+        received = None if content is None else Received(response.status, content, kind, location, arrivals)
+        return self._answer(address, received)
 
-    def _answer(self, address: Address, status: int, reply: bytes | None) -> Answer:
+    def _answer(self, address: Address, reply: Received | None) -> Answer:
         if reply is None:
             return failed("reply_too_large", f"The reply is larger than {MAX_REPLY_BYTES // 2**20} MB.")
-        if 200 <= status < 300:
+        if 200 <= reply.status < 300:
             answer = self._read(reply)
         else:
-            answer = read_failure(reply, f"The {self.noun} answered {status}", self._image)
+            lead = f"The {self.noun} answered {status_in_words(reply.status, reply.location)}"
+            answer = read_failure(reply.body, lead, self._image)
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         if self._redact:
@@ -215,6 +223,8 @@ class HttpCode(ABC):
 
 def _with_duration(answer: Answer, seconds: float, stalled: float) -> Answer:
     answer.duration = seconds
+    if answer.time_to_first_token is not None:
+        answer.time_to_first_token = min(answer.time_to_first_token, seconds)
     if stalled >= 1:
         answer.notes.append(f"Shipworthy stood still for {stalled:.0f} s of this call. Its duration leaves that out.")
     return answer
@@ -263,8 +273,8 @@ class HttpAgent(HttpCode):
     async def _find(self, db: Session) -> list[Address]:
         return await endpoints.addresses_of(db, self._version, self._endpoint_id)
 
-    def _read(self, reply: bytes) -> Answer:
-        return read_reply(reply, self._version.image, self._output_path)
+    def _read(self, reply: Received) -> Answer:
+        return read_answer(reply, self._version.image, self._output_path)
 
 
 def _output_path(target: dict[str, Any]) -> list[str] | None:

@@ -12,7 +12,7 @@ import aiohttp
 
 from activities.retry import Pause
 from activities.targets.http import CONNECT_SECONDS, NOT_CONNECTED, read_body, session
-from activities.targets.replies import excerpt, failed
+from activities.targets.replies import excerpt, failed, status_in_words
 from models import agent_contract, jsontext
 from models.agent_contract import AgentRequest, Message
 from models.tables.agents import Agent, AgentVersion, Model
@@ -80,7 +80,8 @@ async def _by_http(url: str, headers: dict[str, str], arguments: dict[str, Any])
     if reply is None:
         return {"error": "The tool ran, but its answer is too large to use."}
     if not 200 <= response.status < 300:
-        return {"error": f"The tool answered {response.status}: {excerpt(reply)}"}
+        status = status_in_words(response.status, response.headers.get("Location", ""))
+        return {"error": f"The tool answered {status}: {excerpt(reply)}"}
     try:
         return {"result": jsontext.loads(reply)}
     except ValueError:

@@ -4,6 +4,7 @@ Providers, and the endpoints that pass their replies on, answer 200 when they cu
 They say so in fields beside the answer, each under its own names.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -80,6 +81,7 @@ class _ContractReply(BaseModel):
     image: str | None = None
     usage: Annotated[list[ModelUsage], Field(max_length=1000)] | None = None
     read: Annotated[list[str], Field(max_length=1000)] | None = None
+    time_to_first_token: Annotated[float, Field(ge=0, le=10**6)] | None = None
     rounds: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
     @model_validator(mode="before")
@@ -109,8 +111,11 @@ def read_reply(body: bytes, image: str | None, output_path: list[str] | None) ->
     try:
         reply, changed = jsontext.loads_lenient(body)
     except ValueError as problem:
-        return failed("malformed_reply", f"The reply is not JSON that we can read ({problem}): {excerpt(body)}")
-    answer = _by_contract(reply, image) if output_path is None else _by_path(reply, output_path)
+        advice = ' For an endpoint that answers in plain text, set output_path to "".' if output_path is None else ""
+        return failed(
+            "malformed_reply", f"The reply is not JSON that we can read ({problem}).{advice} It is: {excerpt(body)}"
+        )
+    answer = by_contract(reply, image) if output_path is None else _by_path(reply, output_path)
     if changed:
         answer.notes.append(NOT_FINITE)
     return answer
@@ -128,6 +133,14 @@ def read_failure(body: bytes, lead: str, image: str | None) -> Answer:
     answer = failed("host_stopped", said, "platform") if reply.host_stopped else failed("http_error", f"{lead}: {said}")
     answer.usage, answer.read = reply.spent(), reply.read
     return answer
+
+
+def status_in_words(status: int, location: str) -> str:
+    """A redirect's address is given without its credentials and query, which may repeat our keys."""
+    if not (300 <= status < 400 and location):
+        return str(status)
+    address = re.sub(r"(?<=//)[^/]*@|[?#].*", "", location[:2000]).encode("ascii", "replace").decode()
+    return f"{status}, a redirect to {address}. Redirects are not followed, so use that address if it is the right one"
 
 
 def excerpt(body: bytes) -> str:
@@ -166,7 +179,7 @@ def _failure_around(reply: Any, path: list[str]) -> Failure | None:
     return failure_in([found for parts in around if isinstance(found := lookup(reply, parts), dict)], answer)
 
 
-def _by_contract(reply: Any, image: str | None) -> Answer:
+def by_contract(reply: Any, image: str | None) -> Answer:
     asks = isinstance(reply, dict) and reply.get("hold") is not None
     failure = None if asks else _failure_around(reply, ["output"])
     if not (failure or asks or (isinstance(reply, dict) and "output" in reply)):
@@ -179,6 +192,7 @@ def _by_contract(reply: Any, image: str | None) -> Answer:
     hold = dict(read.hold) if read.hold else None
     output = None if failure else read.output
     answer = Answer(output, hold, failure, usage=read.spent(), read=read.read, rounds=read.rounds)
+    answer.time_to_first_token = read.time_to_first_token
     return _of_another_image(read, image) or answer
 
 

@@ -61,7 +61,12 @@ class CallReply(Request):
     outcome: Literal["answered", "away", "refused", "timeout", "broke", "lost"]
     status: int = 0
     retry_after: str | None = None
+    content_type: str = "application/json"
+    location: str = ""
     body: Base64 = ""
+    arrivals: list[Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=2, max_length=2)]] = Field(
+        default=[], max_length=2000, description="How many bytes of the body had come by which second."
+    )
     seconds: float = Field(default=0, ge=0, le=10**6)
     stalled: float = Field(default=0, ge=0, le=10**9, description="Further seconds in which the host stood still.")
 

@@ -94,7 +94,7 @@ class Target(Request):
 
 
 class HttpTarget(Target):
-    """An endpoint that speaks the agent contract or, with `template` or `output_path`, any JSON endpoint."""
+    """An endpoint that speaks the agent contract or, with `template` or `output_path`, any other endpoint."""
 
     label = "Your own endpoint"
 

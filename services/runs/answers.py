@@ -28,6 +28,8 @@ class Answer:
     failure: Failure | None = None
     # None if the agent was never reached.
     duration: float | None = None
+    # Seconds until the first text of a streamed answer.
+    time_to_first_token: float | None = None
     usage: Usage = field(default_factory=list)
     # The config keys that the agent read, if it says.
     read: list[str] | None = None
@@ -49,6 +51,8 @@ class Answer:
 def refusal_note(setting: str) -> str:
     if setting == OUTPUT_SCHEMA:
         return "The model refuses an output schema, so it was asked for it in words."
+    if setting == "params.reasoning_effort":
+        return "The model refuses tools while it reasons, so it was called with a reasoning_effort of none."
     return f"The model refuses {setting}, so it was called without it."
 
 

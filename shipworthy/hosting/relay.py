@@ -21,7 +21,7 @@ import aiohttp
 from aiohttp import web
 
 from shipworthy.client.transport import Transport
-from shipworthy.clock import Clock, Stopwatch
+from shipworthy.clock import Arrivals, Clock, Stopwatch
 from shipworthy.errors import ApiError
 from shipworthy.hosting.placeholders import filled
 
@@ -33,6 +33,7 @@ SHORTEST_SECRET = 4
 SERVER_HEADERS = ("traceparent", "tracestate", "Shipworthy-Mode", "Shipworthy-Signature")
 MAX_REQUEST_BYTES = 32 * 2**20
 _PASSED_ON = ("Authorization", "Content-Type")
+_TOLD = ("Content-Type", "Location", "Retry-After")
 HEARTBEAT_SECONDS = 10
 LONGEST_BACKOFF = 2
 FIRST_TRIES = 5
@@ -75,7 +76,7 @@ class RelayedCall:
         watch = Stopwatch(self._agent.clock)
         try:
             async with watch.limit(self._message["timeout"]):
-                reply = await self._post()
+                reply = await self._post(watch)
         except aiohttp.ClientConnectorError:
             reply = {"outcome": "refused"}
         except TimeoutError:
@@ -95,7 +96,7 @@ class RelayedCall:
         }
         self.send_reply()
 
-    async def _post(self) -> dict[str, Any]:
+    async def _post(self, watch: Stopwatch) -> dict[str, Any]:
         allowed = {name: value for name, value in self._message["marks"].items() if name in SERVER_HEADERS}
         url, own_headers = filled(self._agent.url, self._agent.headers, self._message.get("values", {}))
         self._agent = LocalAgent(url, own_headers)
@@ -105,16 +106,22 @@ class RelayedCall:
         async with self._session.post(
             self._agent.url, data=self.body, headers=headers, allow_redirects=False, timeout=unlimited
         ) as response:
-            try:
-                body = await response.content.readexactly(MAX_REPLY_BYTES + 1)
-            except asyncio.IncompleteReadError as shorter:
-                body = shorter.partial
-        return {
+            body, arrivals = bytearray(), Arrivals()
+            while len(body) <= MAX_REPLY_BYTES and (part := await response.content.readany()):
+                body += part[: MAX_REPLY_BYTES + 1 - len(body)]
+                arrivals.note(len(body), watch.seconds)
+        told = {name: response.headers.get(name, "").encode("ascii", "ignore")[:2000] for name in _TOLD}
+        reply: dict[str, Any] = {
             "outcome": "answered",
             "status": response.status,
-            "retry_after": response.headers.get("Retry-After", "").encode("ascii", "ignore").decode(),
-            "body": base64.b64encode(body if response.status < 300 else self._without_keys(body)).decode(),
+            "retry_after": told["Retry-After"].decode(),
+            "body": base64.b64encode(body if response.status < 300 else self._without_keys(bytes(body))).decode(),
         }
+        if response.content_type != "application/json":
+            reply |= {"content_type": told["Content-Type"].decode(), "arrivals": arrivals}
+        if 300 <= response.status < 400:
+            reply["location"] = self._without_keys(told["Location"].partition(b"?")[0]).decode()
+        return reply
 
     def _without_keys(self, body: bytes) -> bytes:
         """Redacts the agent's own headers from an error's text. The server cannot, since it never sees them."""

@@ -209,4 +209,4 @@ def test_a_reasoning_model_gets_through_a_tool_round(api, serve, name, wire):
     [run] = api.runs(api.run())
 
     assert (run["error"], run["output"]) == (None, "Found.")
-    assert any("reasoning_effort" in note for note in run["notes"]) == (wire is reasons_only_without_tools)
+    assert any("reasoning_effort of none" in note for note in run["notes"]) == (wire is reasons_only_without_tools)
