@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -21,6 +21,11 @@ from services.maintenance import monitoring
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS = 20
+_IN_WORDS = {
+    "extra_forbidden": "There is no such field",
+    "missing": "Fill this in.",
+    "string_pattern_mismatch": "This is not in the right form. Copy it whole from where it was shown.",
+}
 DISK_FULL = "The server's disk is full. What was stored is safe; free some space and try again."
 log = logging.getLogger(__name__)
 
@@ -37,6 +42,7 @@ class Problem(BaseModel):
     detail: str
     errors: list[FieldError] = []
     line: int | None = None
+    see: dict[str, str] | None = Field(default=None, description="The `label` and `page` of where to act on it.")
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response:
@@ -63,7 +69,7 @@ async def _invalid(_: Request, invalid: RequestValidationError) -> Response:
 
 def _field_error(error: Mapping[str, Any]) -> dict[str, str]:
     field = ".".join(map(str, error["loc"][1:])) or error["loc"][0]
-    message = "There is no such field" if error["type"] == "extra_forbidden" else error["msg"]
+    message = _IN_WORDS.get(error["type"], error["msg"])
     return {"field": field[:200], "message": message.removeprefix("Value error, ")}
 
 

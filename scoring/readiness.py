@@ -73,10 +73,18 @@ def obstacles(has_checks: Mapping[int, bool], trials: Sequence[Trial]) -> tuple[
     found = {}
     for key, checked in has_checks.items():
         if key in failed:
-            found[key] = f"failed in {failed[key].id}"
+            found[key] = _why_failed(key, failed[key], trials)
         elif not any(trial.results.get(key) == ("passed" if checked else "unscored") for trial in whole):
             found[key] = _why_no_result(key, whole)
     return found, any(checked and key not in found for key, checked in has_checks.items())
+
+
+def _why_failed(key: int, failed: Trial, trials: Sequence[Trial]) -> str:
+    if not any(later.number > failed.number and later.results.get(key) == "passed" for later in trials):
+        return f"failed in {failed.id}"
+    times = f", at least {failed.repeats} times each," if failed.repeats > 1 else ""
+    cure = f"all tests run together{times} and none fails"
+    return f"failed in {failed.id} and has passed since, but that counts only once {cure}"
 
 
 def _why_no_result(key: int, trials: Sequence[Trial]) -> str:

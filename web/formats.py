@@ -5,7 +5,8 @@ An unknown value shows as a dash.
 
 import json
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
@@ -13,8 +14,10 @@ from typing import Any
 from urllib.parse import quote
 
 import regex
+from markupsafe import Markup, escape
 from pydantic import BaseModel
 
+from models.tables.base import without_suffix
 from scoring.statistics import figure
 from scoring.statistics import percent as one_decimal
 from services.experiments.reports import counted, plain, short_image, verdict_text
@@ -132,11 +135,34 @@ def ago(moment: datetime) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if count := int(abs(seconds) / size + 0.01):
             return f"{count} {unit} ago" if seconds > 0 else f"in {count} {unit}"
-    return "just now"
+    # Two machines' clocks may differ by a second.
+    return "just now" if seconds > -1 else "in under a minute"
 
 
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def plain_name(entry: Any) -> str:
+    """The name of a catalog entry, for a place that shows its project too, or links to one that does."""
+    if isinstance(entry, str):
+        return without_suffix(entry)
+    return without_suffix(entry.name) if getattr(entry, "project", None) else str(entry.name)
+
+
+def with_headings(rows: Markup, headings: Sequence[str]) -> Markup:
+    """A table's rows with each cell's heading on it, which a narrow screen shows beside the cell."""
+    labels = iter(headings)
+
+    def label(tag: re.Match[str]) -> str:
+        nonlocal labels
+        if tag[0] == "<tr":
+            labels = iter(headings)
+            return tag[0]
+        return f'{tag[0]} data-heading="{escape(next(labels, "").removeprefix(">"))}"'
+
+    # What users wrote is escaped by now, so each of these tags is a template's own.
+    return Markup(re.sub(r"<t[rdh]\b", label, rows))
 
 
 def segment(name: object) -> str:
@@ -165,6 +191,8 @@ _ALL = (
     duration,
     ago,
     words,
+    plain_name,
+    with_headings,
     segment,
 )
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}

@@ -20,6 +20,8 @@ from scoring.evaluators import build_evaluator
 from web.formats import as_json
 
 JsonSchema = dict[str, Any]
+MOST_FIELDS = 50
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _BY_TYPE = {"string": "input", "integer": "number", "number": "number", "boolean": "checkbox"}
 
 
@@ -56,6 +58,22 @@ def controls(config_class: type[BaseModel]) -> list[Control]:
 
 def evaluator_summary(evaluator: EvaluatorView) -> str:
     return build_evaluator(evaluator.kind, evaluator.config, evaluator.name).summary()
+
+
+def offered_fields(schema: Any) -> dict[str, Any] | None:
+    """The fields to offer for a value of a user's schema. None if it is no object, or has too many for a form."""
+    is_object = isinstance(schema, dict) and json_type(None, {"type": "object"} | schema) == "object"
+    fields = schema.get("properties") if is_object else None
+    return fields if fields and len(fields) <= MOST_FIELDS else None
+
+
+def json_type(value: Any, schema: Any = None) -> str | None:
+    """A value's type. Without a value, the one type besides null that its schema allows."""
+    if value is not None:
+        return _JSON_TYPES[type(value)]
+    stated = schema.get("type", []) if isinstance(schema, dict) else []
+    types = {"number" if each == "integer" else each for each in ([stated] if isinstance(stated, str) else stated)}
+    return (types - {"null"}).pop() if len(types - {"null"}) == 1 else None
 
 
 def _controls_of(schema: JsonSchema) -> list[Control]:

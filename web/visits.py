@@ -2,9 +2,10 @@
 
 import pathlib
 import re
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
@@ -20,11 +21,13 @@ from api.auth import Database, SignedIn
 from models.schemas.base import Paging
 from models.schemas.targets import TARGETS
 from scoring.evaluators import PUBLIC_KINDS
+from scoring.values import digest
 from services.accounts.sign_in import Visitor
 from services.core import preconditions
 from services.core.caller import Caller
 from services.core.database import OUTAGES
 from services.core.errors import DomainError, Forbidden, NotFound, Unauthenticated, Unavailable
+from services.runs import holds
 from web import formats, forms
 
 TEMPLATES = pathlib.Path(__file__).parent / "templates"
@@ -40,6 +43,7 @@ HEADERS = {
 # HTML cannot carry these, so they are shown as JSON would write them.
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 _visit_in: ContextVar[Any] = ContextVar("visit")
+_ids_in: ContextVar[Counter[str]] = ContextVar("ids")
 PAGE_SIZE = 50
 # For choices in a form, where there is no next page.
 EVERYTHING = Paging(1000)
@@ -61,6 +65,13 @@ def _of_the_visit(method: str) -> Any:
     return lambda *parts, **query: getattr(_visit_in.get(), method)(*parts, **query)
 
 
+def _id_for(content: object) -> str:
+    """An id that the same part has again when a live page is fetched anew."""
+    name = digest(str(content))[:8]
+    _ids_in.get()[name] += 1
+    return f"part-{name}-{_ids_in.get()[name]}"
+
+
 @cache
 def _templates() -> Environment:
     templates = _Templates(
@@ -73,9 +84,10 @@ def _templates() -> Environment:
     )
     templates.filters.update(formats.FILTERS)
     templates.filters.update(controls=forms.controls, evaluator_summary=forms.evaluator_summary)
+    templates.filters.update(offered_fields=forms.offered_fields, json_type=forms.json_type)
     templates.globals.update(evaluator_kinds=PUBLIC_KINDS, target_kinds=TARGETS)
     templates.globals.update({name: _of_the_visit(name) for name in ("url", "here", "can", "download")})
-    templates.globals.update(geometry=formats, diff=formats.diff)
+    templates.globals.update(id_for=_id_for, geometry=formats, diff=formats.diff)
     templates.filters.update(editable_fields=preconditions.editable_fields, etag=preconditions.etag_of)
     for path in sorted((TEMPLATES / "macros").glob("*.html")):
         templates.globals[path.stem] = _Macros(templates, f"macros/{path.name}")
@@ -94,6 +106,7 @@ class _Macros:
 
 def render(request: Request, template: str, visit: Any, values: dict[str, Any], status: int = 200) -> Response:
     _visit_in.set(visit)
+    _ids_in.set(Counter())
     shared = {"visit": visit, "query": request.query_params, "theme": request.cookies.get("theme", "")}
     html = _templates().get_template(template).render(shared | values)
     return HTMLResponse(_UNWRITABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", html), status, HEADERS)
@@ -111,6 +124,9 @@ class PageVisit:
     visitor: Visitor
     environment: str
     caller: Caller
+    waiting_holds: int
+    # The page is about something that was deleted.
+    is_read_only: bool = False
 
     @property
     def paging(self) -> Paging:
@@ -124,11 +140,11 @@ class PageVisit:
 
     def can(self, action: str) -> bool:
         """Only decides what is shown. The API decides what is allowed."""
-        return self.caller.role in ROLES_THAT_MAY[action]
+        return self.caller.role in ROLES_THAT_MAY[action] and not self.is_read_only
 
     def require(self, action: str) -> None:
         if not self.can(action):
-            raise Forbidden(f"This page needs the role {' or '.join(ROLES_THAT_MAY[action])}.")
+            raise Forbidden(f"This page needs the role {' or '.join(ROLES_THAT_MAY[action])}. An admin can give it.")
 
     def url(self, *parts: object, **query: object) -> str:
         return address("e", self.environment, *parts, **query)
@@ -141,11 +157,14 @@ class PageVisit:
         return quote(self.request.scope["path"]) + address(**{**self.request.query_params, **changes})
 
     def render(self, template: str, /, **values: Any) -> Response:
-        return render(self.request, template, self, values)
+        about = (values.get(name) for name in ("agent", "eval", "dataset", "opened"))
+        is_read_only = any(getattr(each, "deleted", False) is True for each in about)
+        return render(self.request, template, replace(self, is_read_only=is_read_only), values)
 
 
 async def _visit(request: Request, db: Database, visitor: SignedIn, environment: str) -> PageVisit:
-    request.state.visit = visit = PageVisit(request, visitor, environment, visitor.caller(db, environment))
+    caller = replace(visitor.caller(db, environment), finds_deleted=True)
+    request.state.visit = visit = PageVisit(request, visitor, environment, caller, await holds.count_pending(caller))
     return visit
 
 

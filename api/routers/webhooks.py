@@ -6,7 +6,6 @@ from models.enums import DeliveryStatus
 from models.schemas.base import Page
 from models.schemas.webhooks import CreatedWebhook, DeliveryView, NewWebhook, WebhookChange, WebhookView
 from models.tables.webhooks import Webhook
-from services.core.caller import page_of
 from services.webhooks import subscriptions
 
 router = make_router("Webhooks", "/webhooks")
@@ -19,12 +18,12 @@ async def create_webhook(caller: Admin, body: NewWebhook) -> CreatedWebhook:
 
 @router.get("")
 async def list_webhooks(caller: Admin, paging: Paged) -> Page[WebhookView]:
-    return await page_of(caller, Webhook, paging, WebhookView.model_validate)
+    return await subscriptions.list_webhooks(caller, paging)
 
 
 @router.get("/{webhook}")
 async def get_webhook(caller: Admin, webhook: str) -> WebhookView:
-    return WebhookView.model_validate(await caller.find(Webhook, webhook))
+    return await subscriptions.view(caller, await caller.find(Webhook, webhook))
 
 
 @router.patch("/{webhook}")

@@ -7,7 +7,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
 
-from models.enums import Verdict
+from models.enums import ExperimentStatus, Verdict
 from models.schemas.base import Name, Reply, Request
 from models.schemas.evals import Gate
 from models.schemas.experiments import NewExperiment
@@ -66,6 +66,7 @@ class ScheduleView(Reply):
     options: dict[str, Any]
     next_run: datetime | None = Field(description="Null while it is paused, or Temporal is away.")
     last_experiment: str | None
+    last_status: ExperimentStatus | None
     last_gate: Gate | None
     last_verdict: Verdict | None
     problem: str | None = Field(description="Why its last tick started nothing.")

@@ -38,6 +38,7 @@ class WebhookView(Reply):
     name: str
     url: str
     events: list[str]
+    problem: str | None = Field(default=None, description="How its latest attempt failed, if that one did.")
     created_at: datetime
 
 

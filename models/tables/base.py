@@ -1,5 +1,6 @@
 """Column kinds that the tables share."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, ClassVar, get_args
@@ -146,3 +147,8 @@ class FileEntry(CatalogEntry):
     # The eval file that made it, if one did, and what people call that file.
     origin: str | None = None
     project: str | None = None
+
+
+def without_suffix(name: str) -> str:
+    """An eval file's row gets a suffix, as in `cases@469a97`, where its plain name is taken."""
+    return re.sub(r"@[0-9a-f]{6}$", "", name)

@@ -19,6 +19,8 @@ class ProductionRun(SQLModel, table=True):
     __table_args__ = (
         Index(None, "environment_id", "number"),
         Index(None, "agent_id", "number"),
+        # Runs arrive nearly in this order, so it costs their writers next to nothing.
+        Index(None, "started_at", postgresql_using="brin"),
         Index(None, "status", "environment_id", "number", postgresql_where=text("status <> 'completed'")),
         Index(None, "session", "agent_id", "started_at", postgresql_where=text("session IS NOT NULL")),
     )

@@ -118,7 +118,7 @@ async def create_environment(caller: Caller, name: str) -> CreatedEnvironment:
     await require_operator(caller)
     await lock(caller.db, "environments")
     if (await caller.db.exec(select(Environment).where(Environment.name == name))).first():
-        raise Conflict(f"The environment {name!r} already exists.", "name")
+        raise Conflict(f"The environment {name!r} already exists. Choose another name.", "name")
     return await _create(caller.db, name, await person_of(caller))
 
 

@@ -193,7 +193,7 @@ async def set_headers(db: Session, agent: Agent, number: int, headers: dict[str,
     """The agent's row must be locked."""
     version = await find_version(db, agent, number)
     if (endpoint := await endpoints.lasting_endpoint(db, version)) is None:
-        raise Conflict(f"Version {number} has no URL of its own to send headers to.")
+        raise Conflict(f"Version {number} has no URL of its own to send headers to. Add a version that has one.")
     with checking("headers"):
         check_headers(headers, version.config)
     await endpoints.set_address(db, version, endpoint.url, headers)
@@ -212,7 +212,7 @@ async def runnable_version(db: Session, agent: Agent, number: int | None) -> Age
     """The version that an experiment asks for, by default the live one."""
     wanted = number or agent.live
     if wanted is None:
-        raise Invalid(f"The agent {agent.name!r} has no live version yet.", "version")
+        raise Invalid(f"The agent {agent.name!r} has no live version yet. Name a version, or promote one.", "version")
     version = await find_version(db, agent, wanted, field="version")
     if status_of(agent, version) == "retired":
         raise Invalid(f"Version {wanted} is retired; use the live, the previous or a candidate version.", "version")

@@ -31,9 +31,9 @@ _UNUSED_VERSIONS = """
 """
 
 
-def needs_admin(entry: object) -> bool:
-    """Given an entry or its view: whether production depends on it, or it holds a key."""
-    return getattr(entry, "live", None) is not None or hasattr(entry, "api_base")
+def needs_admin(entry: CatalogEntry) -> bool:
+    """Whether production may depend on it."""
+    return isinstance(entry, Model) or (isinstance(entry, Agent) and entry.live is not None)
 
 
 async def to_change(caller: Caller, table: type[Entry], name: str) -> Entry:

@@ -129,7 +129,7 @@ async def ask_for_fix(caller: Caller, agent: Agent, request: FixWanted) -> Propo
     latest = latest.where(ExperimentProgress.status == "completed").limit(1)
     source_id = request.test_run or await caller.db.scalar(latest.with_only_columns(col(Experiment.id)))
     if source_id is None:
-        raise Conflict("Builder works from failures, and the tests have not run yet.")
+        raise Conflict("Builder works from failures, and the tests have not run yet. Run them first.")
     source = await reports.find_test_run(caller, agent, source_id)
     if not await failures_in(as_builder(caller.db, caller.environment_id), source):
         raise Conflict(f"No test that Builder may read failed in {source.id}, so it has nothing to work from.")
@@ -198,6 +198,8 @@ async def accept(
     if proposal.status != "ready":
         raise Conflict(f"Only a proposal that is ready can be accepted, and this one is {proposal.status}.")
     chosen = range(len(proposal.tests)) if request.only is None else sorted(set(request.only))
+    if not (chosen or proposal.override):
+        raise Invalid("No test was chosen, so none was added. Choose at least one, or dismiss the proposal.")
     ids = []
     for index in chosen:
         if not 0 <= index < len(proposal.tests):

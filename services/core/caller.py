@@ -11,7 +11,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from models.schemas.base import Page, Paging
 from models.tables.base import CatalogEntry, Named, Owned
 from services.core.database import Session, lock
-from services.core.errors import Conflict, Invalid, NotFound
+from services.core.errors import Conflict, Invalid, NotFound, page
 
 OwnedRow = TypeVar("OwnedRow", bound=Owned)
 NamedRow = TypeVar("NamedRow", bound=Named)
@@ -68,7 +68,8 @@ class Caller:
             return gone
         noun = table.__name__.lower()
         message = f"There is no {noun} named {name!r}" + (": it was deleted." if gone else ".")
-        raise Invalid(message, field) if field else NotFound(message)
+        more: dict[str, Any] = {"see": page(f"See the {noun}s", f"{noun}s")} if issubclass(table, CatalogEntry) else {}
+        raise Invalid(message, field, **more) if field else NotFound(message, **more)
 
     async def find_deleted(self, table: type[NamedRow], name: str) -> NamedRow | None:
         """The newest deleted row that had this name."""
@@ -99,8 +100,10 @@ class Caller:
             raise Conflict(
                 f"The {noun} {row.name!r} still answers to its former name {name!r}. Choose another.", "name"
             )
-        advice = " It is archived: restore it, or choose another name." if getattr(row, "archived", False) else ""
-        raise Conflict(f"The {noun} {name!r} already exists.{advice}", "name")
+        if isinstance(row, CatalogEntry) and row.archived:
+            message = f"The {noun} {name!r} already exists, and is archived. Restore it, or choose another name."
+            raise Conflict(message, "name", see=page("Open the archive", "archive"))
+        raise Conflict(f"The {noun} {name!r} already exists. Choose another name.", "name")
 
     async def create(self, table: type[NamedRow], name: str, **values: Any) -> NamedRow:
         await self.reserve(table, name)

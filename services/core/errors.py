@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
 from scoring.errors import Malformed
 
@@ -51,6 +52,11 @@ class Invalid(DomainError):
 
 class Unavailable(DomainError):
     status = 503
+
+
+def page(label: str, *parts: object) -> dict[str, str]:
+    """For a domain error's `see`: the page on which to act, as a path within the environment."""
+    return {"label": label, "page": "".join(f"/{quote(str(part), safe='')}" for part in parts)}
 
 
 @contextmanager

@@ -51,7 +51,7 @@ async def publish_revision(db: Session, dataset_id: int, revision: int) -> Datas
 
 async def publish(db: Session, dataset: Dataset) -> DatasetVersionView:
     if not dataset.items:
-        raise Invalid(f"The draft of {dataset.name!r} has no items to publish.")
+        raise Invalid(f"The draft of {dataset.name!r} has no items to publish. Add or import some first.")
     return _version_view(await publish_revision(db, dataset.id, dataset.revision))
 
 

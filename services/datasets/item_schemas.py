@@ -20,7 +20,7 @@ from services.datasets.items import StoredItem
 
 MAX_LISTED = 1000
 # How many items are read to learn which fields a dataset has.
-SAMPLED = 200
+SAMPLED = 50
 
 
 class Misfits:

@@ -10,18 +10,19 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy.dialects.postgresql import insert
 
 from models.schemas.datasets import ItemContent
 from models.tables.agents import AgentVersion
+from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment, StoredIndex
 from scoring.evaluators import from_pinned
 from scoring.scores import clashing
 from scoring.values import digest
 from services.core.database import Session, copy_rows, int_array, sql
-from services.core.errors import Invalid
+from services.core.errors import Invalid, page
 from services.datasets import items
 from services.datasets.items import StoredItem
 from services.evaluators.evals import FitCheck
@@ -118,10 +119,8 @@ async def survey_items(
     survey = _Survey(experiment, version)
     async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
         await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
-    if not survey.refs:
-        raise Invalid("There are no items to run. Add some first.", "dataset")
-    if survey.fit.misfits:
-        raise _misfits(survey, version)
+    if not survey.refs or survey.fit.misfits:
+        raise _cannot_start(survey, version, await db.get(Dataset, experiment.dataset_id))
     if selection.sample is not None:
         survey.refs = drawn(survey.refs, survey.must_pass, selection.sample, selection.seed)
     # Clashes are settled over all items, so that a score has one name in every run.
@@ -151,11 +150,16 @@ async def _survey_tests(db: Session, experiment: Experiment, selection: Selectio
     return refs
 
 
-def _misfits(survey: _Survey, version: AgentVersion) -> Invalid:
+def _cannot_start(survey: _Survey, version: AgentVersion, dataset: Dataset | None) -> Invalid:
+    def see(label: str, *tab: str) -> dict[str, Any]:
+        return {"see": page(label, "datasets", dataset.name, *tab)} if dataset and dataset.purpose == "user" else {}
+
+    if not survey.refs:
+        return Invalid("There are no items to run. Add some first.", "dataset", **see("Open the dataset"))
     first = survey.fit.needs_fix[0]
     count = f"{survey.fit.misfits} of {len(survey.refs)} items do not fit version {version.number}"
     message = f"{count}. Item {first.item_id}: {'; '.join(first.problems)}"
-    return Invalid(message, "dataset", needs_fix=survey.fit.needs_fix[:MISFITS_SHOWN])
+    return Invalid(message, "dataset", needs_fix=survey.fit.needs_fix[:MISFITS_SHOWN], **see("Fix them", "needs-fix"))
 
 
 async def store_items(db: Session, experiment: Experiment, refs: list[ItemRef]) -> None:

@@ -37,7 +37,7 @@ _PHRASES = {
 async def set_up(caller: Caller, agent: str, request: EvalSetup) -> Experiment:
     await caller.find(Agent, agent)
     if await caller.holder(Eval, request.name):
-        raise Conflict(f"The eval {request.name!r} already exists.", "name")
+        raise Conflict(f"The eval {request.name!r} already exists. Choose another name.", "name")
     dataset = await _store_cases(caller, request)
     groups: dict[str, dict[int, SetupCheck]] = defaultdict(dict)
     for row, check in enumerate(request.checks):

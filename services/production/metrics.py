@@ -1,6 +1,6 @@
 """Runs, errors, latency, tokens and cost in production.
 
-Each finished run is added to a few summed cells, so that reading metrics never reads a run.
+Each finished run is added to a few summed cells, so that reading metrics reads the runs of one hour at most.
 """
 
 import math
@@ -11,13 +11,15 @@ from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import Row
+from sqlalchemy.orm import load_only
+from sqlmodel import col, select
 
 from models import jsontext
 from models.enums import Grain
 from models.schemas.production import Latency, Measures, Metrics, MetricsQuery, NamedMeasures, TimedMeasures
 from models.tables.agents import Agent
 from models.tables.base import now
-from models.tables.production import ProductionRun
+from models.tables.production import UNFINISHED, ProductionRun
 from services.core.caller import Caller
 from services.core.database import Session, sql
 from services.core.errors import Invalid
@@ -40,6 +42,20 @@ _ADD = f"""
     ORDER BY {", ".join(KEY)} ON CONFLICT ({", ".join(KEY)})
     DO UPDATE SET {", ".join(f"{name} = metric_cells.{name} + excluded.{name}" for name in SUMS)}
 """
+
+
+# A period's first hour or day may be wanted only in part. That part is made up of hours, and of single runs.
+_COLUMNS = ", ".join(("environment_id", "agent_id", "model", "band", *SUMS))
+_CELLS = f"""
+    SELECT start, {_COLUMNS} FROM metric_cells
+    WHERE environment_id = :environment AND grain = :grain AND start >= :since AND start < :until
+    UNION ALL SELECT :first, {_COLUMNS} FROM metric_cells
+    WHERE environment_id = :environment AND grain = 'hour' AND CAST(:grain AS text) = 'day' AND :since > :first
+        AND start >= :since AND start < :second
+    UNION ALL SELECT :first, {_COLUMNS} FROM json_populate_recordset(NULL::metric_cells, CAST(:part_hour AS json))
+"""
+_TALLIED = ("environment_id", "agent_id", "source", "status", "started_at", "duration", "usage")
+MOST_RUNS_READ = 5000
 
 
 def band_of(duration: float | None) -> int:
@@ -71,9 +87,11 @@ class Tally:
     def take_back(self, run: ProductionRun) -> None:
         self.add([run], sign=-1)
 
+    def cells(self) -> list[dict[str, Any]]:
+        return [dict(zip(KEY + SUMS, (*key, *sums), strict=True)) for key, sums in self._cells.items()]
+
     async def write(self, db: Session) -> None:
-        cells = [dict(zip(KEY + SUMS, (*key, *sums), strict=True)) for key, sums in self._cells.items()]
-        if cells:
+        if cells := self.cells():
             await sql(db, _ADD, cells=jsontext.dumps(cells))
 
 
@@ -90,23 +108,26 @@ def _sums(run: ProductionRun, usage: Usage, failed: bool) -> tuple[float, ...]:
 
 
 async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
-    grain, starts = _periods(query)
-    since, until = starts[0], starts[-1] + STEPS[grain]
+    grain, since, starts = _periods(query)
+    until = starts[-1] + STEPS[grain]
     agent_id = (await caller.find(Agent, query.agent)).id if query.agent else None
+
+    since, part_hour = await _part_of_hour(caller, since)
+    scope: dict[str, Any] = {"environment": caller.environment_id, "grain": grain, "agent": agent_id}
+    scope |= {"since": since, "until": until, "part_hour": part_hour}
+    scope |= {"first": starts[0], "second": starts[0] + STEPS[grain]}
 
     async def grouped(column: str) -> dict[Any, Bands]:
         statement = f"""
             SELECT {column} AS name, band, sum(runs)::bigint AS runs, sum(errors) AS errors, sum(priced) AS priced,
                 sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
                 sum(seconds) AS seconds, sum(cost) AS cost
-            FROM metric_cells
-            WHERE environment_id = :environment AND grain = :grain AND start >= :since AND start < :until AND runs > 0
-                AND agent_id = coalesce(:agent, agent_id) AND model {"<>" if column == "model" else "="} ''
+            FROM ({_CELLS}) cells WHERE runs > 0 AND agent_id = coalesce(:agent, agent_id)
+                AND model {"<>" if column == "model" else "="} ''
             GROUP BY 1, band ORDER BY band
         """
-        scope = {"environment": caller.environment_id, "grain": grain, "agent": agent_id}
         groups = defaultdict(list)
-        for row in await sql(caller.db, statement, since=since, until=until, **scope):
+        for row in await sql(caller.db, statement, **scope):
             groups[row.name].append(row)
         return dict(groups)
 
@@ -123,7 +144,26 @@ async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
     )
 
 
-def _periods(query: MetricsQuery) -> tuple[Grain, list[datetime]]:
+async def _part_of_hour(caller: Caller, since: datetime) -> tuple[datetime, str]:
+    """When the count begins, and the cells of the runs from then to the next full hour, as JSON.
+
+    That is `since`, or the full hour if there are too many runs before it to read.
+    """
+    tally, full_hour = Tally(), start_of(since, "hour") + STEPS["hour"]
+    if since != start_of(since, "hour"):
+        query = select(ProductionRun).filter_by(environment_id=caller.environment_id)
+        query = query.where(ProductionRun.started_at >= since, ProductionRun.started_at < full_hour)
+        query = query.where(col(ProductionRun.status).not_in(UNFINISHED)).limit(MOST_RUNS_READ + 1)
+        runs = (
+            await caller.db.exec(query.options(load_only(*(getattr(ProductionRun, name) for name in _TALLIED))))
+        ).all()
+        if len(runs) > MOST_RUNS_READ:
+            return full_hour, "[]"
+        tally.add(runs)
+    return since, jsontext.dumps([cell for cell in tally.cells() if cell["grain"] == "hour"])
+
+
+def _periods(query: MetricsQuery) -> tuple[Grain, datetime, list[datetime]]:
     until = query.until or now()
     since = query.since or until - timedelta(days=1)
     if since >= until:
@@ -133,7 +173,7 @@ def _periods(query: MetricsQuery) -> tuple[Grain, list[datetime]]:
     count = -((first - until) // STEPS[grain])
     if count > MOST_POINTS:
         raise Invalid(f"A period may span at most {MOST_POINTS:,} {grain}s; ask for a shorter one.", "since")
-    return grain, [first + STEPS[grain] * index for index in range(count)]
+    return grain, since, [first + STEPS[grain] * index for index in range(count)]
 
 
 def _busiest_first(groups: dict[str, Bands]) -> list[NamedMeasures]:

@@ -19,7 +19,7 @@ from services.conversation_tests import store
 from services.core import held_out
 from services.core.caller import Caller, read_page, require_present
 from services.core.database import Session, sql
-from services.core.errors import Conflict, NotFound
+from services.core.errors import Conflict, NotFound, page
 from services.datasets import items
 from services.experiments.cases import KIND
 
@@ -134,7 +134,7 @@ async def roll_back(caller: Caller, name: str, to: int | None = None) -> Version
     agent = await caller.find(Agent, name, locked=True)
     number = to or agent.previous
     if number is None:
-        raise Conflict(f"The agent {name!r} has no previous version to go back to.")
+        raise Conflict(f"The agent {name!r} has no previous version to go back to. Promote another one.")
     version = await versions.find_version(caller.db, agent, number, field="to")
     if number == agent.previous:
         _switch(caller, agent, version, "rollback")
@@ -156,7 +156,8 @@ async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: D
         found = await readiness(caller, agent, version.model_dump(include=versions.CONTENT))
         if not found.ready:
             advice = "Mend what fails, and run all its tests on this version."
-            raise Conflict(f"This agent requires passing tests to publish. {found.message} {advice}", tests=found.tests)
+            message = f"This agent requires passing tests to publish. {found.message} {advice}"
+            raise Conflict(message, tests=found.tests, see=page("Run the tests", "agents", agent.name, "test-runs"))
     _switch(caller, agent, version, action)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlmodel import col, select, update
+from sqlmodel import col, func, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from activities.contracts import DECIDED_SIGNAL
@@ -109,6 +109,11 @@ async def list_holds(
         query = query.where(Hold.run_id == run_id)
     rows, cursor = await read_page(caller.db, query, Hold.id, paging, newest_first=newest_first)
     return Page(items=[await view(caller.db, hold) for hold in rows], next=cursor)
+
+
+async def count_pending(caller: Caller) -> int:
+    pending = _readable(caller).where(Hold.status == "pending").with_only_columns(col(Hold.id))
+    return (await caller.db.exec(select(func.count()).select_from(pending.subquery()))).one()
 
 
 async def decide(caller: Caller, hold_id: int, request: Decision) -> Hold:

@@ -112,6 +112,7 @@ async def _view(caller: Caller, schedule: Schedule, next_run: datetime | None) -
         eval=(await db.get_one(Eval, schedule.eval_id)).name if schedule.eval_id else None,
         next_run=next_run,
         last_experiment=last.id if last else None,
+        last_status=last.progress.status if last else None,
         last_gate=await views.gate_of(caller, last) if last else None,
         last_verdict=last.progress.verdict if last else None,
     )
@@ -204,7 +205,7 @@ async def _start(caller: Caller, schedule: Schedule, key: str | None) -> Experim
     """The schedule's row must be locked, which is what keeps two of its experiments from overlapping."""
     last = await _last_experiment(caller.db, schedule)
     if last is not None and last.progress.status == "running" and (key is None or key != last.idempotency_key):
-        raise Conflict(f"The schedule's last experiment, {last.id}, is still running.")
+        raise Conflict(f"The schedule's last experiment, {last.id}, is still running. Wait for it, or cancel it.")
     await _require_in_use(caller.db, schedule)
     options = NewExperiment(**schedule.options)
     if schedule.eval_id is not None:

@@ -8,7 +8,7 @@ import hmac
 import secrets
 import time
 
-from sqlmodel import select
+from sqlmodel import col, select
 
 from models import jsontext
 from models.schemas.base import Page, Paging
@@ -47,7 +47,22 @@ def renew_secret(webhook: Webhook) -> CreatedWebhook:
 async def change_webhook(caller: Caller, name: str, change: WebhookChange) -> WebhookView:
     webhook = await caller.find(Webhook, name, locked=True)
     webhook.sqlmodel_update(change.model_dump(exclude_none=True))
-    return WebhookView.model_validate(webhook)
+    return await view(caller, webhook)
+
+
+async def view(caller: Caller, webhook: Webhook) -> WebhookView:
+    tried = select(Delivery).where(Delivery.webhook_id == webhook.id, Delivery.attempts > 0)
+    # Only the newest are read, since a busy webhook has millions.
+    newest = await caller.db.exec(tried.order_by(col(Delivery.id).desc()).limit(20))
+    last = max(newest, key=lambda each: each.last_attempt_at or each.created_at, default=None)
+    return WebhookView(
+        **webhook.model_dump(), problem=last.last_result if last and last.status != "delivered" else None
+    )
+
+
+async def list_webhooks(caller: Caller, paging: Paging) -> Page[WebhookView]:
+    rows, cursor = await read_page(caller.db, caller.own(Webhook), Webhook.id, paging)
+    return Page(items=[await view(caller, row) for row in rows], next=cursor)
 
 
 async def ping(caller: Caller, name: str) -> None:

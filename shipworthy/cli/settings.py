@@ -157,7 +157,7 @@ webhooks = command_group("webhooks", "Tell other systems of runs, holds and expe
 @webhooks.command("list")
 def list_webhooks(as_json: AsJson = False) -> None:
     """List the webhooks."""
-    show_all(lasting_client().webhooks.list(), as_json, "name", "url", "events")
+    show_all(lasting_client().webhooks.list(), as_json, "name", "url", "events", "problem")
 
 
 @webhooks.command("create")

@@ -11,7 +11,10 @@ def trial(number, result, revision):
     return Trial(f"run {number}", number, number, 1, whole=True, of_all_tests=True, results=results, revision=revision)
 
 
-@pytest.mark.parametrize(("revision", "in_the_way"), [(4, {1: "failed in run 1"}), (5, {}), (6, {})])
+STANDS = "failed in run 1 and has passed since, but that counts only once all tests run together and none fails"
+
+
+@pytest.mark.parametrize(("revision", "in_the_way"), [(4, {1: STANDS}), (5, {}), (6, {})])
 def test_a_pass_on_an_older_list_of_tests_clears_no_failure(revision, in_the_way):
     assert obstacles({1: True}, [trial(1, "failed", 5), trial(2, "passed", revision)])[0] == in_the_way
 

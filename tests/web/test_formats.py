@@ -1,11 +1,12 @@
 """How values read, and how they differ."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from web.formats import abridged, diff, editable, percent
+from web.formats import abridged, ago, diff, editable, percent
 
 quick = settings(max_examples=200, derandomize=True, deadline=None)
 sentences = st.text("ab .\n", max_size=40)
@@ -43,3 +44,7 @@ def test_a_rate_never_rounds_to_all_or_nothing():
 def test_long_names_that_start_alike_stay_apart():
     names = ["address.billing.city", "address.billing.street", "short"]
     assert [abridged(name, 14) for name in names] == ["addres…ng.city", "addres….street", "short"]
+
+
+def test_a_time_to_come_does_not_read_as_now():
+    assert [ago(datetime.now(UTC) + timedelta(seconds=each)) for each in (-5, 40)] == ["just now", "in under a minute"]

@@ -49,6 +49,7 @@ def test_a_hold_is_edited_and_its_run_becomes_a_dataset_item(tab, api, serve):
 
     page = tab.go("/review")
     expect(page.locator("article")).to_contain_text(str(LONG_ID))
+    expect(page.get_by_role("link", name="Review queue 1 waiting")).to_be_visible()
     tab.press("Edit")
     tab.field("amount").fill("50,5")
     tab.press("Approve as edited")

@@ -51,6 +51,7 @@ async def dashboard(visit: Visit, days: Literal["1", "7", "30", "90"] = "1", age
         plots=_plots(measured),
         periods=PERIODS,
         days=int(days),
+        is_cut=measured.since != wanted.since,
         agents=await lookups.names(visit, Agent),
     )
 

@@ -9,9 +9,8 @@ from fastapi.responses import RedirectResponse
 
 from api.auth import Database, SignedIn
 from models.schemas.production import MetricsQuery
-from models.schemas.webhooks import Event, NewWebhook, WebhookView
+from models.schemas.webhooks import Event, NewWebhook
 from models.tables.agents import Model
-from models.tables.webhooks import Webhook
 from services.accounts import people
 from services.accounts.tokens import FIRST_ENVIRONMENT, list_tokens
 from services.agents import registry
@@ -97,7 +96,7 @@ async def webhooks_page(visit: Visit, webhook: str | None = None) -> Response:
     )
     return visit.render(
         "settings/webhooks.html",
-        webhooks=(await page_of(visit.caller, Webhook, EVERYTHING, WebhookView.model_validate)).items,
+        webhooks=(await subscriptions.list_webhooks(visit.caller, EVERYTHING)).items,
         events=get_args(Event),
         usual_events=NewWebhook.model_fields["events"].default,
         opened=webhook,

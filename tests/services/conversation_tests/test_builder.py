@@ -18,6 +18,7 @@ def test_proposed_tests_are_saved_only_when_accepted(api, serve):
     assert all(word in model.calls[0]["messages"][1]["content"] for word in ("Go away.", "refund"))
     assert api.every("/agents/agent/tests") == []
     path = f"/agents/agent/proposals/{proposal['id']}"
+    assert "none was added" in api.refused(422, "POST", f"{path}/accept", {"only": []})["detail"]
     assert api.post(f"{path}/accept", only=[1])["test_ids"] == [1]
     assert ([test["name"] for test in api.every("/agents/agent/tests")], api.get(path)["tests"]) == (["b"], [])
     api.refused(409, "POST", f"{path}/accept")

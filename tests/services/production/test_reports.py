@@ -71,7 +71,7 @@ def test_metrics_by_agent_model_and_time(api):
         run(4, started_at="2026-03-05T12:00:00Z", duration=9),
     )
 
-    day = api.get("/metrics", since="2026-03-01T10:30:00Z", until="2026-03-01T13:00:00Z")
+    day = api.get("/metrics", since="2026-03-01T10:05:00Z", until="2026-03-01T13:00:00Z")
 
     assert day["total"] == {
         "runs": 3,
@@ -94,6 +94,15 @@ def test_metrics_by_agent_model_and_time(api):
     week = api.get("/metrics", since="2026-03-01", until="2026-03-08", agent="agent")
     assert (week["interval"], [point["runs"] for point in week["series"]]) == ("day", [2, 0, 0, 0, 1, 0, 0])
     assert "since" in api.refused(422, "GET", "/metrics?since=2020-01-01&interval=hour")["detail"]
+
+
+def test_a_period_begins_at_its_very_minute(api):
+    times = ("01T09:00", "01T10:29", "01T10:31", "01T11:00", "02T00:00")
+    report(api, *(run(number, started_at=f"2026-03-{time}:00Z") for number, time in enumerate(times)))
+    for interval, series in (("day", [2, 1]), ("hour", [1, 1, 1])):
+        found = api.get("/metrics", since="2026-03-01T10:30:00Z", until="2026-03-03", interval=interval)
+        assert [point["runs"] for point in found["series"] if point["runs"]] == series
+        assert (found["total"]["runs"], found["since"][11:16]) == (3, "10:30")
 
 
 def test_percentiles_are_within_five_percent(api):

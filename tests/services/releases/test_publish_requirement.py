@@ -130,7 +130,7 @@ def test_one_check_without_a_score_keeps_its_test_from_passing(api, agent, check
     report = api.get(f"/agents/agent/test-runs/{run['id']}")
     assert [report["result"], *(test["result"] for test in report["tests"])] == ["unfinished", "passed", "unfinished"]
     assert sorted(each["outcome"] for each in api.runs(run)) == ["incomplete", "passed"]
-    assert refusal(api).endswith(f"publish. 'partial' (test 2) has a check that gave no score in {run['id']}.")
+    assert f"publish. 'partial' (test 2) has a check that gave no score in {run['id']}. Mend" in refusal(api)
 
 
 def test_a_crash_blocks_although_its_test_has_no_checks(api, agent):

@@ -14,7 +14,7 @@ export function show(dialog) {
 
 export async function ask(question, yes) {
   const dialog = document.getElementById("confirm");
-  dialog.querySelector("p").textContent = question;
+  dialog.querySelector("p").replaceChildren(...[question].flat());
   Object.assign(dialog.querySelector("[value=yes]"), { textContent: yes ?? "", hidden: !yes });
   return (await show(dialog)) === "yes";
 }

@@ -1,12 +1,14 @@
 // Reads a form's fields into a JSON body, and shows problems beside them.
 import { Problem } from "./api.js";
 import { announce, element, on } from "./dom.js";
-import { parse, parseLoosely, parsePairs } from "./json.js";
+import { parse, parseLoosely, parseNumber, parsePairs, parseUntyped } from "./json.js";
 
 const READERS = {
   text: (text) => text,
   number: (text) => Number(text),
+  decimal: parseNumber,
   json: parse,
+  untyped: parseUntyped,
   loose: parseLoosely,
   pairs: parsePairs,
   lines: (text) => partsOf(text, "\n"),
@@ -14,6 +16,7 @@ const READERS = {
   passages: (text) => partsOf(text, /^-{3,}\s*$/m),
   list: (text) => partsOf(text, /[,\n]/),
 };
+const NEEDS_A_NUMBER = "Write a number. To have no value here, use Edit as JSON.";
 const WHEN_EMPTY = { null: null, text: "" };
 
 function partsOf(text, separator) {
@@ -43,6 +46,7 @@ function pathOf(control) {
 function valueOf(control, earlier) {
   if (control.type === "checkbox" && !control.hasAttribute("value")) return control.checked;
   if (control.type === "radio" && !control.checked) return undefined;
+  if (control.value === "" && control.dataset.empty === "refused") throw new Error(NEEDS_A_NUMBER);
   if (control.value === "") return WHEN_EMPTY[control.dataset.empty];
   const value = READERS[control.dataset.kind ?? (control.type === "number" ? "number" : "text")](control.value);
   return control.type === "checkbox" ? [...(earlier ?? []), ...(control.checked ? [value] : [])] : value;
@@ -60,7 +64,6 @@ export function put(body, path, value) {
 
 function whyUnreadable(control, error) {
   if (!(error instanceof SyntaxError)) return error.message;
-  if (control.inputMode === "decimal") return "Write a number with digits and a point, as in 1200.5.";
   return `This is not valid JSON: ${error.message}`;
 }
 
@@ -118,7 +121,6 @@ function placeOfProblem(control) {
 
 /** The API words a problem to follow a field's name, or by the value's type. Beside the field it is a sentence. */
 function asSentence(message) {
-  if (message === "Field required") return "Fill this in.";
   const worded = message
     .replace(/^(String|Input|List|Dictionary|Value) should/, "It should")
     .replace(/^(?=(must|needs|cannot|is|has) )/, "It ")
@@ -126,22 +128,40 @@ function asSentence(message) {
   return /[a-z\d]$/i.test(worded) && worded !== message ? `${worded}.` : worded;
 }
 
+/** A refusal's words, with a link for each experiment that it names and for the page that the reply points to. */
+export function withLinks(message, reply) {
+  const home = `/e/${encodeURIComponent(document.documentElement.dataset.environment)}`;
+  const parts = message.split(/\b(exp_[0-9a-f]{12})(?![\w-])/).map((part, index, all) => {
+    if (index % 2 === 0) return part;
+    const label = all[index - 1].endsWith(" in ") ? "an earlier run" : part;
+    return element("a", { href: `${home}/experiments/${part}` }, label);
+  });
+  return reply?.see ? [...parts, " ", element("a", { href: home + reply.see.page }, reply.see.label)] : parts;
+}
+
+/** For a problem that no control holds. A whole sentence stands alone; any other needs its field, in words. */
+function withSubject(field, message) {
+  if (/^(The|There|No|Nothing|An?) .*\.$/s.test(message)) return message;
+  const words = field.replace(/\.(\d+)/g, (_, index) => ` ${Number(index) + 1}`).replaceAll(".", ", ");
+  return `${words[0].toUpperCase()}${words.slice(1).replaceAll("_", " ")}: ${asSentence(message)}`;
+}
+
 export function showProblem(form, problem) {
   const unplaced = problem.errors?.length ? [] : [problem.message];
   for (const { field, message } of problem.errors ?? []) {
     const [control, part] = controlFor(form, field);
     if (!control) {
-      unplaced.push(problem.errors.length === 1 ? problem.message : `${field}: ${message}`);
+      unplaced.push(withSubject(field, message));
       continue;
     }
     const text = part ? `${part}: ${message}` : asSentence(message);
-    const note = element("p", { className: "problem", role: "alert" }, text);
+    const note = element("p", { className: "problem", role: "alert" }, ...withLinks(text, problem.reply));
     placeOfProblem(control).append(note);
     control.setAttribute("aria-invalid", "true");
     control.closest("details")?.setAttribute("open", "");
   }
   const summary = [...form.querySelectorAll("[data-problem]")].at(-1);
-  summary.textContent = unplaced.join("\n");
+  summary.replaceChildren(...(unplaced.length ? withLinks(unplaced.join("\n"), problem.reply) : []));
   form.querySelector("[aria-invalid]")?.focus();
   (unplaced.length ? summary : form.querySelector(".problem:not(:empty)"))?.scrollIntoView({ block: "nearest" });
 }

@@ -3,7 +3,7 @@ import { api, Problem } from "./api.js";
 import { restNextPage } from "./clicks.js";
 import { ask, reveal, tell } from "./dialogs.js";
 import { dataOf, on, toast } from "./dom.js";
-import { clearProblems, readFields, showProblem } from "./fields.js";
+import { clearProblems, readFields, showProblem, withLinks } from "./fields.js";
 import { parse } from "./json.js";
 import { confirmChanges } from "./stale.js";
 
@@ -92,7 +92,7 @@ export async function attempt(source, work) {
   } catch (problem) {
     if (source.matches("form[data-on-change]")) source.reset();
     if (source.querySelector("[data-problem]")) showProblem(source, problem);
-    else if (!(problem instanceof NotSaved)) tell(problem.message);
+    else if (!(problem instanceof NotSaved)) tell(withLinks(problem.message, problem.reply));
   } finally {
     source.ariaBusy = null;
   }
@@ -116,7 +116,7 @@ on("submit", "form[data-api]", (form, event) => {
   send(form, event.submitter?.textContent);
 });
 on("click", "button[data-api]", (button) => send(button, button.textContent));
-on("input", "form[data-api]:not([data-on-change], .entrance *)", markUnsaved);
+on("input", "form[data-api]:not([data-on-change], [data-selection], .entrance *)", markUnsaved);
 on("change", "form[data-on-change]", (form) => form.requestSubmit());
 
 // An empty filter is left out of the address.

@@ -19,6 +19,16 @@ export function parseLoosely(text) {
   }
 }
 
+/** Like `parseLoosely`, but 12.50 stays text: as a number it would lose its last digit. */
+export function parseUntyped(text) {
+  return /^-?\d+\.\d*0$/.test(text.trim()) ? text : parseLoosely(text);
+}
+
+export function parseNumber(text) {
+  if (/^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(text.trim())) return parse(text);
+  throw new Error("Write a number with digits and a point, as in 1200.5.");
+}
+
 /** An object, from JSON or from lines of `name: value`. */
 export function parsePairs(text) {
   if (text.trimStart().startsWith("{")) return parse(text);

@@ -1,4 +1,5 @@
 // While the page holds a `data-live` element, fetches it again and swaps the parts that have `data-refreshed` and an id.
+// A badge that says "running" inside such a part does the same.
 import { announce, fetchPage } from "./dom.js";
 import { hasUnsaved } from "./forms.js";
 
@@ -68,8 +69,9 @@ let isBehind = false;
 
 async function tick() {
   const live = document.querySelector("[data-live]");
-  if ((live || isBehind) && !document.hidden) isBehind = await refresh().catch(() => true);
-  setTimeout(tick, 1000 * (Number(live?.dataset.live) || 1));
+  const running = document.querySelector("[data-refreshed] [data-running]");
+  if ((live || running || isBehind) && !document.hidden) isBehind = await refresh().catch(() => true);
+  setTimeout(tick, 1000 * (Number(live?.dataset.live) || (running && !live ? 2 : 1)));
 }
 
 setTimeout(tick, 700);

@@ -16,6 +16,15 @@ on("click", "tr:has(.row-link)", (row, event) => {
   if (isPlainClick) row.querySelector(".row-link").click();
 });
 
+on("change", "form[data-selection]", (form, { target }) => {
+  const boxes = [...form.querySelectorAll("[name=ids]")];
+  if (target.name === "_all") for (const box of boxes) box.checked = target.checked;
+  const count = boxes.filter((box) => box.checked).length;
+  form.elements._all.checked = count === boxes.length;
+  const textContent = count ? `Remove ${count} ${count === 1 ? "item" : "items"}` : "Remove the selected";
+  Object.assign(form.querySelector("button"), { disabled: !count, textContent });
+});
+
 on("click", "[data-copy]", async (button) => {
   const field = document.getElementById(button.dataset.copy);
   field.select();

@@ -4,7 +4,8 @@ import { dataOf, on } from "./dom.js";
 import { clearProblems, readFields, showProblem, showWhatApplies } from "./fields.js";
 import { editable, parse } from "./json.js";
 
-const WRITERS = { text: String, json: JSON.stringify, loose: editable };
+const written = (value) => (value === null ? "" : JSON.stringify(value));
+const WRITERS = { text: (value) => value ?? "", json: written, decimal: written, untyped: editable };
 const NEEDS_JSON = "A field was added, removed or given another type, so this stays JSON. You can save it as it is.";
 
 function show(editor, asJson) {
@@ -12,24 +13,39 @@ function show(editor, asJson) {
   showWhatApplies();
 }
 
+function at(value, path) {
+  return path.reduce((parent, key) => parent?.[key], value) ?? null;
+}
+
 function read(editor, asJson) {
   show(editor, asJson);
-  return readFields(editor, parse(dataOf(editor.form).body))[editor.dataset.record];
+  return at(readFields(editor, parse(dataOf(editor.form).body)), JSON.parse(editor.dataset.record));
+}
+
+/** A number that was emptied shows as null, which can then be saved on purpose. */
+function readLeniently(editor) {
+  const numbers = editor.querySelectorAll("[data-empty=refused]");
+  for (const control of numbers) control.dataset.empty = "null";
+  try {
+    return read(editor, false);
+  } finally {
+    for (const control of numbers) control.dataset.empty = "refused";
+  }
 }
 
 function toJson(editor) {
-  editor.querySelector("[data-whole]").value = JSON.stringify(read(editor, false), null, 2);
+  const value = readLeniently(editor);
+  editor.querySelector("[data-whole]").value = value === null ? "" : JSON.stringify(value, null, 2);
   show(editor, true);
 }
 
 function toFields(editor) {
-  const value = read(editor, true);
-  for (const control of editor.querySelectorAll("[data-if-changed]")) {
-    const [, ...path] = JSON.parse(control.name);
-    control.value = WRITERS[control.dataset.kind ?? "text"](path.reduce((parent, key) => parent?.[key], value) ?? null);
+  const [value, root] = [read(editor, true), JSON.parse(editor.dataset.record)];
+  for (const control of editor.querySelectorAll('[name^="["]:not([data-whole])')) {
+    control.value = WRITERS[control.dataset.kind ?? "text"](at(value, JSON.parse(control.name).slice(root.length)));
   }
   if (JSON.stringify(read(editor, false)) !== JSON.stringify(value)) {
-    throw new Problem(NEEDS_JSON, [{ field: editor.dataset.record, message: NEEDS_JSON }]);
+    throw new Problem(NEEDS_JSON, [{ field: root.join("."), message: NEEDS_JSON }]);
   }
 }
 
