@@ -133,10 +133,17 @@ def _gist(span: Span) -> str:
     return text_of(span.output)
 
 
-def telling_run(candidates: Sequence[RunView], *, passed: bool = False) -> RunView:
-    """Of an item's repeats, the first that did not pass or, with `passed`, that did; else the first of all."""
-    order = ("passed",) if passed else ("failed", "error", "asked", "incomplete")
-    return next((run for outcome in order for run in candidates if run.outcome == outcome), candidates[0])
+def telling_run(repeats: Sequence[RunView]) -> RunView:
+    """Of an item's runs, the first that failed or else fell short in another way; else the first of all."""
+    shortfalls = ("failed", "error", "asked", "incomplete")
+    return next((run for outcome in shortfalls for run in repeats if run.outcome == outcome), repeats[0])
+
+
+def counterpart(baseline_runs: Sequence[RunView], outcome: str | None) -> RunView:
+    """The baseline's run to set beside one with this outcome: where it can, one that went the other way."""
+    if outcome == "passed":
+        return telling_run(baseline_runs)
+    return next((run for run in baseline_runs if run.outcome == "passed"), baseline_runs[0])
 
 
 async def baseline_run(caller: Caller, run: str, other: str | None = None) -> str:
@@ -150,7 +157,7 @@ async def baseline_run(caller: Caller, run: str, other: str | None = None) -> st
     pairs = (await side_by_side(caller, found.experiment, Paging(1, item), search)).items
     if not pairs or pairs[0].item_id != item or not pairs[0].baseline_runs:
         raise NotFound(f"The baseline has no run of item {item} on this server.")
-    return telling_run(pairs[0].baseline_runs, passed=found.row.outcome != "passed").id
+    return counterpart(pairs[0].baseline_runs, found.row.outcome).id
 
 
 @dataclass(frozen=True)

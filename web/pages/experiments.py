@@ -8,11 +8,12 @@ from fastapi.responses import RedirectResponse
 from models.enums import Outcome
 from models.schemas.base import Paging
 from models.schemas.comparisons import Change, Result, Sort
+from models.schemas.experiments import RunView
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.annotations import annotations
 from services.core.caller import Caller
-from services.experiments import baselines, comparisons, expected_answers, reports, summaries, views
+from services.experiments import baselines, comparisons, expected_answers, reports, summaries, trace_views, views
 from services.experiments.search import Search, find_runs, side_by_side
 from web import lookups
 from web.visits import QueryId, Visit, page_router
@@ -30,16 +31,32 @@ async def experiments_page(visit: Visit) -> Response:
 async def _item(
     caller: Caller, experiment: Experiment, item: int | None, baseline: str | None
 ) -> dict[str, Any] | None:
-    """What the drawer shows: an item's runs, the part of each output that is compared, and the baseline's runs."""
+    """What the drawer shows: an item's runs and the part of each output that is compared.
+
+    The run that tells most comes first, which is one that failed. It has its trace, and the baseline's run beside it.
+    """
     if item is None:
         return None
     runs = (await find_runs(caller, experiment, Paging(), Search(item_id=item))).items
     if not runs:
         return None
+    first = trace_views.telling_run(runs)
+    runs.sort(key=lambda run: run is not first)
     pairs = baseline and await side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
     answers = [expected_answers.compared_part(experiment, run.output) for run in runs]
     judged = await annotations.scores_of_runs(caller, [run.id for run in runs])
-    return {"runs": runs, "answers": answers, "judged": judged, "pair": pairs.items[0] if pairs else None}
+    pair = pairs.items[0] if pairs else None
+    beside = await _beside_baseline(caller, first, pair.baseline_runs if pair else [])
+    return {"runs": runs, "answers": answers, "judged": judged, "pair": pair, **beside}
+
+
+async def _beside_baseline(caller: Caller, run: RunView, baseline_runs: list[RunView]) -> dict[str, Any]:
+    trace = await trace_views.read_trace(caller, run.id)
+    before = trace_views.counterpart(baseline_runs, run.outcome) if baseline_runs else None
+    compared = None
+    if before and trace.spans:
+        compared = trace_views.compare(await trace_views.read_trace(caller, before.id), trace).view
+    return {"trace": trace.view, "before": before, "traces": compared}
 
 
 async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
