@@ -15,8 +15,9 @@ from scoring.scores import Case
 from services.core.database import Session, with_db_retry
 from services.experiments import late_usage, limits, run_store
 from services.experiments.run_store import SPANS_IN_REPLY, STOP_REASONS, Answered
+from services.experiments.run_traces import traces_in
 from services.runs import tool_calls, traces
-from services.runs.reply_spans import usage_in
+from services.runs.reply_spans import as_evidence, usage_in
 
 ToolCalls = list[dict[str, Any]]
 CHUNK = 250
@@ -66,7 +67,10 @@ async def _judge_some(runtime: ExperimentRuntime, seqs: list[int], calls: asynci
         runs = {run_id(experiment.id, run.seq): run for run in await run_store.answered_runs(db, experiment, seqs)}
         made = await tool_calls.calls_of(db, {key: run.attempt for key, run in runs.items()})
         loaded = [(run, made.get(key, [])) for key, run in runs.items()]
-        return loaded, await _awaiting_spans(db, runtime, loaded)
+        late = await _awaiting_spans(db, runtime, loaded)
+        if runtime.evaluators.read_trace:
+            await _load_traces(db, runtime, [run for run, _ in loaded if run.seq not in late])
+        return loaded, late
 
     runs, late = await with_db_retry(load)
     if late:
@@ -78,8 +82,22 @@ async def _awaiting_spans(db: Session, runtime: ExperimentRuntime, runs: list[tu
     """The runs that are scored only once their exported spans have had time to come."""
     if runtime.experiment.derived_by == "rescore":
         return set()
-    wanting = {run.seq for run, _ in runs if not (run.details.get(SPANS_IN_REPLY) or run.details.get("usage"))}
-    return wanting if wanting and await traces.are_expected(db, runtime.experiment.agent_id) else set()
+    evaluators = runtime.evaluators
+    unsent = [(run, made) for run, made in runs if not run.details.get(SPANS_IN_REPLY)]
+    wanting = {run.seq for run, _ in unsent if evaluators.read_trace or not run.details.get("usage")}
+    if not wanting or await traces.are_expected(db, runtime.experiment.agent_id):
+        return wanting
+    return {run.seq for run, made in unsent if evaluators.read_trace and evaluators.need_trace(run, made)}
+
+
+async def _load_traces(db: Session, runtime: ExperimentRuntime, runs: list[Answered]) -> None:
+    """Of the runs that wait for none: their spans came in their replies, or long ago, or are not coming."""
+    found = await traces_in(db, runtime.experiment, {run.seq: run.attempt for run in runs}) if runs else {}
+    for run in runs:
+        spans, in_reply = found.get(run.seq, []), run.details.get(SPANS_IN_REPLY)
+        calls = late_spans.awaited(run.attempt, run.details.get("transcript", ())).calls
+        if in_reply or traces.has_agents_spans(spans):
+            run.trace = as_evidence(spans) if in_reply or traces.is_whole(spans, calls, at_last=True) else []
 
 
 async def _judge_late(
@@ -92,6 +110,7 @@ async def _judge_late(
         counted = []
         for seq, spans in found.items():
             run = runs[seq][0]
+            run.trace = as_evidence(spans)
             if not run.details.get("usage") and (usage := usage_in(spans)):
                 run.details["usage"] = usage
                 counted.append((run, runtime.setup.prices.cost(usage)))

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from activities.contracts import run_id
+from activities.model_spans import SpanRecorder
 from activities.retry import Pause, RetryPolicy
 from activities.setup import Setup
 from activities.targets.http import HttpCode
@@ -26,6 +28,7 @@ from services.experiments.cases import case_of
 from services.experiments.own_metrics import MOST_BYTES
 from services.experiments.run_store import Answered, VerdictRow, verdict_row
 from services.runs.answers import Answer, Usage
+from services.runs.traces import TraceKey, encoded
 
 if TYPE_CHECKING:
     from activities.llm import ModelClient
@@ -83,10 +86,10 @@ class _Clients:
 
 
 class _RunCalls:
-    """The `Calls` of one run, with what they used and the secrets that they were sent with."""
+    """The `Calls` of one evaluator on one run, with what they used and the secrets that they were sent with."""
 
-    def __init__(self, clients: _Clients) -> None:
-        self._clients = clients
+    def __init__(self, clients: _Clients, recorder: SpanRecorder) -> None:
+        self._clients, self.recorder = clients, recorder
         self.usage: Usage = []
         self.secrets: list[str] = []
 
@@ -94,7 +97,7 @@ class _RunCalls:
         from activities.llm import ModelFailure
 
         try:
-            reply = await self._clients.of_model(model).complete(messages, **options)
+            reply = await self.recorder.complete(self._clients.of_model(model), model, messages, **options)
         except ModelFailure as failure:
             if failure.spent:
                 self.usage.append(failure.spent.usage)
@@ -134,13 +137,18 @@ class EvaluatorRunner:
         self._output_schema = versions.compiled(capability["output_schema"])
         self._declared_tools = {tool["name"] for tool in setup.version.tools}
         self._redactor = redactor(setup.experiment.environment_id)
+        self.read_trace = any(each.reads_trace for each in self._evaluators.values())
 
     def case(self, run: Answered, tool_calls: Sequence[dict[str, Any]]) -> Case:
         case = case_of(self._setup.mapping, run.item, run.output, run.details)
         case.run_id, case.tool_calls = run_id(self._setup.experiment.id, run.seq), tool_calls
         case.output_schema, case.declared_tools = self._output_schema, self._declared_tools
-        case.redactor, case.opponent = self._redactor, run.opponent
+        case.redactor, case.opponent, case.trace = self._redactor, run.opponent, run.trace
         return case
+
+    def need_trace(self, run: Answered, tool_calls: Sequence[dict[str, Any]]) -> bool:
+        case = self.case(run, tool_calls)
+        return any(each.lacks_trace(case) for each in self._due(run).values())
 
     def _due(self, run: Answered) -> dict[str, Evaluator[Any]]:
         return {name: each for name, each in self._evaluators.items() if name not in run.scores}
@@ -150,7 +158,7 @@ class EvaluatorRunner:
         for name, evaluator in self._due(run).items():
             if isinstance(evaluator, Rule):
                 try:
-                    run.scores[name] = evaluator.settled(evaluator.score(case))
+                    run.scores[name] = evaluator.apply(case)
                 except Exception as problem:
                     run.scores[name] = _crashed(evaluator, case, problem)
 
@@ -161,16 +169,21 @@ class EvaluatorRunner:
         run.scores |= {name: evaluator.broken(cause, case) for name, evaluator in self._due(run).items()}
 
     async def make_calls(self, run: Answered, case: Case) -> Usage:
-        calls, due = _RunCalls(self._clients), self._due(run)
-        graded = await asyncio.gather(*(_grade(evaluator, case, calls) for evaluator in due.values()))
+        due = self._due(run)
+        calls = [self._calls_of(name) for name in due]
+        graded = await asyncio.gather(*map(_grade, due.values(), [case] * len(due), calls))
         run.scores.update(zip(due, graded, strict=True))
-        return calls.usage
+        run.judge_spans = {name: own.recorder.spans for name, own in zip(due, calls, strict=True)}
+        return [entry for own in calls for entry in own.usage]
+
+    def _calls_of(self, evaluator: str) -> _RunCalls:
+        return _RunCalls(self._clients, SpanRecorder(self._redactor, evaluator=evaluator))
 
     async def measure(self, runs: list[dict[str, Any]] | None) -> dict[str, OwnMetric]:
         """The figures of the evaluators that read all runs. `runs` is None if they are too large to send."""
         found: dict[str, OwnMetric] = {}
         for evaluator in (each for each in self._evaluators.values() if each.reads_all_runs):
-            calls = _RunCalls(self._clients)
+            calls = self._calls_of(evaluator.name)
             try:
                 if runs is None:
                     raise CallFailed(f"The runs come to more than {MOST_BYTES // 2**20} MB, which is too much to send.")
@@ -183,7 +196,11 @@ class EvaluatorRunner:
     def verdict(self, run: Answered, usage: Usage | None = None) -> VerdictRow:
         scores = {name: run.scores[name] for name in self._evaluators}
         cost = self._setup.prices.cost(usage) if usage else 0
-        return verdict_row(run.seq, scores, self._setup.experiment.clashes, usage, cost)
+        row = verdict_row(run.seq, scores, self._setup.experiment.clashes, usage, cost)
+        if run.judge_spans:
+            own = partial(TraceKey, run_id(self._setup.experiment.id, run.seq), run.attempt)
+            row["traces"] = {own(name): encoded(spans) for name, spans in run.judge_spans.items()}
+        return row
 
 
 async def _grade(evaluator: Evaluator[Any], case: Case, calls: _RunCalls) -> list[Score]:

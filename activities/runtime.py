@@ -78,8 +78,9 @@ def _length_of_answer(row: run_store.AnswerRow) -> int:
     return len(row["output"] or "") + sum(map(len, row["spans"].values()))
 
 
-def _length_of_reasons(row: VerdictRow) -> int:
-    return sum(len(score.reason) for given in row["scores"].values() for score in given)
+def _length_of_verdict(row: VerdictRow) -> int:
+    spans = sum(len(span) for trace in row.get("traces", {}).values() for span in trace.values())
+    return spans + sum(len(score.reason) for given in row["scores"].values() for score in given)
 
 
 class ExperimentRuntime:
@@ -89,7 +90,7 @@ class ExperimentRuntime:
         self.limiter = ConcurrencyLimiter()
         self.stop_reason: StopReason | None = None
         self.answers = self._batcher(run_store.record_answers, _length_of_answer)
-        self.verdicts = self._batcher(run_store.record_verdicts, _length_of_reasons)
+        self.verdicts = self._batcher(run_store.record_verdicts, _length_of_verdict)
         self.judge_slots = asyncio.Semaphore(self.experiment.concurrency)
         self.answer_listeners: dict[range, asyncio.Event] = {}
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 if TYPE_CHECKING:
     from scoring.json_schema import Schema
     from scoring.redaction import Redactor
+    from scoring.traces.spans import Span
 
 
 @dataclass(slots=True)
@@ -96,6 +97,8 @@ class Case:
     # What redacted the secrets in its tool calls and transcript.
     redactor: "Redactor | None" = None
     opponent: Opponent | None = None
+    # The agent's spans, in order. Empty if this run's are missing or not whole; None if the agent sends none at all.
+    trace: "Sequence[Span] | None" = None
 
 
 def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:

@@ -4,12 +4,15 @@ A tool is called by HTTP or by MCP, and never twice.
 """
 
 import json
+import secrets
+import time
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
+from activities.model_spans import SpanRecorder
 from activities.retry import Pause
 from activities.targets.http import CONNECT_SECONDS, NOT_CONNECTED, read_body, session
 from activities.targets.replies import excerpt, failed, status_in_words
@@ -18,11 +21,12 @@ from models.agent_contract import AgentRequest, Message
 from models.tables.agents import Agent, AgentVersion, Model
 from scoring.errors import Malformed
 from scoring.text import encodable
+from scoring.traces.spans import Span
 from scoring.transcripts import arguments_of, text_of
 from services.agents import registry, versions
 from services.core.database import Session, with_db_retry
 from services.core.errors import Conflict
-from services.core.secrets import without_secrets
+from services.core.secrets import redactor, without_secrets
 from services.gateway import attempts, tools
 from services.runs.answers import OUTPUT_SCHEMA, Answer, Failure
 from shipworthy.clock import Stopwatch
@@ -156,6 +160,7 @@ class PromptAgent:
                 loop.count(problem.spent)
         except Conflict as refusal:
             loop.answer.failure = Failure("gateway_refused", "agent", refusal.message)
+        loop.answer.spans = loop.trace()
         return loop.answer
 
 
@@ -174,6 +179,17 @@ class _Loop:
         self._opening = [{"role": "system", "content": instructions}, *said] if instructions else said
         read = ["models.main", "prompts.system", *(f"params.{name}" for name in MODEL_PARAMS)]
         self.answer = Answer(read=read + agent_contract.config_keys_in(template, context["config"]))
+        self._model, self._redact = context["config"]["models"]["main"], redactor(owner.agent.environment_id)
+        self._root = Span(secrets.token_hex(8), None, request["capability"], time.time_ns(), 0, kind="agent")
+        self._root.input = self._redact(request["input"])
+        self._recorder = SpanRecorder(self._redact, self._root.id)
+
+    def trace(self) -> list[Span]:
+        """Its calls of the model, inside a span of the whole reply. The gateway records its tools."""
+        root, failure = self._root, self.answer.failure
+        root.end, root.output = time.time_ns(), self._redact(self.answer.output)
+        root.error = failure.message if failure else None
+        return [root, *self._recorder.spans]
 
     async def run(self) -> None:
         answer = self.answer
@@ -185,7 +201,8 @@ class _Loop:
             if rounds >= self._version.target["max_rounds"]:
                 answer.failure = Failure("too_many_rounds", "agent", f"The model gave no reply in {rounds} rounds.")
                 return
-            reply = await self._client.complete(_sendable(self._opening + answer.steps), **self._options)
+            messages = _sendable(self._opening + answer.steps)
+            reply = await self._recorder.complete(self._client, self._model, messages, **self._options)
             self.count(reply)
             if not reply.tool_calls:
                 answer.output = self._output(reply.text or "")

@@ -93,6 +93,9 @@ class _ContractReply(BaseModel):
             return reply | {"usage": [{"model": model if isinstance(model, str) else None, **usage}]}
         return reply
 
+    # Checked apart from the rest, so that a fault in them costs only the trace.
+    spans: Any = None
+
     def spent(self) -> list[dict[str, Any]]:
         return [entry.model_dump(exclude_none=True) for entry in self.usage or ()]
 
@@ -100,6 +103,7 @@ class _ContractReply(BaseModel):
 class _FailureReply(_ContractReply):
     error: Any = None
     host_stopped: bool = False
+    traceback: Any = None
 
 
 def failed(code: str, message: str, fault: Fault = "agent") -> Answer:
@@ -124,15 +128,17 @@ def read_reply(body: bytes, image: str | None, output_path: list[str] | None) ->
 def read_failure(body: bytes, lead: str, image: str | None) -> Answer:
     """A reply that is no success may still say why, what was spent by then, and which config was read."""
     try:
-        reply = _FailureReply.model_validate_json(body)
-    except ValidationError:
+        reply = _FailureReply.model_validate(jsontext.loads_lenient(body)[0])
+    except ValueError:
         reply = _FailureReply()
     if misfiled := _of_another_image(reply, image):
         return misfiled
     said = reply.error[:500] if isinstance(reply.error, str) and reply.error else excerpt(body)
-    answer = failed("host_stopped", said, "platform") if reply.host_stopped else failed("http_error", f"{lead}: {said}")
-    answer.usage, answer.read = reply.spent(), reply.read
-    return answer
+    traceback = reply.traceback if isinstance(reply.traceback, str) else None
+    failure = Failure("http_error", "agent", f"{lead}: {said}", traceback)
+    if reply.host_stopped:
+        failure = Failure("host_stopped", "platform", said)
+    return Answer(failure=failure, usage=reply.spent(), read=reply.read, sent_spans=reply.spans)
 
 
 def status_in_words(status: int, location: str) -> str:
@@ -191,7 +197,9 @@ def by_contract(reply: Any, image: str | None) -> Answer:
         return failed("malformed_reply", f"In the reply, {'.'.join(map(str, first['loc']))}: {first['msg']}.")
     hold = dict(read.hold) if read.hold else None
     output = None if failure else read.output
-    answer = Answer(output, hold, failure, usage=read.spent(), read=read.read, rounds=read.rounds)
+    answer = Answer(
+        output, hold, failure, usage=read.spent(), read=read.read, rounds=read.rounds, sent_spans=read.spans
+    )
     answer.time_to_first_token = read.time_to_first_token
     return _of_another_image(read, image) or answer
 

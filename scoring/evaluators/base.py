@@ -14,13 +14,14 @@ from typing_extensions import TypedDict
 from scoring.errors import CallFailed, Config, Malformed, form, validated
 from scoring.scores import Case, OwnMetric, Scale, Score
 from scoring.text import shorten
-from scoring.values import digest, lookup, parse_path, show
+from scoring.traces.evidence import NO_TRACE, TRACE_PARTS
+from scoring.values import MISSING, digest, lookup, parse_path, show
 
 MAX_NAME_LENGTH = 200
 MAX_REASON_LENGTH = 1_000
 # Its square must still be a float.
 MAX_VALUE = 1e100
-_CASE_PARTS = ("output", "expected", "input", "metadata")
+_CASE_PARTS = ("output", "expected", "input", "metadata", "trace")
 REGISTRY: dict[str, "type[Evaluator[Any]]"] = {}
 
 C = TypeVar("C", bound=Config)
@@ -41,10 +42,17 @@ ScoreName = Annotated[str, AfterValidator(_score_name)]
 ModelName = Annotated[str, Field(min_length=1, max_length=500, title="Judge model"), form(widget="model")]
 
 
+class _TracePath(str):
+    """A path into the trace. An evaluator with one in its config needs the trace."""
+
+
 def _case_path(path: str) -> str:
-    if parse_path(path, "")[0] not in _CASE_PARTS:
+    root, *parts = parse_path(path, "")
+    if root not in _CASE_PARTS:
         raise ValueError(f"A path starts with one of {', '.join(_CASE_PARTS)}, as output.ids does.")
-    return path
+    if root == "trace" and not (parts and parts[0] in TRACE_PARTS):
+        raise ValueError(f"After trace comes one of {', '.join(TRACE_PARTS)}, as in trace.documents.")
+    return _TracePath(path) if root == "trace" else path
 
 
 CasePath = Annotated[str, AfterValidator(_case_path)]
@@ -53,7 +61,10 @@ CasePath = Annotated[str, AfterValidator(_case_path)]
 def value_in(case: Case, path: str) -> Any:
     """What lies at a `CasePath`, or MISSING."""
     root, *parts = path.split(".")
-    return lookup(getattr(case, root), parts)
+    if root != "trace":
+        return lookup(getattr(case, root), parts)
+    part = TRACE_PARTS[parts[0]](case.trace) if case.trace else None
+    return MISSING if part is None else lookup(part, parts[1:])
 
 
 class NumbersConfig(Config):
@@ -149,6 +160,8 @@ class Evaluator(ABC, Generic[C]):
         self.written: dict[str, Any] = written
         self.config: C = validated(self.config_class, written)
         self.name = name
+        # Whether it is given `case.trace`, which is loaded only then. `prepare` may set this.
+        self.reads_trace = self._has_trace_path = any(type(value) is _TracePath for value in vars(self.config).values())
         self.prepare()
         thresholds, names = getattr(self.config, "threshold", None), self.score_names(None)
         for name in thresholds if isinstance(thresholds, dict) and names else ():
@@ -166,6 +179,13 @@ class Evaluator(ABC, Generic[C]):
     def score_names(self, expected: Any) -> list[str]:
         """The scores that an item with this expected answer will get, as far as they are known beforehand."""
         return [self.own_name]
+
+    def needs_trace(self, case: Case) -> bool:
+        """Whether it cannot score this case without its trace. Scoring then waits for one."""
+        return self._has_trace_path
+
+    def lacks_trace(self, case: Case) -> bool:
+        return self.reads_trace and not case.trace and self.needs_trace(case)
 
     def may_give(self, name: str) -> bool:
         """Whether a score or a metric of this name may come of it, beyond its `score_names`."""
@@ -236,6 +256,10 @@ class Rule(Evaluator[C]):
     @abstractmethod
     def score(self, case: Case) -> list[Score]: ...
 
+    def apply(self, case: Case) -> list[Score]:
+        """Its settled scores, or broken ones if the case lacks a trace that it needs."""
+        return self.broken(NO_TRACE, case) if self.lacks_trace(case) else self.settled(self.score(case))
+
 
 class Grader(Evaluator[C]):
     makes_calls = True
@@ -248,8 +272,10 @@ class Grader(Evaluator[C]):
 async def scores_of(evaluator: Evaluator[Any], case: Case, calls: Calls) -> list[Score]:
     """Of either sort of evaluator."""
     if isinstance(evaluator, Rule):
-        return evaluator.settled(evaluator.score(case))
+        return evaluator.apply(case)
     assert isinstance(evaluator, Grader)
+    if evaluator.lacks_trace(case):
+        return evaluator.broken(NO_TRACE, case)
     try:
         return evaluator.settled(await evaluator.grade(case, calls))
     except CallFailed as failure:

@@ -150,7 +150,7 @@ class _Op:
 def _by_rule(check: Check, run: Case) -> Verdict:
     evaluator = _evaluator_of(check)
     assert isinstance(evaluator, Rule)
-    return _all_of(evaluator.settled(evaluator.score(_last_reply(check, run))))
+    return _all_of(evaluator.apply(_last_reply(check, run)))
 
 
 _OPS = {
@@ -267,6 +267,9 @@ def judged_case(run: Case) -> Case:
 class RuleChecks(Rule[Config]):
     kind = "checks"
 
+    def prepare(self) -> None:
+        self.reads_trace = True  # A check may be a stored evaluator that does.
+
     def score_names(self, expected: Any) -> list[str]:
         return [check["id"] for check in _checks_in(expected, with_calls=False)]
 
@@ -285,6 +288,9 @@ class GradedChecksConfig(Config):
 
 class GradedChecks(Grader[GradedChecksConfig]):
     kind = "graded_checks"
+
+    def prepare(self) -> None:
+        self.reads_trace = True  # A check may be a stored evaluator that does.
 
     def score_names(self, expected: Any) -> list[str]:
         return [check["id"] for check in _checks_in(expected, with_calls=True)]

@@ -1,6 +1,7 @@
 """The `code` evaluator: a user's own function, called over HTTP, and how far to believe its reply."""
 
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
@@ -18,12 +19,14 @@ from scoring.evaluators.base import (
 )
 from scoring.scores import Case, Scale, Score
 from scoring.text import shorten
+from scoring.traces.evidence import tool_calls_in, trace_in, transcript_in
 from scoring.values import is_number, show
 
 MAX_SCORES = 50
 MAX_SECONDS = 3_600
 _VERDICT_KEYS = {"passed", "value", "label", "reason"}
 _RESULT_KEYS = _VERDICT_KEYS - {"reason"}
+_STEPS = {"tool_calls": tool_calls_in, "transcript": transcript_in, "trace": trace_in}
 _NO_REASON = "The evaluator gave no reason."
 
 
@@ -57,6 +60,9 @@ class CodeConfig(NumbersConfig, UserCodeConfig):
     range: Bounds | dict[str, Bounds] | None = Field(
         default=None, description="The least and the most that a value can be. One pair, or one by score."
     )
+    reads: Annotated[list[Literal["tool_calls", "transcript", "trace"]] | None, form(widget="hidden")] = Field(
+        default=None, description="Which of these it is sent, and cannot do without. By default, all that a run has."
+    )
 
 
 def user_code_of(evaluator: str, config: UserCodeConfig) -> UserCode:
@@ -87,6 +93,13 @@ class Code(Grader[CodeConfig]):
             if bounds and bounds[0] >= bounds[1]:
                 raise Malformed(subfield("range", name), "Give the least value, and then a greater one.")
         self._promised = list(dict.fromkeys(self.config.scores))
+        # A hosted function's `reads` are its parameters, so there none means none.
+        self._sent = list(_STEPS) if self.config.reads is None and self.config.url else self.config.reads or []
+        self.reads_trace = bool(self._sent)
+
+    def needs_trace(self, case: Case) -> bool:
+        without = replace(case, trace=None)
+        return any(_STEPS[name](without) is None for name in self.config.reads or ())
 
     def score_names(self, expected: Any) -> list[str]:
         return self._promised
@@ -108,6 +121,7 @@ class Code(Grader[CodeConfig]):
     async def grade(self, case: Case, calls: Calls) -> list[Score]:
         request = {"input": case.input, "output": case.output, "expected": case.expected, "metadata": case.metadata}
         request |= {"params": self.config.params, "run_id": case.run_id}
+        request |= {name: _STEPS[name](case) for name in self._sent}
         return self._read(await calls.call_code(self.user_code(), request))
 
     def _read(self, reply: Any) -> list[Score]:

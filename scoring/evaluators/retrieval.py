@@ -8,14 +8,16 @@ from pydantic import Field
 from scoring.errors import Malformed
 from scoring.evaluators.base import CasePath, NumbersConfig, Rule, no_score, value_in
 from scoring.scores import Case, Score
-from scoring.values import MISSING, is_number, show, unwrapped
+from scoring.values import MISSING, is_number, lookup, show, unwrapped
 
 # The first is an eval's goal by default, and it alone rewards both finding an id and ranking it high.
 _AT_K = ("ndcg", "precision", "recall", "hit")
 
 
 class RetrievalConfig(NumbersConfig):
-    retrieved: CasePath = Field(default="output", description="Where the ids are that were found, best first.")
+    retrieved: CasePath = Field(
+        default="output", description="Where the ids are that were found, best first.", examples=["trace.documents"]
+    )
     relevant: CasePath = Field(default="expected", description="Where the right ids are: a list, or id to grade.")
     k: list[Annotated[int, Field(ge=1, le=100_000)]] = Field(
         default=[10], min_length=1, max_length=10, title="Depths", description="How many of the first ids count."
@@ -46,11 +48,20 @@ class Retrieval(Rule[RetrievalConfig]):
 
 
 def _ids(value: Any, path: str) -> list[str]:
-    """7 and "7" are one id."""
+    """7 and "7" are one id. A document stands for its `id`, or the one in its `metadata`."""
     value = unwrapped(value)
+    if value is MISSING:
+        raise Malformed("", f"There is nothing at {path}.")
+    if isinstance(value, list):
+        value = [_id_of(each) if isinstance(each, dict) else each for each in value]
     if not isinstance(value, list) or not all(type(each) in (str, int) for each in value):
         raise Malformed("", f"{path} must be a list of ids, but is {show(value)}")
     return list(map(str, value))
+
+
+def _id_of(document: dict[str, Any]) -> Any:
+    found = (lookup(document, parts) for parts in (["id"], ["metadata", "id"]))
+    return next((each for each in found if each not in (MISSING, None)), document)
 
 
 def _grades(value: Any, path: str) -> dict[str, float]:

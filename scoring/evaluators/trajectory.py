@@ -7,6 +7,7 @@ from pydantic import Field
 from scoring.errors import Config, Malformed, form
 from scoring.evaluators.base import CasePath, Rule, no_score, value_in
 from scoring.scores import Case, Score
+from scoring.traces.evidence import tool_calls_in, uses_gateway
 from scoring.transcripts import arguments_of
 from scoring.values import MISSING, json_equal, show, unwrapped
 
@@ -22,7 +23,7 @@ class TrajectoryConfig(Config):
     calls: CasePath | None = Field(
         default=None,
         title="Calls that were made",
-        description="By default, those that went through the gateway.",
+        description="By default, those that went through the gateway, or else those in the trace.",
         examples=["output.tool_calls"],
     )
 
@@ -44,16 +45,23 @@ class Trajectory(Rule[TrajectoryConfig]):
 
     kind, title = "trajectory", "Tool calls"
 
+    def prepare(self) -> None:
+        self.reads_trace |= self.config.calls is None
+
+    def needs_trace(self, case: Case) -> bool:
+        by_trace = self.config.calls is None and case.trace is not None and not uses_gateway(case)
+        return by_trace or super().needs_trace(case)
+
     def score(self, case: Case) -> list[Score]:
         written, path = value_in(case, self.config.expected), self.config.calls
         if written is None or written is MISSING:
             return [Score(self.own_name, None, f"The item has no calls at {self.config.expected}.")]
         try:
             wanted = _calls(written, self.config.expected)
-            made = _calls(list(case.tool_calls) if path is None else value_in(case, path), path or "tool_calls")
+            made = _calls((tool_calls_in(case) or []) if path is None else value_in(case, path), path or "tool_calls")
         except Malformed as problem:
             return [no_score(self.own_name, problem.message)]
-        if path is None and not (wanted or made or case.declared_tools):
+        if path is None and not (wanted or case.trace or uses_gateway(case)):
             return [no_score(self.own_name, "The version declares no tools, so its calls may have gone unseen.")]
         if path is None and (redact := case.redactor):
             wanted = [

@@ -5,9 +5,9 @@ a range even where a join would do: the planner takes a new experiment for a tin
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from sqlalchemy import Row
 
@@ -19,6 +19,7 @@ from models.tables.experiments import Experiment, ExperimentProgress
 from scoring.aggregate import result_code
 from scoring.measures import run_measures
 from scoring.scores import Opponent, name_scores, outcome_of
+from scoring.traces.spans import Span
 from services.core.database import Session, int_array, sql
 from services.experiments import limits
 from services.experiments.experiment_items import items_for
@@ -72,8 +73,9 @@ class VerdictRow(RunRow):
     measures: str | None
     judge_tokens: int
     judge_cost: float | None
-    # These go to a table of their own.
+    # These go to tables of their own.
     scores: ByEvaluator
+    traces: NotRequired[dict[traces.TraceKey, dict[str, str]]]
 
 
 def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> AnswerRow:
@@ -213,7 +215,7 @@ async def record_verdicts(db: Session, experiment: Experiment, rows: Sequence[Ve
     """Store `verdict_row`s, and the scores of those runs that were still waiting for them."""
     # Two attempts at scoring one run can share a batch. Its result code and its scores must come from the same one.
     rows = list({row["seq"]: row for row in rows}.values())
-    written = await _record(db, experiment, _VERDICTS, [row | {"scores": {}} for row in rows])
+    written = await _record(db, experiment, _VERDICTS, [row | {"scores": {}, "traces": {}} for row in rows])
     givers = {each["name"]: Giver("evaluator", each["name"], each["version"]) for each in experiment.evaluators}
     scored = {run_id(experiment.id, row["seq"]): row["scores"] for row in rows if row["seq"] in written.seqs}
     await _drop_copied_scores(db, experiment, written.seqs)
@@ -224,6 +226,8 @@ async def record_verdicts(db: Session, experiment: Experiment, rows: Sequence[Ve
         for score in own
     )
     await scores.store(db, new, experiment.id)
+    judged = (row.get("traces", {}) for row in rows if row["seq"] in written.seqs)
+    await traces.store(db, experiment.environment_id, {key: spans for own in judged for key, spans in own.items()})
     return written
 
 
@@ -339,6 +343,10 @@ class Answered:
     # Scores that it brought along from another experiment; their evaluators do not run again.
     scores: ByEvaluator
     opponent: Opponent | None
+    # As `Case.trace`, if an evaluator reads it.
+    trace: list[Span] | None = None
+    # The calls that its judges have made, by evaluator.
+    judge_spans: dict[str, list[Span]] = field(default_factory=dict)
 
 
 async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple[list[int], int]:

@@ -70,7 +70,9 @@ async def receive(caller: Caller, body: bytes, media_type: str, encoding: str) -
     await sql(caller.db, _TRACES, environment=caller.environment_id, quiet_seconds=jsontext.dumps(export.quiet_seconds))
     await sql(caller.db, _SPANS, environment=caller.environment_id, spans=jsontext.dumps(export.spans))
     await traces.store_exported(caller.db, caller.environment_id, export.ours)
-    await _count_late_usage(caller.db, caller.environment_id, {key.run_id for key in export.ours})
+    tally = Tally()
+    await _count_late_usage(caller.db, caller.environment_id, {key.run_id for key in export.ours}, tally)
+    await tally.write(caller.db)
     return otlp.write_reply(media_type, export.rejected)
 
 
@@ -171,7 +173,8 @@ _LINK = """
 
 
 async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> None:
-    traced = await _without_our_runs(db, environment_id, traced)
+    tally = Tally()
+    traced = await _without_our_runs(db, environment_id, traced, tally)
     ids = {runs.run_id_for(environment_id, "trace", trace_id): trace_id for trace_id in traced}
     await sql(db, _LINK, environment=environment_id, runs=list(ids), traces=list(ids.values()))
     traced = {trace_id: traced[trace_id] for trace_id in await _without_deleted(db, ids)}
@@ -179,7 +182,7 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     prices = await runs.prices_of(db, environment_id)
     rows = [_row(environment_id, trace_id, agents[run.agent], run, prices) for trace_id, run in traced.items()]
     calls = {row.id: run.tool_calls for row, run in zip(rows, traced.values(), strict=True)}
-    new, tally = {row.id: row for row in rows}, Tally()
+    new = {row.id: row for row in rows}
     earlier = (await db.exec(select(ProductionRun).where(col(ProductionRun.id).in_(new)))).all()
     for run in earlier:
         tally.take_back(run)
@@ -193,11 +196,13 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     await reports.finished(db, environment_id, list(new.values()), tally)
 
 
-async def _without_our_runs(db: Session, environment_id: int, traced: Mapping[str, TracedRun]) -> dict[str, TracedRun]:
+async def _without_our_runs(
+    db: Session, environment_id: int, traced: Mapping[str, TracedRun], tally: Tally
+) -> dict[str, TracedRun]:
     ours = await are_our_runs(db, [(run.context_run_id, run.started_at) for run in traced.values()])
     named = {trace_id: (run.context_run_id, run.started_at) for trace_id, run in compress(traced.items(), ours)}
     await traces.adopt(db, environment_id, named)
-    await _count_late_usage(db, environment_id, {run_id for run_id, _ in named.values()})
+    await _count_late_usage(db, environment_id, {run_id for run_id, _ in named.values()}, tally)
     return {trace_id: run for trace_id, run in traced.items() if trace_id not in named}
 
 
@@ -214,18 +219,16 @@ async def exported_usage(db: Session, run: ProductionRun) -> Usage:
     return runs.by_model(usage, await runs.prices_of(db, run.environment_id))
 
 
-async def _count_late_usage(db: Session, environment_id: int, run_ids: Collection[str]) -> None:
+async def _count_late_usage(db: Session, environment_id: int, run_ids: Collection[str], tally: Tally) -> None:
     """For those of these runs that were invoked, and ended before their spans came."""
     if not (invoked := [run_id for run_id in run_ids if not in_experiment(run_id)]):
         return
     query = select(ProductionRun).where(col(ProductionRun.id).in_(invoked)).filter_by(environment_id=environment_id)
-    tally = Tally()
     for run in (await db.exec(query.order_by(col(ProductionRun.id)).with_for_update(key_share=True))).all():
         if run.finished_at is not None and not run.usage and (usage := await exported_usage(db, run)):
             tally.take_back(run)
             run.usage = usage
             tally.add([run])
-    await tally.write(db)
 
 
 async def _without_deleted(db: Session, ids: Mapping[str, str]) -> list[str]:

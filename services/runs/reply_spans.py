@@ -15,6 +15,7 @@ from scoring.traces.usage import usage_of
 from services.core.secrets import without_secrets
 from services.runs.answers import Answer, Usage
 from services.runs.span_reader import MOST_PER_ATTRIBUTE, hidden_in_text, read_span
+from services.runs.traces import has_agents_spans
 
 MOST_SPANS = 5_000
 # An attribute of a trace that is not whole: its sender cut its "texts", or left "spans" out.
@@ -72,6 +73,11 @@ def read_trace(answer: Answer, redact: Redactor, known_secrets: Collection[str])
 def usage_in(spans: list[Span]) -> Usage:
     """Empty, which means unknown, also where spans were left out."""
     return [] if not spans or any(span.attributes.get(CUT) == "spans" for span in spans) else usage_of(spans)
+
+
+def as_evidence(spans: list[Span]) -> list[Span]:
+    """Empty, which means missing, unless the agent sent spans and cut nothing from them."""
+    return spans if has_agents_spans(spans) and not any(CUT in span.attributes for span in spans) else []
 
 
 def _read(sent: _SentSpan, spare_id: str, prefix: str, redact: Redactor, known_secrets: Collection[str]) -> Span:

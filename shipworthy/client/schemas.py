@@ -224,6 +224,7 @@ class CreatedWebhook(TypedDict):
     name: str
     url: str
     events: list[str]
+    problem: str | None
     created_at: str
     secret: str
 
@@ -1010,6 +1011,7 @@ class ScheduleView(TypedDict):
     options: dict[str, Any]
     next_run: str | None
     last_experiment: str | None
+    last_status: Literal["running", "completed", "cancelled", "failed"] | None
     last_gate: Gate | None
     last_verdict: Literal["better", "worse", "undecided"] | None
     problem: str | None
@@ -1428,5 +1430,6 @@ class WebhookView(TypedDict):
     name: str
     url: str
     events: list[str]
+    problem: str | None
     created_at: str
     etag: NotRequired[str]

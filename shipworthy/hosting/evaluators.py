@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -27,6 +27,8 @@ class HostedEvaluators:
         self._file = file
         # By the places of the eval and of the evaluator in the file.
         self._hosted: dict[tuple[int, int], tuple[PythonEvaluator, PythonProcess]] = {}
+        # What each function says of itself for its config: its image, and which of a run's steps it reads.
+        self._declared: dict[PythonProcess, dict[str, Any]] = {}
         processes: dict[tuple[str, ...], PythonProcess] = {}
         for at, evaluator in self._wanted():
             key = (evaluator.kind, evaluator.python, *evaluator.files)
@@ -59,8 +61,10 @@ class HostedEvaluators:
         spec = self._file.spec.model_copy(deep=True)
         for at, (evaluator, process) in self._hosted.items():
             with self._errors_at(at):
-                process.image = process.image or process.ready()["image"]
-            config = evaluator.config | {"image": process.image}
+                if process not in self._declared:
+                    self._declared[process] = process.ready()
+                    process.image = self._declared[process]["image"]
+            config = evaluator.config | self._declared[process]
             spec.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
         return replace(self._file, spec=spec)
 

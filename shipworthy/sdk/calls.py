@@ -27,7 +27,9 @@ Wait = Callable[[Awaitable[Any]], Any]
 MAX_REPLY_BYTES = 10 * 2**20
 # What the server is to do if the caller of the current request hangs up.
 on_hang_up: ContextVar[list[Callable[[], None]]] = ContextVar("shipworthy_hang_up")
-GIVEN = ("input", "output", "expected", "metadata", "params", "run_id")
+# An evaluator gets these only if it names them, since a run that lacks one is then not scored.
+STEPS = ("tool_calls", "transcript", "trace")
+GIVEN = ("input", "output", "expected", "metadata", "params", "run_id", *STEPS)
 GIVEN_TO_METRIC = ("runs", "params")
 
 
@@ -105,7 +107,8 @@ class HostedEvaluator:
         self._image = _hash(settings["reference"], files)
 
     def describe(self) -> dict[str, Any]:
-        return {"image": self._image}
+        reads = [name for name in self._wanted if name in STEPS]
+        return {"image": self._image, **({"reads": reads} if reads else {})}
 
     def answer(self, request: dict[str, Any], wait: Wait) -> tuple[int, bytes]:
         def call(**replaced: Any) -> Any:
@@ -153,7 +156,7 @@ def _parameters(function: Callable[..., Any], given: tuple[str, ...]) -> Iterabl
         ):
             raise ShipworthyError(f"its parameter {name!r} is not one of {', '.join(given)}; rename it.")
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return [name for name in given if takes_all or name in parameters]
+    return [name for name in given if name in parameters or (takes_all and name not in STEPS)]
 
 
 def _as_reply(result: Any) -> dict[str, Any]:

@@ -35,7 +35,8 @@ def test_it_gets_the_whole_case_and_gives_named_scores(api, serve):
     experiment = api.run()
 
     [run] = api.runs(experiment)
-    assert check.calls == [item | {"output": "q", "params": {"limit": 3}, "run_id": run["id"]}]
+    steps = dict.fromkeys(("tool_calls", "transcript", "trace"))
+    assert check.calls == [item | steps | {"output": "q", "params": {"limit": 3}, "run_id": run["id"]}]
     assert run["scores"]["near"] == near | {"source": "evaluator", "evaluator": "mine", "broke": False, "label": None}
     assert {name: score["passed"] for name, score in run["scores"].items()} == {
         "short": True,
