@@ -34,6 +34,15 @@ def to_store(value: Any) -> str | None:
     return None if value is None else dumps(value)
 
 
+def is_larger(limit: int, *texts: str | None) -> bool:
+    """Whether what `dumps` wrote comes to more than `limit` bytes in UTF-8, in which no letter needs an escape."""
+    given = [text for text in texts if text]
+    if sum(map(len, given)) <= limit:
+        return False
+    plain = (json.dumps(json.loads(text), separators=(",", ":"), ensure_ascii=False) for text in given)
+    return sum(len(text.encode(errors="surrogatepass")) for text in plain) > limit
+
+
 class _NotFinite(ValueError):
     pass
 

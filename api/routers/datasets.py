@@ -1,7 +1,6 @@
-"""Datasets, their items, imports and files, and collecting production runs into them."""
+"""Datasets, their items and files, and collecting production runs into them."""
 
-import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
@@ -15,11 +14,7 @@ from models.schemas.datasets import (
     DatasetChange,
     DatasetVersionView,
     DatasetView,
-    FileOptions,
-    FilePreview,
     FileView,
-    ImportOptions,
-    ImportResult,
     ItemChange,
     ItemIds,
     ItemView,
@@ -32,9 +27,6 @@ from models.schemas.production import CandidateView, CollectRuleView, ItemEdits,
 from models.tables.datasets import Dataset, File
 from services.core.caller import page_of
 from services.datasets import datasets, files, item_schemas, items
-from services.datasets.importing import imports
-from services.datasets.importing.columns import parse_columns
-from services.datasets.importing.reader import read_items
 from services.production import collection
 
 QueryLabel = Annotated[Label, Query()]
@@ -139,34 +131,6 @@ async def export(caller: Reader, dataset: str, version: QueryId = None) -> Strea
     found = await caller.find(Dataset, dataset)
     lines = datasets.export_lines(found.id, await datasets.revision_of(caller.db, found, version))
     return StreamingResponse(lines, media_type="application/x-ndjson")
-
-
-imports_router = make_router("Datasets")
-
-
-@imports_router.post("/datasets/{dataset}/import", openapi_extra=RAW_BODY)
-async def import_file(
-    caller: Member, dataset: str, request: Request, options: Annotated[ImportOptions, Query()]
-) -> ImportResult:
-    """Adds all of a file's rows to the draft, or none. A row whose id the draft already has updates that item."""
-    how = _how_to_read(options)
-    await caller.find(Dataset, dataset)
-    async with received(caller, request) as file:
-        found = await caller.find(Dataset, dataset, locked=True)
-        reading = read_items(file, options.filename, schema=found.item_schema, **how)
-        return await imports.import_items(caller.db, found, reading, preview=options.preview)
-
-
-@imports_router.post("/imports/preview", openapi_extra=RAW_BODY)
-async def preview_file(caller: Member, request: Request, options: Annotated[FileOptions, Query()]) -> FilePreview:
-    """Up to 1,000 of a file's rows as items, with the total. It needs no dataset and stores nothing."""
-    how = _how_to_read(options)
-    async with received(caller, request) as file:
-        return await asyncio.to_thread(imports.preview_file, read_items(file, options.filename, guess=True, **how))
-
-
-def _how_to_read(options: FileOptions) -> dict[str, Any]:
-    return {"columns": parse_columns(options.columns), "sheet": options.sheet, "header": options.header}
 
 
 files_router = make_router("Files")

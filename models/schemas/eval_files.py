@@ -6,20 +6,19 @@ from models.schemas.agents import NewModel, VersionSpec, VersionView
 from models.schemas.base import Label, Name, Reply, Request
 from models.schemas.comparisons import SavedBaseline
 from models.schemas.conversation_tests import NewTest
-from models.schemas.datasets import Columns
 from models.schemas.evals import EvalChange, NewEvaluator, Require
 from models.schemas.experiments import NewExperiment
+from models.schemas.imports import Columns, ReadOptions
 
 
 class FileAgent(VersionSpec):
     name: Name
 
 
-class DatasetFile(Request):
+class DatasetFile(Request, ReadOptions):
     filename: Label
     content: str = Field(description="The file, gzipped, in base64.")
     columns: Columns | None = None
-    sheet: str | None = None
 
 
 class FileRequire(Require):

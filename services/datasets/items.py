@@ -197,6 +197,6 @@ def checked(item: ItemContent, schema: Schema | None) -> tuple[str | None, ...]:
     if schema is not None and (problems := schema_problems(schema, item)):
         raise Invalid(f"The item does not fit the dataset's item schema: {'; '.join(problems)}", line=item.line)
     encoded = encoded_content(item)
-    if sum(len(text) for text in encoded if text) > MAX_ITEM_BYTES:
+    if jsontext.is_larger(MAX_ITEM_BYTES, *encoded):
         raise Invalid(f"An item may hold at most {MAX_ITEM_BYTES // 2**20} MB of JSON.", line=item.line)
     return encoded

@@ -2,10 +2,7 @@
 
 import asyncio
 import base64
-import gzip
 import re
-import tempfile
-import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +22,7 @@ from services.core.caller import Caller
 from services.core.database import Session, lock, sql
 from services.core.errors import Conflict, DomainError, Invalid
 from services.datasets import items
-from services.datasets.importing import problems
+from services.datasets.importing import formats, questions
 from services.datasets.importing.columns import is_question
 from services.datasets.importing.problems import listed
 from services.datasets.importing.reader import read_items
@@ -124,9 +121,10 @@ def _in_file(filename: str) -> Iterator[None]:
         raise type(error)(f"{filename}: {error}", "dataset") from None
 
 
-async def read_cases(file: DatasetFile, item_schema: Any) -> FileCases:
+async def read_cases(file: DatasetFile, item_schema: Any, agent_inputs: list[str]) -> FileCases:
+    """Nobody is there to ask, so a guess that a person should check is refused."""
     with _in_file(file.filename):
-        return FileCases(file.filename, item_schema, *await asyncio.to_thread(_read, file, item_schema))
+        return FileCases(file.filename, item_schema, *await asyncio.to_thread(_read, file, item_schema, agent_inputs))
 
 
 async def apply_cases(db: Session, dataset: Dataset, cases: FileCases, origin: str) -> None:
@@ -140,18 +138,17 @@ async def apply_cases(db: Session, dataset: Dataset, cases: FileCases, origin: s
         await items.add_items(db, dataset, added, origin)
 
 
-def _read(file: DatasetFile, item_schema: Any) -> tuple[list[ItemContent], list[str]]:
-    with tempfile.TemporaryFile() as unpacked:
-        try:
-            with gzip.open(BytesIO(base64.b64decode(file.content))) as packed:
-                while chunk := packed.read(2**20):
-                    problems.check_file_size(unpacked.tell() + len(chunk))
-                    unpacked.write(chunk)
-        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
-            raise Invalid("The content must be gzipped, then in base64.") from None
-        reading = read_items(unpacked, file.filename, columns=file.columns, sheet=file.sheet, schema=item_schema)
+def _read(file: DatasetFile, item_schema: Any, agent_inputs: list[str]) -> tuple[list[ItemContent], list[str]]:
+    try:
+        packed = BytesIO(base64.b64decode(file.content))
+    except ValueError:
+        raise Invalid("The content must be gzipped, then in base64.") from None
+    how: dict[str, Any] = {"columns": file.columns, "schema": item_schema, "agent_inputs": agent_inputs}
+    with formats.unpacked(packed) as content:
+        reading = read_items(content, file.filename, guess=True, **how, **file.for_reader())
         wanted = list(reading)
     report = reading.report()
+    questions.refuse_open(report)
     ignored = [f"Ignored: {', '.join(report.ignored_keys)}."] if report.ignored_keys and not file.columns else []
     return wanted, [*report.notes, *ignored, *_guessed_input(report.shape, wanted)]
 

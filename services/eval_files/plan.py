@@ -156,15 +156,17 @@ class _Planner:
                 row.version = evaluators.BRANCH_VERSION
 
     async def _eval(self, wanted: FileEval, names: list[str], capabilities: list[dict[str, Any]]) -> PlannedEval:
-        dataset, cases = await self._dataset(wanted)
-        settings = EvalChange.model_validate(wanted.settings.model_dump() | {"evaluators": names})
         capability = _capability([each["name"] for each in capabilities], wanted.capability)
+        input_schema = next(each.get("input_schema") for each in capabilities if each["name"] == capability)
+        inputs = list(input_schema.get("properties", ())) if isinstance(input_schema, dict) else []
+        dataset, cases = await self._dataset(wanted, inputs)
+        settings = EvalChange.model_validate(wanted.settings.model_dump() | {"evaluators": names})
         await evals.check(self._planned, settings)
         name, stored = self._once(wanted.name, *await ownership.claim_eval(self._stored, wanted.name, self._origins))
         pinned = await evaluators.pin_evaluators(self._planned, names)
         return PlannedEval(name, stored, capability, settings, pinned, dataset, cases)
 
-    async def _dataset(self, wanted: FileEval) -> tuple[str, FileCases | None]:
+    async def _dataset(self, wanted: FileEval, agent_inputs: list[str]) -> tuple[str, FileCases | None]:
         if wanted.file is None:
             return (await self._planned.find(Dataset, wanted.dataset or "", field="dataset")).name, None
         words = regex.findall(r"\w+", PurePath(wanted.file.filename).stem)
@@ -177,7 +179,9 @@ class _Planner:
         # Evals that share a file share one reading of it.
         content = digest([name, wanted.file.content])
         if content not in self._cases:
-            self._cases[content] = await ownership.read_cases(wanted.file, stored.item_schema if stored else None)
+            self._cases[content] = await ownership.read_cases(
+                wanted.file, stored.item_schema if stored else None, agent_inputs
+            )
         return name, self._cases[content]
 
     async def _tests(self, agent: Agent) -> edits.FilePlan:

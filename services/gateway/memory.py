@@ -34,7 +34,7 @@ def owner_for(attempt: Attempt) -> Owner:
 
 
 async def remember(attempt: Attempt, key: str, value: Any) -> None:
-    if len(jsontext.dumps(value)) > MAX_VALUE_BYTES:
+    if jsontext.is_larger(MAX_VALUE_BYTES, jsontext.dumps(value)):
         raise TooLarge(f"A value may hold at most {MAX_VALUE_BYTES // 2**20} MB of JSON.", "value")
     owner, changed = owner_for(attempt), {"value": value, "updated_at": now()}
     entry = insert(MemoryEntry).values(

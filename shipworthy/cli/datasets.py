@@ -1,6 +1,5 @@
 """`shipworthy datasets`, `shipworthy files` and `shipworthy collect`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -35,24 +34,6 @@ def create(
 ) -> None:
     """Create an empty dataset."""
     show(client().datasets.create(name, json_option(item_schema)), as_json)
-
-
-@datasets.command("import")
-def import_file(
-    name: str,
-    file: Path,
-    columns: Annotated[str | None, typer.Option(help='JSON such as {"Question": "input"}, or @file.')] = None,
-    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet.")] = None,
-    preview: Annotated[bool, typer.Option("--preview", help="Store nothing; say what would happen.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Add a file's rows to a dataset's draft: all of them or none."""
-    try:
-        show(client().datasets.import_file(name, file, json_option(columns), sheet=sheet, preview=preview), as_json)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        raise ShipworthyError(f"{error.detail} To make it: shipworthy datasets create {shlex.quote(name)}") from None
 
 
 @datasets.command()

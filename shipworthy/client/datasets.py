@@ -27,9 +27,21 @@ class Datasets(Catalog["schemas.DatasetView"]):
     def import_file(
         self, name: str, file: str | os.PathLike[str], columns: Mapping[str, Any] | None = None, **options: Any
     ) -> schemas.ImportResult:
-        """Adds all of the file's rows or none. `options` are `sheet`, `header` and `preview`."""
+        """Adds all of the file's rows or none.
+
+        `options` are `sheet`, `header`, `header_row`, `encoding`, `separator`, `preview`, `strict`, `replace` and
+        `skip_duplicates`.
+        """
         mapping = json.dumps(columns) if columns else None
         return self._http.upload(path("datasets", name, "import"), file, columns=mapping, **options)
+
+    def imports(self, name: str) -> Iterator[schemas.ImportView]:
+        """Newest first."""
+        return self._list("datasets", name, "imports")
+
+    def undo_import(self, name: str, import_id: int) -> schemas.UndoneImport:
+        """Removes what it added and restores what it updated, except for items that were edited since."""
+        return self._post("datasets", name, "imports", import_id, "undo")
 
     def export(self, name: str, version: int | None = None) -> Iterator[bytes]:
         """Lines of JSONL, of the draft or a published version."""

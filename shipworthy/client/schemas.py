@@ -150,6 +150,8 @@ class Column(TypedDict):
 class ColumnReport(TypedDict):
     name: str
     to: str
+    type: str | None
+    example: str
 
 
 class Comparison(TypedDict):
@@ -517,12 +519,18 @@ class Figures(TypedDict):
 
 class FilePreview(TypedDict):
     format: str
+    encoding: str | None
+    sheet: str | None
+    sheets: list[str]
+    header_row: int | None
+    first_lines: list[SheetLine]
     shape: str
     with_expected: int
     skipped: int
     columns: list[ColumnReport]
     ignored_keys: list[str]
     notes: list[str]
+    questions: list[Question]
     total: int
     rows: list[PreviewRow]
 
@@ -591,18 +599,36 @@ class Identity(TypedDict):
 
 class ImportResult(TypedDict):
     format: str
+    encoding: str | None
+    sheet: str | None
+    sheets: list[str]
+    header_row: int | None
+    first_lines: list[SheetLine]
     shape: str
     with_expected: int
     skipped: int
     columns: list[ColumnReport]
     ignored_keys: list[str]
     notes: list[str]
+    questions: list[Question]
+    id: int | None
     imported: int
     added: int
     updated: int
     unchanged: int
+    duplicates: int | None
     preview: bool
     rows: list[PreviewRow]
+    replacements: list[Replacement]
+
+
+class ImportView(TypedDict):
+    id: int
+    filename: str
+    added: int
+    updated: int
+    created_at: str
+    undone_at: str | None
 
 
 class InvitationView(TypedDict):
@@ -883,6 +909,12 @@ class ProposedSchema(TypedDict):
     item_schema: Any
 
 
+class Question(TypedDict):
+    about: Literal["header", "answer", "replace"]
+    text: str
+    columns: list[str]
+
+
 class Readiness(TypedDict):
     required: bool
     ready: bool
@@ -900,6 +932,11 @@ class Regression(TypedDict):
 class RelayAdvice(TypedDict):
     needed: bool
     may_share: bool
+
+
+class Replacement(TypedDict):
+    before: PreviewRow
+    after: PreviewRow
 
 
 class Reported(TypedDict):
@@ -1052,6 +1089,11 @@ class ScoreView(TypedDict):
     value: float | None
     label: str | None
     other_run: str | None
+
+
+class SheetLine(TypedDict):
+    line: int
+    text: str
 
 
 class Side(TypedDict):
@@ -1380,6 +1422,12 @@ class TriedCriterion(TypedDict):
     broken: int
     no_score: int
     cause: str | None
+
+
+class UndoneImport(TypedDict):
+    removed: int
+    restored: int
+    kept: int
 
 
 class VariantView(TypedDict):

@@ -14,7 +14,7 @@ from shipworthy.evalfile import repository
 from shipworthy.evalfile.document import Document, environment_of
 from shipworthy.evalfile.schema import EvalPart, FileSpec
 
-_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
+_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt", ".gz", ".parquet", ".yaml", ".yml")
 NOT_A_NUMBER = "this must be a plain number, such as 0.9"
 _PLAINER = {
     "extra_forbidden": "there is no such field",

@@ -79,7 +79,8 @@ def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
     if data is None:
         return body | {"dataset": part.dataset}
     content = base64.b64encode(gzip.compress(data.read_bytes(), compresslevel=3)).decode()
-    return body | {"file": {"filename": part.dataset, "content": content, "columns": part.columns, "sheet": part.sheet}}
+    how = part.model_dump(include={"columns", "sheet", "header", "header_row", "encoding", "separator"})
+    return body | {"file": {"filename": part.dataset, "content": content, **how}}
 
 
 def sweep_of(file: EvalFile, index: int) -> dict[str, Any]:

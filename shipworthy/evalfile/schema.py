@@ -72,6 +72,10 @@ class EvalPart(Part):
     dataset: str
     columns: dict[str, Any] | None = None
     sheet: str | None = None
+    header: bool = Field(default=True, description="False if the dataset's first row is already a case.")
+    header_row: int | None = Field(default=None, ge=1, description="The line that names the dataset's columns.")
+    encoding: str | None = Field(default=None, examples=["windows-1252"])
+    separator: Literal[",", ";", "|", "\t"] | None = None
     evaluators: list[Any] = Field(min_length=1)
     capability: str | None = None
     mapping: dict[str, Any] | None = None

@@ -98,6 +98,8 @@ _RULES = """
 /snapshots/{snapshot}/evals/{name}/experiments      POST=member
 /snapshots/{snapshot}/test-runs                     POST=member
 /relay                                              GET=viewer
+/datasets/{dataset}/imports                         GET=viewer
+/datasets/{dataset}/imports/{import_id}/undo        POST=member
 /imports/preview                                    POST=member
 /files                                              GET=viewer POST=member
 /files/{file}                                       GET=viewer DELETE=admin

@@ -113,6 +113,7 @@ def furnish(api, serve, text=SECRET):
         "invitation": [each["id"] for each in api.every("/invitations")],
         # No such rows are made here; the tests of their own features cover them.
         **{name: [0] for name in ("person", "endpoint", "candidate", "delivery", "key", "call", "mark", "trial")},
+        "import_id": [0],
     }
 
 

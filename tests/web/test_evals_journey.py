@@ -170,6 +170,7 @@ def test_an_eval_is_put_together_from_parts_made_in_the_pages(tab, api, serve):
     tab.submit("Create the dataset")
     tab.press("Import a file")
     tab.field("File").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"message,answer\nhi,ho\n"})
+    expect(page.locator("[data-notes]")).to_contain_text("1 will be added")
     tab.submit("Import")
     tab.press("Add an item")
     tab.field("Input").fill("no message")

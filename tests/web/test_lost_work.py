@@ -124,6 +124,7 @@ def test_a_form_acts_once_though_its_reply_is_lost_and_the_next_page_is_slow(tab
     tab.press(opener)
     if opener == "Import a file":
         tab.field("File").set_input_files({"name": "a.jsonl", "mimeType": "text/plain", "buffer": b'{"input": 1}'})
+        expect(page.locator("[data-notes]")).to_contain_text("1 will be added")
     else:
         tab.field("Input").fill("1")
     # The first reply is lost on its way back.

@@ -8,6 +8,7 @@ from models.schemas.base import Paging
 from models.tables.datasets import Dataset
 from services.core.errors import NotFound
 from services.datasets import datasets
+from services.datasets.importing import undo
 from services.evaluators import evals
 from services.production import collection
 from web import lookups
@@ -36,6 +37,7 @@ async def _dataset_tab(visit: Visit, dataset: Dataset, template: str, **values: 
 async def items_tab(visit: Visit, name: str, version: QueryId = None, item: QueryId = None) -> Response:
     db, dataset = visit.caller.db, await visit.caller.find(Dataset, name)
     from_item = (await datasets.list_items(db, dataset, version, Paging(1, item - 1))).items if item else []
+    last_import = await undo.last_import(db, dataset)
     return await _dataset_tab(
         visit,
         dataset,
@@ -44,6 +46,8 @@ async def items_tab(visit: Visit, name: str, version: QueryId = None, item: Quer
         versions=(await datasets.list_versions(db, dataset, EVERYTHING)).items,
         items=await datasets.list_items(db, dataset, version, visit.paging),
         opened=next((each for each in from_item if each.id == item), None),
+        last_import=last_import,
+        is_last_change=last_import is not None and last_import.revision_after == dataset.revision,
     )
 
 

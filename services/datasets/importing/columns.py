@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter, ValidationError
 
 from models import jsontext
-from models.schemas.datasets import Column, Columns
+from models.schemas.imports import Column, Columns
 from services.core.errors import Invalid
 from services.datasets.importing.problems import listed, quoted
 
@@ -22,13 +22,31 @@ ANSWER = {
     *("answer", "answers", "answerkey", "answertext", "correctanswer", "rightanswer", "idealanswer", "goldanswer"),
     *("expectedanswer", "expectedresponse", "expectedresult", "expectedreply", "expectedvalue", "expectedoutcome"),
     *("gold", "goldenanswer", "groundtruth", "groundtruths", "referenceanswer", "referenceoutput", "referenceoutputs"),
+    "bestanswer",
+}
+# "Answer" in other languages, as `fold` gives it.
+_TRANSLATED = {
+    *("re\u0301ponse", "antwort", "respuesta", "resposta", "risposta", "antwoord", "cevap", "ответ", "答案", "回答"),
+}
+# A name with one of these words may hold an answer, right or wrong.
+ANSWER_WORDS = {
+    *("answer", "answers", "response", "responses", "reply", "replies", "output", "outputs", "solution", "solutions"),
+    *_TRANSLATED,
+}
+# With one of these as well, it is not the right one.
+NOT_RIGHT = {
+    *("incorrect", "wrong", "bad", "rejected", "actual", "generated", "predicted", "previous", "old", "current"),
+    *("bot", "chatbot", "ai", "llm", "gpt"),
 }
 # These are the answer only in a file that has no better candidate.
 LIKELY_ANSWER = {
     *("label", "labels", "reference", "references", "response", "reply", "solution", "completion", "result"),
-    *("correct", "truth", "outputtext", "targettext"),
+    *("correct", "truth", "outputtext", "targettext", *_TRANSLATED),
 }
-QUESTION = {"question", "query", "prompt"}
+QUESTION = {
+    *("question", "query", "prompt"),
+    *("frage", "pregunta", "pergunta", "domanda", "vraag", "soru", "вопрос", "问题", "質問"),
+}
 # Beside a question, these are written for people, and often give the answer away.
 REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "explanation", "rationale"}
 # Beside a question, these number the rows. As part of the input, a new row would unpair all those below it.
@@ -60,6 +78,11 @@ def fold(name: str) -> str:
 def bare(name: str) -> str:
     """Folded, and without the remarks that people add to a heading: `Answer (optional):`."""
     return fold(re.sub(r"\([^()]*\)|[:*?]", "", name))
+
+
+def words(name: str) -> list[str]:
+    """Each folded: `Incorrect Answers`, `incorrect_answers` and `incorrectAnswers` give the same two."""
+    return [fold(word) for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))]
 
 
 def is_question(name: str) -> bool:
@@ -182,6 +205,19 @@ def to_json(text: str) -> Any:
         raise ValueError("valid JSON; correct it, or give the column the type text") from None
 
 
+def any_of(answers: Any) -> Any:
+    """A list as several right answers. An empty one is no answer, and anything else is the only one."""
+    if not isinstance(answers, list):
+        return answers
+    return {"any_of": answers} if answers else None
+
+
+def to_any_of(text: str) -> Any:
+    """A cell with several right answers: a JSON list, or texts between semicolons or on lines of their own."""
+    value = structure_or_text(text)
+    return any_of([*filter(None, map(str.strip, re.split(r"[;\n]", text)))] if isinstance(value, str) else value)
+
+
 def structure_or_text(text: str) -> Any:
     """An object or a list if the cell holds one; anything else stays text."""
     return exported_value(text) if text.lstrip().startswith(("{", "[")) else str(text)
@@ -203,6 +239,7 @@ BY_NAME: dict[str, Convert] = {
     "integer": to_integer,
     "boolean": to_boolean,
     "json": to_json,
+    "any_of": to_any_of,
 }
 
 
@@ -222,21 +259,36 @@ def for_json_types(types: set[str]) -> Convert | None:
 class Choice:
     column: str
     path: Path | None
-    convert: Convert | None
+    # The name of its type, if it is given one.
+    type: str | None
 
 
 class ColumnMapping:
     def __init__(self, columns: Columns | None) -> None:
-        self._choices = {name: _parse(name, choice) for name, choice in (columns or {}).items()}
+        self._columns = columns or {}
+        self._choices = {name: _parse(name, choice) for name, choice in self._columns.items()}
         self._folded = {fold(name): choice for name, choice in self._choices.items()}
         # Once the user has said where a field comes from, no other column is guessed into it.
         self.fields = {choice.path[0] for choice in self._choices.values() if choice.path}
+        # The names that may be paths into a JSON row.
+        self.dotted = [name for name in self._choices if "." in name]
 
     def __bool__(self) -> bool:
         return bool(self._choices)
 
     def get(self, name: str) -> Choice | None:
         return self._choices.get(name) or self._folded.get(fold(name))
+
+    def inputs(self) -> dict[str, Path]:
+        return {name: each.path for name, each in self._choices.items() if each.path and each.path[0] == "input"}
+
+    def with_defaults(self, places: dict[str, str]) -> "ColumnMapping":
+        """Adds the places that are for columns and fields which this mapping leaves open."""
+        taken = self.fields - {"ignore"}
+        defaults = {
+            name: to for name, to in places.items() if not self.get(name) and re.split("[.:]", to)[0] not in taken
+        }
+        return ColumnMapping(defaults | self._columns)
 
     def check_found(self, names: list[str]) -> None:
         """A misspelt column would otherwise lose its field without a word."""
@@ -264,12 +316,17 @@ def _parse(name: str, choice: str | Column) -> Choice:
         column = Column.model_validate(choice)
         to, kind = column.to or "", column.type or ""
     if kind and kind not in BY_NAME:
-        raise _bad(name, f"{quoted(kind)} is not a type; use text, number, integer, boolean or json.")
-    return Choice(name, _path(name, to) if to or not kind else None, BY_NAME.get(kind))
+        raise _bad(name, f"{quoted(kind)} is not a type; use text, number, integer, boolean, json or any_of.")
+    return Choice(name, _path(name, to) if to or not kind else None, kind or None)
+
+
+def path_text(path: Path) -> str:
+    """As a mapping writes it, with a backslash before each dot that is part of a key."""
+    return ".".join(key.replace(".", "\\.") for key in path)
 
 
 def _path(name: str, to: str) -> Path:
-    field, *keys = to.split(".")
+    field, *keys = (key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", to))
     field = field.lower()
     if (field in _NESTED and all(keys) and len(keys) < _MAX_DEPTH) or (field in _FLAT and not keys):
         return (field, *keys)

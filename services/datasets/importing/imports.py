@@ -1,20 +1,26 @@
-"""An uploaded file: previewing its first items, and putting them all into a dataset's draft."""
+"""An uploaded file: a plan of what it would do to a dataset's draft, and carrying that out."""
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 from models import jsontext
-from models.schemas.datasets import FilePreview, ImportResult, ItemContent, PreviewRow
+from models.schemas.datasets import ItemContent
+from models.schemas.imports import FilePreview, ImportOptions, ImportResult, PreviewRow, Replacement
 from models.tables.datasets import Dataset
+from models.tables.imports import DatasetImport
+from scoring.json_schema import Schema
+from services.core.caller import save
 from services.core.database import Session, sql
+from services.core.errors import DomainError
 from services.datasets import items
-from services.datasets.importing import problems
+from services.datasets.importing import problems, questions
 from services.datasets.importing.problems import MEGABYTE
 from services.datasets.importing.reader import Reading
+from services.datasets.items import StoredItem
 
 MAX_ROWS = 1_000
 _MAX_BYTES = 16 * MEGABYTE
@@ -33,55 +39,144 @@ async def spooled(body: AsyncIterable[bytes], stated_size: int) -> AsyncIterator
         yield file
 
 
+@contextmanager
+def _with_report(reading: Reading) -> Iterator[None]:
+    """A preview's refusal has what was found so far, since another sheet, header or mapping may be the cure."""
+    try:
+        yield
+    except DomainError as error:
+        error.more["file"] = reading.report()
+        raise
+
+
 def preview_file(reading: Reading, limit: int = MAX_ROWS) -> FilePreview:
     """Reads to the end, so that the total is right and a bad line further down shows now."""
-    rows = preview_rows(item for item in reading if reading.total <= limit and reading.size <= _MAX_BYTES)
+    with _with_report(reading):
+        rows = [_row(item) for item in reading if reading.total <= limit and reading.size <= _MAX_BYTES]
     return FilePreview(**dict(reading.report()), total=reading.total, rows=rows)
 
 
-def preview_rows(items: Iterable[ItemContent]) -> list[PreviewRow]:
-    return [
-        PreviewRow(
-            line=item.line,
-            id=item.key,
-            input=item.input,
-            expected=item.expected,
-            metadata=item.metadata,
-            extras=item.extras,
-        )
-        for item in items
-    ]
+def _row(item: ItemContent) -> PreviewRow:
+    values = {"input": item.input, "expected": item.expected, "metadata": item.metadata, "extras": item.extras}
+    return PreviewRow(line=item.line, id=item.key, **values)
 
 
-async def import_items(db: Session, dataset: Dataset, reading: Reading, *, preview: bool = False) -> ImportResult:
-    """Add the file's rows, or update those whose id the draft has. The dataset's row must be locked.
+@dataclass(slots=True)
+class Changes:
+    """What one batch of rows does to the draft."""
 
-    A preview does the same and then undoes it, so it meets every refusal that the import would.
-    """
-    added = updated = 0
-    shown: list[PreviewRow] = []
-    had_items = dataset.items > 0
-    batches = _batches(reading)
-    async with db.begin_nested() as savepoint:
+    added: list[ItemContent] = field(default_factory=list)
+    updated: dict[int, ItemContent] = field(default_factory=dict)
+
+
+class Plan:
+    """Works out what a file changes, a batch at a time, and writes nothing. A preview and an import both follow it."""
+
+    def __init__(self, db: Session, dataset: Dataset, reading: Reading, options: ImportOptions) -> None:
+        self._db, self._dataset, self._reading, self._options = db, dataset, reading, options
+        self._added = self._updated = self._duplicates = 0
+        # The rows that have the id and the input of an item. With none, the file's ids may only happen to match.
+        self._same_inputs = 0
+        self._rows: list[PreviewRow] = []
+        self._replacements: list[Replacement] = []
+        # The cases so far. None where nobody asked for duplicates, since finding them reads the whole draft.
+        self._seen: set[int] | None = set() if options.preview or options.skip_duplicates else None
+
+    async def changes(self) -> AsyncIterator[Changes]:
+        had_items = self._dataset.items > 0
+        if self._seen is not None:
+            async for chunk in items.item_chunks(self._db, self._dataset.id, self._dataset.revision):
+                self._seen.update(hash((item.input, item.expected)) for item in chunk)
+        batches = _batches(self._reading)
         while batch := await asyncio.to_thread(next, batches, None):
-            known = await _ids_by_key(db, dataset, batch) if had_items else {}
-            edits = {known[item.key]: item for item in batch if item.key in known}
-            updated += await _update(db, dataset, edits, reading.unmentioned)
-            added += len(await items.add_items(db, dataset, [item for item in batch if item.key not in known]))
-            if preview and not shown:
-                shown = preview_rows(batch[:PREVIEW_ROWS])
-        if preview:
-            await savepoint.rollback()
-    await db.refresh(dataset)
-    return ImportResult(
-        **dict(reading.report()),
-        imported=reading.total,
-        added=added,
-        updated=updated,
-        unchanged=reading.total - added - updated,
-        preview=preview,
-        rows=shown,
-    )
+            known = await _items_by_key(self._db, self._dataset, batch) if had_items else {}
+            yield await asyncio.to_thread(self._sort, batch, known)
+
+    def _sort(self, batch: list[ItemContent], known: dict[str | None, StoredItem]) -> Changes:
+        changes = Changes()
+        for item in batch:
+            if item.key in known:
+                self._update(changes, known[item.key], item)
+            elif not (self._seen is not None and self._is_repeated(item, self._seen) and self._options.skip_duplicates):
+                changes.added.append(item)
+        self._added += len(changes.added)
+        self._updated += len(changes.updated)
+        if self._options.preview:
+            self._rows += map(_row, batch[: PREVIEW_ROWS - len(self._rows)])
+        return changes
+
+    def _update(self, changes: Changes, old: StoredItem, item: ItemContent) -> None:
+        if self._reading.unmentioned:
+            item = _keeping(self._reading.unmentioned, old.content(), item)
+        self._same_inputs += old.input == jsontext.to_store(item.input)
+        if items.differs(old, item):
+            changes.updated[old.id] = item
+            if self._options.preview and len(self._replacements) < PREVIEW_ROWS:
+                self._replacements.append(Replacement(before=_row(old.content()), after=_row(item)))
+
+    def _is_repeated(self, item: ItemContent, seen: set[int]) -> bool:
+        case = hash((jsontext.to_store(item.input), jsontext.to_store(item.expected)))
+        is_repeated = case in seen
+        seen.add(case)
+        self._duplicates += is_repeated
+        return is_repeated
+
+    def result(self) -> ImportResult:
+        """Once all of `changes` has been read."""
+        report = self._reading.report()
+        if self._updated and not (self._same_inputs or self._options.replace):
+            report.questions.append(questions.about_replacing(self._updated))
+        imported = self._reading.total - (self._duplicates if self._options.skip_duplicates else 0)
+        return ImportResult(
+            **dict(report),
+            id=None,
+            imported=imported,
+            added=self._added,
+            updated=self._updated,
+            unchanged=imported - self._added - self._updated,
+            duplicates=None if self._seen is None else self._duplicates,
+            preview=self._options.preview,
+            rows=self._rows,
+            replacements=self._replacements,
+        )
+
+
+async def preview_import(db: Session, dataset: Dataset, reading: Reading, options: ImportOptions) -> ImportResult:
+    """Checks each item as storing it would, so it refuses every row that the import would."""
+    plan = Plan(db, dataset, reading, options)
+    schema = None if dataset.item_schema is None else Schema(dataset.item_schema)
+    with _with_report(reading):
+        async for changes in plan.changes():
+            await asyncio.to_thread(_check, changes, schema)
+    return plan.result()
+
+
+def _check(changes: Changes, schema: Schema | None) -> None:
+    for item in (*changes.updated.values(), *changes.added):
+        items.checked(item, schema)
+
+
+async def import_items(db: Session, dataset: Dataset, reading: Reading, options: ImportOptions) -> ImportResult:
+    """Add the file's rows, or update those whose id the draft has. The dataset's row must be locked."""
+    plan, revision = Plan(db, dataset, reading, options), dataset.revision
+    async for changes in plan.changes():
+        if changes.updated:
+            await items.replace_items(db, dataset, changes.updated)
+        await items.add_items(db, dataset, changes.added)
+    result = plan.result()
+    if options.strict:
+        questions.refuse_open(result)
+    if dataset.revision != revision:
+        record = DatasetImport(
+            dataset_id=dataset.id,
+            filename="".join(filter(str.isprintable, options.filename)),
+            revision_before=revision,
+            revision_after=dataset.revision,
+            added=result.added,
+            updated=result.updated,
+        )
+        result.id = (await save(db, record)).id
+    return result
 
 
 def _batches(reading: Reading) -> Iterator[list[ItemContent]]:
@@ -96,21 +191,13 @@ def _batches(reading: Reading) -> Iterator[list[ItemContent]]:
         yield batch
 
 
-async def _ids_by_key(db: Session, dataset: Dataset, batch: list[ItemContent]) -> dict[str | None, int]:
+async def _items_by_key(db: Session, dataset: Dataset, batch: list[ItemContent]) -> dict[str | None, StoredItem]:
     keys = [jsontext.dumps(item.key) for item in batch if item.key is not None]
     if not keys:
         return {}
-    query = "SELECT key, id FROM items WHERE dataset_id = :dataset AND key = ANY(:keys) AND removed_in IS NULL"
-    return {jsontext.stored(row.key): row.id for row in await sql(db, query, dataset=dataset.id, keys=keys)}
-
-
-async def _update(db: Session, dataset: Dataset, edits: dict[int, ItemContent], unmentioned: set[str]) -> int:
-    if not edits:
-        return 0
-    if unmentioned:
-        current = await items.items_by_id(db, dataset, edits)
-        edits = {at: _keeping(unmentioned, current[at].content(), item) for at, item in edits.items()}
-    return await items.replace_items(db, dataset, edits)
+    query = "SELECT id FROM items WHERE dataset_id = :dataset AND key = ANY(:keys) AND removed_in IS NULL"
+    ids = list((await sql(db, query, dataset=dataset.id, keys=keys)).scalars())
+    return {jsontext.stored(item.key): item for item in (await items.items_by_id(db, dataset, ids)).values()}
 
 
 def _keeping(fields: set[str], old: ItemContent, new: ItemContent) -> ItemContent:

@@ -9,13 +9,15 @@ from typing import Any, TextIO
 from models import jsontext
 from services.core.errors import Invalid
 from services.datasets.importing import problems
+from services.datasets.importing.json_shapes import table_rows
 from services.datasets.importing.problems import Notes, bad_line
 
 JsonRows = Iterator[tuple[int, Any]]
 
-_WRAPPERS = {"data", "items", "examples", "rows", "events"}
+WRAPPERS = {"data", "items", "examples", "rows", "events", "cases", "tests", "samples"}
 _CHUNK = 256 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
+_TEXT_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|(?<!-)\bNaN\b')
 # Only finds where a value ends, so it leaves numbers unconverted.
 _FINDER = json.JSONDecoder(parse_int=str, parse_float=str)
 
@@ -24,13 +26,15 @@ def read_json(text: TextIO, *, by_line: bool, is_field: Callable[[str], bool], n
     """`is_field` tells a row's own keys, so that a row with a `data` list is not taken for a wrapper."""
     wrapper = None
     with suppress(Invalid):  # The reading below reports it, and knows the line better.
-        wrapper = _find_wrapper(_Scanner(text), is_field)
+        scanner = _Scanner(text)
+        found = _find_wrapper(scanner, is_field, depth=2)
+        wrapper = None if scanner.peek() else found
     scanner = _Scanner(text)
     if wrapper is not None:
         return _wrapped_rows(scanner, wrapper, notes)
     if by_line and scanner.peek() != "[":
         return _line_rows(text)
-    return _top_level_rows(scanner)
+    return _top_level_rows(scanner, notes)
 
 
 def _line_rows(text: TextIO) -> JsonRows:
@@ -42,17 +46,32 @@ def _line_rows(text: TextIO) -> JsonRows:
             yield line, _parse(source, line)
 
 
-def _top_level_rows(scanner: "_Scanner") -> JsonRows:
+def _top_level_rows(scanner: "_Scanner", notes: Notes) -> JsonRows:
+    if scanner.peek() == "{":
+        line, source = scanner.value()
+        first = _parse(source, line)
+        rows = None if scanner.peek() else table_rows(first)
+        if rows is not None:
+            notes.add("The file was read as one table, with an item for each of its rows")
+        yield from [(line, first)] if rows is None else enumerate(rows, 1)
     while start := scanner.peek():
         for line, source in scanner.elements() if start == "[" else [scanner.value()]:
             yield line, _parse(source, line)
 
 
-def _wrapped_rows(scanner: "_Scanner", wrapper: str, notes: Notes) -> JsonRows:
+def _wrapped_rows(scanner: "_Scanner", wrapper: list[str], notes: Notes) -> JsonRows:
+    has_index = False
     for key in scanner.keys():  # noqa: SIM118
-        if key == wrapper:
+        if [key] == wrapper:
             for line, source in scanner.elements():
-                yield line, _parse(source, line)
+                row = _parse(source, line)
+                if has_index and isinstance(row, dict):
+                    row.pop("index", None)
+                yield line, row
+        elif key == wrapper[0]:
+            yield from _wrapped_rows(scanner, wrapper[1:], notes)
+        elif key == "schema" and scanner.peek() == "{":  # In its `table` layout, pandas numbers the rows.
+            has_index = "pandas_version" in scanner.value()[1]
         elif key == "meta" and scanner.peek() == "{":
             line, source = scanner.value()
             if type(pages := _parse(source, line).get("totalPages")) is int and pages > 1:
@@ -61,18 +80,23 @@ def _wrapped_rows(scanner: "_Scanner", wrapper: str, notes: Notes) -> JsonRows:
             scanner.skip()
 
 
-def _find_wrapper(scanner: "_Scanner", is_field: Callable[[str], bool]) -> str | None:
-    """The key that holds the rows, if the file is one object such as `{"data": [...], "meta": ...}`."""
+def _find_wrapper(scanner: "_Scanner", is_field: Callable[[str], bool], depth: int) -> list[str] | None:
+    """The keys that lead to the rows, in an object such as `{"data": [...]}` or `{"data": {"examples": [...]}}`."""
     if scanner.peek() != "{":
         return None
     found = []
     for key in scanner.keys():  # noqa: SIM118
-        if is_field(key):
+        if is_field(key) or key == "columns":  # With `columns`, the rows are pandas' lists of values.
             return None
-        if key in _WRAPPERS and scanner.peek() == "[":
-            found.append(key)
+        if key == "data" and scanner.peek() == "{" and depth > 1:
+            if (inner := _find_wrapper(scanner, is_field, depth - 1)) is None:
+                return None
+            found.append([key, *inner])
+            continue
+        if key in WRAPPERS and scanner.peek() == "[":
+            found.append([key])
         scanner.skip()
-    return found[0] if len(found) == 1 and not scanner.peek() else None
+    return found[0] if len(found) == 1 else None
 
 
 def _parse(source: str, line: int) -> Any:
@@ -80,7 +104,12 @@ def _parse(source: str, line: int) -> Any:
         return jsontext.loads(source)
     except ValueError as error:
         reason = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
-        raise _not_json(line, reason) from None
+    # Python and pandas write NaN for a missing value. An item cannot do without its input.
+    with suppress(ValueError):
+        row = jsontext.loads(_TEXT_OR_NAN.sub(lambda match: match[1] or "null", source))
+        if isinstance(row, dict) and row.get("input", "") is not None:
+            return row
+    raise _not_json(line, reason)
 
 
 def _not_json(line: int, reason: str) -> Exception:

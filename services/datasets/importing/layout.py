@@ -23,7 +23,7 @@ _ASSERTION_TYPES = (
 )
 _ASSERTION = re.compile(rf"((?:not-)?(?:{_ASSERTION_TYPES}))(?:\([\d.]+\))?(?::|\Z)|(fn|eval|grade):|(file)://")
 # How surely a name means the expected answer. Only the surest columns of a file become it.
-_STATED, _DOTTED, _ANSWER, _PREFIXED, _LIKELY = range(5)
+_STATED, _DOTTED, _ANSWER, _PREFIXED, _LIKELY, _NEVER = range(6)
 _SHAPE_BY_KEY = {
     "expectedoutput": "langfuse",
     "outputs": "langsmith",
@@ -39,6 +39,12 @@ def assertion_type(cell: str) -> str | None:
     """The kind of assertion in an `__expected` cell, or None where the cell is simply the answer."""
     match = _ASSERTION.match(cell.strip())
     return match and (match[1] or match[2] or match[3])
+
+
+def asserted_answer(cell: str) -> str | None:
+    """The answer in an `__expected` cell that says `equals: Paris`."""
+    kind, colon, answer = cell.strip().partition(":")
+    return answer.strip() if kind == "equals" and colon and "file://" not in answer and "{{" not in answer else None
 
 
 def split_list(cell: str) -> list[str]:
@@ -97,9 +103,19 @@ def recognise(names: list[str], taken: set[str], hints: SchemaHints, notes: Note
 def _surest(answers: dict[str, tuple[int, Path]], weakest: int, notes: Notes) -> dict[str, Path]:
     best = min((rank for rank, _ in answers.values() if rank <= weakest), default=None)
     paths = {name: path for name, (rank, path) in answers.items() if rank == best}
+    if best == _ANSWER and len(paths) > 1:  # Beside `ground_truth`, a plain `answer` is what an agent once said.
+        paths = {name: path for name, path in paths.items() if columns.bare(name) != "answer"} or paths
+    if best == _PREFIXED and len(paths) == 1 and _is_whole_answer(*paths):
+        paths = dict.fromkeys(paths, ("expected",))
     if best == _LIKELY:
         notes.add(f"The expected answer was taken from {listed(list(paths))}; map that if it is something else")
     return paths
+
+
+def _is_whole_answer(name: str) -> bool:
+    """`Expected agent reply` is, where `expected_intent` and LangSmith's `output_answer` name a field."""
+    words = columns.words(name)
+    return words[0] not in ("output", "outputs") and words[-1] in columns.ANSWER_WORDS
 
 
 def _promptfoo_columns(names: list[str]) -> dict[str, Path]:
@@ -170,6 +186,8 @@ def _rank(name: str, names_input: bool) -> tuple[int, Path] | None:
         return _ANSWER, ("expected",)
     if prefix in ("expected", "correct", "gold", "golden", "ideal"):
         return _PREFIXED, ("expected", *keys)
+    if columns.ANSWER_WORDS.intersection(words := columns.words(name)) and columns.NOT_RIGHT.intersection(words):
+        return _NEVER, IGNORE
     if word in columns.LIKELY_ANSWER or word.endswith(("answer", "expected")) or word.startswith("expected"):
         return _LIKELY, ("expected",)
     return None
@@ -213,6 +231,8 @@ class Layout:
     status_position: int | None
     # Whether a list of texts in the answer's column is several right answers, and not one answer that is a list.
     any_of: bool
+    # The columns that the mapping does not place.
+    guessed: set[str]
 
 
 def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: Notes, *, sheet: bool) -> Layout:
@@ -221,11 +241,13 @@ def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: No
     found = recognise([name for name in names if name not in chosen], mapping.fields, hints, notes, sheet=sheet)
     guessed = _without_capitals(found.paths, hints) if sheet else found.paths
     paths = {name: chosen.get(name) or hints.respell(guessed[name]) for name in names}
-    exported = _export_conversion(names, found)
+    # A tool's export stays one when its columns are mapped.
+    unmapped = recognise(names, set(), hints, Notes(), sheet=sheet) if chosen else found
+    exported = _export_conversion(names, unmapped)
 
     targets = []
     for position, (name, path) in enumerate(paths.items()):
-        convert = choices[name].convert if name in choices else None
+        convert = columns.BY_NAME.get(choices[name].type or "") if name in choices else None
         if sheet and convert is None:
             convert = columns.for_json_types(hints.types(path)) or _usual_conversion(name, path, exported)
         may_be_assertion = path[0] == "expected" and bool(EXPECTED_COLUMN.fullmatch(name))
@@ -235,8 +257,11 @@ def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: No
     # A whole field is placed before the keys that are added to it.
     targets.sort(key=lambda target: len(target.path) > 1)
 
+    ignored = unmapped.paths if unmapped.shape == "langfuse" else found.paths
     statuses = [
-        at for at, name in enumerate(names) if columns.fold(name) == "status" and found.paths.get(name) == IGNORE
+        at
+        for at, name in enumerate(names)
+        if columns.fold(name) == "status" and ignored.get(name) == paths[name] == IGNORE
     ]
     shape = "mapped" if mapping.fields & {"input", "expected"} else found.shape
     answers = [name for name, path in paths.items() if path == ("expected",)]
@@ -244,7 +269,7 @@ def plan(names: list[str], mapping: ColumnMapping, hints: SchemaHints, notes: No
         name not in chosen and columns.bare(name) in columns.ANY_OF for name in answers
     )
     status = statuses[0] if statuses else None
-    return Layout(shape, sheet, found.names_input, paths, targets, status, any_of)
+    return Layout(shape, sheet, found.names_input, paths, targets, status, any_of, set(names) - set(chosen))
 
 
 def _choice_for(name: str, names: list[str], mapping: ColumnMapping) -> Choice | None:

@@ -7,7 +7,8 @@ MAX_ITEMS = 250_000
 MAX_FILE_BYTES = 256 * MEGABYTE
 # A sheet can grow as it is read: each item repeats the column names, and a workbook stores a repeated text once.
 MAX_SHEET_CHARACTERS = 2 * MAX_FILE_BYTES
-MAX_ROW_CHARACTERS = 16 * MEGABYTE
+# Room for the largest item when JSON escapes all of its letters.
+MAX_ROW_CHARACTERS = 32 * MEGABYTE
 MAX_COLUMNS = 2_000
 MAX_NOTES = 100
 
@@ -53,6 +54,9 @@ class Notes:
         if text in self._seen or len(self._seen) < MAX_NOTES:
             first, count = self._seen.get(text, (line, 0))
             self._seen[text] = (first, count + 1)
+
+    def add_assertion(self, kind: str, line: int) -> None:
+        self.add(f"The promptfoo assertion {quoted(kind)} was not imported; add an evaluator for it", line)
 
     def sentences(self) -> list[str]:
         return [f"{text}{_where(first, count)}." for text, (first, count) in self._seen.items()]

@@ -5,16 +5,30 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, field
+from itertools import chain, islice, pairwise
 from typing import NamedTuple, TextIO
 
 from services.core.errors import Invalid
-from services.datasets.importing import problems
+from services.datasets.importing import columns, problems
 from services.datasets.importing.problems import Notes, bad_line, quoted
 
 SAMPLE_ROWS = 30
 IsHeading = Callable[[str], bool]
+_TOTALS = {
+    "total",
+    "totals",
+    "grand total",
+    "total général",
+    "sum",
+    "summe",
+    "gesamt",
+    "totale",
+    "toplam",
+    "итого",
+    "合计",
+}
+_FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -29,6 +43,14 @@ class Row(NamedTuple):
         while width and not self.cells[width - 1].strip():
             width -= 1
         return width
+
+
+@dataclass(slots=True)
+class Sheets:
+    """A workbook's sheets and the one that is read, filled in as soon as they are known."""
+
+    chosen: str | None
+    titles: list[str] = field(default_factory=list)
 
 
 def count_headings(row: Row, is_heading: IsHeading) -> int:
@@ -47,11 +69,29 @@ def find_header(rows: list[Row], is_heading: IsHeading) -> int:
         return 0
     # No name is familiar, so only the layout can tell.
     for at, row in enumerate(rows[1:-1], 1):
-        above = max(earlier.width for earlier in rows[:at])
-        is_lone_title = above == 1 and all(len(later.cells) >= row.width for later in rows[at:])
-        if above < row.width and (is_lone_title or _follows_gap(rows[:at], row)):
+        if _is_under_title(rows[:at], row, rows[at + 1 :]):
             return at
     return 0
+
+
+def _is_under_title(above: list[Row], row: Row, below: list[Row]) -> bool:
+    widest = max(earlier.width for earlier in above)
+    if widest < row.width:
+        is_as_wide = all(len(later.cells) >= row.width for later in below)
+        return _follows_gap(above, row) or (is_as_wide and (widest == 1 or _has_only_names(row)))
+    if len(above) > 2 or not _has_only_names(row):
+        return False
+    if widest == 1:
+        is_familiar = columns.bare(row.cells[0]) in columns.QUESTION | columns.INPUT
+        has_more_gaps = any(_follows_gap([earlier], later) for earlier, later in pairwise([row, *below]))
+        return is_familiar or (_follows_gap(above, row) and not has_more_gaps)
+    # A title as wide as the table, such as a name beside a date.
+    return widest == row.width and not any(map(_has_only_names, [*above, *below]))
+
+
+def _has_only_names(row: Row) -> bool:
+    """Whether each cell could name a column: a few words, without figures or a sentence's punctuation."""
+    return all(len(cell) <= 40 and not re.search(r"[\d?!,;\n]|\.$", cell) for cell in row.cells)
 
 
 def _could_be_title(above: list[Row], header: Row, headings: int) -> bool:
@@ -72,8 +112,8 @@ def _follows_gap(above: list[Row], row: Row) -> bool:
 csv.field_size_limit(problems.MAX_ROW_CHARACTERS)
 
 
-def read_delimited(text: TextIO, usual: str, is_heading: IsHeading) -> tuple[str, Iterator[Row]]:
-    """The separator and the rows that are not blank. `usual` is the separator that wins a tie."""
+def read_delimited(text: TextIO, separators: str, is_heading: IsHeading) -> tuple[str, Iterator[Row]]:
+    """The one of `separators` that fits best, or the first in a tie, and the rows that are not blank."""
     text.seek(0)
     first_line = text.readline(100)
     if first_line.startswith("```"):
@@ -81,7 +121,7 @@ def read_delimited(text: TextIO, usual: str, is_heading: IsHeading) -> tuple[str
     hint = _EXCEL_HINT.fullmatch(first_line)
     if hint:
         return hint[1], islice(_rows(text, hint[1]), 1, None)
-    samples = {separator: _sample(text, separator) for separator in (usual, ",", "\t", ";", "|")}
+    samples = {separator: _sample(text, separator) for separator in separators}
     separator = max(samples, key=lambda candidate: _fit(samples[candidate], is_heading))
     sample = samples[separator]
     later_names = sample[find_header(sample, is_heading)].cells[1:] if sample else []
@@ -161,42 +201,64 @@ class Table:
     rows: Iterator[Row]
 
 
-def read_table(rows: Iterator[Row], is_heading: IsHeading, notes: Notes, *, has_header: bool) -> Table | None:
-    """None for a sheet with nothing in it. A column without a name is called `column N`."""
-    sample = list(islice(rows, SAMPLE_ROWS))
-    if not sample:
-        return None
-    if has_header:
-        at = find_header(sample, is_heading)
-        header, sample = sample[at], sample[at + 1 :]
-        if at:
-            notes.add(f"Line {header.line} was taken as the header, and the lines above it were left out")
-        names = [name.strip() for name in header.cells[: header.width]]
-    else:
-        header, names = sample[0], [""] * max(row.width for row in sample)
+def split_header(top: list[Row], is_heading: IsHeading, line: int | None, notes: Notes) -> tuple[Row, list[Row]]:
+    """The header among a sheet's first rows, and those below it. `line` is where the user says that it is."""
+    at = find_header(top, is_heading) if line is None else next((n for n, r in enumerate(top) if r.line == line), None)
+    if at is None:
+        problem = f"line {line} is blank, or is not among the sheet's first {SAMPLE_ROWS} rows; choose another."
+        raise Invalid(problem, "header_row")
+    if at:
+        notes.add(f"Line {top[at].line} was taken as the header, and the lines above it were left out")
+    return top[at], top[at + 1 :]
+
+
+def read_table(
+    header: Row | None, top: list[Row], rest: Iterator[Row], is_heading: IsHeading, strays: Notes | None
+) -> Table:
+    """The rows of `top` and then the `rest`. A column without a name is called `column N`.
+
+    In text, a cell under no name is refused, as it may come of a separator in an unquoted cell. A workbook's is only
+    a remark beside the table, so it is left out and noted in `strays`.
+    """
+    names = [name.strip() for name in header.cells[: header.width]] if header else [""] * max(row.width for row in top)
+    line = (header or top[0]).line
     if len(names) > problems.MAX_COLUMNS:
-        raise bad_line(header.line, f"there are more than {problems.MAX_COLUMNS:,} columns; remove some.")
+        raise bad_line(line, f"there are more than {problems.MAX_COLUMNS:,} columns; remove some.")
 
     # The blank columns that people leave beside and within a table, and the row numbers that pandas writes.
-    unused = [at for at, name in enumerate(names) if has_header and not name and not is_heading(_numbered(at))]
-    index = 0 if unused[:1] == [0] and all(row.cells[0].strip().isdigit() for row in sample) else None
+    unused = [at for at, name in enumerate(names) if header and not name and not is_heading(_numbered(at))]
+    index = 0 if unused[:1] == [0] and all(row.cells[0].strip().isdigit() for row in top) else None
     kept = {at: name or _numbered(at) for at, name in enumerate(names) if at not in unused}
     for name, count in Counter(kept.values()).items():
         if count > 1:
-            raise bad_line(header.line, f"{count} columns are called {quoted(name)}; rename all but one.", name)
+            advice = "rename all but one, or set `header: false` (--no-header) if this row is a case"
+            raise bad_line(line, f"{count} columns are called {quoted(name)}; {advice}.", name)
     must_be_blank = [at for at in unused if at != index]
-    return Table(list(kept.values()), _even_rows(chain(sample, rows), len(names), list(kept), must_be_blank))
+    return Table(list(kept.values()), _even_rows(chain(top, rest), len(names), list(kept), must_be_blank, strays))
 
 
 def _numbered(position: int) -> str:
     return f"column {position + 1}"
 
 
-def _even_rows(rows: Iterator[Row], width: int, kept: list[int], must_be_blank: list[int]) -> Iterator[Row]:
+def _even_rows(
+    rows: Iterator[Row], width: int, kept: list[int], must_be_blank: list[int], strays: Notes | None
+) -> Iterator[Row]:
     for row in rows:
         cells = row.cells + [""] * (width - len(row.cells))
         for at in chain(must_be_blank, range(width, len(cells))):
-            if cells[at].strip():
+            if not cells[at].strip():
+                continue
+            if strays is None:
                 problem = f"{quoted(cells[at])} is in column {at + 1}, which has no name in the header"
                 raise bad_line(row.line, f"{problem}; name the column, or put quotes around a cell with a separator.")
-        yield Row(row.line, [cells[at] for at in kept])
+            strays.add(f"Column {at + 1} has no name in the header, so what it holds was left out", row.line)
+        named = [cells[at] for at in kept]
+        if strays is None or any(map(str.strip, named)):
+            yield Row(row.line, named)
+
+
+def is_total(row: Row) -> bool:
+    """A word for "total" in the first cell that holds anything, and only figures beside it."""
+    label, *figures = [cell.strip() for cell in row.cells if cell.strip()] or [""]
+    return label.casefold().rstrip(": ") in _TOTALS and bool(figures) and all(map(_FIGURE.fullmatch, figures))

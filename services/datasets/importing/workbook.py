@@ -14,7 +14,7 @@ import openpyxl
 from services.core.errors import Invalid, TooLarge
 from services.datasets.importing.columns import ShownNumber
 from services.datasets.importing.problems import MEGABYTE, Notes, bad_line, listed, quoted
-from services.datasets.importing.sheets import SAMPLE_ROWS, IsHeading, Row, count_headings, find_header
+from services.datasets.importing.sheets import SAMPLE_ROWS, IsHeading, Row, Sheets, count_headings, find_header
 
 # Sheets are streamed, but the table of texts and the other parts are held in memory.
 MAX_UNPACKED = {"sheets": 512 * MEGABYTE, "texts": 96 * MEGABYTE, "styles": 16 * MEGABYTE}
@@ -23,12 +23,14 @@ _ROWS_TO_CHOOSE_BY = 1_000
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
-def read_workbook(file: BinaryIO, sheet: str | None, is_heading: IsHeading, notes: Notes) -> Iterator[Row]:
-    """The rows that are not blank, from the named sheet or else the first that looks like a table of cases."""
+def read_workbook(file: BinaryIO, sheets: Sheets, is_heading: IsHeading, notes: Notes) -> Iterator[Row]:
+    """The rows that are not blank, from the chosen sheet or else the first that looks like a table of cases."""
     try:
         _check_unpacked_size(file)
         with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False)) as book:
-            yield from _rows(file, book, _choose_sheet(book, sheet, is_heading, notes))
+            sheets.titles = [found.title for found in book.worksheets if found.sheet_state == "visible"]
+            sheets.chosen = _choose_sheet(book, sheets.titles, sheets.chosen, is_heading, notes)
+            yield from _rows(file, book, sheets.chosen)
     except (Invalid, TooLarge):
         raise
     except Exception as error:  # A damaged workbook makes openpyxl raise nearly anything.
@@ -51,8 +53,7 @@ def _check_unpacked_size(file: BinaryIO) -> None:
             raise TooLarge(f"The workbook's {kind} unpack to over {limit // MEGABYTE} MB; save the sheet as CSV UTF-8.")
 
 
-def _choose_sheet(book: Any, sheet: str | None, is_heading: IsHeading, notes: Notes) -> str:
-    titles: list[str] = [found.title for found in book.worksheets if found.sheet_state == "visible"]
+def _choose_sheet(book: Any, titles: list[str], sheet: str | None, is_heading: IsHeading, notes: Notes) -> str:
     if sheet is not None:
         for title in titles:
             if title.casefold() == sheet.casefold():
@@ -80,7 +81,7 @@ def _rows(file: BinaryIO, book: Any, title: str) -> Iterator[Row]:
     with ExitStack() as stack:
         # openpyxl gives formulas or their results, never both. A formula that was never calculated must not pass
         # for a blank cell, so the results are read alongside, from the first formula on.
-        results = None
+        results, widest = None, 0
         for line, cells in enumerate(_cells(book, title, 1), 1):
             if line > _LAST_ROW:
                 raise bad_line(line, "the sheet goes on past Excel's last row; save it again.")
@@ -90,7 +91,8 @@ def _rows(file: BinaryIO, book: Any, title: str) -> Iterator[Row]:
             values = cells if results is None else _calculated(line, cells, next(results))
             row = Row(line, [_shown(cell) for cell in values])
             if width := row.width:
-                yield Row(line, row.cells[:width])
+                widest = max(widest, width)  # As in a CSV, blank cells fill a row up to the table's width.
+                yield Row(line, row.cells[:width] + [""] * (widest - width))
 
 
 def _cells(book: Any, title: str, first_line: int) -> Iterator[Any]:

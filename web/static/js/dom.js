@@ -47,3 +47,12 @@ export function toast(message) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => box.replaceChildren(), 4000);
 }
+
+/** A plain table to look at. A cell is a node, or a JSON value. */
+export function preview(headings, rows) {
+  const shown = (cell) => (cell instanceof Node || typeof cell === "string" ? cell : JSON.stringify(cell ?? ""));
+  const cellOf = (cell) => element("td", { className: cell instanceof Node ? "fit" : "clip" }, shown(cell ?? "–"));
+  const head = element("tr", {}, ...headings.map((heading) => element("th", {}, heading)));
+  const body = rows.map((cells) => element("tr", {}, ...cells.map(cellOf)));
+  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
+}

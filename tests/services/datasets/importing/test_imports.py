@@ -227,7 +227,7 @@ def test_bad_requests(api, server):
     sheet = {"content": "input\na\n"}
     api.as_role("viewer").refused(403, "POST", IMPORT, **sheet)
     server.new_environment().refused(404, "POST", IMPORT, **sheet)
-    for query, field in (("columns=[1]", "columns"), ("previw=true", "previw"), ("filename=a.parquet", "filename")):
+    for query, field in (("columns=[1]", "columns"), ("previw=true", "previw"), ("filename=a.ods", "filename")):
         assert api.refused(422, "POST", f"{IMPORT}?{query}", **sheet)["errors"][0]["field"] == field
     assert "form" in api.refused(422, "POST", IMPORT, files={"file": b"input\na\n"})["detail"]
     assert exported(api) == []

@@ -114,8 +114,6 @@ def test_pasted_rows_without_a_header():
         ("q,a\n1,2", {"a": "answer"}, None, "not a field"),
         ("q,a\n1,2", {"a": "expected:date"}, None, "not a type"),
         ("q,a\n", None, None, "no items"),
-        (("q\n" + "a\n" * 9000 + "café").encode("cp1252"), None, 9002, "CSV UTF-8"),
-        ("q\na".encode("utf-16"), None, 1, "CSV UTF-8"),
         (b"PK\x03\x04 cut short", None, None, "not a readable Excel workbook"),
         (workbook(Cases=[["q", "answer"], ["a", "=1+1"]]), None, 2, "B2 has no result"),
     ],

@@ -1,11 +1,19 @@
 // Draws the cases as a grid that can be typed in.
-import { element, icon } from "../dom.js";
-import { SIDES } from "./cases.js";
+import { element, icon, toast } from "../dom.js";
+import { parseLoosely } from "../json.js";
+import { cellsOf, isHeading, SIDES } from "./cases.js";
+
+function removeButton(ariaLabel, onclick) {
+  return element("button", { type: "button", className: "button quiet square", ariaLabel, onclick }, icon("bad"));
+}
 
 export class Grid {
-  /** `onPaste(text, column)` gets rows that were pasted into a cell. */
-  constructor(container, cases, { onPaste, onChange }) {
-    Object.assign(this, { container, cases, onPaste, onChange });
+  /**
+   * `onPaste(text, column)` gets rows of several columns that were pasted into a cell.
+   * `undoable(label, change)` makes a change that can be taken back, and draws the grid.
+   */
+  constructor(container, cases, { onPaste, onChange, undoable }) {
+    Object.assign(this, { container, cases, onPaste, onChange, undoable });
   }
 
   draw() {
@@ -28,28 +36,38 @@ export class Grid {
     const side = SIDES[column.side];
     const name = element("input", {
       value: column.path.join("."),
-      placeholder: "(name a field)",
+      placeholder: column.side === "expected" ? "(the whole answer)" : "(name a field)",
       ariaLabel: `Field of the ${side}`,
     });
-    name.onchange = () => (column.path = name.value.trim() ? name.value.trim().split(".") : []);
+    name.onchange = () => {
+      column.path = name.value.trim() ? name.value.trim().split(".") : [];
+      this.onChange();
+    };
     const type = element("select", { ariaLabel: `Type of this ${side}` }, new Option("Text"), new Option("JSON"));
     type.value = column.isJson ? "JSON" : "Text";
     type.onchange = () => {
       this.cases.retype(column, type.value === "JSON");
       this.draw();
     };
-    return element("th", { scope: "col" }, element("div", {}, side, name, type));
+    const label = ["Remove the column", side, ...column.path].join(" ");
+    const remove = removeButton(label, () => this.undoable("Undo the removal", () => this.cases.removeColumn(column)));
+    return element("th", { scope: "col" }, element("div", {}, side, name, type, remove));
   }
 
   row(row, index) {
-    const options = { type: "button", className: "button quiet square", ariaLabel: `Remove case ${index + 1}` };
-    const remove = element("button", options, icon("bad"));
-    remove.onclick = () => {
+    const remove = removeButton(`Remove case ${index + 1}`, () => {
       this.cases.rows.splice(index, 1);
       this.draw();
-    };
+    });
     const cells = this.cases.columns.map((column) => element("td", {}, this.cell(row, column, index)));
     return element("tr", {}, element("th", { scope: "row" }, index + 1), ...cells, element("td", {}, remove));
+  }
+
+  pasteColumn(row, column, texts) {
+    const [first, ...rest] = texts;
+    const hasHeading = row === this.cases.rows[0] && isHeading(first, column) && !rest.includes(first);
+    this.undoable("Undo the paste", () => this.cases.fillDown(row, column, hasHeading ? rest : texts));
+    if (hasHeading) toast(`“${first}” was taken for the column’s heading, and left out.`);
   }
 
   cell(row, column, index) {
@@ -63,9 +81,12 @@ export class Grid {
     };
     cell.onpaste = (event) => {
       const text = event.clipboardData.getData("text/plain");
-      if (!text.includes("\t") || cell.value) return;
+      const isOneValue = !text.includes("\t") && cellsOf(text).length < 2;
+      const isJson = /^\s*[[{]/.test(text) && parseLoosely(text) !== text;
+      if (cell.value || isOneValue || isJson) return;
       event.preventDefault();
-      this.onPaste(text, column);
+      if (text.includes("\t")) this.onPaste(text, column);
+      else this.pasteColumn(row, column, cellsOf(text));
     };
     cell.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -76,13 +97,4 @@ export class Grid {
     };
     return cell;
   }
-}
-
-/** A plain table to look at. A cell is a node, or a JSON value. */
-export function preview(headings, rows) {
-  const shown = (cell) => (cell instanceof Node || typeof cell === "string" ? cell : JSON.stringify(cell ?? ""));
-  const cellOf = (cell) => element("td", { className: cell instanceof Node ? "fit" : "clip" }, shown(cell ?? "–"));
-  const head = element("tr", {}, ...headings.map((heading) => element("th", {}, heading)));
-  const body = rows.map((cells) => element("tr", {}, ...cells.map(cellOf)));
-  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
 }

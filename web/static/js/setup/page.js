@@ -1,11 +1,11 @@
 // Set up an eval. Everything stays in the browser until Create and run.
 import { api, Problem } from "../api.js";
-import { dataOf, element, on, toast } from "../dom.js";
+import { dataOf, element, on, preview, toast } from "../dom.js";
 import { readFields } from "../fields.js";
 import { attempt, leave, markSaved, markUnsaved } from "../forms.js";
 import { isObject } from "../json.js";
 import { Cases } from "./cases.js";
-import { Grid, preview } from "./grid.js";
+import { Grid } from "./grid.js";
 import { matchColumns } from "./matching.js";
 
 const form = document.getElementById("setup");
@@ -15,26 +15,42 @@ const cases = new Cases(JSON.parse(dataOf(form).columns));
 const grid = new Grid(document.getElementById("grid"), cases, {
   onPaste: (text, column) => matchColumns(new Blob([text]), cases, addItems, column),
   onChange: countCases,
+  undoable,
 });
+const undo = document.getElementById("undo-cases");
 
 function countCases() {
   const count = cases.filled().length;
   document.getElementById("case-count").textContent = `${count} ${count === 1 ? "case" : "cases"}`;
+  document.getElementById("whole-answer").hidden = !cases.wholeAnswer()?.path.length;
+  undo.hidden = true;
   if (count) markUnsaved(form);
 }
 
-function addItems(items, options) {
-  cases.add(items, options);
+/** The offer to undo goes at the next change, which undoing would lose. */
+function undoable(label, change) {
+  const restore = cases.checkpoint();
+  change();
   grid.draw();
+  Object.assign(undo, { textContent: label, hidden: false });
+  undo.onclick = () => {
+    restore();
+    grid.draw();
+  };
+}
+
+function addItems(items, options) {
+  undoable("Undo the import", () => cases.add(items, options));
 }
 
 /** A check on one field of the output needs the right answers under that field's name. */
 function nameAnswerColumn(checks) {
-  const [column, ...others] = cases.on("expected");
-  const compared = checks.filter((check) => check.op === "right");
-  const isPlain = !others.length && !column.path.length && !cases.rows.some((row) => isObject(row.cells.get(column)));
-  if (!isPlain || compared.length !== 1 || !compared[0].field) return;
-  column.path = compared[0].field.split(".");
+  const column = cases.wholeAnswer();
+  const fields = checks.filter((check) => check.op === "right").map((check) => check.field);
+  if (!column || cases.rows.some((row) => isObject(row.cells.get(column)))) return;
+  const field = fields.length === 1 ? fields[0] : fields.find((each) => each === column.path.join("."));
+  if (!field) return;
+  Object.assign(column, { path: field.split("."), isField: true });
   grid.draw();
 }
 
