@@ -176,6 +176,9 @@ class Evaluator(ABC, Generic[C]):
     def prepare(self) -> None:
         """Compile the config, and raise Malformed for what its class cannot check."""
 
+    def refuse_ignored(self) -> None:
+        """Raise Malformed for a setting that would have no effect. A stored config that has one still runs."""
+
     def score_names(self, expected: Any) -> list[str]:
         """The scores that an item with this expected answer will get, as far as they are known beforehand."""
         return [self.own_name]

@@ -52,7 +52,9 @@ class ReferenceConfig(NumbersConfig):
         examples=[["city", "price.net"]],
     )
     mode: Annotated[Mode | dict[str, Mode] | None, form(labels=_MODE_LABELS)] = Field(default="exact", title="Match")
-    tolerance: Tolerance | dict[str, Tolerance] | None = Field(default=None, description="For numbers.")
+    tolerance: Tolerance | dict[str, Tolerance] | None = Field(
+        default=None, description="Only when matching as a number."
+    )
     relative_tolerance: Tolerance | dict[str, Tolerance] | None = Field(
         default=None, description="For numbers: a share of the expected one, such as 0.01."
     )
@@ -102,6 +104,21 @@ class Reference(Rule[ReferenceConfig]):
             self._extract = None if self.config.extract is None else Pattern(self.config.extract)
         if self.config.threshold is not None and not self.config.partial:
             raise Malformed("threshold", "A threshold needs `partial: true`, which gives each score a value.")
+
+    def refuse_ignored(self) -> None:
+        for name in ("tolerance", "relative_tolerance"):
+            given = getattr(self.config, name)
+            for path, amount in given.items() if isinstance(given, dict) else [("", given)]:
+                if amount and not self._has_mode_number(parse_path(path, name) if path else ()):
+                    cure = "Match as a number (the mode `number`), or leave the tolerance out."
+                    raise Malformed(subfield(name, path), f"It counts only where numbers are matched. {cure}")
+        if self.config.key and self.config.lists == "any_of":
+            raise Malformed("key", "Where any one entry is right, no entries are matched. Leave this out.")
+
+    def _has_mode_number(self, path: Path) -> bool:
+        """Whether it holds at this path, or anywhere under it."""
+        under = (value for parts, name, value in self._by_path if name == "mode" and _overlap(parts, path))
+        return "number" in (self._settings_at(path).mode, *under)
 
     def _setting(self, name: str, path: str, value: Any) -> tuple[Path, str, Any]:
         parts = parse_path(path, name)
