@@ -100,10 +100,19 @@ Member = Annotated[Caller, _with_role("member", "admin")]
 Admin = Annotated[Caller, _with_role("admin")]
 
 
-async def _attempt(db: Database, bearer: Bearer) -> attempts.Attempt:
+async def _gateway_token(bearer: Bearer) -> str:
     if bearer is None:
         raise Unauthenticated("Send `context.gateway.token` in the header `Authorization: Bearer ...`.")
-    return await attempts.authenticate(db, bearer.credentials)
+    attempts.read_token(bearer.credentials)
+    return bearer.credentials
+
+
+# One that we signed, whose attempt may be over.
+GatewayToken = Annotated[str, Depends(_gateway_token)]
+
+
+async def _attempt(db: Database, token: GatewayToken) -> attempts.Attempt:
+    return await attempts.authenticate(db, token)
 
 
 CurrentAttempt = Annotated[attempts.Attempt, Depends(_attempt)]

@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path
+from fastapi import Body, Path
 
-from api.auth import CurrentAttempt, Member, Reader
+from api.auth import CurrentAttempt, Database, GatewayToken, Member, Reader
 from api.routes import Paged, PathId, make_router
 from models.schemas.base import Label, Page
 from models.schemas.gateway import ToolAnswer, ToolOutcome, ToolRequest
 from models.schemas.production import MemoryValue, MemoryView
 from models.tables.agents import Agent
 from services.gateway import memory, tools
+from services.gateway.spans import add_to_trace
 
 Key = Annotated[Label, Path()]
+SentSpans = Annotated[list[dict[str, Any]], Body(embed=True, description="As in a reply by the agent contract.")]
 
 router = make_router("Gateway", "/gateway")
 
@@ -26,6 +28,13 @@ async def call_tool(attempt: CurrentAttempt, body: ToolRequest) -> dict[str, Any
 @router.post("/tools/{call}/result")
 async def report_tool_result(attempt: CurrentAttempt, call: PathId, body: ToolOutcome) -> dict[str, Any]:
     await tools.settle(attempt, call, {"result": body.result} if body.error is None else {"error": body.error})
+    return {}
+
+
+@router.post("/spans")
+async def add_spans(db: Database, token: GatewayToken, spans: SentSpans) -> dict[str, Any]:
+    """Adds to the run's trace. Unlike the gateway's other routes, it also works after a time-out or a cancel."""
+    await add_to_trace(db, token, spans)
     return {}
 
 

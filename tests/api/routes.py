@@ -178,6 +178,7 @@ _RULES = """
 /webhooks/{webhook}/deliveries/{delivery}/retry     POST=admin
 /gateway/tools                                      POST=gateway
 /gateway/tools/{call}/result                        POST=gateway
+/gateway/spans                                      POST=gateway
 /gateway/files/{file}                               GET=gateway
 /gateway/memory                                     GET=gateway
 /gateway/memory/{key}                               GET=gateway PUT=gateway DELETE=gateway

@@ -8,10 +8,9 @@ import shutil
 import pytest
 
 from runtime.programs import fetched
-from tests.support.data import ROOT
+from tests.support.hosts import EXAMPLES, with_frameworks
 from tests.support.stand_ins import chat_reply
 
-EXAMPLES = ROOT / "examples"
 FRAMEWORKS = ["openai-sdk", "pydantic-ai", "langgraph", "node-tools"]
 
 
@@ -30,9 +29,7 @@ def model(request):
 def needs_of(example):
     if example == "node-tools":
         return {} if shutil.which("node") else {"PATH": f"{fetched('nodejs', '22', 'PATH')}:{os.environ['PATH']}"}
-    if not (EXAMPLES / ".venv/.installed").exists():
-        pytest.skip("needs `make examples/.venv/.installed`, which `make test` includes")
-    return {"VIRTUAL_ENV": str(EXAMPLES / ".venv"), "LANGSMITH_TRACING": "false"}
+    return with_frameworks()
 
 
 @pytest.mark.parametrize("example", FRAMEWORKS)

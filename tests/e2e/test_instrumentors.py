@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_frameworks import EXAMPLES, needs_of
+from tests.support.hosts import EXAMPLES, with_frameworks
 from tests.support.server import eventually
 from tests.support.stand_ins import after, chat_reply
 
@@ -72,7 +72,7 @@ def model(request):
 
 @pytest.fixture(params=SET_UPS)
 def framework(request, project, serve):
-    project.env |= needs_of(request.param) | {
+    project.env |= with_frameworks() | {
         "OPENAI_BASE_URL": serve(after(0.05, model)).url,
         "OPENAI_API_KEY": "none",
     }

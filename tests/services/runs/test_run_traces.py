@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -15,10 +16,11 @@ from tests.support.api import EXACT, numbered
 from tests.support.hosts import hosting
 from tests.support.judges import config, judged_eval
 from tests.support.production import decide, invoke
+from tests.support.production import gateway as send_to_gateway
 from tests.support.prompt_agents import NO_APOLOGY, add_prompt_eval
 from tests.support.relay import gateway
 from tests.support.server import eventually
-from tests.support.stand_ins import chat_reply
+from tests.support.stand_ins import chat_reply, echo
 from tests.support.traces import CHAIN, LLM, export, json_span
 
 TOKENS = {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 100}
@@ -167,6 +169,36 @@ def test_a_trace_that_names_its_run_in_an_attribute_is_that_runs(api, serve):
     assert api.every("/runs") == []
 
 
+STUCK = """
+import asyncio, time, shipworthy
+
+@shipworthy.step
+def stuck(): time.sleep(600)
+
+@shipworthy.step
+async def slow(): await asyncio.sleep(600)
+
+def agent(kind):
+    return {"sync": stuck, "async": slow, "raise": lambda: 1 / 0}[kind]()
+"""
+
+
+def test_a_hosted_call_that_times_out_or_raises_keeps_its_steps(api, tmp_path):
+    with hosting(tmp_path, {"agent.py": STUCK}) as host:
+        version = {"target": {"timeout": 1, "headers": {SECRET_HEADER: host.secret}}}
+        api.add_eval(host.url, [{"input": kind} for kind in ("sync", "async", "raise")], [], version)
+        runs = api.runs(api.run(pack_size=1000))
+        assert [run["error"]["code"] for run in runs] == ["timeout", "timeout", "http_error"]
+        traces = [eventually(lambda run=run: spans_of(api, run)) for run in runs]
+    assert [[each["name"] for each in spans] for spans in traces] == [
+        ["answer", "stuck"],
+        ["answer", "slow"],
+        ["answer"],
+    ]
+    assert all(each["error"] for spans in traces for each in spans)
+    assert runs[2]["error"]["traceback"].endswith("ZeroDivisionError: division by zero\n")
+
+
 def test_old_traces_go_but_a_baselines_stay(api, serve, server):
     api.add_eval(serve(traced).url, numbered(1), version={"config": {"params": {"k": 0}}})
     experiments = [api.run(pack_size=1000) for _ in range(3)]
@@ -203,6 +235,15 @@ def test_a_judges_calls_are_in_the_trace_until_it_scores_again(api, serve):
     [old], [kept], [new] = (spans_of(api, api.runs(each)[0]) for each in (first, reusing, again))
     assert (old["evaluator"], old["usage"]["input_tokens"], kept) == ("tone", 100, old)
     assert ["It is strict." in each["input"][0]["content"] for each in (old, new)] == [False, True]
+
+
+def test_the_gateway_takes_spans_for_a_while_after_the_run(api, serve, server):
+    api.add_agent((agent := serve(echo)).url)
+    run = invoke(api, 1)
+    post = partial(send_to_gateway, agent.calls[0], "POST", "/spans")
+    assert [post({"spans": spans}).status_code for spans in ([span("late")], [{"name": "timeless"}])] == [200, 422]
+    server.sql("UPDATE production_runs SET finished_at = now() - interval '4 hours' WHERE id = %s", run["id"])
+    assert (post({"spans": [span("too late")]}).status_code, names(api, run)) == (409, ["late"])
 
 
 def test_a_hosted_agents_trace_comes_over_the_relay(api, tmp_path):
