@@ -89,7 +89,7 @@ Reader = Annotated[Caller, Depends(_caller)]
 def _with_role(*roles: str) -> Any:
     async def check(caller: Reader) -> Caller:
         if caller.role not in roles:
-            raise Forbidden(f"This needs the role {' or '.join(roles)}; yours is {caller.role}.")
+            raise Forbidden(f"This needs the role {' or '.join(roles)}; yours is {caller.role}. Ask an admin.")
         return caller
 
     return Depends(check)

@@ -9,18 +9,28 @@ from models.schemas.comparisons import Comparison
 from models.schemas.evals import EvaluatorView, EvalView
 from models.schemas.experiments import ExperimentView
 from models.tables.agents import Agent
-from models.tables.base import Named
+from models.tables.base import FileEntry, Named
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
 from services.agents import versions
 from services.core.caller import Caller, page_of
 from services.core.errors import NotFound
 from services.experiments import comparisons, views
+from web import formats
 from web.visits import EVERYTHING, PageVisit
 
 
 async def names(visit: PageVisit, table: type[Named]) -> list[str]:
     return sorted((await page_of(visit.caller, table, EVERYTHING, lambda row: row.name)).items)
+
+
+async def choices(visit: PageVisit, table: type[FileEntry]) -> list[tuple[str, str]]:
+    """Each name, with a label that has the project."""
+
+    def choice(row: FileEntry) -> tuple[str, str]:
+        return row.name, f"{formats.plain_name(row)} ({row.project})" if row.project else row.name
+
+    return sorted((await page_of(visit.caller, table, EVERYTHING, choice)).items)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from sqlmodel import col, select, update
 from models.schemas.datasets import ItemContent
 from models.schemas.eval_files import DatasetFile, EvalFile
 from models.tables.agents import Agent
+from models.tables.base import without_suffix
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
 from scoring.values import digest
@@ -29,7 +29,6 @@ from services.datasets.importing.reader import read_items
 from services.datasets.items import StoredItem
 
 Row = TypeVar("Row", Dataset, Eval, Evaluator)
-_SUFFIX = re.compile(r"@[0-9a-f]{6}$")
 Encoded = tuple[str | None, ...]
 # From the surest sign that two rows are one item to the weakest: all of it, its id, its input.
 _SIGNS: list[Callable[[Encoded], Hashable]] = [lambda row: row, lambda row: row[0], lambda row: row[1]]
@@ -62,7 +61,7 @@ def _called(name: str, rows: Iterable[Row]) -> Row | None:
     """The row that has this name, with or without a suffix; failing that, the newest that had it."""
 
     def is_it(stored: str) -> bool:
-        return stored == name or _SUFFIX.sub("", stored) == name[:120] != stored
+        return stored == name or without_suffix(stored) == name[:120] != stored
 
     found = [row for row in rows if any(map(is_it, row.names))]
     return max(found, key=lambda row: (is_it(row.name), row.id), default=None)

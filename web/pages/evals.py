@@ -9,11 +9,11 @@ from models.schemas.evals import EvaluatorView
 from models.schemas.experiments import ExperimentView, Summary
 from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
-from models.tables.evals import Eval, Evaluator
+from models.tables.evals import Eval, Evaluator, Schedule
 from services.core.caller import page_of
 from services.core.errors import Conflict, Invalid
 from services.datasets import datasets
-from services.evaluators import evals
+from services.evaluators import evals, evaluators
 from services.experiments import views
 from services.experiments.matrix import matrix_of
 from services.experiments.summaries import number_cells
@@ -37,7 +37,7 @@ async def evals_page(visit: Visit) -> Response:
         page=page,
         standings=await lookups.standings(caller, page.items),
         agents=[agent.name for agent in await lookups.all_agents(caller) if agent.live],
-        datasets=await lookups.names(visit, Dataset),
+        datasets=await lookups.choices(visit, Dataset),
         evaluators=await lookups.all_evaluators(caller),
     )
 
@@ -99,6 +99,16 @@ async def sweep_page(visit: Visit, sweep_id: str) -> Response:
     return visit.render("evals/sweep.html", sweep=sweep, stored_eval=stored)
 
 
+@router.get("/schedules/{name}")
+async def schedule_page(visit: Visit, name: str) -> Response:
+    schedule = await visit.caller.find(Schedule, name)
+    return visit.render(
+        "schedule.html",
+        schedule=await schedules.view(visit.caller, schedule),
+        experiments=await views.list_experiments(visit.caller, visit.paging, schedule_id=schedule.id),
+    )
+
+
 @router.get("/evals/{name}/fit")
 async def fit_part(visit: Visit, name: str) -> Response:
     """Reads every item, so the pages that show it fetch it once they are drawn."""
@@ -107,7 +117,7 @@ async def fit_part(visit: Visit, name: str) -> Response:
     fits: list[tuple[object, object]] = []
     for version in await lookups.runnable_versions(caller, await caller.find(Agent, found.agent)):
         try:
-            fits.append((version, await evals.check_fit(caller, name, version.version)))
+            fits.append((version, await evals.check_fit(caller, name, version.version, visit.paging.cursor or 0)))
         except Invalid as refusal:
             fits.append((version, refusal.message))
     return visit.render("evals/fit.html", eval=found, fits=fits)
@@ -182,5 +192,6 @@ async def evaluators_page(visit: Visit, evaluator: str | None = None) -> Respons
         evaluators=await page_of(caller, Evaluator, visit.paging, EvaluatorView.model_validate),
         evals=(await evals.list_evals(caller, EVERYTHING)).items,
         opened=await caller.find(Evaluator, evaluator) if evaluator else None,
+        history=(await evaluators.list_versions(caller, evaluator, Paging(100))).items if evaluator else [],
         models=await lookups.names(visit, Model),
     )
