@@ -21,6 +21,7 @@ from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
 from activities.maintenance import purge
 from activities.runtime import start_no_more_calls
+from activities.themes import find_themes
 from activities.webhooks import send_webhooks
 from runtime import logs, temporal
 from runtime.notices import Notice
@@ -28,10 +29,11 @@ from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
 from services.maintenance import reconciler
+from services.production.search import index_runs
 from services.production.traces import settle_traces
 from workflows.experiment import ExperimentWorkflow
 from workflows.invoke import InvokeWorkflow
-from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow
+from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow, ThemesWorkflow
 from workflows.pack import RunWorkflow
 from workflows.sweep import SweepWorkflow
 
@@ -45,6 +47,7 @@ WORKFLOWS = [
     ScheduledWorkflow,
     PurgeWorkflow,
     BuilderWorkflow,
+    ThemesWorkflow,
 ]
 ACTIVITIES: list[Callable[..., Any]] = [
     call_agent,
@@ -56,13 +59,15 @@ ACTIVITIES: list[Callable[..., Any]] = [
     lifecycle.tick_schedule,
     lifecycle.invoke_agent,
     lifecycle.propose,
+    find_themes,
     purge,
 ]
-# What an engine worker polls for, and the seconds between rounds. The first two cannot wait for a workflow, and the
-# others mend what Temporal has lost. Any other background work belongs in `activities.maintenance`.
+# What an engine worker polls for, and the seconds between rounds. The first three cannot wait for a workflow, and
+# the others mend what Temporal has lost. Any other background work belongs in `activities.maintenance`.
 ENGINE_JOBS: dict[Job, float] = {
     send_webhooks: 0.5,
     settle_traces: 0.5,
+    index_runs: 1,
     reconciler.reconcile: 2,
     reconciler.restore_schedules: 600,
 }

@@ -22,7 +22,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from models import jsontext
-from models.schemas.base import Paging
+from models.schemas.base import MetadataFilters, Paging, SearchText
 from models.tables.base import Named, Owned
 from models.tables.datasets import File
 from services.core.caller import Caller
@@ -70,6 +70,8 @@ async def _paging(
 
 
 Paged = Annotated[Paging, Depends(_paging)]
+Searched = Annotated[SearchText, Query()]
+WithMetadata = Annotated[MetadataFilters, Query(default_factory=list)]
 
 
 class _AlreadyDone(Exception):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scoring.errors import Malformed
+from scoring.text import shorten
 from scoring.values import MISSING, Pointer, differences, json_equal, parse_pointer, refuse_deep, show, spell
 
 Step = dict[str, Any]
@@ -26,6 +27,24 @@ def text_of(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return json.dumps(content, ensure_ascii=False)
+
+
+def chat_in(value: Any) -> list[dict[str, Any]]:
+    """The messages of a value that is a chat: a list of them, or an object with `messages`. Else nothing."""
+    messages = value.get("messages") if isinstance(value, dict) else value
+    if isinstance(messages, list) and all(isinstance(each, dict) and "role" in each for each in messages):
+        return messages
+    return []
+
+
+def headline(given: Any, length: int = 200) -> str:
+    """An input on one short line: of a chat the user's last message, and of an object with one field that field."""
+    asked = [each for each in chat_in(given) if each["role"] in ("user", "human") and text_of(each.get("content"))]
+    if asked:
+        given = asked[-1]["content"]
+    elif isinstance(given, dict) and len(given) == 1:
+        [given] = given.values()
+    return shorten(" ".join(text_of(given)[: 10 * length].split()), length)
 
 
 def arguments_of(written: Any) -> Any:

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from models.tables.base import without_suffix
 from scoring.statistics import figure
 from scoring.statistics import percent as one_decimal
+from scoring.transcripts import chat_in, headline
 from services.experiments.reports import counted, plain, short_image, verdict_text
 
 UNKNOWN = "–"
@@ -67,9 +68,11 @@ def _on_one_line(value: Any) -> str:
 
 
 def brief(value: Any, length: int = 160) -> str:
-    """One short line. An object of one field shows that field alone."""
+    """One short line. An object of one field shows that field alone, and a chat its question."""
     if value is None:
         return UNKNOWN
+    if chat_in(value):
+        return headline(value, length)
     if isinstance(value, dict) and value:
         fields = [(name, brief(field, length)) for name, field in list(value.items())[:8]]
         text = fields[0][1] if len(fields) == 1 else " · ".join(f"{name}: {field}" for name, field in fields)

@@ -1,4 +1,4 @@
-"""Workflows of a single step: a schedule's tick, the hourly purge, and Builder's model call."""
+"""Workflows of a single step: a schedule's tick, the hourly purge, and a model's proposal or themes."""
 
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
@@ -38,3 +38,14 @@ class BuilderWorkflow:
     @workflow.run
     async def run(self, proposal_id: int) -> None:
         await workflow.execute_activity(contracts.PROPOSE, proposal_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY)
+
+
+@workflow.defn(name=contracts.THEMES_WORKFLOW)
+class ThemesWorkflow:
+    """Has a model worker sort an experiment's failures into themes."""
+
+    @workflow.run
+    async def run(self, analysis_id: int) -> None:
+        await workflow.execute_activity(
+            contracts.FIND_THEMES, analysis_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY
+        )

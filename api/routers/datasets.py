@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from api.auth import Admin, CurrentAttempt, Member, Reader
 from api.catalog import Archived, add_catalog_routes
-from api.routes import RAW_BODY, Paged, PathId, QueryId, download, edits, make_router, received
+from api.routes import RAW_BODY, Paged, PathId, QueryId, Searched, WithMetadata, download, edits, make_router, received
 from models.schemas.base import Label, Page
 from models.schemas.datasets import (
     AddedItems,
@@ -23,11 +23,14 @@ from models.schemas.datasets import (
     ProposedSchema,
     SchemaFit,
 )
-from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, NewCollectRule, RunToAdd
+from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, ItemSource, NewCollectRule, RunToAdd
 from models.tables.datasets import Dataset, File
 from services.core.caller import page_of
+from services.core.errors import NotFound
 from services.datasets import datasets, files, item_schemas, items
+from services.experiments import expected_answers
 from services.production import collection
+from services.runs.ids import in_experiment
 
 QueryLabel = Annotated[Label, Query()]
 
@@ -70,9 +73,11 @@ async def add_items(caller: Member, dataset: str, body: NewItems) -> AddedItems:
 
 
 @router.get("/{dataset}/items")
-async def list_items(caller: Reader, dataset: str, paging: Paged, version: QueryId = None) -> Page[ItemView]:
-    """The draft's items, or a published version's."""
-    return await datasets.list_items(caller.db, await caller.find(Dataset, dataset), version, paging)
+async def list_items(
+    caller: Reader, dataset: str, paging: Paged, metadata: WithMetadata, version: QueryId = None, q: Searched = None
+) -> Page[ItemView]:
+    """The draft's items, or a published version's. `q` searches their ids, inputs, expected answers and metadata."""
+    return await datasets.list_items(caller.db, await caller.find(Dataset, dataset), version, paging, q, metadata)
 
 
 @router.get("/{dataset}/items/{item}")
@@ -185,8 +190,21 @@ collection_router = make_router("Datasets", "/datasets/{dataset}")
 
 @collection_router.post("/runs", status_code=201)
 async def add_run_to_dataset(caller: Member, dataset: str, body: RunToAdd) -> ItemView:
-    """Copies a completed production run: its input, its output as the expected answer, and its decided holds."""
-    return await collection.add_run(caller, await caller.find(Dataset, dataset, locked=True), body)
+    """Copies an ended run, production's or an eval's: its input, and its output as the expected answer."""
+    found = await caller.find(Dataset, dataset, locked=True)
+    if place := in_experiment(body.run):
+        return await collection.add_content(
+            caller.db, found, body, await expected_answers.item_from_run(caller, *place)
+        )
+    return await collection.add_run(caller, found, body)
+
+
+@collection_router.get("/items/{item}/source")
+async def get_item_source(caller: Reader, dataset: str, item: PathId) -> ItemSource:
+    """The run that an item was made from. Answers 404 if there is none."""
+    if source := await collection.source_of_item(caller.db, await caller.find(Dataset, dataset), item):
+        return source
+    raise NotFound(f"Item {item} was not made from a run.")
 
 
 @collection_router.get("/collect-rule")

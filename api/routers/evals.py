@@ -6,7 +6,7 @@ from api.routes import IdempotencyKey, Paged, PathId, QueryId, edits, make_route
 from models.schemas.agents import EndpointView, NewEndpoint
 from models.schemas.base import Page
 from models.schemas.conversation_tests import NewTestRun
-from models.schemas.eval_files import Applied, EvalFile, NewFileExperiment
+from models.schemas.eval_files import Applied, EvalFile, NewFileExperiment, Selected, SelectionWanted
 from models.schemas.evals import (
     EvalChange,
     EvaluatorChange,
@@ -21,7 +21,7 @@ from models.schemas.experiments import EvalSetup, ExperimentView
 from models.tables.evals import Eval, Evaluator
 from services.agents import endpoints
 from services.core.caller import page_of
-from services.eval_files import snapshots
+from services.eval_files import selections, snapshots
 from services.eval_files.apply import apply_file
 from services.evaluators import evals, evaluators
 from services.experiments import setups, views
@@ -137,6 +137,12 @@ async def start_applied_eval(
     """Runs one eval of a file as it was applied, whatever has been applied since."""
     started = await snapshots.start_eval(caller, snapshot, name, body or NewFileExperiment(), key)
     return await views.view_of(caller, started)
+
+
+@eval_files_router.post("/snapshots/{snapshot}/selection")
+async def select_applied_cases(caller: Member, snapshot: PathId, body: SelectionWanted) -> Selected:
+    """The ids of the file's items and tests that have these names, or that failed last time. Starts nothing."""
+    return await selections.select_cases(caller, snapshot, body)
 
 
 @eval_files_router.post("/snapshots/{snapshot}/test-runs", status_code=201)

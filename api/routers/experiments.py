@@ -6,7 +6,7 @@ from fastapi import Query
 from fastapi.responses import StreamingResponse
 
 from api.auth import Admin, Member, Reader, Runner
-from api.routes import IdempotencyKey, Paged, QueryId, With, make_router
+from api.routes import IdempotencyKey, Paged, QueryId, Searched, With, WithMetadata, make_router
 from models.enums import Outcome
 from models.schemas.agents import VersionView
 from models.schemas.base import Page
@@ -22,6 +22,7 @@ from models.schemas.comparisons import (
     Sort,
 )
 from models.schemas.experiments import (
+    Again,
     Estimate,
     ExperimentView,
     NewExperiment,
@@ -93,6 +94,9 @@ async def list_runs(
     caller: Reader,
     experiment: str,
     paging: Paged,
+    metadata: WithMetadata,
+    q: Searched = None,
+    group: Annotated[str | None, Query(description="The id of a group of its failures, or `all`.")] = None,
     outcome: Outcome | None = None,
     item: QueryId = None,
     score: Annotated[str | None, Query(description="The score that `result` or `change` is about.")] = None,
@@ -104,9 +108,11 @@ async def list_runs(
     label: Annotated[str | None, Query(description="Only runs that got this label for `score`.")] = None,
     expected: Annotated[str | None, Query(description="With a classification `score`: only this true class.")] = None,
 ) -> Page[RunView]:
-    """The finished runs, by default in the dataset's order."""
+    """The finished runs, by default in the dataset's order. `q` searches their items, outputs and errors."""
     found = await views.find_experiment(caller, experiment, will_redact=True)
-    wanted = Search(outcome, item, score, result, change, baseline, flaky, sort, label, expected)
+    wanted = Search(
+        outcome, item, score, result, change, baseline, flaky, sort, label, expected, q, tuple(metadata), group
+    )
     return await find_runs(caller, found, paging, wanted)
 
 
@@ -132,6 +138,14 @@ async def retry(
 ) -> ExperimentView:
     """A new experiment that redoes the runs that never started, or that Shipworthy or the judge spoiled."""
     return await views.view_of(caller, await reruns.retry(caller, experiment, body or Retrying(), key))
+
+
+@router.post("/experiments/{experiment}/again", status_code=201)
+async def run_again(
+    caller: Runner, experiment: str, body: Again | None = None, key: IdempotencyKey = None
+) -> ExperimentView:
+    """A new experiment on some of its items: by default, those that fell short. It is never a baseline."""
+    return await views.view_of(caller, await reruns.again(caller, experiment, body or Again(), key))
 
 
 @router.post("/experiments/{experiment}/candidate", status_code=201)

@@ -13,6 +13,7 @@ from models.schemas.experiments import ExperimentRunView
 from models.schemas.production import (
     Decision,
     HoldView,
+    ItemSource,
     Metrics,
     MetricsQuery,
     NewRun,
@@ -23,7 +24,7 @@ from models.schemas.production import (
 )
 from services.core.errors import DomainError
 from services.experiments import results
-from services.production import invocations, metrics, otlp, reports, runs, traces
+from services.production import collection, invocations, metrics, otlp, reports, runs, search, traces
 from services.runs import holds
 from services.runs.ids import in_experiment
 
@@ -48,12 +49,19 @@ async def report_runs(caller: Member, body: Report) -> Reported:
     return await reports.report(caller, body)
 
 
+async def _run_filter(wanted: Annotated[RunFilter, Query()]) -> RunFilter:
+    return wanted
+
+
 @router.get("/runs")
 async def list_production_runs(
-    caller: Reader, paging: Paged, wanted: Annotated[RunFilter, Depends()]
+    caller: Reader, paging: Paged, wanted: Annotated[RunFilter, Depends(_run_filter)]
 ) -> Page[ProductionRunView]:
-    """The last to arrive comes first. The runs of experiments are never here."""
-    return await runs.list_runs(caller, wanted, paging)
+    """The last to start comes first. The runs of experiments are never here.
+
+    A page of a search may be short, or empty, and still have a `next`.
+    """
+    return await search.list_runs(caller, wanted, paging)
 
 
 @router.get("/runs/{run}")
@@ -68,6 +76,13 @@ async def get_run(caller: Reader, run: str, wait: Wait = 0) -> ProductionRunView
 async def cancel_production_run(caller: Member, run: str) -> ProductionRunView:
     """Takes its hold out of the Review queue. A run that has ended stays as it is."""
     return await runs.view_for(caller, await invocations.cancel(caller, run))
+
+
+@router.get("/runs/{run}/items")
+async def list_items_of_run(caller: Reader, run: str) -> Page[ItemSource]:
+    """The items that were made from a run of either kind, and that their datasets' drafts still have."""
+    await get_run(caller, run)
+    return Page(items=await collection.items_of_run(caller, run))
 
 
 @router.get("/metrics")

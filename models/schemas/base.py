@@ -94,6 +94,11 @@ Headers = Annotated[
     ],
     Field(max_length=50, description="Encrypted at rest, and never returned."),
 ]
+SearchText = Annotated[str | None, Field(max_length=500, description='Words to find, or a "phrase".')]
+MetadataFilters = Annotated[
+    list[Annotated[str, Field(max_length=1000), _matching(r"(?s)[^=]+=.*", "must be KEY=VALUE, such as plan=pro")]],
+    Field(max_length=20, description="Each is KEY=VALUE, such as `customer.plan=pro`."),
+]
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 PerMinute = Annotated[int, Field(ge=1, le=1_000_000, description="Shared by all experiments and workers.")]
 

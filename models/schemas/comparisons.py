@@ -119,6 +119,7 @@ class Side(Reply):
     partial: bool
     branch: str | None
     sample: int | None
+    selected_from: int | None = None
     version: int
     image: str | None
     override: dict[str, Any] | None

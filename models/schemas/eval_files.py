@@ -1,5 +1,7 @@
 """An eval file as the server takes it, and what applying it made."""
 
+from typing import Annotated
+
 from pydantic import ConfigDict, Field
 
 from models.schemas.agents import NewModel, VersionSpec, VersionView
@@ -54,6 +56,21 @@ class EvalFile(Request):
 class NewFileExperiment(NewExperiment):
     saved_baseline: SavedBaseline | None = Field(default=None, description="Compare with this, not with a stored run.")
     no_regression: bool = Field(default=False, description="Require this too, whatever the eval does.")
+    never_baseline: bool = Field(default=False, description="For a run that leaves out the file's other evals.")
+
+
+class SelectionWanted(Request):
+    evals: list[Name] | None = Field(default=None, max_length=200, description="Their stored names. By default all.")
+    tests: bool = Field(default=True, description="Whether to look among the conversation tests too.")
+    items: list[Annotated[str, Field(max_length=1000)]] = Field(
+        default=[], max_length=10_000, description="Each a case's own id, the number of one without, or a test's name."
+    )
+    failed: bool = Field(default=False, description="In place of `items`: those whose latest result fell short.")
+
+
+class Selected(Reply):
+    evals: dict[str, list[int]] = Field(description="For each eval, what to start it with as `items`. May be empty.")
+    tests: list[int]
 
 
 class AppliedEval(Reply):

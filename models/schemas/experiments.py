@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, computed_field, model_validator
 
-from models.enums import RunStatus, ScoreSource, Verdict
+from models.enums import Outcome, RunStatus, ScoreSource, Verdict
 from models.schemas.agents import Config
-from models.schemas.base import Id, Json, Label, Name, Reply, Request
+from models.schemas.base import Id, Json, Label, MetadataFilters, Name, Reply, Request, SearchText
 from models.schemas.datasets import NewItem
 from models.schemas.evals import Gate, Repeats
 from scoring.statistics import figure, percent
@@ -34,9 +34,37 @@ Against = Annotated[Label | None, Field(description="What pairwise evaluators ju
 class NewExperiment(RunOptions):
     repeats: Repeats | None = None
     sample: Id | None = Field(default=None, description="Run this many items: the same each time, for one `seed`.")
+    items: list[Id] | None = Field(
+        default=None, min_length=1, max_length=250_000, description="Run only these. It is then never a baseline."
+    )
     stop_early: bool = Field(default=False, description="End once the comparison with the baseline is settled.")
     label: Label | None = Field(default=None, description="A name for the override. By default, what it changes.")
     against: Against = None
+
+
+class ChosenRuns(Request):
+    """The filters of an experiment's list of runs."""
+
+    group: Label | None = Field(default=None, description="A group of its failures, or `all`.")
+    q: SearchText = None
+    metadata: MetadataFilters | None = None
+    outcome: Outcome | None = None
+    item: Id | None = None
+    score: str | None = None
+    result: Literal["passed", "failed", "scored", "no_score"] | None = None
+    change: Literal["fixed", "broken", "same"] | None = None
+    baseline: Label | None = Field(default=None, description="What `change` is since, if not the baseline.")
+    flaky: bool = False
+    label: str | None = None
+    expected: str | None = None
+
+
+class Again(Request):
+    only: ChosenRuns = Field(default=ChosenRuns(group="all"), description="By default, the runs that fell short.")
+    version: Id | None = Field(default=None, description="By default the one that it ran.")
+    override: Config | None = Field(default=None, description="By default its own, unless the version is another.")
+    max_cost: Annotated[float, Field(gt=0)] | None = None
+    endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
 
 
 class Rescoring(Request):
@@ -176,6 +204,8 @@ class ExperimentView(Reply):
     eval: str | None
     branch: str | None = Field(description="Null on the main branch.")
     sample: int | None
+    selected_from: int | None = Field(description="If its items were picked, how many there were to pick from.")
+    selection: str | None = Field(description="That in words.")
     agent: str
     version: int
     image: str | None
@@ -229,6 +259,7 @@ class RunError(Reply):
 class _Run(Reply):
     id: str
     item_id: int
+    item_key: str | None = Field(default=None, description="The case's own `id`, if it has one.")
     repeat: int
     input: Json
     expected: Json

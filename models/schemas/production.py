@@ -7,7 +7,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_vali
 
 from models.enums import CollectTo, CollectWhen, Grain, HoldDecision, RunSource, RunStatus
 from models.schemas.agents import DEFAULT_CAPABILITY
-from models.schemas.base import Id, Json, Label, Name, Reply, Request
+from models.schemas.base import Id, Json, Label, MetadataFilters, Name, Reply, Request, SearchText
 from models.schemas.experiments import ScoreView
 from models.usage import ModelUsage
 
@@ -26,6 +26,7 @@ class NewRun(Request):
     input: Json
     capability: Name | None = Field(default=None, description="By default the version's only one, or `answer`.")
     session: Label | None = Field(default=None, description="Runs that share it make a conversation.")
+    user: Label | None = Field(default=None, description="Your id for the end user.")
     metadata: Json = None
     idempotent: bool = Field(
         default=False,
@@ -58,6 +59,7 @@ class ReportedRun(Request):
     capability: Name = DEFAULT_CAPABILITY
     version: Id | None = None
     session: Label | None = None
+    user: Label | None = Field(default=None, description="Your id for the end user.")
     input: Json
     output: Json = None
     error: str | None = Field(default=None, description="Given, it makes this a failed run.")
@@ -92,11 +94,17 @@ class Reported(Reply):
 
 
 class RunFilter(BaseModel):
+    q: SearchText = None
     agent: str | None = None
     capability: str | None = None
     status: RunStatus | None = None
     source: RunSource | None = None
     session: str | None = None
+    user: str | None = None
+    metadata: MetadataFilters = []
+    since: QueryTime | None = Field(default=None, description="Only runs that started then or later.")
+    until: QueryTime | None = Field(default=None, description="Only runs that started before then.")
+    error: SearchText = Field(default=None, description="Only failed runs whose error's code or message has this.")
 
 
 class RunError(Reply):
@@ -113,12 +121,14 @@ class ProductionRunView(Reply):
     source: RunSource
     key: str | None = Field(description="The reported id, the trace id or the idempotency key.")
     session: str | None
+    user: str | None
     conversation_deleted: bool = Field(description="Its conversation was deleted, which erased the run's content.")
     status: RunStatus
     started_at: datetime
     finished_at: datetime | None
     duration: float | None = Field(description="Seconds, without the wait for a person.")
     input: Json
+    question: str = Field(description="The input on one short line. Of a chat, the user's last message.")
     output: Json
     error: RunError | None
     usage: list[dict[str, Any]]
@@ -226,6 +236,14 @@ class ItemEdits(Request):
 
 class RunToAdd(ItemEdits):
     run: Label
+
+
+class ItemSource(Reply):
+    """An item of a dataset's draft, and the run that it was made from."""
+
+    dataset: str
+    item: int
+    run: str
 
 
 class NewCollectRule(Request):

@@ -106,6 +106,8 @@ class CollectedRun(Record, table=True):
     __tablename__ = "collected_runs"
     __table_args__ = (
         UniqueConstraint("dataset_id", "run_id"),
+        Index(None, "run_id"),
+        Index(None, "dataset_id", "item_id"),
         Index(None, "dataset_id", "id", postgresql_where=text("status = 'candidate'")),
     )
 

@@ -18,8 +18,9 @@ from models.enums import (
     Verdict,
     WorkerRole,
 )
-from models.tables.base import check, counter, json_field, now, one_of, reference
+from models.tables.base import Record, check, counter, json_field, now, one_of, reference
 from scoring.evaluators.base import PinnedEvaluator
+from scoring.themes import Theme
 
 
 class ExperimentProgress(SQLModel, table=True):
@@ -129,6 +130,9 @@ class Experiment(SQLModel, table=True):
 
     # Set if it ran a seeded subset of this many items. It is then never a baseline.
     sample: int | None = None
+    # Set if its items, or its eval alone, were picked: how many there were. It is then never a baseline.
+    # Where items were picked, `sample` is their count.
+    selected_from: int | None = None
 
     # Where it comes from.
     # The eval file, as it was applied. Its models stand in for the registry's.
@@ -284,6 +288,27 @@ class StoredComparison(SQLModel, table=True):
     experiment_id: str = Field(primary_key=True, foreign_key="experiments.id")
     baseline_id: str = Field(primary_key=True, foreign_key="experiments.id")
     figures: dict[str, Any] = json_field(dict)
+
+
+class ThemeAnalysis(Record, table=True):
+    """A model's sorting of an experiment's failures into themes; see `services.experiments.themes`."""
+
+    __tablename__ = "theme_analyses"
+
+    experiment_id: str = Field(foreign_key="experiments.id", ondelete="CASCADE", index=True)
+    model: str
+    max_cost: float | None = None
+    started_by: str
+    # How many there are, and the `seq` of those that the model is to read, in order.
+    failures: int
+    runs: list[int] = json_field(list)
+
+    status: ExperimentStatus = one_of(ExperimentStatus, default="running", index=True)
+    message: str | None = json_field()
+    finished: int = 0
+    # Null once that of any call is unknown.
+    cost: float | None = 0
+    themes: list[Theme] = json_field(list)
 
 
 class WorkerBeat(SQLModel, table=True):

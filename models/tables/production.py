@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Identity, Index, text
+from sqlalchemy.dialects.postgresql import TSVECTOR
 from sqlmodel import Field, SQLModel
 
 from models.enums import Grain, RunSource, RunStatus
@@ -18,10 +19,12 @@ class ProductionRun(SQLModel, table=True):
     __tablename__ = "production_runs"
     __table_args__ = (
         Index(None, "environment_id", "number"),
-        Index(None, "agent_id", "number"),
+        Index(None, "environment_id", "started_at", "number"),
+        Index(None, "agent_id", "started_at", "number"),
         # Runs arrive nearly in this order, so it costs their writers next to nothing.
         Index(None, "started_at", postgresql_using="brin"),
-        Index(None, "status", "environment_id", "number", postgresql_where=text("status <> 'completed'")),
+        Index(None, "status", "environment_id", "started_at", postgresql_where=text("status <> 'completed'")),
+        Index(None, "user", "environment_id", "started_at", postgresql_where=text('"user" IS NOT NULL')),
         Index(None, "session", "agent_id", "started_at", postgresql_where=text("session IS NOT NULL")),
     )
 
@@ -36,6 +39,8 @@ class ProductionRun(SQLModel, table=True):
     # The sender's own name for it: an idempotency key, a reported id or a trace id.
     key: str | None = None
     session: str | None = None
+    # The end user whom it served.
+    user: str | None = None
     # Its session's conversation was deleted after it ended. It is a turn of no conversation again.
     conversation_deleted: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
     # Who invoked it, as a token or an account.
@@ -60,6 +65,25 @@ class ProductionRun(SQLModel, table=True):
     meta: Any = json_field()
     # The holds that people have decided.
     holds: list[dict[str, Any]] = json_field(list)
+
+
+class RunTerms(SQLModel, table=True):
+    """The words of a production run; see `services.production.search`. A run has this row or an `UnindexedRun`."""
+
+    __tablename__ = "run_terms"
+    __table_args__ = (Index(None, "terms", postgresql_using="gin"),)
+
+    number: int = Field(sa_column=Column(BigInteger, primary_key=True, autoincrement=False))
+    started_at: datetime
+    terms: str = Field(sa_type=TSVECTOR)
+
+
+class UnindexedRun(SQLModel, table=True):
+    __tablename__ = "unindexed_runs"
+
+    number: int = Field(sa_column=Column(BigInteger, primary_key=True, autoincrement=False))
+    environment_id: int = Field(sa_type=BigInteger)
+    started_at: datetime
 
 
 class MetricCell(SQLModel, table=True):

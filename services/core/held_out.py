@@ -68,3 +68,8 @@ def run_is_open(caller: Caller, run_id: Any) -> ColumnElement[bool]:
     run = aliased(ProductionRun)
     in_session = select(run.id).where(run.id == run_id, col(run.session).is_not(None))
     return true() if caller.reads_held_out else ~exists(in_session)
+
+
+async def session_is_held_out(db: Session, agent_id: int, session: str) -> bool:
+    query = select(AgentTest.id).filter_by(agent_id=agent_id, session_id=session, held_out=True)
+    return (await db.exec(query)).first() is not None

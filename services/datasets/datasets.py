@@ -1,6 +1,6 @@
 """Datasets: a draft that is edited in place, and published versions that never change."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from sqlmodel import col, select
 
@@ -8,6 +8,7 @@ from models.schemas.base import Page, Paging
 from models.schemas.datasets import DatasetVersionView, DatasetView, ItemView, NewDataset
 from models.tables.datasets import Dataset, DatasetVersion
 from scoring.json_schema import Schema
+from scoring.search import Query
 from services.core.caller import Caller, read_page, save
 from services.core.database import Session, lock, transaction
 from services.core.errors import Invalid, NotFound, checking
@@ -76,9 +77,21 @@ async def revision_of(db: Session, dataset: Dataset, version: int | None) -> int
     return found.revision
 
 
-async def list_items(db: Session, dataset: Dataset, version: int | None, paging: Paging) -> Page[ItemView]:
-    revision = await revision_of(db, dataset, version)
-    rows = await items.read_items(db, dataset.id, revision, paging.cursor or 0, paging.limit + 1)
+async def list_items(
+    db: Session,
+    dataset: Dataset,
+    version: int | None,
+    paging: Paging,
+    text: str | None = None,
+    metadata: Sequence[str] = (),
+) -> Page[ItemView]:
+    """With `text` or `metadata`, only the items that match; see `scoring.search`."""
+    revision, wanted = await revision_of(db, dataset, version), Query(text, metadata)
+    page = (paging.cursor or 0, paging.limit + 1)
+    if wanted:
+        rows = await items.search_items(db, dataset.id, revision, wanted, *page)
+    else:
+        rows = await items.read_items(db, dataset.id, revision, *page)
     shown = rows[: paging.limit]
     return Page(items=[row.view() for row in shown], next=str(shown[-1].id) if len(rows) > paging.limit else None)
 

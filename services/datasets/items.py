@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from models import jsontext
@@ -10,13 +11,15 @@ from models.schemas.datasets import ItemChange, ItemContent, ItemView
 from models.tables.datasets import Dataset
 from scoring.errors import Undecidable
 from scoring.json_schema import Schema
+from scoring.search import Query
 from services.core.database import Session, copy_rows, int_array, sql
 from services.core.errors import Invalid, NotFound
 
 MAX_ITEM_BYTES = 10 * 2**20
 CHUNK = 2000
+SEARCHED_AT_ONCE = 10_000
 _COLUMNS = "id, added_in, key, origin, input, expected, meta, extras"
-_AT_REVISION = "dataset_id = :dataset AND added_in <= :revision AND (removed_in IS NULL OR removed_in > :revision)"
+AT_REVISION = "dataset_id = :dataset AND added_in <= :revision AND (removed_in IS NULL OR removed_in > :revision)"
 
 
 class StoredItem(NamedTuple):
@@ -36,6 +39,11 @@ class StoredItem(NamedTuple):
         extras = read(self.extras) or {}
         return ItemContent(read(self.input), read(self.expected), read(self.meta), read(self.key), extras)
 
+    def matches(self, query: Query, *more: Any) -> bool:
+        """`more` is searched with it, such as a run's output."""
+        item = self.content()
+        return query.matches([item.key, item.input, item.expected, *more], item.metadata)
+
     def view(self) -> ItemView:
         item = self.content()
         return ItemView(
@@ -53,11 +61,36 @@ async def read_items(
     span = limit
     while after < last and len(found) < limit:
         query = (
-            f"SELECT {_COLUMNS} FROM items WHERE {_AT_REVISION} AND id > :after AND id <= :until ORDER BY id LIMIT :n"
+            f"SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id > :after AND id <= :until ORDER BY id LIMIT :n"
         )
         values = {"dataset": dataset_id, "revision": revision, "after": after, "until": after + span}
         found += map(StoredItem._make, (await sql(db, query, **values, n=limit - len(found))).all())
         after, span = after + span, span * 2
+    return found
+
+
+def may_hold(*columns: str) -> str:
+    """An SQL condition that spares reading most rows that a query will not match. Give it `Query.clue` as `clue`."""
+    joined = f"""concat_ws(' ', {", ".join(columns)}) COLLATE "C\""""
+    return rf"(strpos(lower({joined}), :clue) > 0 OR strpos({joined}, E'\\u') > 0)"
+
+
+async def search_items(
+    db: Session, dataset_id: int, revision: int, wanted: Query, after: int, limit: int
+) -> list[StoredItem]:
+    """`read_items`, for those that match."""
+    query = f"""
+        SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id > :after AND id <= :after + {SEARCHED_AT_ONCE}
+            AND {may_hold("key", "input", "expected", "meta")} ORDER BY id
+    """
+    found: list[StoredItem] = []
+    last = (await sql(db, "SELECT last_item_id FROM datasets WHERE id = :id", id=dataset_id)).scalar_one()
+    for first in range(after, last, SEARCHED_AT_ONCE):
+        rows = (await sql(db, query, dataset=dataset_id, revision=revision, after=first, clue=wanted.clue)).all()
+        matching = (item for item in map(StoredItem._make, rows) if item.matches(wanted))
+        found += await asyncio.to_thread(list, islice(matching, limit - len(found)))
+        if len(found) == limit:
+            break
     return found
 
 
@@ -71,7 +104,7 @@ async def item_chunks(db: Session, dataset_id: int, revision: int) -> AsyncItera
 
 
 async def count_items(db: Session, dataset_id: int, revision: int) -> int:
-    query = f"SELECT count(*) FROM items WHERE {_AT_REVISION}"
+    query = f"SELECT count(*) FROM items WHERE {AT_REVISION}"
     return int((await sql(db, query, dataset=dataset_id, revision=revision)).scalar_one())
 
 
@@ -82,7 +115,7 @@ async def items_by_id(db: Session, dataset: Dataset, ids: Collection[int]) -> di
 
 
 async def items_at(db: Session, dataset_id: int, revision: int, ids: Collection[int]) -> list[StoredItem]:
-    query = f"SELECT {_COLUMNS} FROM items WHERE {_AT_REVISION} AND id = ANY(CAST(:ids AS bigint[])) ORDER BY id"
+    query = f"SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id = ANY(CAST(:ids AS bigint[])) ORDER BY id"
     return list(map(StoredItem._make, await sql(db, query, dataset=dataset_id, revision=revision, ids=list(ids))))
 
 

@@ -65,6 +65,8 @@ async def start_eval(
     )
     experiment.dataset_revision = applied["revision"]
     await lifecycle.launch_eval(caller, experiment, version, request, applied["origin"])
+    if request.never_baseline:
+        experiment.selected_from = experiment.selected_from or experiment.items
     if request.saved_baseline:
         baselines.give_saved(caller.db, experiment, request.saved_baseline)
     return experiment

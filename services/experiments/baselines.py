@@ -38,6 +38,8 @@ def unfit(experiment: Experiment) -> str | None:
     """Why it could not be a baseline even if a person accepted it."""
     if experiment.progress.status != "completed" or experiment.progress.partial or experiment.progress.summary is None:
         return "it did not run to its end"
+    if experiment.selected_from is not None:
+        return "it ran only what was picked"
     if experiment.sample:
         return "it ran only a sample"
     return None if _has_results(experiment.progress.summary) else "none of its runs was scored by all evaluators"
@@ -59,6 +61,7 @@ def _whole_runs(experiment: Experiment) -> Condition:
         ExperimentProgress.status == "completed",
         ~col(ExperimentProgress.partial),
         col(Experiment.sample).is_(None),
+        col(Experiment.selected_from).is_(None),
     )
 
 
@@ -231,7 +234,7 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
     restored.progress = ExperimentProgress(status="completed")
     side = Side(
         **baseline.model_dump(include=set(Side.model_fields)),
-        **restored.model_dump(include={"sample", "override"}),
+        **restored.model_dump(include={"sample", "selected_from", "override"}),
         **restored.progress.model_dump(include={"status", "partial", "dataset_version"}),
         variant=f"v{baseline.version}",
         age_seconds=(now() - baseline.ran_at).total_seconds(),

@@ -28,7 +28,7 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
     version = await versions.runnable_version(db, await db.get_one(Agent, row.agent_id), request.version)
     models = versions.overridden(version.config, versions.changes_in(request.override))["models"]
     items = (await db.get_one(Dataset, row.dataset_id)).items
-    runs = min(items, request.sample or items) * (request.repeats or row.repeats)
+    runs = min(len(request.items or ()) or items, request.sample or items) * (request.repeats or row.repeats)
     last = await _last_on(caller, row, version, models)
     if last is None or last.progress.summary is None:
         message = f"{counted(runs, 'run')}. The cost is unknown until this eval has run on version {version.number}."

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from activities.contracts import run_id
 from models import jsontext
 from models.schemas.agents import Config
 from models.schemas.base import Page, Paging
@@ -26,7 +27,7 @@ from services.core.errors import Invalid, checking
 from services.datasets import datasets, items
 from services.datasets.items import StoredItem
 from services.evaluators import evals
-from services.experiments import lifecycle
+from services.experiments import experiment_items, lifecycle, results
 from services.experiments.experiment_items import ITEM_CONTENT, Selection
 
 
@@ -210,3 +211,18 @@ class _Saver:
                 fresh.append(replace(answer.item, expected=answer.expected, key=None))
         await self.update(known)
         self.saved.added += len(await items.add_items(self._db, self._dataset, fresh))
+
+
+async def item_from_run(caller: Caller, experiment_id: str, seq: int) -> ItemContent:
+    """An eval's run as a new item: its own item, with the compared part of its output as the expected answer."""
+    found = await results.find_run(caller, experiment_id, seq)
+    experiment, row = found.experiment, found.row
+    if experiment.kind == "tests":
+        raise Invalid("It is a run of a conversation test, which has no single input.", "run")
+    if row.state != "done":
+        raise Invalid("Only a run that has ended can be added; this one is still running.", "run")
+    item = (await experiment_items.items_for(caller.db, experiment, [seq]))[seq]
+    metadata = (item.metadata if isinstance(item.metadata, dict) else {}) | {"run": run_id(experiment.id, seq)}
+    extras = {name: item.extras[name] for name in experiment_items.GIVEN_TO_AGENT if name in item.extras}
+    answer = None if row.output is None else compared_part(experiment, jsontext.stored(row.output))
+    return ItemContent(item.input, answer, metadata, extras=extras)

@@ -61,6 +61,8 @@ class Selection:
 
     origin: str | None = None
     item_ids: Collection[int] | None = None
+    # Of those, only these. They pair with other experiments' items as they would in a whole run.
+    picked: Collection[int] | None = None
     # Of those, only this many, drawn by `seed`.
     sample: int | None = None
     seed: int = 0
@@ -121,8 +123,12 @@ async def survey_items(
         await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
     if not survey.refs or survey.fit.misfits:
         raise _cannot_start(survey, version, await db.get(Dataset, experiment.dataset_id))
+    if selection.picked is not None:
+        experiment.selected_from, survey.refs = len(survey.refs), _picked(survey.refs, set(selection.picked))
     if selection.sample is not None:
         survey.refs = drawn(survey.refs, survey.must_pass, selection.sample, selection.seed)
+    if selection.picked is not None:
+        experiment.sample = len(survey.refs)
     # Clashes are settled over all items, so that a score has one name in every run.
     clashes = clashing(survey.score_names)
     experiment.items, experiment.clashes = len(survey.refs), sorted(clashes)
@@ -132,6 +138,12 @@ async def survey_items(
         for name in names
     ]
     return survey.refs
+
+
+def _picked(refs: list[ItemRef], item_ids: set[int]) -> list[ItemRef]:
+    if unknown := item_ids - {ref.item_id for ref in refs}:
+        raise Invalid(f"There is no item {min(unknown)} to run.", "items")
+    return [ref for ref in refs if ref.item_id in item_ids]
 
 
 def key_of_test(test_id: int, test: Scenario) -> int:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,13 @@ from models.schemas.experiments import RunView, ScoreSummary, ScoreView
 from models.tables.experiments import Experiment
 from scoring.values import is_number
 from services.core.caller import Caller
-from services.core.database import transaction
+from services.core.database import sql, transaction
+from services.experiments.experiment_items import ITEM_CONTENT
 from services.experiments.results import RunFilter, list_runs
 from services.experiments.summaries import summary_of
 
 CHUNK = 1000
-_FIELDS = ("item_id", "repeat", "outcome", "input", "expected", "output", "metadata", "duration", "cost")
+_FIELDS = ("item_id", "item_key", "repeat", "outcome", "input", "expected", "output", "metadata", "duration", "cost")
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _RESULTS = {True: "passed", False: "failed", None: "no score"}
 
@@ -53,22 +54,30 @@ def _part(score: ScoreView | None, part: str) -> Any:
     return getattr(score, part, None)
 
 
-def _row(run: RunView, columns: list[tuple[str, str]]) -> list[Any]:
+def _row(run: RunView, fields: Sequence[str], columns: list[tuple[str, str]]) -> list[Any]:
     parts = (_part(run.scores.get(name), part) for part, name in columns)
-    return [*(getattr(run, field) for field in _FIELDS), run.error and run.error.message, *parts]
+    return [*(getattr(run, field) for field in fields), run.error and run.error.message, *parts]
 
 
 async def as_csv(caller: Caller, experiment: Experiment) -> AsyncIterator[bytes]:
-    return _chunks(caller, experiment, _columns((await summary_of(caller.db, experiment)).scores))
+    """It has the column `item_key` if any of its cases has an id of its own."""
+    query = (
+        f"SELECT FROM experiment_items ei, {ITEM_CONTENT} WHERE ei.experiment_id = :id AND item.key IS NOT NULL LIMIT 1"
+    )
+    has_keys = (await sql(caller.db, query, id=experiment.id, dataset=experiment.dataset_id)).rowcount
+    fields = [field for field in _FIELDS if has_keys or field != "item_key"]
+    return _chunks(caller, experiment, fields, _columns((await summary_of(caller.db, experiment)).scores))
 
 
-async def _chunks(caller: Caller, experiment: Experiment, columns: list[tuple[str, str]]) -> AsyncIterator[bytes]:
-    header = [*_FIELDS, "error", *(f"{part}: {name}" for part, name in columns)]
+async def _chunks(
+    caller: Caller, experiment: Experiment, fields: Sequence[str], columns: list[tuple[str, str]]
+) -> AsyncIterator[bytes]:
+    header = [*fields, "error", *(f"{part}: {name}" for part, name in columns)]
     # Excel reads UTF-8 only after its byte order mark.
     yield codecs.BOM_UTF8 + _encoded([header])
     cursor: str | None = "0"
     while cursor is not None:
         async with transaction() as db:
             page = await list_runs(replace(caller, db=db), experiment, Paging(CHUNK, int(cursor)), RunFilter())
-        yield _encoded(_row(run, columns) for run in page.items)
+        yield _encoded(_row(run, fields, columns) for run in page.items)
         cursor = page.next

@@ -97,7 +97,12 @@ async def launch_eval(
 ) -> Experiment:
     experiment.sqlmodel_update(request.model_dump(include={"stop_early", "sample", "label"}))
     experiment.opponent_id = request.against and (await views.find_ended(caller, request.against, "eval")).id
-    return await launch(caller, experiment, version, Selection(origin, sample=request.sample, seed=request.seed or 0))
+    return await launch(
+        caller,
+        experiment,
+        version,
+        Selection(origin, picked=request.items, sample=request.sample, seed=request.seed or 0),
+    )
 
 
 async def started_with(caller: Caller, key: str | None, request_digest: str) -> Experiment | None:

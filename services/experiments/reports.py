@@ -177,8 +177,12 @@ def _findings(comparison: Comparison, change: FigureChange) -> Iterator[list[Phr
 
 
 def notes_on(comparison: Comparison) -> list[str]:
-    causes = _LEFT_OUT | ({"baseline_only": "not in the sample"} if comparison.experiment.sample else {})
+    was_picked = comparison.experiment.selected_from is not None and comparison.experiment.sample
+    not_run = "not picked for this run" if was_picked else "not in the sample"
+    causes = _LEFT_OUT | ({"baseline_only": not_run} if comparison.experiment.sample else {})
     found = [f"Left out: {counted(n, 'item')} {causes[cause]}." for cause, n in comparison.left_out.items() if n]
+    if was_picked:
+        found.append("Items that were picked for having failed can pass by chance. Only a whole run shows a gain.")
     if comparison.partial:
         found.append("Partial: an experiment was cut short, so only what ran is compared.")
     if comparison.test == "sequential":

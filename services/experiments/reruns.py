@@ -1,12 +1,16 @@
-"""Re-scores and retries. Each is a new experiment that starts with a copy of its source's runs."""
+"""Re-scores, retries, and running some items again. Each is a new experiment.
+
+The first two start with a copy of their source's runs.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlmodel import col, select
 
-from models.schemas.experiments import Rescoring, Retrying
+from models.schemas.experiments import Again, NewExperiment, Rescoring, Retrying
 from models.tables.agents import Agent, AgentVersion
+from models.tables.datasets import Dataset
 from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentItem, ExperimentProgress, Run
 from models.tables.runs import ToolCall
@@ -15,9 +19,11 @@ from services.agents import registry, versions
 from services.core.caller import Caller, require_present, save
 from services.core.database import Session, after_commit, copy_statement, lock, sql
 from services.core.errors import Conflict, Invalid
+from services.datasets import items
 from services.evaluators import evaluators
 from services.experiments import experiment_items, goals, lifecycle, run_store, views
 from services.experiments.experiment_items import Selection
+from services.experiments.search import Search, find_items
 from services.runs import scores
 from services.runs.ids import run_id_sql
 
@@ -199,6 +205,31 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
         reused=list(source.scoring),
     )
     return await _launch(caller, source, experiment, RETRY)
+
+
+async def again(caller: Caller, source_id: str, request: Again, key: str | None = None) -> Experiment:
+    """Run the items of some of an experiment's runs afresh, with them and their eval as those are now."""
+    source = await views.find_ended(caller, source_id, "eval")
+    if source.branch is not None:
+        raise Conflict(f"{source.id} ran on a branch, whose eval is not stored. There, use `shipworthy run --failed`.")
+    name = await views.stored_eval(caller, source)
+    if name is None or (await caller.find(Eval, name)).dataset_id != source.dataset_id:
+        raise Conflict(f"The eval of {source.id} is gone, or now has another dataset.")
+    only = request.only
+    shared = only.model_dump(exclude={"q", "metadata", "item", "baseline"})
+    wanted = Search(
+        **shared, text=only.q, metadata=tuple(only.metadata or ()), item_id=only.item, baseline_id=only.baseline
+    )
+    dataset = await caller.db.get_one(Dataset, source.dataset_id)
+    in_draft = await items.items_by_id(caller.db, dataset, await find_items(caller, source, wanted))
+    if not in_draft:
+        raise Conflict(f"No run of {source.id} matches, or the dataset no longer has its item.")
+    number = (await caller.db.get_one(AgentVersion, source.version_id)).number
+    options = source.model_dump(include={"repeats", "concurrency", "pack_size"}) | {"version": number}
+    if request.version in (None, number) and request.override is None:
+        options |= source.model_dump(include={"override", "label"})
+    options |= request.model_dump(exclude={"only"}, exclude_none=True) | {"items": sorted(in_draft)}
+    return await lifecycle.start_eval(caller, name, NewExperiment.model_validate(options), key)
 
 
 async def _fingerprint_now(caller: Caller, source: Experiment) -> str:

@@ -33,7 +33,7 @@ class RunFilter:
 
 # The filter looks at an item's result first, so that a rare outcome costs no read of every run.
 _PAGE = f"""
-    SELECT ei.item_id, run.*, item.input, item.expected, item.meta
+    SELECT ei.item_id, run.*, item.key, item.input, item.expected, item.meta
     FROM experiment_items ei,
     LATERAL (
         SELECT * FROM runs
@@ -78,7 +78,8 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
 
 
 _ONE = f"""
-    SELECT ei.item_id, run.*, item.input, item.expected, item.meta FROM runs run, experiment_items ei, {ITEM_CONTENT}
+    SELECT ei.item_id, run.*, item.key, item.input, item.expected, item.meta
+    FROM runs run, experiment_items ei, {ITEM_CONTENT}
     WHERE run.experiment_id = :id AND run.seq = :seq AND ei.experiment_id = :id AND ei.position = :position
 """
 
@@ -150,6 +151,7 @@ def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], gi
     return RunView(
         id=run_id(experiment.id, row.seq),
         item_id=row.item_id,
+        item_key=read(row.key),
         repeat=row.seq % experiment.repeats + 1,
         outcome=row.outcome or "",
         input=read(row.input),

@@ -1,5 +1,6 @@
-"""Finding an experiment's runs by their scores and by what changed, and setting them beside the baseline's."""
+"""Finding an experiment's runs by their text, their scores and what changed, and setting them beside the baseline's."""
 
+import asyncio
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from math import isnan
+from typing import Any
 
+from models import jsontext
 from models.schemas.base import Page, Paging
 from models.schemas.comparisons import Change, PairedItem, Result, Sort
 from models.schemas.experiments import RunView, ScoreSummary
@@ -15,10 +18,13 @@ from models.tables.experiments import Experiment
 from scoring import means
 from scoring.aggregate import ResultCode, is_flaky, read_item_result, result_code
 from scoring.metrics import Classifier
+from scoring.search import Query
 from services.core.caller import Caller
+from services.core.database import Session, sql
 from services.core.errors import Invalid
-from services.experiments import comparisons, experiment_items, measures, redaction
-from services.experiments.experiment_items import ItemIndex
+from services.datasets.items import SEARCHED_AT_ONCE, StoredItem, may_hold
+from services.experiments import comparisons, experiment_items, failures, measures, redaction
+from services.experiments.experiment_items import ITEM_CONTENT, ItemIndex
 from services.experiments.pairs import Pairs
 from services.experiments.results import RunFilter, list_runs
 from services.experiments.summaries import summary_of
@@ -39,6 +45,11 @@ class Search:
     label: str | None = None
     # With a classification score: the class that the item belongs to.
     expected: str | None = None
+    # See `scoring.search`.
+    text: str | None = None
+    metadata: tuple[str, ...] = ()
+    # One of its groups of failures.
+    group: str | None = None
 
     @property
     def reads_measures(self) -> bool:
@@ -144,21 +155,70 @@ async def _labelled(caller: Caller, experiment: Experiment, search: Search) -> C
     return has_both
 
 
+_CONTENT = f"""
+    SELECT run.seq, run.output, run.error, item.* FROM experiment_items ei, {ITEM_CONTENT}, LATERAL (
+        SELECT seq, output, error FROM runs
+        WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats OFFSET 0
+    ) run
+    WHERE ei.experiment_id = :id AND ei.position >= :first AND ei.position < :first + {SEARCHED_AT_ONCE}
+        AND {may_hold("item.key", "item.input", "item.expected", "item.meta", "run.output", "run.error")}
+"""
+
+
+async def _with_text(db: Session, experiment: Experiment, query: Query) -> set[int]:
+    """The runs whose item, output or error matches."""
+
+    def matching(rows: Sequence[Any]) -> set[int]:
+        return {row.seq for row in rows if StoredItem._make(row[3:]).matches(query, *map(jsontext.stored, row[1:3]))}
+
+    found: set[int] = set()
+    place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
+    for first in range(0, experiment.items, SEARCHED_AT_ONCE):
+        found |= await asyncio.to_thread(
+            matching, (await sql(db, _CONTENT, **place, first=first, clue=query.clue)).all()
+        )
+    return found
+
+
+class _Matches:
+    """The runs that a search wants, by the places of their items."""
+
+    def __init__(self, finder: _Finder, search: Search, repeats: int, tests: list[Callable[[int], bool]]) -> None:
+        self.index, self._finder, self._repeats, self._tests = finder.index, finder, repeats, tests
+        self.codes_of = cache(lambda code: search.codes_in(finder.index.item_results[code]))
+
+    @classmethod
+    async def of(cls, caller: Caller, experiment: Experiment, search: Search) -> "_Matches":
+        await redaction.refuse_if_held_out(caller, experiment)
+        finder, tests = await _Finder.of(caller, experiment, search), [await _labelled(caller, experiment, search)]
+        if query := Query(search.text, search.metadata):
+            tests.append((await _with_text(caller.db, experiment, query)).__contains__)
+        if search.group is not None:
+            tests.append(set(await failures.runs_in(caller.db, experiment, search.group)).__contains__)
+        return cls(finder, search, experiment.repeats, tests)
+
+    def has(self, at: int, repeat: int) -> bool:
+        """Whether that run of the item is wanted, but for its result code. Repeats count from 0 here."""
+        return all(test(self.index.positions[at] * self._repeats + repeat) for test in self._tests)
+
+    def places(self, start: int) -> Iterator[tuple[int, int]]:
+        with_code = (each for each in self._finder.places(start) if self.codes_of(self.index.codes[each[1]]))
+        return (each for each in with_code if any(self.has(each[1], repeat) for repeat in range(self._repeats)))
+
+
+async def find_items(caller: Caller, experiment: Experiment, search: Search) -> list[int]:
+    """The ids of the items that have a run which the search wants."""
+    matches = await _Matches.of(caller, experiment, search)
+    return [matches.index.ids[at] for _, at in matches.places(0)]
+
+
 async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, search: Search) -> Page[RunView]:
     if replace(search, outcome=None, item_id=None, baseline_id=None) == Search():
         return await list_runs(caller, experiment, paging, RunFilter(search.outcome, search.item_id))
-    await redaction.refuse_if_held_out(caller, experiment)
-    finder, labelled = await _Finder.of(caller, experiment, search), await _labelled(caller, experiment, search)
-    index, repeats = finder.index, experiment.repeats
-    codes_of = cache(lambda code: search.codes_in(index.item_results[code]))
-
-    def seqs(at: int) -> range:
-        return range(index.positions[at] * repeats, (index.positions[at] + 1) * repeats)
-
+    matches = await _Matches.of(caller, experiment, search)
+    index, repeats, codes_of = matches.index, experiment.repeats, matches.codes_of
     start, first_repeat = divmod(paging.cursor or 0, repeats)
-    places = (
-        each for each in finder.places(start) if codes_of(index.codes[each[1]]) and any(map(labelled, seqs(each[1])))
-    )
+    places = matches.places(start)
     # Each item gives a run or more, but for the first, whose runs the page before may have shown.
     found = list(islice(places, paging.limit + 2))
     codes = sorted({each for _, at in found for each in codes_of(index.codes[at])})
@@ -167,7 +227,7 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
         (lead * repeats + run.repeat - 1, run)
         for lead, at in found
         for run in by_item[index.ids[at]]
-        if labelled(seqs(at)[run.repeat - 1]) and (lead, run.repeat - 1) >= (start, first_repeat)
+        if matches.has(at, run.repeat - 1) and (lead, run.repeat - 1) >= (start, first_repeat)
     ]
     following = runs[paging.limit][0] if len(runs) > paging.limit else None
     if following is None and len(found) == paging.limit + 2:

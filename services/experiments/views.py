@@ -102,10 +102,20 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
         sweep=experiment.sweep_id,
         judged_against=experiment.opponent_id,
         source=experiment.source_id,
+        selection=_selection(experiment),
         spent=spent,
         warnings=summaries.override_warnings(experiment, summary),
         summary=summary,
     )
+
+
+def _selection(experiment: Experiment) -> str | None:
+    if experiment.selected_from is None:
+        return None
+    if experiment.items == experiment.selected_from:
+        return "This was picked to run apart from a whole run, so it is never a baseline."
+    count = f"{experiment.items:,} of the {experiment.selected_from:,} items"
+    return f"This ran only {count}. It says nothing about the others, and is never a baseline."
 
 
 async def gate_of(caller: Caller, experiment: Experiment) -> Gate | None:

@@ -14,7 +14,7 @@ from models.tables.experiments import Experiment, ExperimentProgress, Sweep
 from services.core import temporal
 from services.core.database import transaction
 from services.core.errors import isolated
-from services.experiments import lifecycle
+from services.experiments import lifecycle, themes
 from services.experiments.summaries import summarize
 from services.maintenance import retention
 from services.production import invocations
@@ -46,6 +46,7 @@ async def reconcile() -> None:
                 await _refresh_summary(experiment)
     await invocations.reconcile_invocations()
     await _reconcile_sweeps()
+    await themes.reconcile(GRACE)
 
 
 async def _reconcile_sweeps() -> None:

@@ -1,19 +1,20 @@
-"""Turning production runs into a dataset's items: by hand, or by the dataset's collect rule."""
+"""Turning runs into a dataset's items: by hand, or by the dataset's collect rule."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from sqlmodel import col, delete, select
+from sqlmodel import and_, col, delete, select
 
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import ItemContent, ItemView
-from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, NewCollectRule, RunToAdd
+from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, ItemSource, NewCollectRule, RunToAdd
 from models.tables.agents import Agent
-from models.tables.datasets import CollectedRun, CollectRule, Dataset
-from models.tables.production import ProductionRun
+from models.tables.datasets import CollectedRun, CollectRule, Dataset, Item
+from models.tables.production import UNFINISHED, ProductionRun
 from scoring.json_schema import Schema
 from services.agents import versions
+from services.core import held_out
 from services.core.caller import Caller, read_page
 from services.core.database import Session
 from services.core.errors import Conflict, Invalid, NotFound
@@ -22,11 +23,14 @@ from services.production import runs
 from services.production.runs import answer_of, calls_of, redacted_content
 
 
-def why_not(run: ProductionRun) -> str | None:
-    if run.session is not None:
-        return "It belongs to a session and makes no sense alone; save its conversation as a test instead."
-    if run.status != "completed":
-        return f"Only a completed run can be added; this one's status is {run.status}."
+async def why_not(db: Session, run: ProductionRun) -> str | None:
+    """Why a person cannot add this run to a dataset."""
+    if run.status in UNFINISHED:
+        return f"Only a run that has ended can be added; this one's status is {run.status}."
+    if run.conversation_deleted:
+        return "Its conversation was deleted, which erased its content."
+    if run.session is not None and await held_out.session_is_held_out(db, run.agent_id, run.session):
+        return "A held-out test was saved from its session, and a builder could read the item."
     return None
 
 
@@ -36,7 +40,8 @@ async def _contents(db: Session, runs: Sequence[ProductionRun]) -> list[ItemCont
         extras = {"recorded_holds": run.holds, "tools": _script(calls.get(run.id, []))}
         given = {name: value for name, value in extras.items() if value}
         content = redacted_content(run)
-        contents.append(ItemContent(content["input"], content["output"], {"run": run.id}, extras=given))
+        answer = content["output"] if run.status == "completed" else None
+        contents.append(ItemContent(content["input"], answer, {"run": run.id}, extras=given))
     return contents
 
 
@@ -58,16 +63,34 @@ def _edited(content: ItemContent, edits: ItemEdits) -> ItemContent:
 async def add_run(caller: Caller, dataset: Dataset, request: RunToAdd) -> ItemView:
     """The dataset's row must be locked, here and wherever a candidate is decided."""
     db, run = caller.db, await runs.find_run(caller, request.run, field="run")
-    if reason := why_not(run):
+    if reason := await why_not(db, run):
         raise Invalid(reason, "run")
     if run.source == "trace" and run.input is None and "input" not in request.model_fields_set:
         raise Invalid("Its trace holds no input: give one here, or have the instrumentation record content.", "input")
-    earlier = (await db.exec(select(CollectedRun).filter_by(dataset_id=dataset.id, run_id=run.id))).first()
+    [content] = await _contents(db, [run])
+    return await add_content(db, dataset, request, content)
+
+
+async def add_content(db: Session, dataset: Dataset, request: RunToAdd, content: ItemContent) -> ItemView:
+    """Add what a run of either kind held, with the request's edits, and remember the run."""
+    earlier = (await db.exec(select(CollectedRun).filter_by(dataset_id=dataset.id, run_id=request.run))).first()
     if earlier and earlier.item_id and await items.items_by_id(db, dataset, [earlier.item_id]):
         raise Conflict(f"The draft already has this run, as item {earlier.item_id}.", "run")
-    record = earlier or CollectedRun(dataset_id=dataset.id, run_id=run.id, status="accepted")
-    [content] = await _contents(db, [run])
+    record = earlier or CollectedRun(dataset_id=dataset.id, run_id=request.run, status="accepted")
     return await _take_in(db, dataset, record, _edited(content, request))
+
+
+async def items_of_run(caller: Caller, run_id: str) -> list[ItemSource]:
+    query = caller.own(Dataset).join(CollectedRun).where(CollectedRun.run_id == run_id).order_by(col(Dataset.id))
+    in_draft = and_(Item.dataset_id == Dataset.id, Item.id == CollectedRun.item_id, col(Item.removed_in).is_(None))
+    pairs = query.join(Item, in_draft).with_only_columns(col(Dataset.name), col(Item.id))
+    found = await (await caller.db.connection()).execute(pairs)
+    return [ItemSource(dataset=name, item=item_id, run=run_id) for name, item_id in found]
+
+
+async def source_of_item(db: Session, dataset: Dataset, item_id: int) -> ItemSource | None:
+    run_id = (await db.exec(select(CollectedRun.run_id).filter_by(dataset_id=dataset.id, item_id=item_id))).first()
+    return ItemSource(dataset=dataset.name, item=item_id, run=run_id) if run_id else None
 
 
 async def _take_in(db: Session, dataset: Dataset, record: CollectedRun, content: ItemContent) -> ItemView:
@@ -99,8 +122,8 @@ async def remove_rule(db: Session, dataset: Dataset) -> None:
 
 
 async def collect(db: Session, runs: Sequence[ProductionRun]) -> None:
-    """Apply every rule to runs that have just ended."""
-    decided = [run for run in runs if run.holds and why_not(run) is None]
+    """Apply every rule to runs that have just ended. A failure, or one turn of a session, needs a person to add it."""
+    decided = [run for run in runs if run.holds and run.status == "completed" and run.session is None]
     if not decided:
         return
     query = select(CollectRule).where(col(CollectRule.agent_id).in_({run.agent_id for run in decided}))

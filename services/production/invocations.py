@@ -22,7 +22,7 @@ from scoring.values import json_equal
 from services.agents import versions
 from services.agents.versions import agent_needs_model
 from services.core import temporal
-from services.core.caller import Caller, save
+from services.core.caller import Caller
 from services.core.database import Session, after_commit, lock, sql, transaction, wait_while
 from services.core.errors import Conflict, Invalid, isolated
 from services.core.secrets import redactor
@@ -194,6 +194,7 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         source="invoked",
         key=key,
         session=request.session,
+        user=request.user,
         status="running",
         token_id=caller.token_id,
         account_id=caller.account_id,
@@ -205,7 +206,9 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         Invocation(run_id=run_id, version_id=version.id, repeatable=request.idempotent or agent_needs_model(version))
     )
     after_commit(db, lambda: try_to_start(run_id, version))
-    return await save(db, run)
+    db.add(run)
+    await runs.unindex(db, [run_id])
+    return run
 
 
 async def _sent_before(caller: Caller, stem: str, key: str, request: NewRun) -> ProductionRun | None:

@@ -14,7 +14,7 @@ from services.core.database import Session, lock, sql
 from services.core.secrets import redactor
 from services.production import collection, conversations, runs
 from services.production.metrics import Tally
-from services.production.runs import agent_names, cost_of
+from services.production.runs import agent_names, cost_of, unindex
 from services.runs import trace_context
 from services.webhooks import outbox
 
@@ -29,6 +29,7 @@ async def finished(db: Session, environment_id: int, runs: Sequence[ProductionRu
         await outbox.emit(db, environment_id, f"run.{status}", events)
     await conversations.update_conversations(db, environment_id, runs)
     await collection.collect(db, runs)
+    await unindex(db, [run.id for run in runs])
     # Last, because every run of an agent wants these rows, and they stay locked until the commit.
     tally = tally or Tally()
     tally.add(runs)
@@ -94,6 +95,7 @@ def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, pric
         source="reported",
         key=run.id,
         session=run.session,
+        user=run.user,
         status="completed" if run.error is None else "failed",
         started_at=started_at,
         finished_at=started_at + took,

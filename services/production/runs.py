@@ -10,16 +10,17 @@ from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from models import jsontext
-from models.schemas.base import Page, Paging, name_from
-from models.schemas.production import ProductionRunView, RunError, RunFilter
+from models.schemas.base import name_from
+from models.schemas.production import ProductionRunView, RunError
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.production import ProductionRun
+from scoring.transcripts import headline
 from services.agents import registry
 from services.agents.prices import Prices
 from services.core import held_out
-from services.core.caller import Caller, read_page
-from services.core.database import Session, copy_rows, lock, sql
+from services.core.caller import Caller
+from services.core.database import Session, copy_rows, int_array, lock, sql
 from services.core.errors import Invalid, NotFound
 from services.core.secrets import decrypt, encrypt, redactor
 from services.runs import scores, tool_calls
@@ -124,11 +125,28 @@ async def erase_content(db: Session, run_ids: Sequence[str]) -> None:
     """Erase all that was said and done in these finished runs. What the metrics count stays."""
     query = """
         UPDATE production_runs SET input = NULL, output = NULL, encrypted = NULL, error = NULL, meta = NULL,
-            traceback = NULL, holds = '[]'
+            traceback = NULL, "user" = NULL, holds = '[]'
         WHERE id = ANY(:ids)
     """
     await sql(db, query, ids=list(run_ids))
+    await unindex(db, run_ids)
     await erase_records(db, run_ids, "The conversation was deleted.")
+
+
+_UNINDEX = """
+    INSERT INTO unindexed_runs (number, environment_id, started_at)
+    SELECT number, environment_id, started_at FROM production_runs WHERE id = ANY(:ids) ORDER BY number
+    ON CONFLICT (number) DO UPDATE SET started_at = excluded.started_at RETURNING number
+"""
+
+
+async def unindex(db: Session, run_ids: Sequence[str]) -> None:
+    """Drop these new or changed runs' words from the search index. It takes them in again after the commit."""
+    if run_ids:
+        await db.flush()
+        # The first statement waits for whoever is indexing these runs, so the second finds what they wrote.
+        numbers = int_array((await sql(db, _UNINDEX, ids=list(run_ids))).scalars())
+        await sql(db, "DELETE FROM run_terms WHERE number = ANY(CAST(:numbers AS bigint[]))", numbers=numbers)
 
 
 async def insert_runs(db: Session, runs: Sequence[ProductionRun]) -> None:
@@ -136,7 +154,8 @@ async def insert_runs(db: Session, runs: Sequence[ProductionRun]) -> None:
         [*(getattr(run, name) for name in _PLAIN), *(jsontext.to_store(getattr(run, name)) for name in _JSON)]
         for run in runs
     )
-    await copy_rows(db, f"production_runs ({', '.join(_PLAIN + _JSON)})", rows)
+    columns = ", ".join(f'"{name}"' for name in _PLAIN + _JSON)
+    await copy_rows(db, f"production_runs ({columns})", rows)
 
 
 async def insert_tool_calls(db: Session, environment_id: int, calls: Mapping[str, Sequence[dict[str, Any]]]) -> None:
@@ -173,14 +192,6 @@ async def find_run(caller: Caller, run_id: str, *, field: str = "") -> Productio
     return run
 
 
-async def list_runs(caller: Caller, wanted: RunFilter, paging: Paging) -> Page[ProductionRunView]:
-    query = own_runs(caller).filter_by(**wanted.model_dump(exclude={"agent"}, exclude_none=True))
-    if wanted.agent is not None:
-        query = query.where(ProductionRun.agent_id == (await caller.find(Agent, wanted.agent)).id)
-    runs, cursor = await read_page(caller.db, query, ProductionRun.number, paging, newest_first=True)
-    return Page(items=await views(caller.db, runs), next=cursor)
-
-
 async def view(db: Session, run: ProductionRun) -> ProductionRunView:
     return (await views(db, [run]))[0]
 
@@ -200,7 +211,8 @@ async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRu
     return [
         ProductionRunView(
             **{name: getattr(run, name) for name in _SHOWN_AS_STORED},
-            **redacted_content(run),
+            **content,
+            question=headline(content["input"]),
             agent=names[run.agent_id],
             error=RunError(code=run.error_code, message=run.error or "", traceback=run.traceback)
             if run.error_code
@@ -212,5 +224,5 @@ async def views(db: Session, runs: Sequence[ProductionRun]) -> list[ProductionRu
             scores=scores.views(given[run.id]),
             metadata=run.meta,
         )
-        for run in runs
+        for run, content in zip(runs, map(redacted_content, runs), strict=True)
     ]

@@ -193,6 +193,7 @@ async def _store(db: Session, environment_id: int, traced: Mapping[str, TracedRu
     await runs.insert_runs(db, list(new.values()))
     await runs.insert_tool_calls(db, environment_id, calls)
     await conversations.update_conversations(db, environment_id, earlier)
+    await runs.unindex(db, [run.id for run in earlier])
     await reports.finished(db, environment_id, list(new.values()), tally)
 
 

@@ -4,10 +4,11 @@ An experiment's figures are counted from its result codes, which repeat in short
 its measures, which repeat their numbers and labels.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from models import jsontext
 from models.enums import ScoreSource
@@ -58,12 +59,25 @@ async def of_runs(db: Session, run_ids: Iterable[str]) -> defaultdict[str, list[
     """By run id. A run without scores has an empty list."""
     query = f"SELECT {_COLUMNS} FROM scores WHERE run_id = ANY(:ids) ORDER BY number"
     found: defaultdict[str, list[RunScore]] = defaultdict(list)
-    text = jsontext.stored
-    rows = await sql(db, query, ids=list(run_ids))
-    for run_id, other_run_id, name, passed, value, label, reason, broke, *giver in rows:
-        score = Score(text(name), passed, text(reason), broke, value, text(label), other_run_id)
-        found[run_id].append(RunScore(run_id, Giver(*giver), score))
+    for each in map(_read, await sql(db, query, ids=list(run_ids))):
+        found[each.run_id].append(each)
     return found
+
+
+async def failed_or_broken(db: Session, experiment_id: str) -> list[RunScore]:
+    """The experiment's scores that failed, and those that an evaluator could not give."""
+    query = f"""
+        SELECT {_COLUMNS} FROM scores WHERE experiment_id = :id AND evaluator IS NOT NULL AND (broke OR NOT passed)
+    """
+    return await asyncio.to_thread(list, map(_read, (await sql(db, query, id=experiment_id)).all()))
+
+
+def _read(row: Sequence[Any]) -> RunScore:
+    run_id, other_run_id, name, passed, value, label, reason, broke, *giver = row
+    text = jsontext.stored
+    return RunScore(
+        run_id, Giver(*giver), Score(text(name), passed, text(reason), broke, value, text(label), other_run_id)
+    )
 
 
 def by_evaluator(given: Iterable[RunScore]) -> ByEvaluator:

@@ -23,6 +23,8 @@ app = typer.Typer(
 )
 # Closed when the command ends.
 cleanup = ExitStack()
+Search = Annotated[str | None, typer.Option("--search", "-q", help='Words to find, or a "phrase".')]
+Metadata = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only with this metadata. May repeat.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Set = Annotated[
     list[str] | None,

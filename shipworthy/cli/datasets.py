@@ -11,6 +11,8 @@ from shipworthy.cli.app import (
     Edit,
     IfMatch,
     MaxCost,
+    Metadata,
+    Search,
     Set,
     client,
     command_group,
@@ -37,9 +39,12 @@ def create(
 
 
 @datasets.command()
-def items(name: str, version: int | None = None, as_json: AsJson = False) -> None:
-    """List the items of the draft, or of a version."""
-    show_all(client().datasets.items(name, version), as_json, "id", "input", "expected")
+def items(
+    name: str, version: int | None = None, search: Search = None, metadata: Metadata = None, as_json: AsJson = False
+) -> None:
+    """List or search the items of the draft, or of a version."""
+    found = client().datasets.items(name, version, q=search, metadata=metadata)
+    show_all(found, as_json, "id", "key", "input", "expected")
 
 
 @datasets.command()

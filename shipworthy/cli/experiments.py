@@ -12,6 +12,8 @@ from shipworthy.cli.app import (
     AsJson,
     Label,
     MaxCost,
+    Metadata,
+    Search,
     Set,
     StopEarly,
     client,
@@ -23,6 +25,7 @@ from shipworthy.cli.app import (
 from shipworthy.cli.output import say, show, show_all
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended, with its gate's exit code.")]
+Group = Annotated[str | None, typer.Option(help="A group of its failures or a theme, by its id; or all.")]
 
 experiments = command_group("experiments", "Start, read and cancel experiments.")
 
@@ -82,6 +85,9 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
 @experiments.command()
 def runs(
     experiment: str,
+    search: Search = None,
+    metadata: Metadata = None,
+    group: Group = None,
     outcome: str | None = None,
     score: Annotated[str | None, typer.Option(help="The score to go by. Alone: only runs that failed it.")] = None,
     sort: Annotated[str | None, typer.Option(help="value or change of --score; -value for highest first.")] = None,
@@ -91,13 +97,16 @@ def runs(
     flaky: Annotated[bool, typer.Option("--flaky", help="Only the flaky items' runs.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List an experiment's finished runs."""
+    """List or search an experiment's finished runs."""
+    from shipworthy.reports.results import item_name
+
     by_score = {"score": score, "sort": sort, "label": label, "expected": expected}
-    found = client().experiments.runs(experiment, outcome=outcome, change=change, flaky=flaky, **by_score)
-    if as_json or not sort:
-        return show_all(found, as_json, "item_id", "repeat", "outcome", "input", "output")
-    valued = ({**run, "score": run["scores"].get(score or "")} for run in found)
-    return show_all(valued, False, "item_id", "repeat", "score.value", "input", "output")
+    by_content = {"q": search, "metadata": metadata, "group": group}
+    found = client().experiments.runs(experiment, outcome=outcome, change=change, flaky=flaky, **by_score, **by_content)
+    if as_json:
+        return show_all(found, as_json)
+    named = ({**run, "item": item_name(run), "score": run["scores"].get(score or "")} for run in found)
+    return show_all(named, False, "item", "repeat", "score.value" if sort else "outcome", "input", "output")
 
 
 @experiments.command()
@@ -121,7 +130,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Say whether an experiment is better or worse than another."""
-    from shipworthy.reports import terminal
+    from shipworthy.reports import failures, terminal
 
     api = client()
     comparison = api.comparisons.get(experiment, other)
@@ -129,7 +138,7 @@ def compare(
         return show(comparison, as_json)
     baseline = comparison["baseline"]
     terminal.show_verdict(api.experiments.report(experiment, None if baseline["saved"] else baseline["id"]), comparison)
-    return terminal.show_broken(
+    return failures.show_broken(
         api.comparisons.items(experiment, baseline["id"], change="broken"), comparison["broken"]
     )
 

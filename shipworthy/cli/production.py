@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipworthy.cli.app import AsJson, Edit, app, client, command_group, edits_of, json_or_text, lasting_client
+from shipworthy.cli.app import (
+    AsJson,
+    Edit,
+    Metadata,
+    Search,
+    app,
+    client,
+    command_group,
+    edits_of,
+    json_or_text,
+    lasting_client,
+)
 from shipworthy.cli.output import say, show, show_all, table
 
 if TYPE_CHECKING:
@@ -36,15 +47,23 @@ def invoke(
 
 @runs.command("list")
 def list_runs(
+    search: Search = None,
     agent: str | None = None,
     status: str | None = None,
     session: str | None = None,
+    user: Annotated[str | None, typer.Option(help="Your id for the end user.")] = None,
+    metadata: Metadata = None,
+    error: Annotated[str | None, typer.Option(help="Only failed runs whose error has these words.")] = None,
+    since: Time = None,
+    until: Time = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List the newest runs."""
-    found = islice(lasting_client().runs.list(agent=agent, status=status, session=session), limit)
-    show_all(found if as_json else map(_rounded, found), as_json, "id", "agent", "status", "started", "took", "cost")
+    """List or search the runs. The last to start comes first."""
+    exact = {"agent": agent, "status": status, "session": session, "user": user, "metadata": metadata}
+    found = islice(lasting_client().runs.list(q=search, error=error, since=since, until=until, **exact), limit)
+    columns = ("id", "agent", "status", "started", "took", "cost", "question")
+    show_all(found if as_json else map(_rounded, found), as_json, *columns)
 
 
 def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
@@ -103,7 +122,7 @@ def erase(agent: str, key: str) -> None:
 
 @runs.command()
 def add(run: str, dataset: str, input: Edit = None, expected: Edit = None, as_json: AsJson = False) -> None:  # noqa: A002
-    """Add a completed run to a dataset's draft."""
+    """Add a run that has ended to a dataset's draft."""
     show(client().collecting.add_run(dataset, run, **edits_of(input=input, expected=expected)), as_json)
 
 

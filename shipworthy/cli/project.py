@@ -39,6 +39,14 @@ def run(
     markdown: Annotated[Path | None, typer.Option(help="Also write a summary for a pull request to this file.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Compare with this JSON report of the main branch.")] = None,
     branch: Branch = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Run only what fell short the last time.")] = False,
+    item: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Run only this case or test. May repeat.")
+    ] = None,
+    evals: Annotated[
+        list[str] | None, typer.Option("--eval", metavar="NAME", help="Run only this eval, or `tests`. May repeat.")
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Run again whenever a file changes.")] = False,
     sample: Annotated[int | None, typer.Option(min=1, max=10**9, help="Run only this many items of each eval.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=2**53 - 1, help="Draws another sample.")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, max=1000, help="Agent calls at once.")] = None,
@@ -54,68 +62,22 @@ def run(
 
     Exits 0 if it passed, 1 if it failed, 2 on bad usage or a bad file, and 3 if missing results leave it open.
     """
-    from shipworthy.evalfile.loader import load
-    from shipworthy.reports import terminal
-    from shipworthy.reports.files import ReportFiles, baselines_in
-    from shipworthy.reports.files import as_json as json_report
-    from shipworthy.reports.results import EXIT_CODES, finding, overall
-    from shipworthy.runner.session import opened
-    from shipworthy.runner.session import promote as promote_version
+    from shipworthy.reports.files import ReportFiles
+    from shipworthy.runner.command import RunCommand
+    from shipworthy.runner.selection import Only
 
     interrupt_on_sigterm()
     step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     files = ReportFiles(json_file, junit, markdown, Path(step_summary) if step_summary else None)
-    saved = baselines_in(baseline) if baseline else None
-    files.prepare()
-    loaded, override = load(file), config_of(settings)
-    if not (loaded.spec.evals or loaded.spec.tests):
-        raise loaded.document.error("evals", "there is nothing to run; add an eval or a test.")
-    branch = loaded.branch(branch)
-    _refuse_clashes(branch, promote, stop_early, bool(baseline), bool(sample))
-    with opened(loaded, reports=files.paths, branch=branch, saved=saved) as session:
-        live_before = session.client.agents.get(session.applied["agent"])["live"]
-        options = {"override": override, "repeats": repeats, "sample": sample}
-        for estimate in session.estimates(**options):
-            print(estimate, file=sys.stderr)
-        results = session.run_evals(
-            **options,
-            seed=seed,
-            label=label_of(settings, label),
-            concurrency=concurrency,
-            stop_early=stop_early,
-            max_cost=max_cost,
-            no_regression=promote,
-        )
-        results, promotion = session.rescore_baselines(results, max_cost), None
-        try:
-            results = [session.accept(result) for result in results] if accept else results
-            promotion = promote_version(session.client, results, live_before) if promote else None
-        finally:
-            files.write(results, promotion, saved or {})
-        if as_json:
-            print(json_report(results, saved or {}), flush=True)
-        else:
-            terminal.show_results(results)
-            for step in () if promote else terminal.next_steps(results, live_before, saved=saved is not None):
-                say(step)
-        if session.process and (log := session.process.place.log) and log.stat().st_size:
-            print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)
-        if promotion:
-            print(finding(promotion), file=sys.stderr if as_json else sys.stdout)
-    raise typer.Exit(EXIT_CODES[promotion["verdict"] if promotion else overall(results)])
+    options = {"override": config_of(settings), "label": label_of(settings, label), "stop_early": stop_early}
+    sizes = {"repeats": repeats, "sample": sample, "seed": seed, "concurrency": concurrency}
+    only = Only(evals or (), item or (), failed)
+    command = RunCommand(file, files, as_json, baseline, branch, only, {**options, **sizes}, max_cost, promote, accept)
+    if watch:
+        from shipworthy.runner.watch import watch as run_at_each_change
 
-
-def _refuse_clashes(branch: str | None, promote: bool, stop_early: bool, baseline: bool, sample: bool) -> None:
-    if promote and branch:
-        raise ShipworthyError(
-            f"--promote is for the main branch, and this is {branch}; `--branch main` overrules that."
-        )
-    if promote and (sample or baseline):
-        raise ShipworthyError(
-            "--promote needs a whole run against the live version; leave out --sample and --baseline."
-        )
-    if stop_early and baseline:
-        raise ShipworthyError("--stop-early needs a baseline on the server; leave it out, or leave out --baseline.")
+        raise typer.Exit(run_at_each_change(command))
+    raise typer.Exit(command.run())
 
 
 @app.command()

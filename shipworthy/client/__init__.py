@@ -13,6 +13,7 @@ from shipworthy.client.conversation_tests import Builder, Conversations, Convers
 from shipworthy.client.datasets import Collecting, Datasets, Files
 from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
+from shipworthy.client.failures import Failures
 from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
@@ -47,6 +48,7 @@ class Client:
         self.evals = Evals(self.http)
         self.evaluators = Evaluators(self.http)
         self.experiments = Experiments(self.http)
+        self.failures = Failures(self.http)
         self.files = Files(self.http)
         self.holds = Holds(self.http)
         self.labelling = Labelling(self.http)

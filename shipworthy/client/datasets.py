@@ -48,8 +48,13 @@ class Datasets(Catalog["schemas.DatasetView"]):
         with self._http.open("GET", path("datasets", name, "export"), version=version) as response:
             yield from response
 
-    def items(self, name: str, version: int | None = None) -> Iterator[schemas.ItemView]:
-        return self._list("datasets", name, "items", version=version)
+    def items(self, name: str, version: int | None = None, **filters: Any) -> Iterator[schemas.ItemView]:
+        """`filters` are `q`, which searches their text, and `metadata`: `"KEY=VALUE"` or a list of those."""
+        return self._list("datasets", name, "items", version=version, **filters)
+
+    def item_source(self, name: str, item_id: int) -> schemas.ItemSource:
+        """The run that an item was made from; an ApiError of status 404 if there is none."""
+        return self._get("datasets", name, "items", item_id, "source")
 
     def item(self, name: str, item_id: int) -> schemas.ItemView:
         return self._get("datasets", name, "items", item_id)

@@ -66,6 +66,20 @@ class Experiments(Resource):
         """Start a new experiment that redoes the runs that were spoiled or never started."""
         return self._post("experiments", experiment, "retry", body={"max_cost": max_cost})
 
+    def again(self, experiment: str, only: dict[str, Any] | None = None, **options: Any) -> schemas.ExperimentView:
+        """Start a new experiment on some of its items: by default, those that fell short. It is never a baseline.
+
+        `only` holds filters of `runs`, such as `group`. `options` are `version`, `override` and `max_cost`.
+        """
+        return self._post("experiments", experiment, "again", body=given(only=only, **options))
+
+    def dataframe(self, experiment: str, **filters: Any) -> Any:
+        """The runs as a pandas DataFrame, with a column for each score. `filters` are those of `runs`."""
+        from shipworthy.client.frames import frame_of
+
+        columns = ("item_id", "item_key", "repeat", "outcome", "input", "expected", "output", "duration", "cost")
+        return frame_of(self.runs(experiment, **filters), columns, self.get(experiment)["summary"]["scores"])
+
     def make_candidate(self, experiment: str) -> schemas.VersionView:
         return self._post("experiments", experiment, "candidate", safe=True)
 
@@ -75,7 +89,7 @@ class Experiments(Resource):
             shutil.copyfileobj(response, file)
 
     def runs(self, experiment: str, **filters: Any) -> Iterator[schemas.RunView]:
-        """`filters` are `outcome`, `item`, `score`, `sort`, `label` and the like."""
+        """`filters` are `q`, `group`, `outcome`, `item`, `score`, `sort`, `label` and the like."""
         return self._list("experiments", experiment, "runs", **filters)
 
     def list(self, eval_name: str | None = None, *, branch: str | None = None) -> Iterator[schemas.ExperimentView]:

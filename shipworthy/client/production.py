@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from shipworthy.client.transport import Resource
@@ -15,7 +16,9 @@ class Runs(Resource):
     def invoke(
         self, agent: str, given: Any, /, *, wait: float = 300, key: str | None = None, **options: Any
     ) -> schemas.ProductionRunView:
-        """Run the live version on the input `given`. `options`: `capability`, `session`, `metadata`, `idempotent`."""
+        """Run the live version on the input `given`. `options`: `capability`, `session`, `user`,
+        `metadata` and `idempotent`.
+        """
         return self._post("agents", agent, "runs", body={"input": given, **options}, key=key, wait=wait)
 
     def report(self, runs: Sequence[Mapping[str, Any]]) -> list[str | None]:
@@ -36,8 +39,23 @@ class Runs(Resource):
         """Takes `since`, `until`, `interval` and `agent`."""
         return self._get("metrics", **period)
 
-    def list(self, **filters: str | None) -> Iterator[schemas.ProductionRunView]:
-        """Newest first. Filter by `agent`, `capability`, `status`, `source` or `session`."""
+    def dataframe(self, *, most: int | None = None, **filters: Any) -> Any:
+        """The runs of `list`, or the first `most`, as a pandas DataFrame with a column for each score."""
+        from shipworthy.client.frames import frame_of
+
+        named = ("started_at", "agent", "version", "status", "session", "user", "input", "output", "duration", "cost")
+        return frame_of(islice(self.list(**filters), most), (*named, "input_tokens", "output_tokens"))
+
+    def items(self, run_id: str) -> Iterator[schemas.ItemSource]:
+        """The items that were made from a run."""
+        return self._list("runs", run_id, "items")
+
+    def list(self, **filters: Any) -> Iterator[schemas.ProductionRunView]:
+        """The last to start comes first. `q` searches their text.
+
+        Filter by `agent`, `capability`, `status`, `source`, `session`, `user`, `since`, `until`, `error`, or
+        `metadata`, which is `"KEY=VALUE"` or a list of those.
+        """
         return self._list("runs", **filters)
 
 

@@ -129,6 +129,7 @@ class Column(TypedDict):
     partial: bool
     branch: str | None
     sample: int | None
+    selected_from: int | None
     version: int
     image: str | None
     override: dict[str, Any] | None
@@ -399,6 +400,7 @@ class ExperimentReport(TypedDict):
 class ExperimentRunView(TypedDict):
     id: str
     item_id: int
+    item_key: str | None
     repeat: int
     input: Any
     expected: Any
@@ -435,6 +437,8 @@ class ExperimentView(TypedDict):
     eval: str | None
     branch: str | None
     sample: int | None
+    selected_from: int | None
+    selection: str | None
     agent: str
     version: int
     image: str | None
@@ -472,6 +476,24 @@ class ExperimentsRunError(TypedDict):
     fault: str
     message: str
     traceback: str | None
+
+
+class FailureGroup(TypedDict):
+    id: str
+    kind: Literal["error", "score", "low", "unscored", "asked", "metadata", "theme"]
+    name: str
+    title: str
+    message: str | None
+    runs: int
+    items: int
+    examples: list[str]
+
+
+class Failures(TypedDict):
+    runs: int
+    finished: int
+    groups: list[FailureGroup]
+    metadata: list[MetadataGroup]
 
 
 class FigureChange(TypedDict):
@@ -653,6 +675,12 @@ class IssuedToken(TypedDict):
     token: str
 
 
+class ItemSource(TypedDict):
+    dataset: str
+    item: int
+    run: str
+
+
 class ItemView(TypedDict):
     id: int
     key: str | None
@@ -730,6 +758,21 @@ class MemoryView(TypedDict):
     key: str
     value: Any
     updated_at: str
+
+
+class MetadataGroup(TypedDict):
+    id: str
+    kind: Literal["error", "score", "low", "unscored", "asked", "metadata", "theme"]
+    name: str
+    title: str
+    message: str | None
+    runs: int
+    items: int
+    examples: list[str]
+    value: Any
+    out_of: int
+    other_items: int
+    other_out_of: int
 
 
 class Metric(TypedDict):
@@ -866,12 +909,14 @@ class ProductionRunView(TypedDict):
     source: Literal["invoked", "reported", "trace"]
     key: str | None
     session: str | None
+    user: str | None
     conversation_deleted: bool
     status: Literal["running", "waiting", "completed", "failed", "cancelled"]
     started_at: str
     finished_at: str | None
     duration: float | None
     input: Any
+    question: str
     output: Any
     error: ProductionRunError | None
     usage: list[dict[str, Any]]
@@ -953,6 +998,7 @@ class RunBrief(TypedDict):
 class RunView(TypedDict):
     id: str
     item_id: int
+    item_key: str | None
     repeat: int
     input: Any
     expected: Any
@@ -1091,6 +1137,11 @@ class ScoreView(TypedDict):
     other_run: str | None
 
 
+class Selected(TypedDict):
+    evals: dict[str, list[int]]
+    tests: list[int]
+
+
 class SheetLine(TypedDict):
     line: int
     text: str
@@ -1102,6 +1153,7 @@ class Side(TypedDict):
     partial: bool
     branch: str | None
     sample: int | None
+    selected_from: int | None
     version: int
     image: str | None
     override: dict[str, Any] | None
@@ -1254,6 +1306,8 @@ class TestReport(TypedDict):
     eval: str | None
     branch: str | None
     sample: int | None
+    selected_from: int | None
+    selection: str | None
     agent: str
     version: int
     image: str | None
@@ -1316,6 +1370,8 @@ class TestRunView(TypedDict):
     eval: str | None
     branch: str | None
     sample: int | None
+    selected_from: int | None
+    selection: str | None
     agent: str
     version: int
     image: str | None
@@ -1368,6 +1424,28 @@ class TestView(TypedDict):
     latest: TestResult | None
     outdated: bool
     etag: NotRequired[str]
+
+
+class Themes(TypedDict):
+    status: Literal["running", "completed", "cancelled", "failed"]
+    message: str | None
+    model: str
+    failures: int
+    runs: int
+    finished: int
+    themes: list[FailureGroup]
+    without_theme: int
+    cost: float | None
+    started_by: str
+    created_at: str
+
+
+class ThemesEstimate(TypedDict):
+    model: str
+    runs: int
+    calls: int
+    cost: float | None
+    message: str
 
 
 class TimedMeasures(TypedDict):

@@ -65,6 +65,10 @@ def files_in(folder: Path, without: Iterable[Path] = ()) -> Files:
     return files
 
 
+def is_code(path: Path) -> bool:
+    return _CODE.fullmatch(path.suffix) is not None
+
+
 def not_ignored(root: Path, paths: set[Path]) -> set[Path]:
     """The paths without those that `files_in(root)` would skip, by their names or because git ignores them."""
     inside = {path: path.relative_to(root) for path in paths if path.is_relative_to(root)}

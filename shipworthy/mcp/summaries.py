@@ -54,7 +54,7 @@ def experiment_brief(experiment: Json) -> Json:
     metrics = {name: pick(each, "value", "interval", "problem") for name, each in summary["metrics"].items()}
     return {
         **experiment_line(experiment),
-        **pick(experiment, "message", "stop_reason", "warnings"),
+        **pick(experiment, "message", "stop_reason", "warnings", "selection"),
         **({"gate": experiment["gate"]} if experiment["gate"] else {}),
         **pick(summary, "runs", "finished", "flaky", "p95_duration", "override_use"),
         "cost": summary["cost"],
@@ -65,7 +65,7 @@ def experiment_brief(experiment: Json) -> Json:
 
 
 def run_brief(run: Json, *more: str) -> Json:
-    brief = pick(run, "item_id", "repeat", "outcome")
+    brief = pick(run, "item_id", "item_key", "repeat", "outcome")
     if run["sealed"]:
         return brief | {"sealed": True}
     reasons = {name: score["reason"] for name, score in run["scores"].items() if score["passed"] is not True}

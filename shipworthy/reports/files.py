@@ -57,6 +57,7 @@ def as_json(results: list[Result], given: Baselines) -> str:
             "checks": result.checks,
             "comparison": result.comparison,
             "broken_items": result.regression["broken"] if result.regression else [],
+            "failures": result.failures,
             "url": result.url,
             "runs": result.runs,
             **({"tests": result.test_run["tests"]} if result.test_run else {"as_baseline": result.as_baseline}),
@@ -74,11 +75,16 @@ def baselines_in(path: Path) -> Baselines:
         evals = [each for each in report["evals"] if "tests" not in each]
         found = dict(report.get("kept_baselines", {}))
         found |= {each["name"]: each["as_baseline"] for each in evals if each["as_baseline"]}
-        is_trial = any((each["sample"] or each["override"]) and each["name"] not in found for each in evals)
+        is_trial = any(
+            (each["sample"] or each["override"] or each.get("selection")) and each["name"] not in found
+            for each in evals
+        )
     except OSError as error:
         raise ShipworthyError(f"--baseline: cannot read {path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ShipworthyError(f"--baseline: {path} is not a report; save one with `run --json-file`.") from None
     if is_trial:
-        raise ShipworthyError(f"--baseline: {path} is of a run with --sample or --set; save one without them.")
+        raise ShipworthyError(
+            f"--baseline: {path} is of a run with --sample or --set, or of a part of the file; save a plain one."
+        )
     return found

@@ -27,6 +27,8 @@ def as_junit(results: list[Result], promotion: schemas.GateCheck | None = None) 
         for check in result.checks:
             if check["verdict"] != "passed" and not (check["name"] == "items_passed" and result.failed_items):
                 _add_check(suite, check)
+        if selection := result.experiment["selection"]:
+            SubElement(suite, "system-out").text = selection
     if promotion and promotion["verdict"] != "passed":
         _add_check(SubElement(root, "testsuite", name=promotion["name"]), promotion)
     for group in (root, *root):

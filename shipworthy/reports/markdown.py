@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # GitHub takes a comment of 65,536 characters, and a step summary of 1 MiB.
 MOST_BYTES = 60_000
 MOST_ITEMS = 25
+MOST_GROUPS = 10
 _SIGNS = {"passed": "✅", "failed": "❌", "inconclusive": "⚠️"}
 _CUT = "\n_Cut short to fit. The JSON and JUnit reports have it all._\n"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,6 +46,8 @@ def _lines(results: list[Result], promotion: schemas.GateCheck | None) -> Iterat
     if promotion:
         yield f"- {_check(promotion)}"
     for result in results:
+        yield from _groups(result)
+    for result in results:
         yield from _items(f"Broken in {text(result.name)}", [s for s in result.failed_items.values() if _broke(s)])
     for result in results:
         others = [each for each in result.failed_items.values() if not _broke(each)]
@@ -69,13 +72,23 @@ def _phrase(phrase: schemas.Phrase) -> str:
 
 
 def _verdict(result: Result) -> Iterator[str]:
-    sample = " in a sample" if result.experiment["sample"] else ""
+    sample = " in a sample" if result.experiment["sample"] and not result.experiment["selection"] else ""
     link = f" [Open the results]({quote(result.url, safe=':/%[]')})" if result.url else ""
     passed = "" if result.test_run else f" {''.join(map(_phrase, result.report['tally']))}{sample}."
     yield f"- {text(result.name)} **{result.verdict}**.{passed}{link}"
     verdict = result.report["verdict"]
     lines = ["".join(map(_phrase, verdict["paragraph"])), *verdict["notes"]] if verdict else []
+    lines = [f"**{selection}**", *lines] if (selection := result.experiment["selection"]) else lines
     yield from (f"  - {line}" for line in [*lines, *map(_check, result.checks)])
+
+
+def _groups(result: Result) -> Iterator[str]:
+    """Left out where each group has a single run, since the items say as much."""
+    if result.failures and any(group["runs"] > 1 for group in result.groups):
+        yield from ("", f"### Causes in {text(result.name)}", "")
+        for group in (*result.groups[:MOST_GROUPS], *result.failures["metadata"]):
+            message = f": {text(group['message'], 300)}" if group["message"] else ""
+            yield f"- {group['runs']:,} × {text(group['title'])}{message}"
 
 
 def _items(heading: str, items: list[FailedItem]) -> Iterator[str]:

@@ -48,6 +48,12 @@ class Result:
     last_affordable: bool = False
     # Each test's result, if this is a run of conversation tests.
     test_run: schemas.TestReport | None = None
+    # None for tests, and where every run passed.
+    failures: schemas.Failures | None = None
+
+    @property
+    def groups(self) -> list[schemas.FailureGroup]:
+        return self.failures["groups"] if self.failures else []
 
     @property
     def comparison(self) -> schemas.Comparison | None:
@@ -75,7 +81,7 @@ class Result:
     def labels(self) -> dict[int, str]:
         if self.test_run:
             return {test["test_id"]: test["name"] for test in self._tests}
-        return {item: f"item {item}: {brief(runs[0]['input'])}" for item, runs in self.by_item.items()}
+        return {item: f"item {item_name(runs[0])}: {brief(runs[0]['input'])}" for item, runs in self.by_item.items()}
 
     @cached_property
     def checks(self) -> list[schemas.GateCheck]:
@@ -129,6 +135,11 @@ def worst(verdicts: Sequence[GateResult]) -> GateResult:
 
 def overall(results: list[Result]) -> GateResult:
     return worst([result.verdict for result in results])
+
+
+def item_name(run: schemas.RunView) -> str:
+    """What `--item` takes: the case's own id or, if it has none, its number."""
+    return run["item_key"] or str(run["item_id"])
 
 
 def brief(value: Any, width: int = 80) -> str:

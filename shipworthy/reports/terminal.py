@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterator
 from heapq import nsmallest
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from shipworthy.cli.output import say, table
-from shipworthy.reports.results import MOST_CLASSES, SOUND, Result, brief, check_text, is_shown, overall, plain, reasons
+from shipworthy.reports.failures import Messages, show_failures, show_groups
+from shipworthy.reports.results import (
+    MOST_CLASSES,
+    Result,
+    brief,
+    check_text,
+    is_shown,
+    item_name,
+    overall,
+    plain,
+)
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 MOST_ROWS = 50
-MOST_BROKEN = 20
 MOST_WEAKEST = 5
 _BARS = " ▁▂▃▄▅▆▇█"
 _COLOURS = {"passed": "green", "better": "green", "failed": "red", "worse": "red"}
@@ -31,9 +39,11 @@ def show_results(results: list[Result]) -> None:
             show_test_run(result.test_run)
         else:
             _show_heading(result.experiment)
+            if result.failures and result.groups:
+                show_groups(result.failures)
             show_verdict(result.report, result.comparison)
             show_figures(result.experiment, result.report)
-            show_failures(result.runs, set(result.regression["broken"] if result.regression else ()))
+            show_failures(result.runs, set(result.regression["broken"] if result.regression else ()), result.groups)
             _show_weakest(result)
         _show_checks(result)
     if len(results) > 1:
@@ -45,6 +55,8 @@ def _show_checks(result: Result) -> None:
     own_line = first["name"] == "items_passed"
     passed = first["detail"] if own_line else f"{plain(result.report['tally'])}."
     say(f"{result.name}: {result.verdict}. {passed}", f"bold {_colour(result.verdict)}")
+    if selection := result.experiment["selection"]:
+        say(f"  {selection}", "yellow")
     for check in result.checks[1:] if own_line else result.checks:
         _show_check(check)
         if check["name"] == "must_pass":
@@ -64,6 +76,8 @@ def show_experiment(experiment: schemas.ExperimentView, report: schemas.Experime
         say(f"For its result: shipworthy experiments show {experiment['id']} --wait")
         return
     say(plain(report["tally"]) + (f"; against its baseline: {experiment['verdict']}" if experiment["verdict"] else ""))
+    if experiment["selection"]:
+        say(experiment["selection"], "yellow")
     if gate := experiment["gate"]:
         say(f"Gate: {gate['result']}.", f"bold {_colour(gate['result'])}")
         for check in gate["checks"]:
@@ -74,7 +88,9 @@ def _show_heading(experiment: schemas.ExperimentView | schemas.TestReport) -> No
     subject = f"{experiment['eval'] or 'tests'} on {experiment['agent']} v{experiment['version']}"
     subject += f" ({variant.partition(' + ')[2]})" if " + " in (variant := str(experiment.get("variant"))) else ""
     subject += f", branch {experiment['branch']}" if experiment["branch"] else ""
-    subject += f", a sample of {experiment['summary']['items']}" if experiment["sample"] else ""
+    if experiment["sample"]:
+        items, out_of = experiment["summary"]["items"], experiment["selected_from"]
+        subject += f", only {items} of {out_of} items" if out_of else f", a sample of {items}"
     say(f"Shipworthy report: {subject} ({experiment['id']}, {experiment['status']})", "bold")
 
 
@@ -152,36 +168,10 @@ def _show_weakest(result: Result) -> None:
         MOST_WEAKEST, (each for each in values if sign * each[0] < best), key=lambda each: sign * each[0]
     )
     rows = [
-        (run["item_id"], brief(run["input"]), f"{value:.4g}", brief(score["reason"], 400))
+        (item_name(run), brief(run["input"]), f"{value:.4g}", brief(score["reason"], 400))
         for value, run, score in weakest
     ]
     table(["weakest item", "input", goal["name"], "reason"], rows)
-
-
-def show_failures(runs: list[schemas.RunView], broken: Container[int] = ()) -> None:
-    """Items that passed in the baseline come first. Repeats that went wrong in the same way share a row."""
-    rows: dict[tuple[int, str, str], schemas.RunView] = {}
-    for run in runs:
-        if run["outcome"] not in SOUND and not (run["error"] and run["error"]["code"] == "not_started"):
-            rows.setdefault((run["item_id"], run["outcome"], "\n".join(brief(r, 400) for r in reasons(run))), run)
-    ordered = sorted(rows.items(), key=lambda row: (row[0][0] not in broken, row[0][1] != "failed"))[:MOST_ROWS]
-    shown = [
-        (item, brief(run["input"]), outcome + " (broken)" * (item in broken), why)
-        for (item, outcome, why), run in ordered
-    ]
-    table(["item", "input", "outcome", "reason"], shown)
-    if len(rows) > MOST_ROWS:
-        say(f"And {len(rows) - MOST_ROWS} more; --json and --junit list every one.")
-
-
-def show_broken(items: Iterable[schemas.PairedItem], count: int) -> None:
-    rows = []
-    for item in islice(items, MOST_BROKEN):
-        why = dict.fromkeys(brief(reason, 400) for run in item["runs"] for reason in reasons(run))
-        rows.append((item["item_id"], brief(item["runs"][0]["input"]), "\n".join(why)))
-    table(["broken item", "input", "reason"], rows)
-    if count > MOST_BROKEN:
-        say(f"And {count - MOST_BROKEN} more; `shipworthy experiments runs --change broken` lists every one.")
 
 
 def _heading(column: schemas.Column) -> str:
@@ -250,10 +240,12 @@ def show_test_run(report: schemas.TestReport) -> None:
     if report["message"]:
         say(report["message"], "yellow")
     rows: list[tuple[str | None, ...]] = []
+    messages = Messages()
     for test in report["tests"]:
-        rows.append((test["name"], test["result"], "", test["error"]))
+        rows.append((test["name"], test["result"], "", messages.of(test["name"], test["error"] or "")))
         open_checks = [check for check in test["checks"] if check["result"] != "passed" and not test["error"]]
-        rows += [("", check["summary"], check["description"], check["reason"]) for check in open_checks]
+        for check in open_checks:
+            rows.append(("", check["summary"], check["description"], messages.of(test["name"], check["reason"] or "")))
     table(["test", "result", "check", "reason"], rows)
     if report["changes"]:
         say(f"What changed since {report['compared_with']}:")
@@ -271,13 +263,15 @@ def show_test_run(report: schemas.TestReport) -> None:
 
 def _is_whole(experiment: schemas.ExperimentView) -> bool:
     ended = experiment["status"] == "completed" and not experiment["partial"]
-    return ended and not (experiment["override"] or experiment["sample"])
+    return ended and not (experiment["override"] or experiment["sample"] or experiment["selection"])
 
 
 def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Iterator[str]:
     """What to do after a run without --promote. `saved` says that the baseline came from a file."""
     for result in results:
         yield from _about_baselines(result, live, saved)
+    if any(result.failed_items for result in results) and not saved:
+        yield "To run only what fell short, add --failed."
     tested = results[0].experiment
     if saved or tested["branch"] or live in (None, tested["version"]) or not _is_whole(tested):
         return

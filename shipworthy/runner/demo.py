@@ -1,8 +1,9 @@
 """What `shipworthy demo` does and says."""
 
 from shipworthy.cli.output import say
+from shipworthy.reports.failures import show_failures
 from shipworthy.reports.results import Result
-from shipworthy.reports.terminal import show_failures, show_figures, show_verdict
+from shipworthy.reports.terminal import show_figures, show_verdict
 from shipworthy.runner.session import Session
 
 PARAM, BETTER_VALUE = "amount", "beside_currency"
@@ -13,13 +14,13 @@ def run_demo(session: Session) -> bool:
     say("1. Baseline: the agent as it is, on notes about expenses.", "bold")
     baseline = session.run_eval(0)
     show_figures(baseline.experiment, baseline.report)
-    show_failures(baseline.runs)
+    show_failures(baseline.runs, groups=baseline.groups)
     if not _ran_whole(baseline):
         return False
 
     say(f"\n2. Override: it mistakes other numbers for the amount. Try --set params.{PARAM}={BETTER_VALUE}", "bold")
     tried = session.run_eval(0, override={"params": {PARAM: BETTER_VALUE}})
-    show_failures(tried.runs)
+    show_failures(tried.runs, groups=tried.groups)
     if not _ran_whole(tried):
         return False
 

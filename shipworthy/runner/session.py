@@ -23,6 +23,7 @@ from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.reports.results import Baselines, Result, command_check, overall
+from shipworthy.runner.selection import Plan
 from shipworthy.runner.server import connected
 
 if TYPE_CHECKING:
@@ -55,10 +56,13 @@ class Session:
     pages: str | None = None
     interrupted: bool = False
 
-    def run_evals(self, *, max_cost: float | None = None, **options: Any) -> list[Result]:
+    def run_evals(self, plan: Plan, *, max_cost: float | None = None, **options: Any) -> list[Result]:
         """One eval after another, so that each has the agent to itself. They share `max_cost`."""
-        steps: list[Callable[..., Result]] = [partial(self.run_eval, at) for at in range(len(self.file.spec.evals))]
-        steps += [self.run_tests] if self.applied["tests"] else []
+        apart = {} if plan.is_whole else {"never_baseline": True}
+        steps: list[Callable[..., Result]] = [
+            partial(self.run_eval, at, items=items, **apart) for at, items in plan.evals.items()
+        ]
+        steps += [partial(self.run_tests, tests=plan.tests)] if plan.has_tests else []
         results = []
         for step in steps:
             result = step(max_cost=max_cost, **options)
@@ -86,6 +90,9 @@ class Session:
         options |= {"repeats": min(repeats or 1, MOST_TEST_REPEATS), **dict.fromkeys(_OF_EVALS_ONLY)}
         experiment = self.follow("tests", self._start("/test-runs", "tests", options, self.client.experiments))
         test_run = self.client.tests.report(self.applied["agent"], experiment["id"])
+        ran, every = experiment["summary"]["items"], len(self.applied["tests"])
+        if ran < every:
+            experiment["selection"] = f"This ran only {ran} of the {every} tests. It says nothing about the others."
         return replace(self._result("tests", experiment), test_run=test_run)
 
     def _start(self, route: str, place: str, options: dict[str, Any], api: _Api[Work]) -> Work:
@@ -107,7 +114,9 @@ class Session:
     def _result(self, name: str, experiment: schemas.ExperimentView) -> Result:
         experiments, url = self.client.experiments, self.pages and self.pages + path("experiments", experiment["id"])
         runs = list(experiments.runs(experiment["id"]))
-        return Result(name, experiment, experiments.report(experiment["id"]), runs, url=url)
+        may_fall_short = experiment["kind"] == "eval" and any(run["outcome"] != "passed" for run in runs)
+        failures = self.client.failures.groups(experiment["id"]) if may_fall_short else None
+        return Result(name, experiment, experiments.report(experiment["id"]), runs, url=url, failures=failures)
 
     def _with_baselines(self, result: Result) -> Result:
         regression = self.client.regressions.get(result.experiment["id"])
@@ -151,12 +160,13 @@ class Session:
             settled.append(result)
         return settled
 
-    def estimates(self, **options: Any) -> Iterator[str]:
+    def estimates(self, plan: Plan, **options: Any) -> Iterator[str]:
         """A line for each eval whose cost can be estimated. A branch gets none, since its evals are not stored."""
-        for stored in [] if self.applied["branch"] else self.applied["evals"]:
+        for at, items in () if self.applied["branch"] else plan.evals.items():
+            stored = self.applied["evals"][at]
             with suppress(ApiError):  # If anything is wrong, the start will say so.
                 version = self.applied["version"]["version"]
-                found = self.client.experiments.estimate(stored["name"], version=version, **options)
+                found = self.client.experiments.estimate(stored["name"], version=version, items=items, **options)
                 if found["cost"] is not None:
                     yield f"{stored['name']}: {found['message']}"
 

@@ -109,7 +109,14 @@ class Reporter:
 
     @contextmanager
     def run(
-        self, given: Any, /, *, capability: str = DEFAULT_CAPABILITY, session: Any = None, metadata: Any = None
+        self,
+        given: Any,
+        /,
+        *,
+        capability: str = DEFAULT_CAPABILITY,
+        session: Any = None,
+        user: Any = None,
+        metadata: Any = None,
     ) -> Iterator[Run]:
         """Report the block as one run with the input `given`. An exception makes it a failed run, and goes on."""
         run = Run()
@@ -119,6 +126,7 @@ class Reporter:
         started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017
         report = {**self._agent, "id": uuid.uuid4().hex, "capability": capability, "started_at": started_at}
         report |= {"input": _snapshot(given), "session": None if session is None else str(session), **_claims()}
+        report |= {} if user is None else {"user": str(user)}
         outer, began = reported_usage.get(), time.perf_counter()
         reported_usage.set(run.usage)
         try:

@@ -89,6 +89,7 @@ _RULES = """
 /datasets/{dataset}/export                          GET=viewer
 /datasets/{dataset}/import                          POST=member
 /datasets/{dataset}/documents                       POST=member
+/datasets/{dataset}/items/{item}/source             GET=viewer
 /datasets/{dataset}/runs                            POST=member
 /datasets/{dataset}/collect-rule                    GET=viewer PUT=admin DELETE=admin
 /datasets/{dataset}/candidates                      GET=viewer
@@ -96,6 +97,7 @@ _RULES = """
 /datasets/{dataset}/candidates/{candidate}/reject   POST=member
 /apply                                              POST=member
 /snapshots/{snapshot}/evals/{name}/experiments      POST=member
+/snapshots/{snapshot}/selection                     POST=member
 /snapshots/{snapshot}/test-runs                     POST=member
 /relay                                              GET=viewer
 /datasets/{dataset}/imports                         GET=viewer
@@ -134,6 +136,11 @@ _RULES = """
 /sweeps/{sweep}/candidate                           POST=admin
 /experiments                                        GET=viewer
 /experiments/{experiment}                           GET=viewer
+/experiments/{experiment}/again                     POST=builder
+/experiments/{experiment}/failures                  GET=viewer
+/experiments/{experiment}/themes                    GET=viewer POST=member
+/experiments/{experiment}/themes/estimate           POST=member
+/experiments/{experiment}/themes/cancel             POST=member
 /experiments/{experiment}/runs                      GET=viewer
 /experiments/{experiment}/export                    GET=viewer
 /experiments/{experiment}/compare                   GET=viewer
@@ -167,6 +174,7 @@ _RULES = """
 /runs                                               GET=viewer POST=member
 /runs/{run}                                         GET=viewer
 /runs/{run}/spans                                   GET=viewer
+/runs/{run}/items                                   GET=viewer
 /runs/{run}/cancel                                  POST=member
 /traces                                             POST=member
 /metrics                                            GET=viewer

@@ -7,7 +7,7 @@ from tests.support.api import numbered
 from tests.support.judges import config, lenient_unless_strict
 from tests.support.manual import Block, examples
 from tests.support.server import eventually
-from tests.support.stand_ins import echo
+from tests.support.stand_ins import chat_reply, echo
 
 SEND_A_SPAN = """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -89,3 +89,23 @@ def test_an_exporters_settings(settings, shell, project, api):
     (project.folder / "send.py").write_text(SEND_A_SPAN)
     shell(Block("sh", f"{settings.text}'{sys.executable}' send.py"))
     assert eventually(lambda: api.every("/runs"))[0]["agent"] == "traced"
+
+
+@examples(searches="search.md#search")
+def test_searches(searches, shell, api, support):
+    asked = {"agent": "support", "input": "Refund order 1042", "output": "Done.", "started_at": "2026-03-02T00:00:00Z"}
+    ids = api.post("/runs", runs=[asked | {"id": user, "user": user} for user in ("ann", "bo")])["ids"]
+    api.post("/datasets/cases/items", items=[{"input": "A lamp?", "metadata": {"language": "tr"}}])
+    shown = shell(searches)
+    assert (ids[0] in shown, ids[1] in shown, "A lamp?" in shown) == (True, False, True)
+
+
+@examples(themes="failures.md#themes", again="failures.md#on-the-server")
+def test_themes_and_running_again(themes, again, shell, api, serve):
+    api.add_eval(serve(lambda call: {"output": 1}).url, numbered(2))
+    found = {"themes": [{"name": "Always one", "description": "It says 1.", "failures": [1]}]}
+    api.add_model(serve(lambda call: chat_reply(json.dumps(found))).url)
+    experiment = api.run()["id"]
+    api.add_version(serve(echo).url)
+    assert "Always one" in shell(Block("sh", themes.text.replace("exp_3f...", f"{experiment} --yes")))
+    assert "1/1" in shell(Block("sh", again.text.replace("exp_3f...", experiment)))

@@ -38,7 +38,7 @@ def test_the_dashboard_counts_runs_and_leads_to_them(tab, api):
     tab.submit("Failed")
     expect(page.locator("tbody tr")).to_have_count(10)
     page.locator("tbody tr").first.click()
-    expect(page.get_by_text("This run cannot be added to a dataset")).to_be_visible()
+    expect(page.get_by_role("button", name="Add to dataset")).to_be_visible()
     tab.check("failed run")
 
 

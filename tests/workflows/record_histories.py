@@ -16,7 +16,7 @@ from tests.support.api import finished, numbered
 from tests.support.conversations import add_parrot, ask
 from tests.support.releases import server_of
 from tests.support.server import Server, eventually
-from tests.support.stand_ins import StandIns, answers_then_hangs, echo
+from tests.support.stand_ins import StandIns, answers_then_hangs, chat_reply, echo
 
 HISTORIES = Path(__file__).with_name("histories")
 OTHERS = (contracts.INVOKE_WORKFLOW, contracts.SCHEDULED_WORKFLOW, contracts.PURGE_WORKFLOW, contracts.BUILDER_WORKFLOW)
@@ -70,6 +70,14 @@ def record(server, serve):
     save(server, "experiment_cancelled", cancelled)
 
 
+def record_themes(server, serve):
+    api = server.new_environment()
+    api.add_eval(serve(lambda call: {"output": None}).url, numbered(1))
+    api.add_model(serve(lambda call: chat_reply('{"themes": [{"name": "Silent", "failures": [1]}]}')).url)
+    api.post(f"/experiments/{api.run()['id']}/themes")
+    save(server, "themes", "themes-1")
+
+
 def record_others(server, serve, suffix=""):
     """One history of each other kind of workflow."""
     api = server.new_environment()
@@ -97,6 +105,7 @@ def main(folder, commit=None):
     else:
         with Server(folder / "home", model_workers=1, children_per_history=3) as server:
             record(server, StandIns().serve)
+            record_themes(server, StandIns().serve)
             record_others(server, StandIns().serve)
 
 

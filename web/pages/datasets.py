@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from fastapi import Response
 
-from models.schemas.base import Paging
+from models.schemas.base import Paging, SearchText
 from models.tables.datasets import Dataset
 from services.core.errors import NotFound
 from services.datasets import datasets
@@ -34,7 +34,9 @@ async def _dataset_tab(visit: Visit, dataset: Dataset, template: str, **values: 
 
 
 @router.get("/{name}")
-async def items_tab(visit: Visit, name: str, version: QueryId = None, item: QueryId = None) -> Response:
+async def items_tab(
+    visit: Visit, name: str, version: QueryId = None, item: QueryId = None, q: SearchText = None
+) -> Response:
     db, dataset = visit.caller.db, await visit.caller.find(Dataset, name)
     from_item = (await datasets.list_items(db, dataset, version, Paging(1, item - 1))).items if item else []
     last_import = await undo.last_import(db, dataset)
@@ -44,7 +46,8 @@ async def items_tab(visit: Visit, name: str, version: QueryId = None, item: Quer
         "datasets/items.html",
         version=version,
         versions=(await datasets.list_versions(db, dataset, EVERYTHING)).items,
-        items=await datasets.list_items(db, dataset, version, visit.paging),
+        items=await datasets.list_items(db, dataset, version, visit.paging, q),
+        source=await collection.source_of_item(db, dataset, item) if item else None,
         opened=next((each for each in from_item if each.id == item), None),
         last_import=last_import,
         is_last_change=last_import is not None and last_import.revision_after == dataset.revision,

@@ -6,14 +6,26 @@ from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 
 from models.enums import Outcome
-from models.schemas.base import Paging
+from models.schemas.base import Paging, SearchText
 from models.schemas.comparisons import Change, Result, Sort
 from models.schemas.experiments import RunView
+from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
+from services.agents import versions
 from services.annotations import annotations
 from services.core.caller import Caller
-from services.experiments import baselines, comparisons, expected_answers, reports, summaries, trace_views, views
+from services.experiments import (
+    baselines,
+    comparisons,
+    expected_answers,
+    failures,
+    reports,
+    summaries,
+    themes,
+    trace_views,
+    views,
+)
 from services.experiments.search import Search, find_runs, side_by_side
 from web import lookups
 from web.visits import QueryId, Visit, page_router
@@ -66,6 +78,31 @@ async def _header(caller: Caller, experiment: Experiment) -> dict[str, Any]:
     return {"experiment": view, "stored_eval": stored, "others": [each for each in recent if each.id != view.id]}
 
 
+async def _about_failures(visit: Visit, experiment: Experiment, search: Search) -> dict[str, Any]:
+    """Its themes, and what the dialogs need that find them and that run the listed runs again."""
+    caller = visit.caller
+    analysis = await themes.latest(caller.db, experiment)
+    names = ("outcome", "change", "flaky", "label", "expected", "group")
+    only = {name: getattr(search, name) for name in names} | {"q": search.text}
+    # A score that only sorts the list leaves no run out.
+    if search.result or search.change or search.label or not search.sort:
+        only |= {"score": search.score, "result": search.result}
+    only = {name: value for name, value in only.items() if value}
+    return {
+        "themes": analysis and themes.view(experiment, analysis),
+        "models": await lookups.names(visit, Model),
+        "again": only | {"baseline": search.baseline_id} if only else None,
+        "versions": await versions.runnable_versions(caller.db, await caller.db.get_one(Agent, experiment.agent_id)),
+    }
+
+
+@router.get("/{experiment_id}/failures")
+async def failures_part(visit: Visit, experiment_id: str) -> Response:
+    found = await views.find_of_kind(visit.caller, experiment_id, "eval")
+    grouped = await failures.failures_of(visit.caller.db, found)
+    return visit.render("experiments/failures.html", experiment_id=found.id, failures=grouped)
+
+
 @router.get("/{experiment_id}")
 async def experiment_page(
     visit: Visit,
@@ -79,6 +116,8 @@ async def experiment_page(
     sort: Sort | None = None,
     label: str | None = None,
     expected: str | None = None,
+    q: SearchText = None,
+    group: str | None = None,
     by: str | None = None,
     item: QueryId = None,
 ) -> Response:
@@ -95,7 +134,7 @@ async def experiment_page(
     # The form keeps its order when another score is chosen, and one that only has numbers has no failures to show.
     sort = (sort or ("value" if chosen.rate is None else None)) if chosen and chosen.range else None
     result = result or ("scored" if chosen and chosen.scored and not (sort or label or change) else None)
-    search = Search(outcome, None, score, result, change, baseline, flaky, sort, label, expected)
+    search = Search(outcome, None, score, result, change, baseline, flaky, sort, label, expected, q, (), group)
     no_baseline = None if comparison else await baselines.why_none(caller.db, found)
     return visit.render(
         "experiments/experiment.html",
@@ -106,6 +145,7 @@ async def experiment_page(
         slices=await summaries.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
         datasets=await lookups.names(visit, Dataset),
+        **await _about_failures(visit, found, search),
     )
 
 

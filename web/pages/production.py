@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Response
+from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 
 from models.enums import HoldStatus
@@ -12,8 +12,8 @@ from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
 from services.experiments import trace_views
-from services.production import collection, metrics
-from services.production.runs import find_run, list_runs, view
+from services.production import collection, metrics, search
+from services.production.runs import find_run, view
 from services.runs import holds
 from services.runs.ids import in_experiment
 from web import lookups
@@ -57,8 +57,8 @@ async def dashboard(visit: Visit, days: Literal["1", "7", "30", "90"] = "1", age
 
 
 @router.get("/runs")
-async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Depends()]) -> Response:
-    runs = await list_runs(visit.caller, wanted, visit.paging)
+async def runs_page(visit: Visit, wanted: Annotated[RunFilter, Query()]) -> Response:
+    runs = await search.list_runs(visit.caller, wanted, visit.paging)
     return visit.render("production/runs.html", runs=runs, wanted=wanted, agents=await lookups.names(visit, Agent))
 
 
@@ -75,7 +75,8 @@ async def run_page(visit: Visit, run_id: str, step: str | None = None) -> Respon
         pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
         trace=trace.view,
         opened=trace.step(step),
-        why_not=collection.why_not(run),
+        why_not=await collection.why_not(caller.db, run),
+        made_items=await collection.items_of_run(caller, run.id),
         datasets=await lookups.names(visit, Dataset),
     )
 

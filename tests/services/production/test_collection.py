@@ -64,10 +64,12 @@ def test_add_to_dataset(api, serve):
     item = api.post("/datasets/cases/runs", run=good, expected="better")
 
     assert (item["input"], item["expected"], item["recorded_holds"]) == ("q1", "better", EDITED)
-    refusals = {failed: "failed", in_session: "session", invoke(api, 1, "asks")["id"]: "waiting", "run_0": "no prod"}
+    refusals = {invoke(api, 1, "asks")["id"]: "waiting", "run_0": "no prod"}
     for run_id, why in refusals.items():
         assert why in api.refused(422, "POST", "/datasets/cases/runs", {"run": run_id})["detail"]
     api.refused(409, "POST", "/datasets/cases/runs", {"run": good})
+    assert api.post("/datasets/cases/runs", run=failed)["expected"] is None
+    assert api.post("/datasets/cases/runs", run=in_session, input="q3, in full")["input"] == "q3, in full"
     api.delete(f"/datasets/cases/items/{item['id']}")
     assert api.post("/datasets/cases/runs", run=good)["expected"] == "a1"
 

@@ -1,0 +1,134 @@
+"""Grouping failures by cause without a model, and finding the metadata values that fail far more than the rest."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from math import exp, lgamma
+from typing import Any, NamedTuple
+
+from scoring.search import fields_of
+from scoring.text import shorten
+
+LONGEST_MESSAGE = 400
+# For one error code or score. The runs with rarer messages share a group.
+MOST_SHAPES = 6
+MOST_OUTLIERS, FEWEST_ITEMS, FALSE_ALARMS = 5, 3, 0.05
+# What differs between two messages with one cause: a quoted text or JSON, which may be cut short, and a number or id.
+_VALUE = re.compile(
+    r"""("(?:[^"\\…]|\\.)*+["…]"?|(?<!\w)'[^']*'(?!\w)|\{.*?(?:\}(?=, got|$)|…|$)|\[[^\]…]*[\]…]+"""
+    r"""|(?<![\w-])-?(?=[\w-]*\d)[\w-]+(?:[.:/]\d\w*)*|\b(?:true|false|null)\b)"""
+)
+
+
+class Cause(NamedTuple):
+    """One reason why a run fell short. `name` is an error's code, or a score's name."""
+
+    kind: str
+    name: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Group:
+    kind: str
+    name: str
+    # What its runs' messages have in common, with `…` for what differs. None if they have nothing in common.
+    message: str | None
+    runs: list[int]
+
+
+def grouped(causes: Mapping[int, Iterable[Cause]]) -> list[Group]:
+    """`causes` is by run. The largest group comes first, and a run is in one group for each of its causes."""
+    runs: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for run, own in causes.items():
+        for kind, name, message in own:
+            runs[kind, name][shorten(" ".join(message[: 4 * LONGEST_MESSAGE].split()), LONGEST_MESSAGE)].append(run)
+    groups = [Group(*cause, *found) for cause, by_message in runs.items() for found in _by_shape(by_message)]
+    return sorted(groups, key=lambda group: (-len(group.runs), group.kind, group.name, group.message or "\uffff"))
+
+
+def _by_shape(runs: Mapping[str, list[int]]) -> Iterator[tuple[str | None, list[int]]]:
+    shapes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for message in sorted(runs):
+        shapes[tuple(_VALUE.split(message)[::2])].append(message)
+    alike = [each for messages in shapes.values() for each in _split_off_frequent(messages, runs)]
+    sized = sorted(((sum(len(runs[m]) for m in messages), messages) for messages in alike), key=lambda each: -each[0])
+    # A judge words each reason afresh, and a group for each would group nothing.
+    fewest = 2 if sum(size == 1 for size, _ in sized) > 2 else 1
+    kept = [messages for size, messages in sized if size >= fewest][:MOST_SHAPES]
+    for messages in kept:
+        yield _in_common(messages), sorted({run for message in messages for run in runs[message]})
+    if rest := [message for _, messages in sized[len(kept) :] for message in messages]:
+        yield rest[0] if len(rest) == 1 else None, sorted({run for message in rest for run in runs[message]})
+
+
+def _split_off_frequent(messages: list[str], runs: Mapping[str, list[int]]) -> list[list[str]]:
+    """A message that is a quarter of its shape has a cause of its own, as status 429 has beside status 500."""
+    least = max(3, sum(len(runs[message]) for message in messages) / 4)
+    frequent = [message for message in messages if len(runs[message]) >= least]
+    rest = [message for message in messages if message not in frequent]
+    return [[message] for message in frequent] + [rest] * bool(rest)
+
+
+def _in_common(messages: list[str]) -> str:
+    columns = zip(*map(_VALUE.split, messages), strict=True)
+    return "".join(column[0] if len(set(column)) == 1 else "…" for column in columns)
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A metadata value whose items fail far more often than the others."""
+
+    key: str
+    value: Any
+    failed: int
+    items: int
+    others_failed: int
+    others: int
+
+
+def fields_in(metadata: Any) -> set[tuple[str, type, Any]]:
+    """The type keeps `true` apart from 1."""
+    return {(key, type(value), value) for key, value in fields_of(metadata) if key}
+
+
+def outliers(counts: Iterable[tuple[Any, int, int]]) -> list[Outlier]:
+    """Each count is some metadata, how many of its items failed, and how many it has. The surest outlier is first.
+
+    One is shown by Fisher's exact test, one-sided, with Bonferroni's correction for the number of values.
+    """
+    failed, items = Counter[tuple[str, type, Any]](), Counter[tuple[str, type, Any]]()
+    all_failed = all_items = 0
+    for metadata, own_failed, own_items in counts:
+        all_failed, all_items = all_failed + own_failed, all_items + own_items
+        for field in fields_in(metadata):
+            failed[field] += own_failed
+            items[field] += own_items
+    tested = [
+        Outlier(key, value, failed[key, kind, value], size, all_failed - failed[key, kind, value], all_items - size)
+        for (key, kind, value), size in items.items()
+        if FEWEST_ITEMS <= size < all_items
+    ]
+    chances = [(_chance(each), each) for each in tested if _is_far_more(each)]
+    chances.sort(key=lambda pair: (pair[0], pair[1].key, str(pair[1].value)))
+    return [each for chance, each in chances if chance * len(tested) < FALSE_ALARMS][:MOST_OUTLIERS]
+
+
+def _is_far_more(found: Outlier) -> bool:
+    rate, usual = found.failed / found.items, found.others_failed / found.others
+    return rate > usual and (rate >= 2 * usual or rate - usual >= 0.3)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+
+def _chance(found: Outlier) -> float:
+    """That at least so many of all failures would fall on its items, if they fell at random."""
+    failures = found.failed + found.others_failed
+    ways = _log_choose(found.items + found.others, failures)
+    return sum(
+        exp(_log_choose(found.items, own) + _log_choose(found.others, failures - own) - ways)
+        for own in range(found.failed, min(found.items, failures) + 1)
+    )
