@@ -180,7 +180,7 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         return earlier
     run_id = runs.new_run_id(stem)
     if agent.live is None:
-        raise Conflict(f"The agent {name!r} has no live version to run yet.")
+        raise Conflict(f"The agent {name!r} has no live version to run yet. An admin can add or promote one.")
     version = await versions.find_version(db, agent, agent.live)
     capability = await _capability(version, request)
     if request.session is not None:

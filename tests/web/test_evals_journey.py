@@ -173,7 +173,8 @@ def test_an_eval_is_put_together_from_parts_made_in_the_pages(tab, api, serve):
     expect(page.locator("[data-notes]")).to_contain_text("1 will be added")
     tab.submit("Import")
     tab.press("Add an item")
-    tab.field("Input").fill("no message")
+    tab.field("Edit as JSON").first.check()
+    page.locator("dialog[open] [data-whole]").first.fill('"no message"')
     tab.submit("Add to the draft")
     tab.submit("Publish as v1")
     tab.go("/evals")
@@ -183,7 +184,7 @@ def test_an_eval_is_put_together_from_parts_made_in_the_pages(tab, api, serve):
     tab.submit("Create the eval")
 
     tab.submit("Settings and fit")
-    expect(page.get_by_text("1 of 2 to fix")).to_be_visible()
+    expect(page.get_by_text("1 of 2 items to fix")).to_be_visible()
     tab.check("misfit")
     assert api.get("/evaluators/rules")["config"] == {"checks": [{"name": "brief", "op": "max_words", "value": 3}]}
     assert (api.get("/evals/whole")["evaluators"], api.get("/models/judge")["model"]) == (["rules"], "openai/stand-in")
@@ -248,7 +249,7 @@ def test_a_baseline_that_was_scored_differently_is_re_scored_in_place(tab, api, 
     baseline = "Baseline: v1, image shop@sha256:abababababab, ran "
     api.run()
     tab.go("/evaluators?evaluator=right")
-    tab.field("Match").select_option("number")
+    tab.field("Match").first.select_option("number")
     tab.submit("Save")
 
     verdict = tab.go(f"/experiments/{api.run()['id']}").get_by_label("Verdict")

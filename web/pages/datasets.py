@@ -1,13 +1,15 @@
 """Datasets: items, what needs a fix, candidates and settings."""
 
 from contextlib import suppress
+from typing import Any
 
 from fastapi import Response
 
 from models.schemas.base import Paging, SearchText
 from models.tables.datasets import Dataset
+from services.agents.versions import compiled
 from services.core.errors import NotFound
-from services.datasets import datasets
+from services.datasets import datasets, item_schemas, items
 from services.datasets.importing import undo
 from services.evaluators import evals
 from services.production import collection
@@ -33,12 +35,24 @@ async def _dataset_tab(visit: Visit, dataset: Dataset, template: str, **values: 
     )
 
 
+async def _item_forms(visit: Visit, dataset: Dataset, version: int | None, item_id: int | None) -> dict[str, Any]:
+    """What the forms for a new item and for the opened one need."""
+    db, schema = visit.caller.db, compiled(dataset.item_schema)
+    revision = await datasets.revision_of(db, dataset, version)
+    opened = next(iter(await items.items_at(db, dataset.id, revision, [item_id])), None) if item_id else None
+    return {
+        "opened": opened and opened.view(),
+        "source": await collection.source_of_item(db, dataset, opened.id) if opened else None,
+        "problems": items.schema_problems(schema, opened.content()) if schema and opened else [],
+        "schemas": await item_schemas.fields_of(db, dataset) if visit.can("edit") else {},
+    }
+
+
 @router.get("/{name}")
 async def items_tab(
     visit: Visit, name: str, version: QueryId = None, item: QueryId = None, q: SearchText = None
 ) -> Response:
     db, dataset = visit.caller.db, await visit.caller.find(Dataset, name)
-    from_item = (await datasets.list_items(db, dataset, version, Paging(1, item - 1))).items if item else []
     last_import = await undo.last_import(db, dataset)
     return await _dataset_tab(
         visit,
@@ -47,16 +61,18 @@ async def items_tab(
         version=version,
         versions=(await datasets.list_versions(db, dataset, EVERYTHING)).items,
         items=await datasets.list_items(db, dataset, version, visit.paging, q),
-        source=await collection.source_of_item(db, dataset, item) if item else None,
-        opened=next((each for each in from_item if each.id == item), None),
+        **await _item_forms(visit, dataset, version, item),
         last_import=last_import,
         is_last_change=last_import is not None and last_import.revision_after == dataset.revision,
     )
 
 
 @router.get("/{name}/needs-fix")
-async def needs_fix_tab(visit: Visit, name: str) -> Response:
-    return await _dataset_tab(visit, await visit.caller.find(Dataset, name), "datasets/needs_fix.html")
+async def needs_fix_tab(visit: Visit, name: str, item: QueryId = None) -> Response:
+    dataset = await visit.caller.find(Dataset, name)
+    fit = await item_schemas.check_fit(visit.caller.db, dataset, visit.paging.cursor or 0)
+    forms = await _item_forms(visit, dataset, None, item)
+    return await _dataset_tab(visit, dataset, "datasets/needs_fix.html", fit=fit, **forms)
 
 
 @router.get("/{name}/candidates")
@@ -76,9 +92,10 @@ async def evals_tab(visit: Visit, name: str) -> Response:
 
 
 @router.get("/{name}/settings")
-async def settings_tab(visit: Visit, name: str) -> Response:
+async def settings_tab(visit: Visit, name: str, propose: bool = False) -> Response:
     dataset, rule = await visit.caller.find(Dataset, name), None
     with suppress(NotFound):
         rule = await collection.get_rule(visit.caller.db, dataset)
     agents = [agent.name for agent in await lookups.all_agents(visit.caller)]
-    return await _dataset_tab(visit, dataset, "datasets/settings.html", rule=rule, agents=agents)
+    proposed = await item_schemas.propose(visit.caller.db, dataset) if propose else None
+    return await _dataset_tab(visit, dataset, "datasets/settings.html", rule=rule, agents=agents, proposed=proposed)
