@@ -60,9 +60,7 @@ def sweep(api: Api) -> None:
         seconds, found = timed(
             lambda request=request: api.get(f"/sweeps/{api.post('/evals/answers/sweeps', **request)['id']}", wait=3600)
         )
-        print(
-            f"12 variants of 1,000 items, {'raced' if race else 'not raced'}: {found['agent_calls'] / seconds:,.0f} runs/s"
-        )
+        print(f"12 variants of 1,000 items, {race=}: {found['agent_calls'] / seconds:,.0f} runs/s")
 
 
 if __name__ == "__main__":

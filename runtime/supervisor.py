@@ -61,7 +61,7 @@ class Supervisor:
                 if self._group.migrating:
                     logs.tell("Still migrating the database.")
                 else:
-                    log.error("Still waiting for %s; the logs say why.", what)
+                    log.warning("Still waiting for %s; the logs say why.", what)
                 complain_at = time.monotonic() + 3 * COMPLAIN_SECONDS
 
     def run(self, env: Mapping[str, str]) -> None:

@@ -85,6 +85,8 @@ class Evidence:
     baseline_repeats: int | None = None
     needs_baseline: bool = True
     changed_evaluators: Sequence[str] = ()
+    # The baseline was first run with these scores, and they were taken away while the agent changed.
+    dropped_scores: Sequence[str] = ()
     status: str = "completed"
     stopped_as_worse: bool = False
     # What the items are called.
@@ -242,6 +244,9 @@ def _regression(evidence: Evidence, max_drop: float | None) -> tuple[Result, str
     if found.possible:
         names = "" if ITEMS in found.possible else _names(found.possible)
         return "inconclusive", f"{_gaps(evidence)} It may be worse{' on:' if names else '.'}", names
+    if evidence.dropped_scores:
+        detail = "run the live version first, since these scores were removed while the agent changed:"
+        return "inconclusive", detail, ", ".join(evidence.dropped_scores[:30])
     return _no_loss_shown(evidence, outlooks, max_drop)
 
 

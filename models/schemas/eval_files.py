@@ -51,6 +51,11 @@ class EvalFile(Request):
     models: list[NewModel] = []
     evals: list[FileEval] = Field(default=[], max_length=200)
     tests: list[NewTest] = Field(default=[], max_length=5000)
+    saved_versions: dict[Label, Label | None] = Field(
+        default={},
+        max_length=1000,
+        description="By eval, the fingerprint that a saved report's baseline ran. They stand for the live version.",
+    )
 
 
 class NewFileExperiment(NewExperiment):
@@ -87,5 +92,6 @@ class Applied(Reply):
     version: VersionView
     evals: list[AppliedEval]
     tests: list[int] = Field(description="The ids of the file's conversation tests.")
+    dropped: list[str] = Field(description="The live version's evals and tests that the file lacks, if it has another.")
     snapshot: int = Field(description="Start experiments from this, to test exactly what was applied.")
     endpoint: int | None = Field(description="Where a branch gave a version another address: the one to try first.")

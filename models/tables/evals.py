@@ -87,6 +87,8 @@ class Snapshot(Owned, table=True):
     __table_args__ = (UniqueConstraint("environment_id", "digest"),)
 
     digest: str
+    # Null for one that was last applied before this was kept.
+    origin: str | None = None
     applied_at: datetime = Field(default_factory=now)
     # It was not applied for some time, so it has lost its keys and starts nothing. Applying the file opens it again.
     closed: bool = False

@@ -155,7 +155,8 @@ async def held_to(
     if check["op"] == checks.JUDGED:
         await caller.find(Model, check["model"], field=f"{prefix}model")
     if check["op"] == checks.EVALUATOR:
-        check["pinned"] = pinned_copy(await caller.find(Evaluator, check["evaluator"], field=f"{prefix}evaluator"))
+        evaluator = await caller.find(Evaluator, check["evaluator"], field=f"{prefix}evaluator")
+        check |= {"evaluator": evaluator.name, "pinned": pinned_copy(evaluator)}
     if check["op"] == "no_divergence" and test.scenario.mode == "live":
         raise Invalid("A live test has no script or recording to diverge from.", f"{prefix}op")
     if test.row.recording is not None:

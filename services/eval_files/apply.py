@@ -25,6 +25,7 @@ from services.core.database import Session
 from services.core.errors import within
 from services.datasets import datasets, items
 from services.eval_files import ownership
+from services.eval_files.dropped import dropped_by
 from services.eval_files.ownership import FileCases
 from services.eval_files.plan import Plan, PlannedEval, check_role, plan_file
 from services.evaluators import evals, evaluators
@@ -50,7 +51,7 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
         else:
             await registry.create_model(caller, model)
     with within("agent"):
-        added = await deployments.add_version(caller, agent.name, plan.spec)
+        added = await deployments.add_version(caller, agent.name, plan.spec, plan.file.saved_versions.values())
     for each in plan.evaluators.values():
         await evaluators.save_evaluator(caller, each.row, each.address, each.stored)
     applied = await _store_cases(caller, plan)
@@ -65,7 +66,7 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
     snapshot = await _snapshot(caller, plan, version, applied, tests.revision if tests else 0)
     if tests is not None:
         snapshot.test_dataset_id, snapshot.test_revision = tests.id, tests.revision
-    return _reply(plan, version, snapshot)
+    return await _reply(caller, plan, version, snapshot)
 
 
 async def _store_eval(caller: Caller, plan: Plan, planned: PlannedEval, applied: SnapshotEval) -> None:
@@ -94,7 +95,7 @@ async def _apply_to_branch(caller: Caller, plan: Plan) -> Applied:
         dataset = Dataset(environment_id=caller.environment_id, purpose="branch_tests", agent_id=plan.agent.id)
         await items.add_with_ids(db, await save(db, dataset), tests, plan.file.origin)
         snapshot.test_dataset_id, snapshot.test_revision = dataset.id, dataset.revision
-    return _reply(plan, version, snapshot, endpoint)
+    return await _reply(caller, plan, version, snapshot, endpoint)
 
 
 async def _store_branch_version(caller: Caller, plan: Plan) -> tuple[AgentVersion, int | None]:
@@ -184,6 +185,7 @@ async def _snapshot(
     """The same file gives the same snapshot. `tests` stands for the content of its tests."""
     test_ids = [test.row.id for test, _ in plan.tests.tests]
     columns: dict[str, Any] = {
+        "origin": plan.file.origin,
         "branch": plan.file.branch,
         "version_id": version.id,
         "evals": applied,
@@ -198,7 +200,9 @@ async def _snapshot(
     return await save(caller.db, snapshot)
 
 
-def _reply(plan: Plan, version: AgentVersion, snapshot: Snapshot, endpoint: int | None = None) -> Applied:
+async def _reply(
+    caller: Caller, plan: Plan, version: AgentVersion, snapshot: Snapshot, endpoint: int | None = None
+) -> Applied:
     return Applied(
         branch=snapshot.branch,
         agent=plan.agent.name,
@@ -208,6 +212,7 @@ def _reply(plan: Plan, version: AgentVersion, snapshot: Snapshot, endpoint: int 
             for each in snapshot.evals
         ],
         tests=snapshot.test_ids,
+        dropped=await dropped_by(caller, plan, version, snapshot),
         snapshot=snapshot.id,
         endpoint=endpoint,
     )

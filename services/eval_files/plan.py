@@ -140,13 +140,15 @@ class _Planner:
         return names
 
     async def _evaluator(self, wanted: NewEvaluator, eval_name: str) -> str:
-        name = self._distinct("evaluator", wanted.name, wanted.model_dump(), eval_name)
-        name, stored = self._once(name, *await claim(self._stored, Evaluator, name, self._origins))
+        own_name = self._distinct("evaluator", wanted.name, wanted.model_dump(), eval_name)
+        name, stored = self._once(own_name, *await claim(self._stored, Evaluator, own_name, self._origins))
         if name not in self._evaluators:
             before = await self._planned.lookup(Evaluator, name)
             row, address = await evaluators.planned_evaluator(self._planned, name, wanted.kind, wanted.config, before)
             row.origin = self._file.origin
             self._rows[Evaluator, name], self._evaluators[name] = row, PlannedEvaluator(row, address, stored)
+            # The rest of the file calls it so, even if another's evaluator has that name on the server.
+            self._rows[Evaluator, own_name] = row
         return name
 
     async def _unnumber_evaluators(self) -> None:

@@ -171,7 +171,7 @@ async def why_none(db: Session, experiment: Experiment) -> str:
     if experiment.branch is not None:
         return "run the eval on the main branch, or pass a report from there as --baseline"
     if experiment.live_version is None:
-        return "no version is live, and it takes an admin's token to promote one"
+        return "no version is live. An admin can promote one; without a server, --accept makes this run the baseline"
     if await _tests_live(db, experiment):
         if cause := unfit(experiment):
             return f"it is the first to run {live}, and cannot be one itself: {cause}"

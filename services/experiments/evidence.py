@@ -9,7 +9,7 @@ from itertools import compress
 from models import jsontext
 from models.schemas.comparisons import Comparison
 from models.schemas.experiments import Summary
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, select_experiments
 from scoring import figures
 from scoring.evaluators import KINDS
 from scoring.gate import Evidence, Requirement, Usage
@@ -90,10 +90,29 @@ async def _against(db: Session, experiment: Experiment, baseline: Baseline, evid
     removed = [] if experiment.sample or is_same_agent(experiment, baseline) else pairs.baseline_only()
     item_results = Counter(base.item_results[base.codes[place]] for place in removed)
     evidence = replace(evidence, removed=[Pair.of("", each, items) for each, items in item_results.items()])
+    if not is_same_agent(experiment, baseline):
+        evidence = replace(evidence, dropped_scores=await _lost_by_rescoring(db, baseline.experiment))
     if not (both.new.has_numbers or both.base.has_numbers):
         return evidence
     links = [*pairs.links, *((None, base.positions[place]) for place in removed)]
     return await asyncio.to_thread(_with_numbers, evidence, both, links)
+
+
+async def _lost_by_rescoring(db: Session, baseline: Experiment) -> list[str]:
+    """The scores and metrics that it had when it was first run, unless as many others have taken their place."""
+    if baseline.root_number is None:
+        return []
+    first = (await db.exec(select_experiments().where(Experiment.number == baseline.root_number))).one()
+    then, now = _measured(first), _measured(baseline)
+    return sorted(then - now) if len(then) > len(now) else []
+
+
+def _measured(experiment: Experiment) -> set[str]:
+    summary = Summary(**experiment.progress.summary or {})
+    return {
+        *summary.metrics,
+        *(name for name, each in summary.scores.items() if each.passed + each.failed + each.scored),
+    }
 
 
 def _with_numbers(evidence: Evidence, both: NumbersOfBoth, links: list[Link]) -> Evidence:

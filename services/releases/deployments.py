@@ -1,6 +1,6 @@
 """Which version is live, and the publish requirement that a version must meet first."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -89,11 +89,16 @@ async def _trial(db: Session, experiment: Experiment) -> Trial:
     )
 
 
-async def add_version(caller: Caller, name: str, spec: VersionSpec) -> VersionView:
-    """An agent's first version is live, if an admin adds it; the others are candidates."""
+async def add_version(
+    caller: Caller, name: str, spec: VersionSpec, live_elsewhere: Collection[str | None] = ()
+) -> VersionView:
+    """An agent's first version is live, if an admin adds it; the others are candidates.
+
+    `live_elsewhere` are the fingerprints in a saved report. A version that differs from them is not the first.
+    """
     agent = await caller.find(Agent, name, locked=True)
     version = await versions.register(caller, agent, spec)
-    if agent.live is None and caller.role == "admin":
+    if agent.live is None and caller.role == "admin" and set(live_elsewhere) <= {version.fingerprint}:
         # One that the publish requirement refuses stays a candidate, so that it can be tested.
         with suppress(Conflict):
             await go_live(caller, agent, version, "first")

@@ -50,6 +50,7 @@ class Applied(TypedDict):
     version: VersionView
     evals: list[AppliedEval]
     tests: list[int]
+    dropped: list[str]
     snapshot: int
     endpoint: int | None
 

@@ -16,18 +16,22 @@ from shipworthy.sdk.config import merge_config
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
+    from shipworthy.reports.results import Baselines
 
 # Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
 _NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
 
 
-def apply(client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None) -> schemas.Applied:
+def apply(
+    client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None, saved: Baselines | None = None
+) -> schemas.Applied:
     """Sends the file to the server. `declared` is what a hosted agent's code declares; the file overrides it."""
     body = {
         "origin": file.origins[0],
         "former_origins": file.origins[1:],
         "project": file.project,
         "branch": branch,
+        "saved_versions": {name: baseline and baseline.get("fingerprint") for name, baseline in (saved or {}).items()},
         "agent": _agent(file, declared),
         "models": file.spec.models,
         "evals": [_eval(file, part) for part in file.spec.evals],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.reports.junit import as_junit
@@ -69,12 +69,19 @@ def as_json(results: list[Result], given: Baselines) -> str:
     return json.dumps({"shipworthy_report": 1, "verdict": overall(results), "evals": evals, "kept_baselines": kept})
 
 
+def _is_barred(saved: dict[str, Any]) -> bool:
+    """A report that has no `barred` hands on its run whatever the verdict."""
+    return bool(saved.get("barred", (saved["comparison"] or {}).get("verdict") == "worse"))
+
+
 def baselines_in(path: Path) -> Baselines:
     try:
         report = json.loads(path.read_bytes())
         evals = [each for each in report["evals"] if "tests" not in each]
         found = dict(report.get("kept_baselines", {}))
-        found |= {each["name"]: each["as_baseline"] for each in evals if each["as_baseline"]}
+        found |= {
+            each["name"]: None if _is_barred(each) else each["as_baseline"] for each in evals if each["as_baseline"]
+        }
         is_trial = any(
             (each["sample"] or each["override"] or each.get("selection")) and each["name"] not in found
             for each in evals

@@ -17,8 +17,8 @@ EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 SOUND = ("passed", "scored")
 """The outcomes of runs that leave nothing to report."""
 MOST_CLASSES = 12
-Baselines = Mapping[str, "schemas.SavedBaseline"]
-"""By the name of the eval."""
+Baselines = Mapping[str, "schemas.SavedBaseline | None"]
+"""By the name of the eval. None where the only run on record was worse than its own baseline."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Result:
     regression: schemas.Regression | None = None
     # What a later run can be compared with. None if this one cannot be a baseline.
     as_baseline: schemas.SavedBaseline | None = None
+    # The evals and tests that left the file while the agent changed.
+    dropped: Sequence[str] = ()
     # Its page, unless the server ends with this command.
     url: str | None = None
     # The evals after this one did not run, because --max-cost was reached.
@@ -85,8 +87,10 @@ class Result:
 
     @cached_property
     def checks(self) -> list[schemas.GateCheck]:
-        """The gate's checks, and one for --max-cost, which only the command knows about."""
+        """The gate's checks, and those on the file as a whole, which only the command knows about."""
         found = list(self.experiment["gate"]["checks"]) if self.experiment["gate"] else []
+        if self.dropped and any(check["name"] == "no_regression" for check in found):
+            found.append(dropped_check("dropped", self.dropped))
         if self.last_affordable:
             cause = "--max-cost was reached, or a cost is unknown"
             found.append(command_check("max_cost", "inconclusive", f"the evals after it did not run: {cause}."))
@@ -114,6 +118,11 @@ class Result:
 def command_check(name: str, verdict: GateResult, detail: str, names: str = "") -> schemas.GateCheck:
     """A check that the command makes itself, shaped as the gate's. The user's text belongs in `names`."""
     return {"name": name, "verdict": verdict, "detail": detail, "names": names}
+
+
+def dropped_check(name: str, dropped: Sequence[str]) -> schemas.GateCheck:
+    detail = "these left the file while the agent changed, so change one at a time, or pass --accept:"
+    return command_check(name, "inconclusive", detail, ", ".join(dropped))
 
 
 def finding(check: schemas.GateCheck) -> str:

@@ -52,7 +52,7 @@ class RunCommand:
                 results = [session.accept(result) for result in results] if self.accept else results
                 promotion = promote(session.client, results, live_before) if self.promote else None
             finally:
-                self.files.write(results, promotion, saved or {})
+                self.files.write(results, promotion, session.saved_to_keep(results))
             self._show(session, results, promotion, live_before)
             self.interrupted = session.interrupted
         return EXIT_CODES[promotion["verdict"] if promotion else overall(results)]
@@ -71,7 +71,7 @@ class RunCommand:
         self, session: Session, results: list[Result], promotion: schemas.GateCheck | None, live: int | None
     ) -> None:
         if self.as_json:
-            print(as_json(results, session.saved or {}), flush=True)
+            print(as_json(results, session.saved_to_keep(results)), flush=True)
         elif results:
             terminal.show_results(results)
             for step in () if self.promote else terminal.next_steps(results, live, saved=session.saved is not None):

@@ -22,7 +22,7 @@ from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
-from shipworthy.reports.results import Baselines, Result, command_check, overall
+from shipworthy.reports.results import Baselines, Result, command_check, dropped_check, overall
 from shipworthy.runner.selection import Plan
 from shipworthy.runner.server import connected
 
@@ -83,7 +83,8 @@ class Session:
         started = self._start(
             path("evals", stored["name"], "experiments"), f"evals.{index}", options, self.client.experiments
         )
-        return self._with_baselines(self._result(part.name, self.follow(part.name, started)))
+        result = self._with_baselines(self._result(part.name, self.follow(part.name, started)))
+        return replace(result, dropped=self.applied["dropped"])
 
     def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
         """The file's conversation tests. They are few, so they are never sampled and never stop early."""
@@ -93,7 +94,7 @@ class Session:
         ran, every = experiment["summary"]["items"], len(self.applied["tests"])
         if ran < every:
             experiment["selection"] = f"This ran only {ran} of the {every} tests. It says nothing about the others."
-        return replace(self._result("tests", experiment), test_run=test_run)
+        return replace(self._result("tests", experiment), test_run=test_run, dropped=self.applied["dropped"])
 
     def _start(self, route: str, place: str, options: dict[str, Any], api: _Api[Work]) -> Work:
         """Starts an experiment or a sweep from this file's snapshot, whatever file has been applied since."""
@@ -128,12 +129,18 @@ class Session:
         return self._with_baselines(replace(result, experiment=experiment, report=report))
 
     def accept(self, result: Result) -> Result:
-        """Let it be the baseline, whatever its verdict."""
+        """Let it be the baseline, whatever its verdict and whatever has left the file."""
+        result = replace(result, dropped=())
         if result.test_run or not result.experiment["barred"]:
             return result
         accepted = self.client.experiments.accept(result.experiment["id"])
         print(f"{result.name}: this run is accepted, and can be a baseline whatever its result.", file=sys.stderr)
         return self._refreshed(result, accepted)
+
+    def saved_to_keep(self, results: list[Result]) -> Baselines:
+        """The saved baselines that the next report may hand on: those of evals that are, or should be, in the file."""
+        wanted = {part.name for part in self.file.spec.evals}.union(*(result.dropped for result in results))
+        return {name: baseline for name, baseline in (self.saved or {}).items() if name in wanted}
 
     def _as_baseline(self, experiment: schemas.ExperimentView) -> schemas.SavedBaseline | None:
         try:
@@ -237,7 +244,7 @@ def opened(
         evaluators = HostedEvaluators(file, place, stack)
         client = stack.enter_context(connected())
         registration = Registration(client, process, file, reports, url)
-        applied = apply(client, evaluators.ready(), registration.declared, branch)
+        applied = apply(client, evaluators.ready(), registration.declared, branch, saved)
         evaluators.announce(client, applied, stack, to_all=to_all)
         endpoint = stack.enter_context(registration.open(applied["agent"], to_all=to_all))
         pages = client.http.url + path("e", client.http.request("GET", "/me")["environment"]) if lasting else None
@@ -251,6 +258,8 @@ def promote(client: Client, results: list[Result], live_before: int | None) -> s
     """
     if overall(results) != "passed":
         return command_check("promote", overall(results), "Not promoted: it did not pass.")
+    if results[0].dropped:
+        return dropped_check("promote", results[0].dropped)
     tested = results[0].experiment
     if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
         return command_check(

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from scoring.aggregate import result_code
+from scoring.comparison import ITEMS
 from scoring.comparison import compare as compare_rollups
 from scoring.statistics import Bets
 from tests.support.api import EXACT
@@ -174,7 +175,7 @@ def test_equal_agents_rarely_get_a_verdict(items, repeats):
             bets.add((new - base) / repeats)
             counts[new, base] = counts.get((new, base), 0) + 1
         groups = [(rollups[new], rollups[base], count) for (new, base), count in counts.items()]
-        by_interval += compare_rollups(groups, repeats, repeats).overall.verdict != "undecided"
+        by_interval += compare_rollups(groups, repeats, repeats).figures[ITEMS].verdict != "undecided"
         by_betting += bets.verdict is not None
 
     print("false verdicts:", by_interval / trials, "and stopping early:", by_betting / trials)

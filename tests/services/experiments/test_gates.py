@@ -27,7 +27,7 @@ def test_only_an_eval_with_a_requirement_has_a_gate(api, serve):
     set_up(api, serve, MODELS, items=50)
     assert (run(api)["gate"], api.get("/evals/answers")["require"]) == (None, None)
 
-    assert api.patch("/evals/answers", require={"p95": 60})["require"] == {"items_passed": 1, "p95": 60}
+    assert api.patch("/evals/answers", require={"p95": 60})["require"] == {"p95": 60}
     ended = run(api)
 
     assert [(each["name"], each["verdict"]) for each in ended["gate"]["checks"]] == [

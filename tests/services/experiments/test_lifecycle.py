@@ -24,7 +24,15 @@ def test_every_outcome_is_counted(api, serve):
     summary, runs = experiment["summary"], api.runs(experiment)
     assert (experiment["status"], experiment["partial"], experiment["dataset_version"]) == ("completed", False, 1)
     assert [run["outcome"] for run in runs] == ["passed", "failed", "no_scores", "asked", "error"]
-    assert summary["outcomes"] == {"passed": 1, "failed": 1, "no_scores": 1, "asked": 1, "error": 1, "incomplete": 0}
+    assert summary["outcomes"] == {
+        "passed": 1,
+        "failed": 1,
+        "scored": 0,
+        "no_scores": 1,
+        "asked": 1,
+        "error": 1,
+        "incomplete": 0,
+    }
     assert (summary["runs"], summary["items"], summary["items_passed"], summary["cost"]) == (5, 5, 1, None)
     assert [summary["scores"]["output"][count] for count in ("passed", "failed", "no_score")] == [1, 1, 3]
     assert all(word in runs[1]["scores"]["output"]["reason"] for word in ('"yes"', '"no"'))

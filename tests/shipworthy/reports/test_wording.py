@@ -32,7 +32,7 @@ def test_the_verdict_reads_the_same_everywhere_and_names_stay_text(project, api)
 
     [row] = report["tables"][0]["rows"]
     assert (NAME in row["name"], row["text"], row["change"]["difference"]) == (True, "8/20 (40.0%)", "-60.0 points")
-    assert report["tally"] == "8/20 (40.0%) items passed"
+    assert report["tally"] == [{"text": "8/20 (40.0%) items passed", "kind": "plain"}]
 
     tokens = MarkdownIt().parse((project.folder / "r.md").read_text())
     lines = [token.children for token in tokens if token.type == "inline"]

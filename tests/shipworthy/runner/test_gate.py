@@ -5,10 +5,12 @@ import re
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 
 from tests.support.projects import ECHO, wrong_below
 
 NO_REGRESSION = "require: {no_regression: true}"
+RIGHT = {"name": "right", "kind": "reference", "config": {"fields": "all"}}
 
 
 def gate(project, *arguments, code):
@@ -76,7 +78,7 @@ def test_a_saved_report_gives_the_servers_own_comparison_elsewhere(project, serv
     write(ECHO, "all, mode: normalized").run()  # The evaluator's numbers now differ, and its content will not.
     saved = write(wrong_below(14)).run("--baseline", "main.json", code=1)["comparison"]
     for comparison in (stored, saved):
-        del comparison["experiment"], comparison["message"]
+        del comparison["experiment"], comparison["message"], comparison["usage"]
         comparison["baseline"] = comparison["baseline"]["id"]
     assert (saved, saved["fixed"], saved["broken"]) == (stored, 2, 14)
     move()
@@ -138,3 +140,90 @@ def test_a_report_of_nothing_but_errors_is_no_baseline(project):
     project.write("def agent(x): raise RuntimeError", range(3)).run("--json-file", "main.json", code=3)
 
     assert json.loads((project.folder / "main.json").read_text())["evals"][0]["as_baseline"] is None
+
+
+def write_evals(project, agent, *names, evaluators=(RIGHT,), tests=()):
+    """The eval `easy` has only cases that `wrong_below(14)` gets right."""
+    project.write(agent, range(30))
+    (project.folder / "easy.jsonl").write_text("".join(f'{{"input": {x}, "expected": {x}}}\n' for x in range(20, 30)))
+    file = yaml.safe_load((project.folder / "shipworthy.yaml").read_text())
+    settings = {"evaluators": list(evaluators), "require": {"no_regression": True}}
+    evals = [{"name": name, "dataset": "easy.jsonl" if name == "easy" else "cases.jsonl", **settings} for name in names]
+    for unused in {"easy.jsonl", "cases.jsonl"} - {each["dataset"] for each in evals}:
+        (project.folder / unused).unlink()
+    (project.folder / "shipworthy.yaml").write_text(json.dumps(file | {"evals": evals, "tests": list(tests)}))
+    return project
+
+
+def test_removing_an_eval_does_not_clear_a_changed_agent(project, api):
+    write_evals(project, ECHO, "answers", "easy").call("run")
+
+    said = write_evals(project, wrong_below(14), "easy").call("run", "--promote", code=3)
+
+    assert "left the file while the agent changed" in said
+    project.call("run", "--branch", "fix", code=3)
+    assert api.every("/agents")[0]["live"] == 1
+    write_evals(project, ECHO, "easy").call("run")
+    write_evals(project, wrong_below(14), "easy").call("run", "--promote")
+
+
+def test_removing_a_score_does_not_clear_a_changed_agent(project):
+    lenient = {"name": "any", "kind": "assertion", "config": {"checks": [{"name": "there", "op": "exists"}]}}
+    write_evals(project, ECHO, "answers", evaluators=[RIGHT, lenient]).call("run")
+
+    said = write_evals(project, wrong_below(14), "answers", evaluators=[lenient]).call("run", "--promote", code=3)
+
+    assert "these scores were removed while the agent changed: output" in " ".join(said.split())
+
+
+def test_without_a_server_a_renamed_eval_is_no_fresh_start(project, server):
+    def elsewhere(*arguments, code):
+        project.env["SHIPWORTHY_TOKEN"] = server.new_environment().token
+        project.call("run", "--baseline", "main.json", "--json-file", "main.json", *arguments, code=code)
+        return json.loads((project.folder / "main.json").read_text())
+
+    write_evals(project, ECHO, "answers").call("run", "--json-file", "main.json")
+    write_evals(project, wrong_below(14), "renamed")
+
+    report = elsewhere(code=3)
+
+    assert (report["evals"][0]["as_baseline"], list(report["kept_baselines"])) == (None, ["answers"])
+    assert elsewhere("--accept", code=3)["kept_baselines"] == {}
+    elsewhere(code=0)
+
+
+def test_a_released_report_of_a_worse_run_is_no_baseline(project, server):
+    write_evals(project, wrong_below(14), "answers").call("run", "--json-file", "old.json")
+    report = json.loads((project.folder / "old.json").read_text())
+    del report["evals"][0]["barred"]
+    report["evals"][0]["comparison"] = {"verdict": "worse"}
+    (project.folder / "old.json").write_text(json.dumps(report))
+    project.env["SHIPWORTHY_TOKEN"] = server.new_environment().token
+
+    project.call("run", "--baseline", "old.json", code=3)
+
+
+def test_a_check_uses_the_files_own_evaluator_when_another_has_its_name(project, api):
+    def at_most(words):
+        return {
+            "name": "tidy",
+            "kind": "assertion",
+            "config": {"checks": [{"name": "short", "op": "max_words", "value": words}]},
+        }
+
+    api.post("/evaluators", **at_most(9))
+    test = {"name": "t", "type": "simulated", "says": ["hi"], "checks": [{"op": "evaluator", "evaluator": "tidy"}]}
+    write_evals(
+        project,
+        "def agent(x): return 'too many words' if x == 'hi' else 'one'",
+        "easy",
+        evaluators=[at_most(1)],
+        tests=[test],
+    )
+
+    project.call("run", "--json-file", "out.json", code=1)
+
+    assert [each["verdict"] for each in json.loads((project.folder / "out.json").read_text())["evals"]] == [
+        "passed",
+        "failed",
+    ]
