@@ -60,9 +60,19 @@ class Contrast:
     is_directed: bool = True
     # How many figures share one place among the tests, as those of a classifier's single classes do.
     shares: int = 1
+    # Where the range is only the span of the values, which one wild value stretches: see `signs_of`.
+    signs: Estimate | None = None
+    # Where errors could flatter the figure: its gain with those at their worst.
+    at_worst: Estimate | None = None
+
+    def _verdict(self, z: float) -> Verdict:
+        tests = [each for each in (self.estimate, self.signs) if each and self.is_directed]
+        found = next((said for each in tests if (said := _verdict(each.interval(z))) != "undecided"), None)
+        is_flattered = found == "better" and self.at_worst and _verdict(self.at_worst.interval(z)) != "better"
+        return "undecided" if found is None or is_flattered else found
 
     def tested(self, z: float = Z) -> Difference:
-        verdict = _verdict(self.estimate.interval(z)) if self.estimate and self.is_directed else "undecided"
+        verdict = self._verdict(z)
         difference = interval = needed = None
         if self.value is not None and self.baseline_value is not None:
             # Thirds that cancel leave rounding dust, which must not read as a difference.

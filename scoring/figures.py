@@ -107,8 +107,15 @@ def outlooks(new: Measures, base: Measures, links: Sequence[Link], is_opponent: 
     found |= {Figure("metrics", name): each for name, each in metrics.items()}
     for name in [name for name in new.values if _prefers(name, new)]:
         judged = new if is_opponent else means.unjudged(new, name)
-        found[Figure("preferences", name)] = means.preference_outlook(name, judged, base, links)
+        outlook = means.preference_outlook(name, judged, base, links)
+        # Such a judge's ties say nothing of the answers.
+        is_erratic = preference_counts(new, name)["inconsistent"] > len(new.endings) / 2
+        found[Figure("preferences", name)] = UNKNOWN if is_erratic else outlook
     return found
+
+
+def runs_with_values(measures: Measures) -> dict[str, int]:
+    return {name: sum(value == value for value in column) for name, column in measures.values.items()}
 
 
 def _own_outlook(contrast: Contrast, has_gaps: bool) -> Outlook:

@@ -77,6 +77,7 @@ class Evidence:
     # Of means, metrics and preferences: the least and the most that each can be, and how each may have changed.
     values: Mapping[str, Range] = field(default_factory=dict)
     outlooks: Mapping[Figure, Outlook] = field(default_factory=dict)
+    runs_with_values: Mapping[str, int] = field(default_factory=dict)
     goal: Figure = ITEMS
     # Other names for scores: an evaluator's, where it gives only one.
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -140,10 +141,12 @@ def _answer_checks(require: Requirement, evidence: Evidence) -> Iterator[Check]:
         yield _score(name, needed, evidence)
     for side, limits in (("at_least", require.at_least), ("at_most", require.at_most)):
         yield from (_limit(side, name, limit, evidence) for name, limit in limits.items())
+    if evidence.goal != ITEMS and evidence.goal.name not in _known_figures(evidence):
+        yield _unknown("goal", _known_figures(evidence), evidence)
     if require.no_regression:
         yield Check("no_regression", *_regression(evidence, require.max_drop))
         if guarded := [pair for pair in evidence.must_pass if not pair.failed_before()]:
-            yield _must_pass(_count_items(guarded, evidence.repeats))
+            yield _must_pass(_count_items(guarded, evidence.repeats), evidence)
     # The checks on whole items rest on every score.
     if (require.items_passed is not None or require.no_regression) and (unapplied := _unapplied(evidence)):
         yield Check("unapplied", "inconclusive", "these fit no item, so they checked nothing:", ", ".join(unapplied))
@@ -182,6 +185,10 @@ def _known_scores(evidence: Evidence) -> dict[str, None]:
     return dict.fromkeys([*evidence.score_names, *(score for run in evidence.runs() for score in run.scores)])
 
 
+def _known_figures(evidence: Evidence) -> dict[str, object]:
+    return {**_known_scores(evidence), **evidence.values}
+
+
 def _score(name: str, share: float, evidence: Evidence) -> Check:
     check, name = f"scores.{name}", evidence.aliases.get(name, name)
     if name in evidence.values and name not in scores_given(evidence.runs()):
@@ -200,8 +207,11 @@ def _unknown(check: str, known: Iterable[str], evidence: Evidence) -> Check:
 def _limit(side: str, name: str, limit: float, evidence: Evidence) -> Check:
     """On a mean or a metric, or else on a score's pass rate."""
     check, name = f"{side}.{name}", evidence.aliases.get(name, name)
-    if name not in evidence.values and name not in _known_scores(evidence):
-        return _unknown(check, _known_scores(evidence) | dict(evidence.values), evidence)
+    if name not in _known_figures(evidence):
+        return _unknown(check, _known_figures(evidence), evidence)
+    given = sum(pair.items for pair in evidence.pairs for run in pair.runs if _gives(run, name))
+    if (bare := given - evidence.runs_with_values.get(name, given)) > 0:
+        return Check(check, "inconclusive", f"unknown, as {bare} runs got this score without a number.")
     counts = _count_score(name, evidence)
     rate = counts.rate if name in scores_given(evidence.runs()) else (-inf, inf)
     least, most = evidence.values.get(name, rate)
@@ -211,6 +221,10 @@ def _limit(side: str, name: str, limit: float, evidence: Evidence) -> Check:
     seen = figure(least) if least == most else f"{seen}, as results are missing"
     verdict: Result = "passed" if all(met) else "inconclusive" if any(met) else "failed"
     return Check(check, verdict, f"{seen}; it must be {side.replace('_', ' ')} {limit:g}.")
+
+
+def _gives(run: ResultCode, score: str) -> bool:
+    return run.scores.get(score) is not None or score in run.measured
 
 
 def _unapplied(evidence: Evidence) -> list[str]:
@@ -229,7 +243,7 @@ def _regression(evidence: Evidence, max_drop: float | None) -> tuple[Result, str
     if not evidence.has_results():
         return "inconclusive", "no run was scored.", ""
     if evidence.baseline_repeats is None and not evidence.needs_baseline:
-        return "passed", "this is the first run of the live version, so there is nothing to compare it with.", ""
+        return _first_run(evidence)
     if evidence.changed_evaluators:
         return "inconclusive", "the baseline was scored by other evaluators:", ", ".join(evidence.changed_evaluators)
     pairs = [*evidence.pairs, *evidence.removed]
@@ -248,6 +262,14 @@ def _regression(evidence: Evidence, max_drop: float | None) -> tuple[Result, str
         detail = "run the live version first, since these scores were removed while the agent changed:"
         return "inconclusive", detail, ", ".join(evidence.dropped_scores[:30])
     return _no_loss_shown(evidence, outlooks, max_drop)
+
+
+def _first_run(evidence: Evidence) -> tuple[Result, str, str]:
+    total = sum(pair.items for pair in evidence.pairs)
+    spoiled = sum(pair.items for pair in evidence.pairs if all(run.fault for run in pair.runs))
+    if spoiled > total / 2:
+        return "inconclusive", f"errors or broken evaluators leave {spoiled} of {total} items without a result.", ""
+    return "passed", "this is the first run of the live version, so there is nothing to compare it with.", ""
 
 
 def _no_loss_shown(
@@ -287,10 +309,15 @@ def _gaps(evidence: Evidence) -> str:
     gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
     removed = sum(pair.items for pair in evidence.removed)
     gaps += [f"{removed} of the baseline's items were removed or edited while the agent changed"] if removed else []
-    return (", and ".join(gaps) or "some items lack a score or a figure that would show it") + "."
+    return (
+        ", and ".join(gaps)
+        or "some items lack a score or a figure that would show it, or a pairwise judge mostly contradicted itself"
+    ) + "."
 
 
-def _must_pass(items: Counts) -> Check:
+def _must_pass(items: Counts, evidence: Evidence) -> Check:
+    if evidence.has_results() and not evidence.has_verdicts():
+        return Check("must_pass", "inconclusive", "no score passes or fails, so no item can. Give one a `threshold`.")
     detail = f"{items.failed} of {items.total} must-pass items broke."
     return Check("must_pass", _reaches(items, 1), detail + _undecided(items))
 

@@ -1,7 +1,7 @@
 """The mean of a numeric score: in one experiment, against another's, and when some values are missing.
 
 An item counts once, with the mean of its repeats. A run in which the agent gave no answer counts with the worst value
-that the score can have, so an error never improves a mean.
+of the score's range, so an error never drops out of a mean.
 """
 
 from bisect import bisect
@@ -15,7 +15,7 @@ from scoring.comparison import Contrast
 from scoring.measures import Column, Ending, Measures, empty_column, range_of, span_of
 from scoring.regression import Outlook
 from scoring.scores import Scale
-from scoring.statistics import Differences, Interval, Range, paired_estimate, share_interval
+from scoring.statistics import Differences, Interval, Range, paired_estimate, share_interval, signs_of
 
 Link = tuple[int | None, int | None]
 """An item's position in the experiment and in the baseline. None where that side lacks it."""
@@ -33,14 +33,18 @@ class Axis:
     best: float
     # If not, no value is better than another, and the ends are merely the least and the most.
     is_directed: bool = True
+    # If not, the ends are only the furthest values that were seen.
+    is_bounded: bool = True
 
     @classmethod
     def of(cls, scale: Scale, values: Range) -> "Axis":
         low, high = values
+        is_bounded = bool(scale.bounds) or (low, high) == (0, 1)
         if low == high:
             # The other end must still lie somewhere, or an error would cost nothing.
             low, high = low - abs(low), high + abs(high)
-        return cls(high, low) if scale.lower_is_better else cls(low, high, scale.lower_is_better is not None)
+        worst, best = (high, low) if scale.lower_is_better else (low, high)
+        return cls(worst, best, scale.lower_is_better is not None, is_bounded)
 
     @property
     def unit(self) -> float:
@@ -53,10 +57,11 @@ class Axis:
 
 
 def axis_of(name: str, *sides: Measures) -> Axis:
-    """One that fits the values of all these experiments."""
+    """One that fits the values of all these experiments. It has a direction if any of them gives it one."""
     if not (known := [side for side in sides if name in side.scales]):
         return Axis(0.0, 1.0)
-    scale, ranges = known[0].scales[name], [side.ranges[name] for side in known]
+    scale = min((side.scales[name] for side in known), key=lambda each: each.lower_is_better is None)
+    ranges = [side.ranges[name] for side in known]
     if len({tuple(each) for each in ranges}) > 1:
         ranges = [scale.bounds or range_of(*(side.values[name] for side in known))]
     return Axis.of(scale, ranges[0])
@@ -157,8 +162,7 @@ def possible_mean(measures: Measures, name: str) -> Range:
     whole = [mean for mean in numbers.whole if mean == mean]
     gaps = (numbers.possible(position, axis) for position, mean in enumerate(numbers.whole) if mean != mean)
     others = [each for each in gaps if each is not None]
-    is_bounded = measures.scales[name].bounds or tuple(measures.ranges[name]) == (0, 1)
-    if not (whole or others) or not (is_bounded or all(least == most for least, most in others)):
+    if not (whole or others) or not (axis.is_bounded or all(least == most for least, most in others)):
         return -inf, inf
     ends = ([*whole, *(axis.worst + each[end] * axis.unit for each in others)] for end in (0, 1))
     least, most = sorted(fsum(values) / len(values) for values in ends)
@@ -170,17 +174,24 @@ def _contrast(now: Sequence[float], before: Sequence[float], links: Sequence[Lin
     pairs = [(new, base) for new, base in both if new == new and base == base]
     changes = [(new - base) / axis.unit for new, base in pairs]
     differences = Differences.of(changes)
+    fixed, broken = _directions(changes) if axis.is_directed else (0, 0)
     return Contrast(
         estimate=paired_estimate(differences),
         differences=differences,
         value=fsum(new for new, _ in pairs) / len(pairs) if pairs else None,
         baseline_value=fsum(base for _, base in pairs) / len(pairs) if pairs else None,
         pairs=len(pairs),
-        fixed=sum(gain > DUST for gain in changes),
-        broken=sum(gain < -DUST for gain in changes),
+        fixed=fixed,
+        broken=broken,
         unit=axis.unit,
         is_directed=axis.is_directed,
+        signs=None if axis.is_bounded else signs_of(fixed, broken, len(pairs), differences.total),
     )
+
+
+def _directions(gains: Sequence[float]) -> tuple[int, int]:
+    """How many items got better, and how many worse."""
+    return sum(gain > DUST for gain in gains), sum(gain < -DUST for gain in gains)
 
 
 def item_values(name: str, new: Measures, base: Measures, axis: Axis) -> tuple[list[float], list[float]]:
@@ -234,7 +245,8 @@ def mean_outlook(name: str, new: Measures, base: Measures, links: Sequence[Link]
                 ranges[one[0] - other[1], one[1] - other[0]] += 1
             else:
                 lost += bool(other and other[0]) - bool(one and one[0])
-    return Outlook.within(ranges + Counter({(-1.0, 0.0): max(lost, 0)}), exact, abs(axis.unit))
+    outlook = Outlook.within(ranges + Counter({(-1.0, 0.0): max(lost, 0)}), exact, abs(axis.unit))
+    return outlook if axis.is_bounded else replace(outlook, signs=signs_of(*_directions(exact), len(exact), sum(exact)))
 
 
 def preference_outlook(name: str, new: Measures, base: Measures, links: Sequence[Link]) -> Outlook:

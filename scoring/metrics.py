@@ -8,7 +8,7 @@ imagined items keep a rare class from looking certain.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from statistics import stdev
 
@@ -181,11 +181,16 @@ class Classifier:
     def _crashed(self, position: int | None) -> bool:
         return position is not None and self._measures.endings[position * self._measures.repeats] == Ending.CRASHED
 
-    def contrasts(self, base: "Classifier", links: Iterable[Link]) -> dict[str, Contrast]:
+    def contrasts(self, base: "Classifier", links: Sequence[Link]) -> dict[str, Contrast]:
         def in_baseline(truth: str, ending: int) -> str | None:
             return None if ending == Ending.UNREACHED else _errors_wrong(truth, ending)
 
-        return self._contrasts(base, links, (_errors_wrong, in_baseline))
+        found = self._contrasts(base, links, (_errors_wrong, in_baseline))
+        if set(self._measures.endings) == {Ending.SCORED}:
+            return found
+        # An error is no class's false positive, so crashing in place of a wrong answer raises precision.
+        lowest = self._contrasts(base, links, (self._fills()[0], in_baseline))
+        return {name: replace(each, at_worst=lowest.get(name, each).estimate) for name, each in found.items()}
 
     def outlooks(self, base: "Classifier", links: Sequence[Link]) -> dict[str, Outlook]:
         worst, best = self._fills()

@@ -17,6 +17,11 @@ HIGHEST_STAKE = 0.75
 _DOUBT = 0.25
 
 
+def _gain(own: float, other: float) -> float:
+    """A variant must not win by going unscored where it would do badly. If the other is unscored, this is NaN."""
+    return (own if own == own else 0.0) - other
+
+
 @dataclass
 class Race:
     """Variants are known by their numbers, from 0. It can be stored as JSON."""
@@ -38,7 +43,7 @@ class Race:
         return [variant for variant in range(self.variants) if variant not in out]
 
     def add(self, grades: Mapping[int, Sequence[float]]) -> None:
-        """For each running variant, its grades from 0 to 1 on the next items. NaN leaves an item out of its pairs."""
+        """For each running variant, its grades from 0 to 1 on the next items. NaN stands for no grade."""
         for row in zip(*grades.values(), strict=True):
             if len(running := self.running) > 1:
                 self._add_item(
@@ -49,7 +54,9 @@ class Race:
         self.items += 1
         needed = log((self.variants - 1) / ERROR_RATE)
         wins = [
-            pair for pair in permutations(grades, 2) if self._bet(pair, grades[pair[0]] - grades[pair[1]]) >= needed
+            pair
+            for pair in permutations(grades, 2)
+            if self._bet(pair, _gain(grades[pair[0]], grades[pair[1]])) >= needed
         ]
         for winner, loser in wins:
             # One that has just dropped out beats nobody, so a circle of wins always leaves a variant in.

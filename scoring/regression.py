@@ -16,6 +16,8 @@ from scoring.statistics import Differences, Estimate, Range, Z, may_be_loss, nea
 
 _FAILED_THROUGHOUT = ResultCode("asked", None, {})
 """A run that asks a person fails every score."""
+ANSWERED = Figure("items", "the share of runs that gave a result")
+"""Tested beside the numbers, since the value that stands in for an error may be close to a good one."""
 
 
 class Counts(NamedTuple):
@@ -75,7 +77,12 @@ class Pair:
     def is_unscored(self) -> bool:
         """Nothing that passes or fails applies to it, as when it has no expected answer."""
         both = (*self.runs, *self.baseline_runs)
-        return bool(self.baseline_runs) and all(r.outcome in ("no_scores", "scored") and not r.fault for r in both)
+        return bool(self.baseline_runs) and all(map(_has_no_verdict, both))
+
+
+def _has_no_verdict(run: ResultCode) -> bool:
+    """Although nothing went wrong."""
+    return run.outcome in ("no_scores", "scored") and not run.fault
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,8 @@ class Outlook:
     ranges: Mapping[Range, int] = field(default_factory=dict)
     # Every item may have fallen, yet they are too few for any loss to be shown.
     is_too_small: bool = False
+    # As in `scoring.comparison.Contrast`, of the differences that are known.
+    signs: Estimate | None = None
 
     @classmethod
     def within(cls, ranges: Mapping[Range, int], exact: Sequence[float] = (), unit: float = 1) -> "Outlook":
@@ -100,14 +109,21 @@ class Outlook:
         best, worst = (paired_estimate(nearest_to(end, ranges, known)) for end in (1, -1))
         items = len(exact) + sum(ranges.values())
         can_show_loss = shows_loss(paired_estimate(Differences(items, -items, items)), Z)
-        is_too_small = not can_show_loss and all(gain < 0 for gain in (*exact, *(least for least, _ in ranges)))
+        all_fell = items > 0 and all(gain < 0 for gain in (*exact, *(least for least, _ in ranges)))
+        is_too_small = all_fell and not can_show_loss
         return cls(best, worst, unit, known=known, ranges=ranges, is_too_small=is_too_small)
 
+    @property
+    def is_share(self) -> bool:
+        """Whether the figure lies between 0 and 1, as a pass rate does."""
+        return self.unit == 1 and self.worst is not None and self.worst.limits == (-1, 1)
+
     def is_loss(self, z: float) -> bool:
-        return shows_loss(self.best, z)
+        return shows_loss(self.best, z) or (not self.ranges and shows_loss(self.signs, z))
 
     def may_be_loss(self, z: float) -> bool:
-        return may_be_loss(self.ranges, self.known, z) if self.ranges else shows_loss(self.worst, z)
+        by_mean = may_be_loss(self.ranges, self.known, z) if self.ranges else shows_loss(self.worst, z)
+        return by_mean or shows_loss(self.signs, z)
 
     def greatest_loss(self, z: float) -> float:
         """The far end of its interval, at worst."""
@@ -118,16 +134,23 @@ UNKNOWN = Outlook(None, Estimate(-inf, 0, (-inf, inf)))
 
 
 def outlooks_of(pairs: Sequence[Pair], repeats: int, baseline_repeats: int) -> dict[Figure, Outlook]:
-    """For the share of runs that passed altogether, and for each score. Empty where nothing passes or fails."""
+    """For the share of runs that passed altogether, and for each score. Where nothing passes or fails, for ANSWERED."""
     runs = [run for pair in pairs for run in (*pair.runs, *pair.baseline_runs)]
     measured = {name for run in runs for name in run.measured} - scores_given(runs)
-    if measured and not scores_given(runs):
-        return {}
+    if not scores_given(runs):
+        return {ANSWERED: Outlook.within(_ranges(map(_answers_as_passes, pairs), repeats, baseline_repeats, None))}
     overall = _ranges((pair for pair in pairs if not pair.is_unscored), repeats, baseline_repeats, None)
     return {ITEMS: Outlook.within(overall)} | {
         Figure("scores", name): Outlook.within(_ranges(pairs, repeats, baseline_repeats, name))
         for name in sorted({name for run in runs for name in run.scores} - measured)
     }
+
+
+def _answers_as_passes(pair: Pair) -> Pair:
+    def recoded(runs: Iterable[ResultCode]) -> tuple[ResultCode, ...]:
+        return tuple(run._replace(outcome="passed") if _has_no_verdict(run) else run for run in runs)
+
+    return Pair(recoded(pair.runs), recoded(pair.baseline_runs), pair.items)
 
 
 @dataclass(frozen=True)
@@ -137,10 +160,13 @@ class Regressions:
 
 
 def find_regressions(outlooks: Mapping[Figure, Outlook], tests: Tests, max_drop: float | None) -> Regressions:
-    """A loss that is shown to be at most `max_drop` is allowed."""
+    """A loss that is shown to be at most `max_drop` is allowed: of the goal and, if that is a share, of any share."""
     levels = {figure: tests.z(figure, outlook.shares) for figure, outlook in outlooks.items()}
     if max_drop is not None:
-        levels = {figure: z for figure, z in levels.items() if outlooks[figure].greatest_loss(z) > max_drop}
+        shares = [figure for figure, outlook in outlooks.items() if outlook.is_share]
+        for figure in levels.keys() & (shares if tests.goal in shares else [tests.goal]):
+            if outlooks[figure].greatest_loss(levels[figure]) <= max_drop:
+                del levels[figure]
     return Regressions(
         certain=[figure for figure, z in levels.items() if outlooks[figure].is_loss(z)],
         possible=[figure for figure, z in levels.items() if outlooks[figure].may_be_loss(z)],

@@ -134,6 +134,12 @@ def shows_loss(estimate: Estimate | None, z: float) -> bool:
     return estimate is not None and estimate.interval(z)[1] < 0
 
 
+def signs_of(gained: int, lost: int, items: int, total_gain: float) -> Estimate | None:
+    """For a sign test, which one wild value cannot drown. None unless most items went the way that their mean did."""
+    differences = Differences(items, gained - lost, gained + lost)
+    return paired_estimate(differences) if (gained - lost) * total_gain > 0 else None
+
+
 def may_be_loss(ranges: Mapping[Range, int], known: Differences, z: float) -> bool:
     """Whether any differences within these ranges, beside the known ones, put the paired interval below zero.
 

@@ -17,7 +17,8 @@ from scoring.values import right_answers, show
 # Edit distance and ROUGE-L take time that grows with the product of the two lengths.
 MAX_TEXT_LENGTH = 100_000
 # Scripts that are written without spaces are compared character by character.
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|(?:(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])\w)+")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_WORD = regex.compile(rf"{_UNSPACED}|(?:(?<!\w)-(?=\d))?(?:(?!{_UNSPACED})\w)+")
 
 Method = Literal["token_f1", "edit", "rouge_l"]
 _LABELS = {"token_f1": "Shared words (token F1)", "edit": "Edit distance", "rouge_l": "Words in order (ROUGE-L)"}

@@ -117,7 +117,8 @@ def _measured(experiment: Experiment) -> set[str]:
 
 def _with_numbers(evidence: Evidence, both: NumbersOfBoth, links: list[Link]) -> Evidence:
     outlooks = figures.outlooks(both.new, both.base, links, both.is_opponent)
-    return replace(evidence, values=figures.possible_values(both.new), outlooks=outlooks)
+    values, valued = figures.possible_values(both.new), figures.runs_with_values(both.new)
+    return replace(evidence, values=values, runs_with_values=valued, outlooks=outlooks)
 
 
 async def _usage(db: Session, experiment: Experiment) -> Usage:

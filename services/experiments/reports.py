@@ -69,7 +69,13 @@ def report_of(experiment: ExperimentView, comparison: Comparison | None, no_base
 def _tally(summary: Summary) -> list[Phrase]:
     if summary.goal is None:
         return _phrases(f"{tally(summary.items_passed, summary.items)} items passed")
-    return _phrases(_user(summary.goal.name), f" is {summary.goal.text}, on {counted(summary.items, 'item')}")
+    score = summary.scores.get(summary.goal.name)
+    lacking = (
+        f" ({counted(score.no_score, 'run')} without a value)"
+        if score and score.no_score and score.mean is not None
+        else ""
+    )
+    return _phrases(_user(summary.goal.name), f" is {summary.goal.text}, on {counted(summary.items, 'item')}{lacking}")
 
 
 def _facts(experiment: ExperimentView) -> Iterator[str]:

@@ -19,6 +19,7 @@ from services.sweeps import sweeps
 
 # Items are read at most this many at a time.
 STEP = 1000
+MOST_UNKNOWN = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,16 @@ class Standing:
         """What it is ranked by."""
         sign = -1 if self.summary.goal and self.summary.goal.lower_is_better else 1
         return sign * (self.value or 0)
+
+    @property
+    def unknown_share(self) -> float:
+        """Of its runs, those that could make its goal look better than it is by having no result."""
+        goal = self.summary.goal
+        mean = self.summary.scores.get(goal.name) if goal and goal.kind == "means" else None
+        # Elsewhere an error counts as the worst that there can be.
+        errors_may_flatter = (goal and goal.kind == "metrics") or (mean and mean.range != (0, 1))
+        unknown = self.summary.faults["judge"] + (self.summary.faults["agent"] if errors_may_flatter else 0)
+        return unknown / max(self.summary.finished, 1)
 
     @property
     def is_cut_short(self) -> bool:
@@ -146,9 +157,9 @@ async def _best(db: Session, sweep: Sweep, standings: list[Standing]) -> list[st
     left = [standings[at] for at in running if standings[at].value is not None and not standings[at].is_cut_short]
     if not left:
         return []
-    # Scores that are missing may be the bad ones, so a variant that broke its evaluator more often cannot lead.
-    fewest = min(each.summary.faults["judge"] for each in left)
-    left.sort(key=lambda each: (each.summary.faults["judge"] - fewest > each.summary.finished / 20, -each.merit))
+    # Results that are missing may be the bad ones, so a variant that lacks more of them than others is not named.
+    fewest = min(each.unknown_share for each in left)
+    left = sorted((each for each in left if each.unknown_share <= fewest + MOST_UNKNOWN), key=lambda each: -each.merit)
     leader, z = left[0], corrected_z(len(standings) - 1)
     others = [each for each in left[1:] if not await _is_worse(db, each, leader, z)]
     return [each.experiment.id for each in (leader, *others)]

@@ -96,7 +96,9 @@ def _standing(view: VariantView, best: int) -> str:
         return "best" if best == 1 else "among the best"
     if view.beaten_by:
         return f"beaten by {view.beaten_by}"
-    return view.status if view.rank is None or view.status != "completed" else "worse" if view.text else "no result"
+    if view.rank is None or view.status != "completed":
+        return view.status
+    return "no result" if not view.text else "worse, or too many errors" if view.missing else "worse"
 
 
 def _variant(standing: Standing, name: str) -> VariantView:

@@ -288,7 +288,8 @@ def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Itera
 
 def _about_baselines(result: Result, live: int | None, saved: bool) -> Iterator[str]:
     experiment, errors = result.experiment, result.experiment["summary"]["outcomes"]["error"]
-    if experiment["verdict"] == "worse" and result.verdict == "passed":
+    is_unguarded = result.verdict == "passed" and all(check["name"] != "no_regression" for check in result.checks)
+    if experiment["verdict"] == "worse" and is_unguarded:
         yield f"{result.name} passed although it is worse. To fail it, add `no_regression: true` to its `require`."
     if experiment["verdict"] == "worse" and errors:
         yield f"In {result.name}, {errors} errors count against it. Remove their cause, and run it again."

@@ -1,6 +1,7 @@
 """Means: their intervals, their comparison, and the gate's one rule for them."""
 
 import random
+from dataclasses import replace
 from math import inf
 
 import pytest
@@ -8,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scoring import figures
+from scoring.aggregate import result_code
 from scoring.comparison import Figure
 from scoring.gate import Evidence, Requirement, decide
 from scoring.means import mean_contrast, mean_totals, possible_mean
 from scoring.measures import Measures
 from scoring.regression import Pair
-from scoring.scores import Scale
+from scoring.scores import OwnMetric, Scale
 from tests.support.data import public_json
 from tests.support.numbers import code_of, measures, same_items
 from tests.support.scoring import item_result, seeded
@@ -34,6 +36,7 @@ def gate(now, before, scale=None, **require):
         for at, place in links
     ]
     numbers = {"values": figures.possible_values(new), "outlooks": figures.outlooks(new, base, links, False)}
+    numbers["runs_with_values"] = figures.runs_with_values(new)
     evidence = Evidence(pairs, 1, goal=Figure("means", "m"), baseline_repeats=1 if before else None, **numbers)
     return decide(Requirement(**require), evidence).result
 
@@ -65,6 +68,57 @@ def test_a_fall_is_better_where_lower_is():
     assert found.interval[0] < -4 < found.interval[1] < 0
 
 
+def test_one_wild_value_does_not_hide_that_every_item_fell():
+    assert compared([-51.0] * 39 + [-100_000.0], [-3.0] * 40).verdict == "worse"
+    assert compared([2.0] * 39 + [100_000.0], [3.0] * 40).verdict == "undecided"
+
+
+def test_a_number_that_had_a_direction_in_the_baseline_keeps_it():
+    now = measures([0.1] * 30, Scale(lower_is_better=None))
+    assert mean_contrast("m", now, measures([0.9] * 30), same_items(30)).tested().verdict == "worse"
+
+
+def test_a_drop_in_the_goals_units_excuses_no_pass_rate():
+    goal, same = Figure("means", "m"), measures([50.0] * 400, Scale((0, 100)))
+    broken = Pair.of(
+        item_result(result_code("failed", None, {"safe": False})),
+        item_result(result_code("passed", None, {"safe": True})),
+        400,
+    )
+    numbers = {
+        "values": figures.possible_values(same),
+        "outlooks": figures.outlooks(same, same, same_items(400), False),
+    }
+    evidence = Evidence([broken], 1, goal=goal, baseline_repeats=1, **numbers)
+    assert decide(Requirement(no_regression={"max_drop": 8}), evidence).result == "failed"
+
+
+def test_a_limit_needs_a_number_from_each_run_that_got_the_score():
+    bare = Pair.of(item_result(result_code("failed", None, {"m": False})), "", 39)
+    pairs = [bare, Pair.of(item_result(code_of(0.85)), "", 1)]
+    evidence = Evidence(pairs, 1, values={"m": (0.85, 0.85)}, runs_with_values={"m": 1})
+    assert decide(Requirement(at_least={"m": 0.8}), evidence).result == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("values", "goal", "expected"),
+    [([0.5] * 30, "m", "passed"), ([0.5] * 30, "misspelt", "failed"), (["crash"] * 29 + [0.5], "m", "inconclusive")],
+)
+def test_a_first_run_needs_results_and_a_goal_that_exists(values, goal, expected):
+    pairs = [Pair.of(item_result(code_of(value)), "", 1) for value in values]
+    known = figures.possible_values(measures(values))
+    evidence = Evidence(pairs, 1, values=known, goal=Figure("means", goal), needs_baseline=False)
+    assert decide(Requirement(no_regression=True), evidence).result == expected
+
+
+def test_a_metric_alone_can_pass():
+    unscored, rmse = item_result(result_code("no_scores", None, {})), Figure("metrics", "rmse")
+    side = replace(measures([None] * 40), own_metrics={"rmse": OwnMetric(2.0, lower_is_better=True)})
+    numbers = {"values": figures.possible_values(side), "outlooks": figures.outlooks(side, side, same_items(40), False)}
+    evidence = Evidence([Pair.of(unscored, unscored, 40)], 1, goal=rmse, baseline_repeats=1, **numbers)
+    assert decide(Requirement(), evidence).result == "passed"
+
+
 def test_many_values_fall_into_ten_bins():
     bins = mean_totals(measures([n / 100 for n in range(101)]), "m").histogram
     assert [each.runs for each in bins] == [10] * 9 + [11]
@@ -90,6 +144,9 @@ def test_a_missing_value_could_be_any_that_the_scale_has():
         ([None] * 20 + [0.9] * 30, [None] * 20 + [0.9] * 30, "passed"),
         (["asked"] * 20 + [0.9] * 30, [0.9] * 50, "failed"),
         ([0.1] * 3, [0.9] * 3, "inconclusive"),
+        (["crash"] * 36 + [4.0] * 3 + [5.0], [4.0] * 39 + [5.0], "inconclusive"),
+        (["crash"] + [4.0] * 38 + [5.0], [4.0] * 39 + [5.0], "passed"),
+        ([-51.0] * 39 + [-100_000.0], [-3.0] * 40, "failed"),
     ],
 )
 def test_numbers_alone_are_gated_by_no_regression(now, before, expected):

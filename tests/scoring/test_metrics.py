@@ -57,6 +57,13 @@ def test_giving_up_a_rare_class_is_worse_although_more_items_are_right():
     assert [found[name].tested().verdict for name in ("macro_f1", "recall.b")] == ["worse", "worse"]
 
 
+def test_crashing_in_place_of_wrong_answers_is_not_better():
+    truths, before = "a" * 180 + "b" * 20, "b" * 40 + "a" * 140 + "b" * 20
+    found = contrasts(truths, ["crash"] * 40 + list(before[40:]), before)["macro_f1"].tested()
+
+    assert (found.difference > 0.1, found.verdict) == (True, "undecided")
+
+
 def test_missing_predictions_leave_it_open():
     truths = "ab" * 50
     now = classifier(truths, ["crash"] * 30 + list(truths[30:]))

@@ -29,6 +29,12 @@ def test_a_race_goes_on_from_its_stored_state_and_skips_missing_grades():
     assert whole.dropped == [[1, 0, 10]]
 
 
+def test_a_variant_does_not_win_by_going_unscored():
+    race = Race(2)
+    race.add({0: [1.0, nan] * 100, 1: [0.75] * 200})
+    assert race.running == [0, 1]
+
+
 def test_the_best_of_twelve_real_models_is_found_early():
     rows, rng = public_json("alpaca-eval/preferences.jsonl"), random.Random(9)
     models = list(rows[0]["scores"])

@@ -67,6 +67,17 @@ def test_pass_rates_are_raced_and_a_figure_of_the_dataset_is_not(api, serve):
     assert (raced["agent_calls"] < 160, whole["agent_calls"], whole["race"]) == (True, 160, False)
 
 
+def test_a_variant_that_crashes_on_its_hard_items_is_not_named(api, serve):
+    models = {"base": lambda n: 90 if n % 2 else 10, "half": lambda n: None if n % 2 else 10 + n / 100}
+    add_eval(api, serve, 40, [output_as_score(serve, lower_is_better=True)], models)
+
+    started = api.post("/evals/answers/sweeps", grid={"params.model": list(models)}, race=False)
+    found = api.get(f"/sweeps/{started['id']}", wait=60)
+
+    assert [each["standing"] for each in found["variants"]] == ["best", "worse, or too many errors"]
+    assert found["best"] == [{"params": {"model": "base"}}]
+
+
 def test_one_max_cost_and_one_estimate_cover_all_variants(api, serve):
     agent = add_eval(api, serve, 200, [output_as_score(serve)], MODELS)
 
