@@ -94,6 +94,8 @@ class Dialogue:
         if not (answer.failure or answer.hold):
             total.output = self._redact(answer.output)
             total.transcript.append({"role": "assistant", "content": text_of(total.output)})
+        if total.time_to_first_token is None:
+            total.time_to_first_token = answer.time_to_first_token
         if answer.duration is not None:
             total.duration = (total.duration or 0) + answer.duration
             # An empty entry stands for a reply whose usage is unknown, which makes the run's cost unknown too.

@@ -173,6 +173,7 @@ class Summary(Reply):
     output_tokens: int | None
     tokens_per_item: float | None
     p95_duration: float | None = Field(description="Seconds, without waits for a slot or a rate limit.")
+    p95_time_to_first_token: float | None = Field(default=None, description="Seconds, of the runs that streamed.")
     judge_tokens: int
     judge_cost: float | None
     override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
@@ -275,6 +276,7 @@ class _Run(Reply):
     rounds: int | None = None
     sealed: bool = Field(default=False, description="A held-out test, of which a builder gets only the outcome.")
     duration: float | None
+    time_to_first_token: float | None = Field(default=None, description="Seconds, if its answer was streamed.")
     cost: float | None
     judge_tokens: int
 

@@ -127,6 +127,7 @@ class ProductionRunView(Reply):
     started_at: datetime
     finished_at: datetime | None
     duration: float | None = Field(description="Seconds, without the wait for a person.")
+    time_to_first_token: float | None = Field(default=None, description="Seconds, if its answer was streamed.")
     input: Json
     question: str = Field(description="The input on one short line. Of a chat, the user's last message.")
     output: Json

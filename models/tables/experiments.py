@@ -238,6 +238,7 @@ class Run(SQLModel, table=True):
     fault: Fault | None = one_of(Fault, default=None)
     error_code: str | None = None
     duration: float | None = None
+    time_to_first_token: float | None = None
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
     output_tokens: int | None = Field(default=None, sa_type=BigInteger)
     cost: float | None = None

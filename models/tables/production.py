@@ -52,6 +52,7 @@ class ProductionRun(SQLModel, table=True):
     finished_at: datetime | None = None
     # Seconds of the agent's work, without the wait for a person.
     duration: float | None = None
+    time_to_first_token: float | None = None
     # By model, with the cost at the prices of the day.
     usage: list[dict[str, Any]] = json_field(list)
     error_code: str | None = None

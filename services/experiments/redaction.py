@@ -19,6 +19,7 @@ from services.core.errors import Forbidden
 # An override can have the agent spell out a test in its token counts, or in the time that it takes.
 _NO_FIGURES: dict[str, Any] = {
     **dict.fromkeys(("cost", "cost_per_item", "input_tokens", "output_tokens", "tokens_per_item", "p95_duration")),
+    "p95_time_to_first_token": None,
     "known_cost": 0,
     "runs_without_cost": 0,
     "judge_tokens": 0,

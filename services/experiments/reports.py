@@ -87,6 +87,8 @@ def _facts(experiment: ExperimentView) -> Iterator[str]:
         facts.append(f"{summary.tokens_per_item:.0f} tokens per item")
     if summary.p95_duration is not None:
         facts.append(f"p95 {summary.p95_duration:.2f} s")
+    if summary.p95_time_to_first_token is not None:
+        facts.append(f"first token p95 {summary.p95_time_to_first_token:.2f} s")
     if summary.judge_tokens:
         facts.append(f"{summary.judge_tokens} judge tokens")
     if experiment.source:

@@ -162,6 +162,7 @@ def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], gi
         scores=scores.views(given, experiment.clashes),
         tool_calls=calls,
         duration=row.duration,
+        time_to_first_token=row.time_to_first_token,
         cost=row.cost,
         judge_tokens=row.judge_tokens,
         **details,

@@ -62,6 +62,7 @@ class AnswerRow(RunRow):
     details: str | None
     used: str | None
     duration: float | None
+    time_to_first_token: float | None
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
@@ -106,6 +107,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
         "details": jsontext.to_store({name: value for name, value in details.items() if value} or None),
         "used": jsontext.to_store(used),
         "duration": answer.duration,
+        "time_to_first_token": answer.time_to_first_token,
         "input_tokens": tokens(answer.usage, "input_tokens"),
         "output_tokens": tokens(answer.usage, "output_tokens"),
         "cost": 0 if answer.duration is None else cost,
@@ -185,7 +187,8 @@ async def claim(db: Session, experiment_id: str, first: int, end: int, at: datet
 _ANSWERS = """
     UPDATE runs SET state = new.state, outcome = new.outcome, result_code = new.result_code, fault = new.fault,
         error_code = new.error_code, error = new.error, output = new.output, details = new.details, used = new.used,
-        duration = new.duration, input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost
+        duration = new.duration, time_to_first_token = new.time_to_first_token,
+        input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
     WHERE runs.experiment_id = :id AND runs.seq BETWEEN :low AND :high
         AND runs.seq = new.seq AND runs.attempt = new.attempt AND runs.state = 'pending'

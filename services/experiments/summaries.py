@@ -87,6 +87,7 @@ _USAGE = """
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
         count(coalesce(input_tokens, output_tokens)) AS with_tokens,
         percentile_disc(0.95) WITHIN GROUP (ORDER BY duration) AS p95,
+        percentile_disc(0.95) WITHIN GROUP (ORDER BY time_to_first_token) AS p95_time_to_first_token,
         coalesce(sum(judge_tokens), 0) AS judge_tokens,
         CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost,
         array_agg(DISTINCT used) FILTER (WHERE strpos(used, '"refused"') > 0) AS with_refusals
@@ -154,6 +155,7 @@ async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
         "output_tokens": row.output_tokens,
         "tokens_per_item": tokens / row.with_tokens * experiment.repeats if row.with_tokens else None,
         "p95_duration": row.p95,
+        "p95_time_to_first_token": row.p95_time_to_first_token,
         "judge_tokens": row.judge_tokens,
         "judge_cost": row.judge_cost,
     }

@@ -93,6 +93,8 @@ async def record(db: Session, run_id: str, call: Call, answer: Answer) -> None:
     run = await db.get_one(ProductionRun, run_id)
     await traces.carry_over(db, run.environment_id, traces.TraceKey(run_id, call.attempt), answer.spans or ())
     run.usage = runs.by_model(run.usage + answer.usage, await runs.prices_of(db, run.environment_id))
+    if answer.time_to_first_token is not None:
+        run.time_to_first_token = (run.duration or 0) + answer.time_to_first_token
     if answer.duration is not None:
         run.duration = (run.duration or 0) + answer.duration
     endless = ASKS_FOR_EVER if answer.hold and len(run.holds) >= MOST_HOLDS else None

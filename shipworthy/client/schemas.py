@@ -417,6 +417,7 @@ class ExperimentRunView(TypedDict):
     rounds: int | None
     sealed: bool
     duration: float | None
+    time_to_first_token: float | None
     cost: float | None
     judge_tokens: int
     outcome: str | None
@@ -916,6 +917,7 @@ class ProductionRunView(TypedDict):
     started_at: str
     finished_at: str | None
     duration: float | None
+    time_to_first_token: float | None
     input: Any
     question: str
     output: Any
@@ -1015,6 +1017,7 @@ class RunView(TypedDict):
     rounds: int | None
     sealed: bool
     duration: float | None
+    time_to_first_token: float | None
     cost: float | None
     judge_tokens: int
     outcome: str
@@ -1246,6 +1249,7 @@ class Summary(TypedDict):
     output_tokens: int | None
     tokens_per_item: float | None
     p95_duration: float | None
+    p95_time_to_first_token: float | None
     judge_tokens: int
     judge_cost: float | None
     override_use: dict[str, str]

@@ -86,6 +86,8 @@ def furnish(api, serve, text=SECRET):
     [judged] = api.every(f"/experiments/{experiments[0]}/runs", item=2)
     api.put("/marks", run=judged["id"], score="check-2-1", right=True)
     hold = pending_hold(api)["id"]
+    sweep = api.post("/evals/answers/sweeps", grid={"prompts.system": [OWNED, "Other"]})["id"]
+    api.get(f"/sweeps/{sweep}", wait=60)
     api.patch("/agents/agent", require_passing_tests=True)
     api.post("/schedules", name="nightly", eval="answers", cron="0 3 29 2 *")
     api.post("/invitations", name="guest", role="viewer")
@@ -106,6 +108,7 @@ def furnish(api, serve, text=SECRET):
         "hold": [hold],
         "experiment": experiments,
         "snapshot": [snapshot],
+        "sweep": [sweep],
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],
         "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1"],

@@ -132,10 +132,16 @@ def streams(_):
     return web.Response(body=slowly(), content_type=SSE)
 
 
-def test_a_stream_is_one_answer_in_an_experiment_and_in_production(api, serve):
+def test_a_streamed_run_has_its_time_to_first_token(api, serve):
     api.add_eval(serve(streams).url, [{"input": "?"}], [NO_APOLOGY], version={"target": {"output_path": CHAT}})
 
-    assert [run["output"] for run in (*api.runs(api.run()), invoke(api, "?"))] == ["Paris", "Paris"]
+    experiment = api.run()
+
+    [run] = api.runs(experiment)
+    for each in (run, invoke(api, "?")):
+        assert each["output"] == "Paris"
+        assert 0 < each["time_to_first_token"] <= each["duration"]
+    assert experiment["summary"]["p95_time_to_first_token"] == run["time_to_first_token"]
 
 
 def test_streams_and_redirects_come_through_a_relay_as_they_do_directly(api, serve):
@@ -147,7 +153,7 @@ def test_streams_and_redirects_come_through_a_relay_as_they_do_directly(api, ser
     with hosting(api, agent.url, shared=True):
         streamed, redirected = api.runs(api.run())
 
-    assert streamed["output"] == "Paris"
+    assert (streamed["output"], streamed["time_to_first_token"] > 0) == ("Paris", True)
     assert "308, a redirect to https://agent.example.com/v2/ask." in redirected["error"]["message"]
 
 
