@@ -202,7 +202,8 @@ class _Answering:
 
     async def _hold(self, seq: int, attempt: int, answer: Answer) -> None:
         run_id, workflow_id = contracts.run_id(self._experiment.id, seq), activity.info().workflow_id
-        if await with_db_retry(lambda db: held_runs.hold_run(db, run_id, attempt, answer, workflow_id)):
+        cost = self._runtime.setup.prices.cost(answer.usage)
+        if await with_db_retry(lambda db: held_runs.hold_run(db, run_id, attempt, answer, cost, workflow_id)):
             self._owed.remove(seq)
         else:
             self._superseded = True

@@ -1,5 +1,7 @@
 """Live tests that wait for a person. Meanwhile their runs are `held`: they have no attempt, and take no slot."""
 
+from dataclasses import replace
+
 from models.tables.agents import Agent
 from services.core.database import Session, sql
 from services.experiments import run_store
@@ -9,9 +11,17 @@ from services.runs.answers import Answer
 from services.runs.ids import split_run_id
 
 CHECKPOINT = "spent"
+# What the run has done and cost so far goes on its row, where it stays if the run is cancelled.
+_HOLD = """
+    UPDATE runs SET state = 'held', details = :details, duration = :duration, input_tokens = :input_tokens,
+        output_tokens = :output_tokens, cost = :cost
+    WHERE experiment_id = :id AND seq = :seq
+"""
 
 
-async def hold_run(db: Session, run_id: str, number: int, answer: Answer, workflow_id: str | None) -> bool:
+async def hold_run(
+    db: Session, run_id: str, number: int, answer: Answer, cost: float | None, workflow_id: str | None
+) -> bool:
     """False if the attempt is no longer the current one."""
     experiment_id, seq = split_run_id(run_id)
     await run_store.lock_progress(db, experiment_id)
@@ -21,7 +31,8 @@ async def hold_run(db: Session, run_id: str, number: int, answer: Answer, workfl
         return False
     await attempts.store_checkpoint(attempt, CHECKPOINT, {"usage": answer.usage, "duration": answer.duration})
     await traces.carry_over(db, attempt.environment_id, traces.TraceKey(run_id, number), answer.spans or ())
-    await sql(db, "UPDATE runs SET state = 'held' WHERE experiment_id = :id AND seq = :seq", id=experiment_id, seq=seq)
+    so_far = run_store.answer_row(seq, number, replace(answer, hold=None, spans=None), cost)
+    await sql(db, _HOLD, id=experiment_id, **so_far)
     links = {"workflow_id": workflow_id, "experiment_id": experiment_id, "test_id": attempt.item and attempt.item[1]}
     await holds.open_hold(db, await db.get_one(Agent, attempt.agent_id), run_id, answer.hold or {}, **links)
     return True

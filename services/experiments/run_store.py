@@ -313,7 +313,10 @@ async def fail_runs(db: Session, experiment: Experiment, seqs: range, failure: F
         ON CONFLICT (experiment_id, seq) DO UPDATE SET state = 'done', outcome = 'error',
             result_code = excluded.result_code, fault = excluded.fault, error_code = excluded.error_code,
             error = excluded.error,
-            cost = CASE WHEN runs.state = 'answered' THEN runs.cost WHEN NOT :answered_too THEN 0 END
+            cost = CASE
+                WHEN runs.state IN ('answered', 'held') THEN runs.cost
+                WHEN NOT :answered_too THEN CASE WHEN runs.duration IS NULL THEN 0 ELSE runs.cost END
+            END
         WHERE runs.state <> 'done' AND (:answered_too OR runs.state <> 'answered')
         RETURNING seq
     """

@@ -1,5 +1,6 @@
 """`shipworthy runs`, `shipworthy metrics`, `shipworthy memory` and `shipworthy holds`."""
 
+from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +19,7 @@ from shipworthy.cli.app import (
     lasting_client,
 )
 from shipworthy.cli.output import say, show, show_all, table
+from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -76,6 +78,43 @@ def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
     """Show one run: a production run or an experiment's."""
     show(lasting_client().runs.get(run, wait), as_json)
+
+
+@runs.command()
+def trace(
+    run: str,
+    step: Annotated[int | None, typer.Option(min=1, help="Show the step with this number in full.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's trace: each step with its time, tokens and cost."""
+    from shipworthy.reports import traces
+
+    resource = lasting_client().runs
+    found = resource.trace(run)
+    if step is None:
+        return show(found, as_json, lambda: _say_all(traces.outline(found)))
+    if step > len(found["steps"]):
+        raise ShipworthyError(f"There is no step {step}; the trace has {len(found['steps'])}.")
+    span = resource.span(run, found["steps"][step - 1]["id"])
+    return show(span, as_json, lambda: _say_all(traces.details(span)))
+
+
+@runs.command()
+def compare(
+    run: str,
+    other: Annotated[str | None, typer.Option("--with", help="A run or an experiment; else the baseline.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's trace beside the baseline's, and where the two first differ."""
+    from shipworthy.reports import traces
+
+    found = lasting_client().runs.compare_traces(run, other)
+    show(found, as_json, lambda: _say_all(traces.side_by_side(found)))
+
+
+def _say_all(lines: Iterable[tuple[str, str | None]]) -> None:
+    for text, style in lines:
+        say(text, style)
 
 
 @runs.command()

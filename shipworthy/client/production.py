@@ -33,7 +33,20 @@ class Runs(Resource):
         return self._post("runs", run_id, "cancel", safe=True)
 
     def spans(self, run_id: str) -> Iterator[schemas.SpanView]:
+        """Each step of the run's trace in full, by its start."""
         return self._list("runs", run_id, "spans")
+
+    def span(self, run_id: str, span_id: str) -> schemas.SpanView:
+        return self._get("runs", run_id, "spans", span_id)
+
+    def trace(self, run_id: str) -> schemas.TraceView:
+        """Each step in short, with its time, tokens and cost."""
+        return self._get("runs", run_id, "trace")
+
+    def compare_traces(self, run_id: str, other: str | None = None) -> schemas.TraceComparison:
+        """The run's steps beside those of `other`, a run or an experiment. By default that is the baseline."""
+        query: dict[str, Any] = {"with": other}
+        return self._get("runs", run_id, "trace", "compare", **query)
 
     def metrics(self, **period: str | None) -> schemas.Metrics:
         """Takes `since`, `until`, `interval` and `agent`."""

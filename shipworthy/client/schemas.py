@@ -44,6 +44,25 @@ class Agreement(TypedDict):
     criteria: list[CriterionAgreement]
 
 
+class AlignedStep(TypedDict):
+    baseline: TraceStep | None
+    step: TraceStep | None
+    differs: list[
+        Literal[
+            "added",
+            "removed",
+            "model",
+            "instructions",
+            "input",
+            "parameters",
+            "error",
+            "tool_calls",
+            "documents",
+            "output",
+        ]
+    ]
+
+
 class Applied(TypedDict):
     branch: str | None
     agent: str
@@ -1222,6 +1241,16 @@ class Spent(TypedDict):
     cost: float | None
 
 
+class StepDifference(TypedDict):
+    aspect: Literal[
+        "added", "removed", "model", "instructions", "input", "parameters", "error", "tool_calls", "documents", "output"
+    ]
+    row: int
+    message: str
+    before: Any
+    after: Any
+
+
 class Summary(TypedDict):
     runs: int
     finished: int
@@ -1480,6 +1509,42 @@ class ToolAnswer(TypedDict):
     call: int | None
     arguments: Any
     hold: Any
+
+
+class TraceComparison(TypedDict):
+    run: str
+    baseline_run: str
+    message: str
+    first_difference: StepDifference | None
+    first_effect: StepDifference | None
+    rows: list[AlignedStep]
+
+
+class TraceStep(TypedDict):
+    id: str
+    parent: str | None
+    name: str
+    kind: Literal["agent", "model", "tool", "retriever", "embedding", "guardrail", "step", "other"]
+    duration: float
+    error: str | None
+    answered_by: str | None
+    evaluator: str | None
+    depth: int
+    offset: float
+    gist: str
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class TraceView(TypedDict):
+    run: str
+    duration: float
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    steps: list[TraceStep]
 
 
 class Trial(TypedDict):

@@ -6,6 +6,8 @@ from typing import Any
 
 MOST_CHARACTERS = 20_000
 PAGE = 10
+# Of a trace. So many fit without their list being cut, which would make the next offset skip some.
+STEPS = 20
 # The longest text and the longest list, tried in turn. No list is cut below a page, whose cursor would skip the rest.
 _ALLOWANCES = ((MOST_CHARACTERS, 200), (4000, 100), (1000, 50), (300, 20), (80, PAGE))
 _TOO_LARGE = "… (cut: ask for less)"
@@ -68,6 +70,7 @@ def run_brief(run: Json, *more: str) -> Json:
     brief = pick(run, "item_id", "item_key", "repeat", "outcome")
     if run["sealed"]:
         return brief | {"sealed": True}
+    brief["id"] = run["id"]
     reasons = {name: score["reason"] for name, score in run["scores"].items() if score["passed"] is not True}
     content = {name: run[name] for name in ("input", "expected", "output")}
     values = {name: score["value"] for name, score in run["scores"].items() if score["value"] is not None}
@@ -77,6 +80,41 @@ def run_brief(run: Json, *more: str) -> Json:
         | content
         | pick(run, *more)
     )
+
+
+def trace_brief(trace: Json, offset: int) -> Json:
+    fields = ("id", "depth", "name", "kind", "evaluator", "error", "gist", "model", "input_tokens", "output_tokens")
+    end = offset + STEPS
+    steps = [
+        pick(step, *fields, "cost") | {"seconds": round(step["duration"], 3)} for step in trace["steps"][offset:end]
+    ]
+    totals = pick(trace, "duration", "input_tokens", "output_tokens", "cost")
+    return {"next_offset": end if end < len(trace["steps"]) else None, **totals, "steps": steps}
+
+
+def span_brief(span: Json) -> Json:
+    """The attributes that only repeat its messages in the provider's own form are left out."""
+    repeating = ("input.value", "output.value") if span["chat"] else ()
+    attributes = {name: value for name, value in span["attributes"].items() if name not in repeating}
+    content = ("error", "input", "reasoning", "output", "tool_calls", "documents", "parameters", "usage", "events")
+    return pick(span | {"attributes": attributes}, "name", "kind", *content, "attributes")
+
+
+def traces_compared(comparison: Json) -> Json:
+    def ids(row: Json) -> Json:
+        return {side: row[side]["id"] for side in ("baseline", "step") if row[side]}
+
+    rows = comparison["rows"]
+    firsts = {
+        name: pick(found, "message", "before", "after") | ids(rows[found["row"]])
+        for name, found in pick(comparison, "first_difference", "first_effect").items()
+    }
+    differing = [
+        {"name": (row["step"] or row["baseline"])["name"], "differs": row["differs"], **ids(row)}
+        for row in rows
+        if row["differs"]
+    ]
+    return pick(comparison, "baseline_run", "message") | firsts | {"differing_steps": differing}
 
 
 def verdict_brief(comparison: Json) -> Json:

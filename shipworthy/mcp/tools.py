@@ -41,6 +41,8 @@ class Tools:
         "read_config",
         "read_failures",
         "read_item",
+        "read_trace",
+        "compare_traces",
         "wait",
         "get_verdict",
     )
@@ -111,6 +113,25 @@ class Tools:
         """Every repeat of one item or test in detail, with its tool calls and transcript."""
         runs = self._get("experiments", experiment, "runs", item=item_id)["items"]
         return {"runs": [summaries.run_brief(run, "metadata", "transcript", "tool_calls", "notes") for run in runs]}
+
+    def read_trace(
+        self,
+        run: Annotated[str, Field(description="A run's `id`, from `read_failures` or `read_item`.")],
+        step: Annotated[str | None, Field(description="A step's `id`, to read that step in full.")] = None,
+        offset: Annotated[int, Field(ge=0)] = 0,
+    ) -> Json:
+        """What the agent did in one run, step by step. A step in full has its prompt, tool calls and documents."""
+        if step is not None:
+            return summaries.span_brief(self._get("runs", run, "spans", step))
+        return summaries.trace_brief(self._get("runs", run, "trace"), offset)
+
+    def compare_traces(
+        self,
+        run: str,
+        baseline: Annotated[str | None, Field(description="A run or an experiment; by default the baseline.")] = None,
+    ) -> Json:
+        """Why an item broke: the first step at which this run differs from the baseline's run of the same item."""
+        return summaries.traces_compared(self._get("runs", run, "trace", "compare", **{"with": baseline}))
 
     def run_eval(
         self,

@@ -98,7 +98,7 @@ class Result:
 
     @property
     def verdict(self) -> GateResult:
-        return worst([check["verdict"] for check in self.checks]) if self.checks else "inconclusive"
+        return worst([check["verdict"] for check in self.checks])
 
     @cached_property
     def failed_items(self) -> dict[int, FailedItem]:
@@ -139,7 +139,8 @@ def _verdict_of_item(runs: Sequence[schemas.RunView]) -> GateResult:
 
 
 def worst(verdicts: Sequence[GateResult]) -> GateResult:
-    return "failed" if "failed" in verdicts else "inconclusive" if "inconclusive" in verdicts else "passed"
+    """Inconclusive if there are none."""
+    return "failed" if "failed" in verdicts else "passed" if set(verdicts) == {"passed"} else "inconclusive"
 
 
 def overall(results: list[Result]) -> GateResult:

@@ -60,7 +60,7 @@ class RunCommand:
     def _results(self, session: Session) -> list[Result]:
         plan = self.only.plan(session.client, session.file, session.applied)
         if not (plan.evals or plan.has_tests):
-            print("Nothing failed the last time that it ran, so nothing was run.", file=sys.stderr)
+            print("Nothing failed the last time that it ran, so nothing was run. Now run it all.", file=sys.stderr)
         sized = {name: self.options[name] for name in ("override", "repeats", "sample")}
         for estimate in session.estimates(plan, **sized):
             print(estimate, file=sys.stderr)

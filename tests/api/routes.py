@@ -174,6 +174,9 @@ _RULES = """
 /runs                                               GET=viewer POST=member
 /runs/{run}                                         GET=viewer
 /runs/{run}/spans                                   GET=viewer
+/runs/{run}/spans/{span}                            GET=viewer
+/runs/{run}/trace                                   GET=viewer
+/runs/{run}/trace/compare                           GET=viewer
 /runs/{run}/items                                   GET=viewer
 /runs/{run}/cancel                                  POST=member
 /traces                                             POST=member

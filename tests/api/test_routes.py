@@ -111,7 +111,8 @@ def furnish(api, serve, text=SECRET):
         "sweep": [sweep],
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],
-        "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1"],
+        "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1", judged["id"]],
+        "span": ["gateway-1"],
         "token_id": [api.post("/tokens", name=OWNED, role="viewer")["id"]],
         "invitation": [each["id"] for each in api.every("/invitations")],
         # No such rows are made here; the tests of their own features cover them.

@@ -68,3 +68,19 @@ def test_an_intent_without_a_result_ends_the_run(api, serve):
 
     assert run["outcome"] == "error"
     assert "pay may have run" in run["error"]["message"]
+
+
+def test_a_cancelled_test_keeps_the_calls_that_it_made_and_what_they_cost(api, serve):
+    def behave(call, tools):
+        return reserves_and_pays(call, tools) | {"usage": [{"model": "m", "input_tokens": 9, "cost": 0.25}]}
+
+    api.add_agent(tool_agent(serve, behave).url, tools=TOOLS)
+    add_test(api, says("paid"), type="live")
+    experiment = start_tests(api)
+    pending_hold(api)
+
+    api.post(f"/experiments/{experiment}/cancel")
+
+    [run] = api.runs(ended := api.wait(experiment))
+    assert (run["error"]["code"], run["cost"], ended["summary"]["cost"]) == ("cancelled", 0.25, 0.25)
+    assert [(step["role"], step.get("name")) for step in run["transcript"]] == [("user", None), ("tool", "reserve")]

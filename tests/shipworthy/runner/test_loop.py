@@ -38,7 +38,7 @@ def test_evals_and_tests_are_picked_by_name(project, api, serve):
 
     [alone] = project.json("run", "--eval", "answers")["evals"]
     assert (alone["name"], alone["as_baseline"], len(alone["runs"])) == ("answers", None, 2)
-    assert project.json("run", "--failed")["evals"] == []
+    assert project.json("run", "--failed", code=3)["evals"] == []
     assert [each["name"] for each in project.json("run", "--eval", "tests", code=1)["evals"]] == ["tests"]
     [failed] = project.json("run", "--failed", code=1)["evals"]
     assert ([test["name"] for test in failed["tests"]], "only 1 of the 2 tests" in failed["selection"]) == (
