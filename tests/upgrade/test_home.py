@@ -31,6 +31,8 @@ def recorded(name):
 
 WORK = json.loads((RECORDED / "in_flight.json").read_text())
 REPLIES = json.loads(recorded("replies.json"))
+# They were listed in the order that they arrived.
+REPLIES["/runs"]["items"].sort(key=lambda run: run["started_at"], reverse=True)
 # What replies may say differently now.
 INTENDED = (
     # The judged checks of a conversation test have a kind of their own.

@@ -19,7 +19,7 @@ def test_each_report_says_what_the_baseline_is_and_how_to_move_it(project):
     worse = run(wrong_below(15))
     assert "add `no_regression: true`" in worse
     assert "agents promote" not in worse
-    outcomes = [line.split(maxsplit=2)[2] for line in worse.splitlines() if "got -1" in line]
+    _group, *outcomes = [line.split(maxsplit=2)[2] for line in worse.splitlines() if "got -1" in line]
     assert [each.startswith("failed (broken)") for each in outcomes] == [True] * 14 + [False]
 
 

@@ -31,13 +31,14 @@ def test_users_text_is_one_code_span(written):
 def test_the_summary_fits_a_comment():
     score = {"passed": False, "reason": "界" * 1000}
     run = {"outcome": "failed", "input": "界" * 1000, "error": None, "hold": None, "scores": {"right": score}}
+    run["item_key"] = None
     report = {
         "tally": [{"text": "0/50 (0.0%) items passed", "kind": "plain"}],
         "verdict": None,
         "tables": [],
         "facts": [],
     }
-    experiment = {"sample": None, "status": "completed", "stop_reason": None, "message": None}
+    experiment = {"sample": None, "selection": None, "status": "completed", "stop_reason": None, "message": None}
     check = {"name": "items_passed", "verdict": "failed", "detail": "0/50", "names": ""}
     experiment |= {"gate": {"result": "failed", "checks": [check]}, "barred": False}
     runs = [run | {"item_id": item} for item in range(50)]
