@@ -37,7 +37,8 @@ def test_it_gets_the_whole_case_and_gives_named_scores(api, serve):
     [run] = api.runs(experiment)
     steps = dict.fromkeys(("tool_calls", "transcript", "trace"))
     assert check.calls == [item | steps | {"output": "q", "params": {"limit": 3}, "run_id": run["id"]}]
-    assert run["scores"]["near"] == near | {"source": "evaluator", "evaluator": "mine", "broke": False, "label": None}
+    rest = {"source": "evaluator", "evaluator": "mine", "broke": False, "label": None, "other_run": None}
+    assert run["scores"]["near"] == near | rest
     assert {name: score["passed"] for name, score in run["scores"].items()} == {
         "short": True,
         "near": False,
@@ -56,7 +57,7 @@ def test_a_crash_a_time_out_or_a_bad_reply_is_no_score_with_its_cause(api, serve
         (lambda: web.Response(text='{"passed": NaN}'), "NaN"),
         (lambda: {"scores": {}}, "reply needs"),
         (lambda: {"passed": "yes"}, "the evaluator gave"),
-        (lambda: {"scores": {"mine": 0.9}}, "gave 0.9"),
+        (lambda: {"scores": {"mine": [0.9]}}, "gave [0.9]"),
         (lambda: {"passed": True, "error": "half done"}, "half done"),
         (lambda: {"passed": True, "image": "old"}, "runs image"),
     ]

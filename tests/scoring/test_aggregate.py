@@ -40,9 +40,9 @@ def test_totals_show_their_denominators():
     }
     assert totals.faults == {"agent": 1, "judge": 1, "platform": 1}
     assert totals.scores == {
-        "right": ScoreTotals(14, 2, 3, 14 / 16, wilson(14 / 16, 9)),
-        "never": ScoreTotals(0, 0, 19, None, None),
-        "tone": ScoreTotals(0, 0, 19, None, None),
+        "right": ScoreTotals(14, 2, 0, 3, 14 / 16, wilson(14 / 16, 9)),
+        "never": ScoreTotals(0, 0, 0, 19, None, None),
+        "tone": ScoreTotals(0, 0, 0, 19, None, None),
     }
     assert totals.pass_k == {"1": 11 / 16, "2": 4 / 8}
 

@@ -21,11 +21,11 @@ def spans_of(question, prompt=CAREFUL, order=7, answer="sent", **more):
     steps = [
         ("POST /chat", None, 0, 1500, {"http.route": "/chat", "user.id": "ann"}),
         ("search", 1, 10, 150, search("shipping times", POLICY, "Returns are free for 30 days.") | found),
-        ("chat gpt-4o-mini", 1, 160, 700, chat(asked, call) | {"gen_ai.request.max_tokens": 200}),
+        ("chat completions", 1, 160, 700, chat(asked, call) | {"gen_ai.request.max_tokens": 200}),
         ("find_order", 1, 710, 900, of_kind("TOOL", {"order": order}, {"status": answer})),
         ("GET /orders", 4, 720, 890, {"url.full": "https://shop.example/orders?api_key=hunter2"}),
         (
-            "chat gpt-4o-mini",
+            "chat completions",
             1,
             910,
             1480,

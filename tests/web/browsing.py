@@ -7,10 +7,23 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 AXE = Axe()
 # Chromium logs every refusal of the API, and tests provoke those on purpose.
 REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 4\d\d")
+PASTE = """(cell, text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text/plain", text);
+  cell.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+}"""
+
+
+def add_rows(tab, total):
+    expect(tab.page.locator("[data-notes]")).to_contain_text(f"Rows found: {total}.")
+    expect(tab.page.locator("[aria-busy]")).to_have_count(0)
+    tab.check("matching")
+    tab.press("Add the rows")
 
 
 def launch(playwright):

@@ -9,23 +9,11 @@ from tests.support.api import numbered
 from tests.support.server import eventually
 from tests.support.stand_ins import echo, verdicts
 from tests.web import scenery
-
-PASTE = """(cell, text) => {
-  const clipboardData = new DataTransfer();
-  clipboardData.setData("text/plain", text);
-  cell.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
-}"""
+from tests.web.browsing import PASTE, add_rows
 
 
 def shouts_if_told(call):
     return {"output": call["input"].upper() if "capitals" in call["context"]["config"]["prompts"]["system"] else "no"}
-
-
-def add_rows(tab, total):
-    expect(tab.page.locator("[data-notes]")).to_contain_text(f"Rows found: {total}.")
-    expect(tab.page.locator("[aria-busy]")).to_have_count(0)
-    tab.check("matching")
-    tab.press("Add the rows")
 
 
 def test_paste_run_override_compare_candidate_promote(tab, api, serve):

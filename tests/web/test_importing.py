@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.services.datasets.importing.files import workbook
-from tests.web.test_evals_journey import PASTE, add_rows
+from tests.support.files import workbook
+from tests.web.browsing import PASTE, add_rows
 
 
 def choose(tab, label, value):

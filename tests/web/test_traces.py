@@ -14,7 +14,7 @@ def test_a_broken_run_opens_step_by_step_and_beside_the_baseline(tab, api, serve
     page = tab.go(f"/experiments/{changed['id']}?item=1")
     drawer = page.get_by_role("dialog")
     expect(drawer.locator(".run-title")).to_contain_text(["Run 2", "Run 2 against", "Run 1"])
-    expect(drawer).to_contain_text("First difference: Step 3, chat gpt-4o-mini, was given other instructions.")
+    expect(drawer).to_contain_text("First difference: Step 3, chat completions, was given other instructions.")
     expect(drawer).not_to_contain_text("The output is the same")
 
     tab.go(f"/runs/{failed}/trace")

@@ -86,7 +86,7 @@ def test_a_broken_run_is_compared_with_a_passing_run_of_the_baseline(api, serve,
     first, effect = found["first_difference"], found["first_effect"]
     assert (found["baseline_run"], found["message"]) == (
         before[0],
-        "Step 3, chat gpt-4o-mini, was given other instructions.",
+        "Step 3, chat completions, was given other instructions.",
     )
     assert (first["before"], first["after"]) == (CAREFUL, HASTY)
     assert (effect["aspect"], effect["after"]) == ("tool_calls", [{"name": "find_order", "arguments": {"order": 8}}])

@@ -106,7 +106,7 @@ def test_a_production_run_shows_each_givers_score_with_any_text(api, server):
     ]
     asyncio.run(store(server.info()["database_url"], given))
 
-    plain = {"evaluator": None, "broke": False, "value": None, "label": None}
+    plain = {"evaluator": None, "broke": False, "value": None, "label": None, "other_run": None}
     assert (
         api.get(f"/runs/{run}")["scores"]
         == api.every("/runs")[0]["scores"]

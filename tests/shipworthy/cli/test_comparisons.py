@@ -63,7 +63,8 @@ def test_an_override_is_judged_promoted_and_pulled(api, cli):
         "run", "--set", "params.below=40", "--set", "params.unread=2", "--set", "prompts.system=New.", "--promote"
     )
 
-    assert output.splitlines()[1].startswith("Better than exp_")
+    assert output.splitlines()[1] == "20 of 60 runs fell short:"
+    assert "\nBetter than exp_" in output
     for words in ("20 fixed and 0 broken", "params.unread was never read", "about $0.60", "counter v2 is live"):
         assert words in output
     assert "system.txt" in cli("pull")

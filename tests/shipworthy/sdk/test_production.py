@@ -101,7 +101,7 @@ def test_each_decision_answers_one_question():
         context.ask("pay", "Pay?", 500)
 
 
-def test_an_sdk_agent_goes_from_production_to_an_experiment_and_is_counted_once(api, server, project):
+def test_an_sdk_agent_goes_from_production_to_an_experiment_and_is_counted_once(api, project):
     (project.folder / "agent.py").write_text(INSTRUMENTED)
     (project.folder / "card.txt").write_text("Ann Smyth")
     environment = project.env | {"URL": api.url, "TOKEN": api.token}
@@ -122,11 +122,8 @@ def test_an_sdk_agent_goes_from_production_to_an_experiment_and_is_counted_once(
     finally:
         host.stop()
     assert [each["source"] for each in api.every("/runs")] == ["invoked"] * 2
-    [(spans,)] = server.sql(
-        "SELECT count(*) FROM trace_spans JOIN production_runs USING (environment_id) WHERE production_runs.id = %s",
-        done["id"],
-    )
-    assert spans == 1
+    assert api.get("/metrics")["total"]["runs"] == 2
+    assert all(api.get(f"/runs/{each['id']}/spans") for each in api.every("/runs"))
 
 
 def test_the_commands(api, serve, project):

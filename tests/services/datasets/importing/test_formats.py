@@ -14,7 +14,7 @@ import pytest
 
 from models import jsontext
 from services.datasets.importing import problems
-from tests.services.datasets.importing.files import jsonl, pairs, read, refusal
+from tests.support.files import jsonl, pairs, read, refusal
 
 FRENCH = [("Où est la commande de François ?", "Expédiée à Zoë – 12,50 €"), ("Le café est-il ouvert ?", "Fermé l'été")]
 RUSSIAN = [("Где находится мой заказ?", "Заказ отправлен вчера вечером"), ("Когда работает магазин?", "Каждый день")]

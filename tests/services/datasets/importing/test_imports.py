@@ -9,28 +9,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from services.datasets.importing import problems
-from tests.services.datasets.importing.files import CLEAN, SAVED, any_json, jsonl, workbook
 from tests.support.data import public, public_json
-
-IMPORT = "/datasets/cases/import"
+from tests.support.files import CLEAN, IMPORT, SAVED, any_json, exported, jsonl, upload, values, workbook
 
 
 @pytest.fixture
 def api(api):
     api.post("/datasets", name="cases")
     return api
-
-
-def upload(api, content, filename="cases.csv", path=IMPORT, **query):
-    return api.ok("POST", path, content=content, params={"filename": filename, **query})
-
-
-def exported(api, name="cases", **query):
-    return [json.loads(line) for line in api.send("GET", f"/datasets/{name}/export", params=query).iter_lines()]
-
-
-def values(api, field):
-    return [item[field] for item in exported(api)]
 
 
 def upload_public(api, name, **query):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from services.datasets.importing import json_rows, problems
 from services.datasets.importing.reader import read_items
-from tests.services.datasets.importing.files import any_json, jsonl, pairs, read, refusal
+from tests.support.files import any_json, jsonl, pairs, read, refusal
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.services.datasets.importing.files import jsonl
-from tests.services.datasets.importing.test_imports import IMPORT, exported, upload, values
+from tests.support.files import IMPORT, exported, jsonl, upload, values
 
 DELIVERY = "ID,Question,Answer\n1,Delivery 1,A1\n2,Delivery 2,A2\n3,Delivery 3,A3\n"
 REFUNDS = "ID,Question,Answer\n1,Refund 1,B1\n2,Refund 2,B2\n4,Refund 4,B4\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.services.datasets.importing.files import pairs, read, refusal, workbook
+from tests.support.files import pairs, read, refusal, workbook
 
 CASES = [["Where is order 1?", "Sent on 2 May"], ["Is it open?", 7], ["Hello, you", "Hi."]]
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from services.datasets.importing.workbook import MAX_UNPACKED
-from tests.services.datasets.importing.files import CLEAN, SAVED, pairs, read, refusal, workbook
+from tests.support.files import CLEAN, SAVED, pairs, read, refusal, workbook
 
 
 @pytest.mark.parametrize("name", SAVED)

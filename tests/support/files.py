@@ -1,4 +1,4 @@
-"""Sample files, and a short way to read them."""
+"""Sample files, and short ways to read and import them."""
 
 import io
 import json
@@ -16,6 +16,7 @@ any_json = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(any_text, inner, max_size=3),
     max_leaves=8,
 )
+IMPORT = "/datasets/cases/import"
 CLEAN = [({"question": "Where, exactly?"}, "İzmir"), ({"question": "Zip"}, "08123")]
 BODY = '"Where, exactly?",İzmir\nZip,08123\n'
 
@@ -70,3 +71,15 @@ SAVED = {
         Cases=[["Title"], [], ["Question", "Answer"], ["Where, exactly?", "İzmir"], [], ["Zip", "08123"]],
     ),
 }
+
+
+def upload(api, content, filename="cases.csv", path=IMPORT, **query):
+    return api.ok("POST", path, content=content, params={"filename": filename, **query})
+
+
+def exported(api, name="cases", **query):
+    return [json.loads(line) for line in api.send("GET", f"/datasets/{name}/export", params=query).iter_lines()]
+
+
+def values(api, field):
+    return [item[field] for item in exported(api)]
