@@ -20,6 +20,7 @@ from activities.call_agent import call_agent
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
 from activities.maintenance import purge
+from activities.monitors import score_runs
 from activities.runtime import start_no_more_calls
 from activities.themes import find_themes
 from activities.webhooks import send_webhooks
@@ -29,11 +30,13 @@ from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
 from services.maintenance import reconciler
+from services.monitors.queue import wake_monitors
 from services.production.search import index_runs
 from services.production.traces import settle_traces
 from workflows.experiment import ExperimentWorkflow
 from workflows.invoke import InvokeWorkflow
 from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow, ThemesWorkflow
+from workflows.monitor import MonitorWorkflow
 from workflows.pack import RunWorkflow
 from workflows.sweep import SweepWorkflow
 
@@ -43,6 +46,7 @@ WORKFLOWS = [
     ExperimentWorkflow,
     RunWorkflow,
     SweepWorkflow,
+    MonitorWorkflow,
     InvokeWorkflow,
     ScheduledWorkflow,
     PurgeWorkflow,
@@ -52,6 +56,7 @@ WORKFLOWS = [
 ACTIVITIES: list[Callable[..., Any]] = [
     call_agent,
     judge,
+    score_runs,
     lifecycle.publish,
     lifecycle.abandon,
     lifecycle.finish,
@@ -62,12 +67,13 @@ ACTIVITIES: list[Callable[..., Any]] = [
     find_themes,
     purge,
 ]
-# What an engine worker polls for, and the seconds between rounds. The first three cannot wait for a workflow, and
+# What an engine worker polls for, and the seconds between rounds. The first four cannot wait for a workflow, and
 # the others mend what Temporal has lost. Any other background work belongs in `activities.maintenance`.
 ENGINE_JOBS: dict[Job, float] = {
     send_webhooks: 0.5,
     settle_traces: 0.5,
     index_runs: 1,
+    wake_monitors: 2,
     reconciler.reconcile: 2,
     reconciler.restore_schedules: 600,
 }

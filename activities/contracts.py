@@ -14,6 +14,7 @@ PURGE_WORKFLOW = "PurgeWorkflow"
 BUILDER_WORKFLOW = "BuilderWorkflow"
 THEMES_WORKFLOW = "ThemesWorkflow"
 SWEEP_WORKFLOW = "SweepWorkflow"
+MONITOR_WORKFLOW = "MonitorWorkflow"
 
 CANCEL_SIGNAL = "cancel"
 DECIDED_SIGNAL = "decided"
@@ -28,6 +29,7 @@ FIND_THEMES = "find_themes"
 ABANDON = "abandon"
 FINISH = "finish"
 REFEREE = "referee"
+SCORE_RUNS = "score_runs"
 TICK_SCHEDULE = "take_turn"
 
 
@@ -39,6 +41,12 @@ def run_id(experiment_id: str, seq: int) -> str:
 @dataclass
 class Invoke:
     run_id: str
+    queue: str
+
+
+@dataclass
+class MonitorWork:
+    monitor_id: int
     queue: str
 
 

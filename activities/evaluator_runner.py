@@ -1,11 +1,11 @@
-"""Runs evaluators on an experiment's runs, and makes the calls that they ask for."""
+"""Runs evaluators on runs, an experiment's or production's, and makes the calls that they ask for."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from activities.contracts import run_id
 from activities.model_spans import SpanRecorder
@@ -15,11 +15,13 @@ from activities.targets.http import HttpCode
 from activities.targets.replies import NOT_FINITE, read_reply
 from activities.targets.streams import Received
 from models import jsontext
-from models.tables.experiments import Experiment
+from models.tables.agents import Model
 from scoring.errors import CallFailed
 from scoring.evaluators import from_pinned
-from scoring.evaluators.base import Evaluator, Message, ModelReply, Rule, UserCode, scores_of
+from scoring.evaluators.base import Evaluator, Message, ModelReply, PinnedEvaluator, Rule, UserCode, scores_of
+from scoring.redaction import Redactor
 from scoring.scores import Case, OwnMetric, Score
+from scoring.traces.spans import Span
 from services.agents import endpoints, versions
 from services.agents.endpoints import Address
 from services.core.database import Session
@@ -28,6 +30,7 @@ from services.experiments.cases import case_of
 from services.experiments.own_metrics import MOST_BYTES
 from services.experiments.run_store import Answered, VerdictRow, verdict_row
 from services.runs.answers import Answer, Usage
+from services.runs.scores import ByEvaluator
 from services.runs.traces import TraceKey, encoded
 
 if TYPE_CHECKING:
@@ -38,6 +41,14 @@ REFUSED = {
     "response_format": " (The judge model refuses a response format, so it was asked in words.)",
 }
 log = logging.getLogger(__name__)
+FindAddresses = Callable[[Session, UserCode], Awaitable[list[Address]]]
+
+
+class Scored(Protocol):
+    """A run while it is being scored. Both are by evaluator."""
+
+    scores: ByEvaluator
+    judge_spans: dict[str, list[Span]]
 
 
 class _CodeClient(HttpCode):
@@ -45,50 +56,52 @@ class _CodeClient(HttpCode):
 
     noun = "evaluator"
 
-    def __init__(self, experiment: Experiment, code: UserCode, pause: Pause) -> None:
+    def __init__(self, find: FindAddresses, code: UserCode, pause: Pause) -> None:
         super().__init__(code.timeout, RetryPolicy(code.patience, pause, f"evaluator {code.evaluator}", None))
-        self._experiment, self._code = experiment, code
+        self._find_addresses, self._code = find, code
 
     @property
     def secrets(self) -> list[str]:
         return [value for address in self._addresses for value in address.headers.values()]
 
     async def _find(self, db: Session) -> list[Address]:
-        return await endpoints.evaluator_addresses(db, self._experiment, self._code)
+        return await self._find_addresses(db, self._code)
 
     def _read(self, reply: Received) -> Answer:
         return read_reply(reply.body, None, [])
 
 
-class _Clients:
+class Clients:
     """One for each model and each user's function, so that all runs wait out an outage together."""
 
-    def __init__(self, setup: Setup, pause: Pause) -> None:
-        self._setup, self._pause = setup, pause
+    def __init__(
+        self, models: Mapping[str, Model], find: FindAddresses, pause: Pause, drifted: Collection[str] = ()
+    ) -> None:
+        self._registered, self._find, self._pause, self._drifted = models, find, pause, drifted
         self._models: dict[str, ModelClient] = {}
         self._code: dict[UserCode, _CodeClient] = {}
 
     def of_model(self, name: str) -> "ModelClient":
         from activities.llm import ModelClient
 
-        if name not in self._setup.models:
+        if name not in self._registered:
             raise CallFailed(f"There is no registered model {name!r}.")
-        if name in self._setup.drifted_judges:
+        if name in self._drifted:
             raise CallFailed(f"The model {name} was pointed elsewhere after the experiment began.")
         if name not in self._models:
-            self._models[name] = ModelClient(self._setup.models[name], self._pause)
+            self._models[name] = ModelClient(self._registered[name], self._pause)
         return self._models[name]
 
     def of_code(self, code: UserCode) -> _CodeClient:
         if code not in self._code:
-            self._code[code] = _CodeClient(self._setup.experiment, code, self._pause)
+            self._code[code] = _CodeClient(self._find, code, self._pause)
         return self._code[code]
 
 
 class _RunCalls:
     """The `Calls` of one evaluator on one run, with what they used and the secrets that they were sent with."""
 
-    def __init__(self, clients: _Clients, recorder: SpanRecorder) -> None:
+    def __init__(self, clients: Clients, recorder: SpanRecorder) -> None:
         self._clients, self.recorder = clients, recorder
         self.usage: Usage = []
         self.secrets: list[str] = []
@@ -130,14 +143,57 @@ class _RunCalls:
 class EvaluatorRunner:
     """An evaluator whose scores a run has brought along does not run again."""
 
+    def __init__(self, pinned: Sequence[PinnedEvaluator], clients: Clients, redact: Redactor) -> None:
+        self._clients, self._redactor = clients, redact
+        self._evaluators = {each["name"]: from_pinned(each) for each in pinned}
+        self.read_trace = any(each.reads_trace for each in self._evaluators.values())
+        self.makes_calls = any(each.makes_calls for each in self._evaluators.values())
+        self.calls_models = any(each.models() for each in self._evaluators.values())
+
+    def lack_trace(self, case: Case) -> bool:
+        return any(each.lacks_trace(case) for each in self._evaluators.values())
+
+    def _due(self, run: Scored) -> dict[str, Evaluator[Any]]:
+        return {name: each for name, each in self._evaluators.items() if name not in run.scores}
+
+    def apply_rules(self, run: Scored, case: Case) -> None:
+        """Add the scores that need no call. A user's pattern can take a while, so keep this off the event loop."""
+        for name, evaluator in self._due(run).items():
+            if isinstance(evaluator, Rule):
+                try:
+                    run.scores[name] = evaluator.apply(case)
+                except Exception as problem:
+                    run.scores[name] = _crashed(evaluator, case, problem)
+
+    def needs_calls(self, run: Scored) -> bool:
+        return bool(self._due(run))
+
+    def skip_calls(self, run: Scored, case: Case, cause: str) -> None:
+        run.scores |= {name: evaluator.broken(cause, case) for name, evaluator in self._due(run).items()}
+
+    async def make_calls(self, run: Scored, case: Case) -> Usage:
+        due = self._due(run)
+        calls = [self._calls_of(name) for name in due]
+        graded = await asyncio.gather(*map(_grade, due.values(), [case] * len(due), calls))
+        run.scores.update(zip(due, graded, strict=True))
+        run.judge_spans = {name: own.recorder.spans for name, own in zip(due, calls, strict=True)}
+        return [entry for own in calls for entry in own.usage]
+
+    def _calls_of(self, evaluator: str) -> _RunCalls:
+        return _RunCalls(self._clients, SpanRecorder(self._redactor, evaluator=evaluator))
+
+
+class ExperimentEvaluators(EvaluatorRunner):
+    """With what only an experiment has: items, figures of all its runs, and result codes."""
+
     def __init__(self, setup: Setup, pause: Pause) -> None:
-        self._setup, self._clients = setup, _Clients(setup, pause)
-        self._evaluators = {pinned["name"]: from_pinned(pinned) for pinned in setup.experiment.evaluators}
-        capability = versions.capability_of(setup.version, setup.experiment.capability)
+        self._setup, experiment = setup, setup.experiment
+        find = partial(endpoints.evaluator_addresses, environment_id=experiment.environment_id, experiment=experiment)
+        clients = Clients(setup.models, find, pause, setup.drifted_judges)
+        super().__init__(experiment.evaluators, clients, redactor(experiment.environment_id))
+        capability = versions.capability_of(setup.version, experiment.capability)
         self._output_schema = versions.compiled(capability["output_schema"])
         self._declared_tools = {tool["name"] for tool in setup.version.tools}
-        self._redactor = redactor(setup.experiment.environment_id)
-        self.read_trace = any(each.reads_trace for each in self._evaluators.values())
 
     def case(self, run: Answered, tool_calls: Sequence[dict[str, Any]]) -> Case:
         case = case_of(self._setup.mapping, run.item, run.output, run.details)
@@ -149,35 +205,6 @@ class EvaluatorRunner:
     def need_trace(self, run: Answered, tool_calls: Sequence[dict[str, Any]]) -> bool:
         case = self.case(run, tool_calls)
         return any(each.lacks_trace(case) for each in self._due(run).values())
-
-    def _due(self, run: Answered) -> dict[str, Evaluator[Any]]:
-        return {name: each for name, each in self._evaluators.items() if name not in run.scores}
-
-    def apply_rules(self, run: Answered, case: Case) -> None:
-        """Add the scores that need no call. A user's pattern can take a while, so keep this off the event loop."""
-        for name, evaluator in self._due(run).items():
-            if isinstance(evaluator, Rule):
-                try:
-                    run.scores[name] = evaluator.apply(case)
-                except Exception as problem:
-                    run.scores[name] = _crashed(evaluator, case, problem)
-
-    def needs_calls(self, run: Answered) -> bool:
-        return bool(self._due(run))
-
-    def skip_calls(self, run: Answered, case: Case, cause: str) -> None:
-        run.scores |= {name: evaluator.broken(cause, case) for name, evaluator in self._due(run).items()}
-
-    async def make_calls(self, run: Answered, case: Case) -> Usage:
-        due = self._due(run)
-        calls = [self._calls_of(name) for name in due]
-        graded = await asyncio.gather(*map(_grade, due.values(), [case] * len(due), calls))
-        run.scores.update(zip(due, graded, strict=True))
-        run.judge_spans = {name: own.recorder.spans for name, own in zip(due, calls, strict=True)}
-        return [entry for own in calls for entry in own.usage]
-
-    def _calls_of(self, evaluator: str) -> _RunCalls:
-        return _RunCalls(self._clients, SpanRecorder(self._redactor, evaluator=evaluator))
 
     async def measure(self, runs: list[dict[str, Any]] | None) -> dict[str, OwnMetric]:
         """The figures of the evaluators that read all runs. `runs` is None if they are too large to send."""

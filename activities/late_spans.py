@@ -15,8 +15,6 @@ from services.runs import traces
 from services.runs.answers import Answer
 from services.runs.reply_spans import usage_in
 
-# By default, OpenTelemetry's exporters send a batch every five seconds.
-WAIT_SECONDS = 7
 LOOK_EVERY = 0.2
 
 
@@ -41,7 +39,7 @@ async def add_usage(experiment: Experiment, seq: int, attempt: int, answer: Answ
 
 async def arriving(experiment: Experiment, runs: Mapping[int, Awaited]) -> AsyncIterator[dict[int, list[Span]]]:
     """Gives each run once, by its `seq`: with its spans as soon as they are whole, or with none when time is up."""
-    waiting, deadline, heard = dict(runs), time.monotonic() + WAIT_SECONDS, False
+    waiting, deadline, heard = dict(runs), time.monotonic() + traces.WAIT_SECONDS, False
     while waiting:
         is_last = time.monotonic() >= deadline
         attempts = {seq: run.attempt for seq, run in waiting.items()}

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from activities.evaluator_runner import EvaluatorRunner
+from activities.evaluator_runner import ExperimentEvaluators
 from activities.limiter import ConcurrencyLimiter, Halted
 from activities.setup import Setup, load_setup
 from activities.targets.base import CallableAgent, connect
@@ -114,8 +114,8 @@ class ExperimentRuntime:
         )
 
     @cached_property
-    def evaluators(self) -> EvaluatorRunner:
-        return EvaluatorRunner(self.setup, self._pause)
+    def evaluators(self) -> ExperimentEvaluators:
+        return ExperimentEvaluators(self.setup, self._pause)
 
     async def while_open(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Do `work`, but drop it, with its calls in flight, as soon as the experiment is cancelled or over."""

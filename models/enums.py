@@ -42,3 +42,9 @@ HoldDecision = Literal["approve", "reject", "edit"]
 RunSource = Literal["invoked", "reported", "trace"]
 Grain = Literal["hour", "day"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
+
+# Monitors.
+MonitorUnit = Literal["run", "session"]
+MonitoredOutcome = Literal["passed", "failed", "scored", "incomplete", "no_scores", "error", "skipped"]
+SkipReason = Literal["cost_limit", "cost_unknown", "too_late", "erased"]
+BackfillStatus = Literal["running", "completed", "cancelled", "stopped"]

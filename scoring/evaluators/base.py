@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, TypeVar, get_args
 
 from pydantic import AfterValidator, Field
+from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from scoring.errors import CallFailed, Config, Malformed, form, validated
@@ -56,6 +57,10 @@ def _case_path(path: str) -> str:
 
 
 CasePath = Annotated[str, AfterValidator(_case_path)]
+
+
+def _is_path(field: FieldInfo) -> bool:
+    return any(getattr(each, "func", None) is _case_path for each in field.metadata)
 
 
 def value_in(case: Case, path: str) -> Any:
@@ -182,6 +187,13 @@ class Evaluator(ABC, Generic[C]):
     def score_names(self, expected: Any) -> list[str]:
         """The scores that an item with this expected answer will get, as far as they are known beforehand."""
         return [self.own_name]
+
+    def needs_expected(self) -> bool:
+        """Whether it has nothing to go by without an expected answer."""
+        paths = [
+            getattr(self.config, name) for name, field in self.config_class.model_fields.items() if _is_path(field)
+        ]
+        return any(path and path.split(".")[0] == "expected" for path in paths) if paths else self.compares
 
     def needs_trace(self, case: Case) -> bool:
         """Whether it cannot score this case without its trace. Scoring then waits for one."""

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, false
 from sqlmodel import col, delete, or_, select
 from sqlmodel.sql.expression import Select
 
@@ -237,16 +237,18 @@ async def evaluator_urls(db: Session, environment_id: int, names: list[str]) -> 
     return [_address(endpoint, None) for endpoint, of in found if endpoint.code_url == of.config.get("url", "")]
 
 
-async def evaluator_addresses(db: Session, experiment: Experiment, pinned: UserCode) -> list[Address]:
+async def evaluator_addresses(
+    db: Session, pinned: UserCode, environment_id: int, experiment: Experiment | None = None
+) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = Code(code_url=pinned.url) if pinned.url else Code(image=pinned.image)
-    own = col(Relay.token_id) == experiment.token_id
+    own = col(Relay.token_id) == experiment.token_id if experiment else false()
     stored = select(Evaluator.id).where(
-        Evaluator.environment_id == experiment.environment_id, Evaluator.answers_to([pinned.evaluator])
+        Evaluator.environment_id == environment_id, Evaluator.answers_to([pinned.evaluator])
     )
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.
-    on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment.branch else []
+    on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment and experiment.branch else []
     query = _offered(code, own).where(or_(*owners, *on_branch))
     found = await db.exec(query.order_by(col(Endpoint.agent_id).is_(None), col(Endpoint.id).desc()))
     return [_address(endpoint, relay) for endpoint, relay in found]

@@ -15,6 +15,7 @@ from models.schemas.annotations import JudgedScore
 from models.schemas.conversation_tests import Check, TestChange, TestDetail, TestView
 from models.schemas.datasets import DatasetChange, DatasetView, ItemChange, ItemView
 from models.schemas.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView
+from models.schemas.monitors import MonitorChange, MonitorView
 from models.schemas.production import CollectRuleView, NewCollectRule
 from models.schemas.schedules import ScheduleChange, ScheduleView
 from models.schemas.webhooks import WebhookChange, WebhookView
@@ -62,6 +63,7 @@ EDITABLE: dict[type, Callable[[Any], Fields]] = {
     JudgedScore: lambda judged: {"should_pass": judged.mark and judged.mark.right == judged.passed},
     Annotation: lambda mark: {"should_pass": mark.should_pass},
     ModelView: _set_by(ModelSettings),
+    MonitorView: _set_by(MonitorChange),
     PersonView: _set_by(RoleChange),
     ScheduleView: _set_by(ScheduleChange),
     TestDetail: _of_test,

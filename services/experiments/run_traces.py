@@ -5,7 +5,7 @@ one, so a run's trace is found under the same `seq` and attempt in one of the ex
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from activities.contracts import run_id
 from models.tables.experiments import Experiment
@@ -26,10 +26,23 @@ async def trace_of(caller: Caller, run: str) -> list[Span]:
         found = await results.find_run(caller, *place)
         attempts = {} if found.redacted else {place[1]: found.row.attempt}
         return (await traces_in(db, found.experiment, attempts, with_judges=True)).get(place[1], [])
-    linked = await traces.of_runs(db, caller.environment_id, [(await runs.find_run(caller, run)).id])
-    ids = [trace_id for trace_id, key in linked if key.attempt == traces.EVERY_ATTEMPT]
-    by_trace = await spans_of(db, caller.environment_id, ids)
-    return in_order(span for spans in by_trace.values() for span in _with_gateway_merged(spans))
+    found_id = (await runs.find_run(caller, run)).id
+    return (await production_traces(db, caller.environment_id, [found_id], with_judges=True)).get(found_id, [])
+
+
+async def production_traces(
+    db: Session, environment_id: int, run_ids: Iterable[str], *, with_judges: bool = False
+) -> dict[str, list[Span]]:
+    """By run id, the spans of production runs. Runs that have none are left out."""
+    owners = {
+        trace_id: key.run_id
+        for trace_id, key in await traces.of_runs(db, environment_id, run_ids)
+        if key.attempt == traces.EVERY_ATTEMPT and (with_judges or key.evaluator is None)
+    }
+    found: dict[str, list[Span]] = defaultdict(list)
+    for trace_id, spans in (await spans_of(db, environment_id, list(owners))).items():
+        found[owners[trace_id]] += _with_gateway_merged(spans)
+    return {run: in_order(spans) for run, spans in found.items()}
 
 
 async def traces_in(

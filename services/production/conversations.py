@@ -23,6 +23,7 @@ from services.core.database import Session, lock, sql
 from services.core.errors import Invalid, NotFound, checking
 from services.core.secrets import decrypt, redactor
 from services.production.runs import agent_names, answer_of, calls_of, erase_content, original_content
+from services.runs import scores
 from services.runs.tool_calls import KEPT_FOR
 
 OPENING_LENGTH = 120
@@ -102,6 +103,7 @@ async def _erase_turns(db: Session, conversation: Conversation) -> None:
     """Erase the session's runs too, or its next run would write the conversation afresh from them."""
     await lock(db, f"arriving runs {conversation.environment_id}")
     await lock(db, f"sessions {conversation.agent_id}")
+    await scores.lock_production(db, conversation.agent_id)
     query = """
         UPDATE production_runs SET conversation_deleted = true
         WHERE session = :session AND agent_id = :agent AND finished_at IS NOT NULL
@@ -136,7 +138,7 @@ def _content(turn: Any) -> dict[str, Any]:
     return {"input": jsontext.stored(turn.input), "output": jsontext.stored(turn.output)}
 
 
-def _exchange(content: dict[str, Any], calls: Sequence[dict[str, Any]] = ()) -> list[Message]:
+def exchange(content: dict[str, Any], calls: Sequence[dict[str, Any]] = ()) -> list[Message]:
     tools = [message for index, call in enumerate(calls, 1) for message in _tool_messages(f"call_{index}", call)]
     return [user_message(content["input"]), *tools, {"role": "assistant", "content": text_of(content["output"])}]
 
@@ -157,7 +159,7 @@ def _tool_messages(call_id: str, call: dict[str, Any]) -> list[Message]:
 async def messages_for(db: Session, run: ProductionRun, session: str) -> list[Message]:
     """The agent contract's `messages`: what was said so far, and then this run's message."""
     earlier = [_content(turn) | decrypt(turn.encrypted) for turn in await _turns(db, run.agent_id, [session])]
-    return [*(message for turn in earlier for message in _exchange(turn)), user_message(original_content(run)["input"])]
+    return [*(message for turn in earlier for message in exchange(turn)), user_message(original_content(run)["input"])]
 
 
 async def update_conversations(db: Session, environment_id: int, runs: Sequence[ProductionRun]) -> None:
@@ -186,7 +188,7 @@ async def _rewrite_sessions(db: Session, environment_id: int, agent_id: int, ses
         conversation = known.get(session) or Conversation(
             environment_id=environment_id, agent_id=agent_id, session_id=session
         )
-        messages = [message for turn in own for message in _exchange(redact(_content(turn)), calls.get(turn.id, ()))]
+        messages = [message for turn in own for message in exchange(redact(_content(turn)), calls.get(turn.id, ()))]
         conversation.tool_calls = "none"
         set_messages(conversation, messages)
         conversation.holds = [hold for turn in own for hold in jsontext.stored(turn.holds)]

@@ -210,7 +210,7 @@ async def _without_our_runs(
 async def exported_usage(db: Session, run: ProductionRun) -> Usage:
     """That of an invoked run which has ended, by its traces. Empty until each of them is whole."""
     linked = await traces.of_runs(db, run.environment_id, [run.id])
-    ids = [trace_id for trace_id, key in linked if key.attempt == traces.EVERY_ATTEMPT]
+    ids = [trace_id for trace_id, key in linked if key.attempt == traces.EVERY_ATTEMPT and key.evaluator is None]
     by_trace = [
         spans for spans in (await spans_of(db, run.environment_id, ids)).values() if traces.has_agents_spans(spans)
     ]

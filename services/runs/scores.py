@@ -15,7 +15,7 @@ from models.enums import ScoreSource
 from models.schemas.experiments import ScoreView
 from models.tables.runs import StoredScore
 from scoring.scores import Score, name_scores
-from services.core.database import Session, copy_rows, copy_statement, sql
+from services.core.database import Session, copy_rows, copy_statement, lock, sql
 from services.runs.ids import run_id_sql
 
 ByEvaluator = dict[str, list[Score]]
@@ -138,6 +138,22 @@ async def copy(db: Session, source_id: str, experiment_id: str) -> None:
         WHERE run.experiment_id = :id AND run.state <> 'pending'
     """
     await sql(db, query, origin=source_id, id=experiment_id)
+
+
+async def lock_production(db: Session, agent_id: int) -> None:
+    """Taken by monitors that score the agent's production runs, and by whoever erases any of those."""
+    await lock(db, f"scores {agent_id}")
+
+
+async def drop(db: Session, given: Sequence[RunScore]) -> None:
+    """Remove these scores, which evaluators gave."""
+    query = """
+        DELETE FROM scores USING json_to_recordset(CAST(:old AS json)) AS old (run text, by text, called text)
+        WHERE run_id = run AND evaluator = by AND name = called
+    """
+    old = [{"run": run, "by": giver.evaluator, "called": jsontext.dumps(score.name)} for run, giver, score in given]
+    if old:
+        await sql(db, query, old=jsontext.dumps(old))
 
 
 async def drop_evaluators(db: Session, run_ids: Iterable[str]) -> None:

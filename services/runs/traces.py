@@ -17,6 +17,8 @@ from services.runs.ids import in_experiment
 EVERY_ATTEMPT = 0
 # Begins the id of each span that the gateway makes, and of no agent's.
 GATEWAY_PREFIX = "gateway-"
+# How long a run's exported spans are waited for. By default, OpenTelemetry's exporters send a batch every five seconds.
+WAIT_SECONDS = 7
 
 
 class TraceKey(NamedTuple):

@@ -1,0 +1,1 @@
+"""Monitors: evaluators that score a sample of production's runs."""
