@@ -87,6 +87,32 @@ class AppliedTests(TypedDict):
     changed: int
 
 
+class BackfillEstimate(TypedDict):
+    runs: int
+    cost: float | None
+    max_cost: float | None
+    message: str
+
+
+class BackfillView(TypedDict):
+    id: int
+    agent: str
+    monitor: str
+    since: str
+    until: str
+    sample: float
+    max_cost: float | None
+    status: Literal["running", "completed", "cancelled", "stopped"]
+    stop_reason: Literal["cost_limit", "cost_unknown", "too_late", "erased"] | None
+    runs: int
+    done: int
+    matched: int
+    cost: float
+    created_by: str
+    created_at: str
+    finished_at: str | None
+
+
 class Bin(TypedDict):
     low: float
     high: float
@@ -831,6 +857,45 @@ class ModelView(TypedDict):
     cached_input_price: float | None
     output_price: float | None
     requests_per_minute: int | None
+    created_at: str
+    etag: NotRequired[str]
+
+
+class MonitorCounts(TypedDict):
+    scored: int
+    broken: int
+    errors: int
+    skipped: int
+    skipped_for: dict[str, int]
+
+
+class MonitorFilter(TypedDict):
+    capability: str | None
+    version: int | None
+    source: Literal["invoked", "reported", "trace"] | None
+    user: str | None
+    metadata: list[str]
+    q: str | None
+
+
+class MonitorView(TypedDict):
+    name: str
+    agent: str
+    evaluators: list[str]
+    sample: float
+    filter: MonitorFilter
+    daily_cost_limit: float | None
+    unit: Literal["run", "session"]
+    idle_seconds: int
+    paused: bool
+    counts: MonitorCounts
+    waiting: int
+    waiting_since: str | None
+    last_scored_at: str | None
+    cost_today: float
+    skipping: Literal["cost_limit", "cost_unknown", "too_late", "erased"] | None
+    backfill: int | None
+    created_by: str
     created_at: str
     etag: NotRequired[str]
 
