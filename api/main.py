@@ -12,11 +12,12 @@ import uvicorn
 from fastapi import APIRouter, FastAPI
 
 from api import monitoring, problems
+from api.lingering import UseReporter
 from api.routers import production
 from api.routes import MAX_BODY_BYTES
 from models.discovery import instances_in
 from models.tables.base import now
-from runtime import logs
+from runtime import home, logs
 from runtime.notices import Notice
 from runtime.settings import settings
 from services.accounts import people, tokens
@@ -41,6 +42,8 @@ def create_app() -> FastAPI:
     problems.install(app)
     monitoring.install_reference(app)
     monitoring.install(app)
+    if home.read_json(home.SERVER_FILE).get("linger"):
+        app.add_middleware(UseReporter)
     refusals: dict[int | str, dict[str, object]] = {"4XX": {"model": problems.Problem, "description": "Refused"}}
     for router in instances_in("api.routers", APIRouter):
         if router is production.for_exporters:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from runtime import home, programs
+from runtime import home, on_demand, programs
 from runtime.commands import CommandError
 from runtime.embedded import POSTGRES_FOLDER, EmbeddedPostgres
 from runtime.processes import Group
@@ -22,6 +22,7 @@ from runtime.supervisor import Stopped, Supervisor
 _DUMP = "database.dump"
 
 
+@on_demand.server_kept()
 def backup(file: Path) -> None:
     """A consistent snapshot, whether or not the server is running."""
     if file.is_dir() or not file.absolute().parent.is_dir():
@@ -55,7 +56,7 @@ def restore(file: Path) -> None:
     """Load a backup, all of it or none, where there is nothing to overwrite."""
     if not file.is_file():
         raise CommandError(f"There is no file at {file}.")
-    with home.locked():
+    with on_demand.home_taken_over():
         # A refused restore leaves the lock, and a failed one its logs; neither is anybody's data.
         if {entry.name for entry in settings().home.iterdir()} - {"lock", "logs", "lost+found"}:
             raise CommandError(f"{settings().home} is not empty; set {PREFIX}HOME to a new folder and restore there.")

@@ -51,7 +51,7 @@ class EmbeddedPostgres:
         self._server = programs.postgres("postgres")
         self._data = home.path(POSTGRES_FOLDER)
         self._password = home.secret("postgres-password")
-        self._port = _choose_port("postgres")
+        self._port = choose_port("postgres")
         self.url = f"postgresql://{NAME}:{self._password}@{LOOPBACK}:{self._port}/{NAME}?sslmode=disable"
 
     def prepare(self) -> None:
@@ -70,6 +70,7 @@ class EmbeddedPostgres:
             programs.environment(),
             cwd=Path("/"),
             stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave
+            halt_signal=signal.SIGQUIT,
             stop_order=2,
             before_start=self._forget_last_server,
         )
@@ -171,8 +172,8 @@ class EmbeddedTemporal:
     def __init__(self) -> None:
         self._program = programs.temporal()
         self._namespace = settings().temporal_namespace
-        self._port = _choose_port("temporal")
-        self._ui_port = _choose_port("temporal-ui")
+        self._port = choose_port("temporal")
+        self._ui_port = choose_port("temporal-ui")
         self._marker = home.path(TEMPORAL_FOLDER) / "set-up"
         self.address = f"{LOOPBACK}:{self._port}"
         self.ui_url = f"http://{LOOPBACK}:{self._ui_port}"
@@ -228,7 +229,7 @@ class EmbeddedTemporal:
         home.folder(TEMPORAL_FOLDER)
 
 
-def _choose_port(name: str) -> int:
+def choose_port(name: str) -> int:
     """A free port for this service: the one that it had last time if possible, so that links keep working."""
     chosen: dict[str, int] = home.read_json("ports.json")
     if name in chosen and _is_free(chosen[name]):

@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,8 @@ from runtime.settings import settings
 SERVER_FILE = "server.json"
 SECRET_KEY_FILE = "secret-key"
 TOKEN_FILE = "token"
+# The API of an on-demand server touches this each second while it is in use.
+USED_FILE = "locks/used"
 
 
 def path(name: str) -> Path:
@@ -89,10 +91,8 @@ def locked() -> Iterator[None]:
     """Hold the home, cleared of whatever a killed holder left running. The lock goes with this process."""
     settings().home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(os.open(path("lock"), os.O_CREAT | os.O_RDWR, 0o600), "wb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CommandError(_describe_holder()) from None
+        if not _take(lock):
+            raise CommandError(_describe_holder())
         leftovers.stop_recorded(read_json(leftovers.RECORD_FILE))
         path(SERVER_FILE).unlink(missing_ok=True)
         try:
@@ -100,6 +100,22 @@ def locked() -> Iterator[None]:
         finally:
             path(SERVER_FILE).unlink(missing_ok=True)
             path(leftovers.RECORD_FILE).unlink(missing_ok=True)
+
+
+def is_locked() -> bool:
+    with suppress(FileNotFoundError), path("lock").open("rb") as lock:
+        return not _take(lock)
+    return False
+
+
+def _take(lock: IO[bytes]) -> bool:
+    # A command that only looks whether the lock is held holds it for a moment itself.
+    for _ in range(5):
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.002)
+    return False
 
 
 def _describe_holder() -> str:

@@ -33,6 +33,8 @@ class Child:
     cwd: Path | None = None
     pass_fds: Sequence[int] = ()
     stop_signal: signal.Signals = signal.SIGTERM
+    # Ends it at once, and loses nothing that it has committed.
+    halt_signal: signal.Signals = signal.SIGKILL
     # Children stop in this order, so that each can still reach what it drains into.
     stop_order: int = 0
     before_start: Callable[[], None] = lambda: None
@@ -53,8 +55,11 @@ class Group:
         """Without a folder for `logs`, children write to our own stderr."""
         self.children: list[Child] = []
         self.on_change: Callable[[], None] = lambda: None
+        self.on_stop: Callable[[], None] = lambda: None
         # Set to end a stop at once.
         self.hurry = False
+        # Set to stop all children at once, where none has work in hand.
+        self.halt = False
         self.migrating = False
         self._notices, self._notices_writer = os.pipe()
         for descriptor in (self._notices, self._notices_writer):
@@ -67,6 +72,11 @@ class Group:
         return self
 
     def __exit__(self, *error: object) -> None:
+        with suppress(OSError):
+            self.on_stop()
+        for child in self.children if self.halt else ():
+            if child.process:
+                child.process.send_signal(child.halt_signal)
         for order in sorted({child.stop_order for child in self.children}):
             self._stop([child for child in self.children if child.stop_order == order])
         self._guard.communicate(b"[]\n")

@@ -12,13 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import psutil
 
-from runtime import home, leftovers, logs
+from runtime import home, leftovers, logs, on_demand
 from runtime.commands import CommandError, reported
-from runtime.embedded import LOOPBACK, EmbeddedPostgres, EmbeddedTemporal
+from runtime.embedded import LOOPBACK, EmbeddedPostgres, EmbeddedTemporal, choose_port
 from runtime.processes import Child, Group
 from runtime.settings import PREFIX, settings
 
@@ -36,13 +37,14 @@ class Stopped(Exception):  # not an error: it unwinds whatever the supervisor wa
 
 
 class Supervisor:
-    """Keeps a group of processes running until a signal comes, or `parent` is gone."""
+    """Keeps a group of processes running until a signal comes, or `is_over`."""
 
-    def __init__(self, group: Group, parent: psutil.Process | None = None) -> None:
+    def __init__(self, group: Group, is_over: Callable[[], bool] = lambda: False) -> None:
         self._group = group
-        self._parent = parent
+        self._is_over = is_over
         self._stopping_since: float | None = None
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        self._woken = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._ask_to_stop)
 
@@ -76,8 +78,8 @@ class Supervisor:
             self._group.trim_logs()
 
     def _tick(self, seconds: float) -> None:
-        time.sleep(seconds)
-        if self._stopping_since is not None or (self._parent and not leftovers.alive(self._parent)):
+        self._woken.wait(seconds)
+        if self._stopping_since is not None or self._is_over():
             raise Stopped
         self._group.tend()
 
@@ -85,31 +87,41 @@ class Supervisor:
         """A second signal stops at once. A closed terminal, or a wrapper that passes signals on, may send one twice."""
         if self._stopping_since is None:
             self._stopping_since = time.monotonic()
+            self._group.halt = number == signal.SIGUSR1
+            # Not set here, since the signal may have come while this thread held the event's lock.
+            threading.Thread(target=self._woken.set).start()
         elif number != signal.SIGHUP and time.monotonic() - self._stopping_since > ECHO_SECONDS:
             self._group.hurry = True
 
 
-def serve(*, port: int, host: str = LOOPBACK, exit_with: int | None = None) -> None:
+def serve(*, port: int, host: str = LOOPBACK, exit_with: int | None = None, linger: int | None = None) -> None:
     config = settings()
     if config.database_url and config.temporal_address and not config.secret_key:
         raise CommandError(
             f"With an outside database and Temporal, set {PREFIX}SECRET_KEY to one long random value on every machine."
         )
     parent = _parent(exit_with)
-    with home.locked(), _listen(host, port) as listener:
+    with (
+        on_demand.home_taken_over() if linger is None else home.locked(),
+        _listen(host, port if linger is None else choose_port("api")) as listener,
+    ):
+        lingering = None if linger is None else on_demand.Lingering(linger)
         log_folder = home.folder("logs") if config.log_output == "files" else None
         logs.configure(file=log_folder / "supervisor.log" if log_folder else None)
         server = {"url": _local_url(listener), "ready": False, **leftovers.identify(os.getpid())}
+        server |= lingering.described if lingering else {}
         home.write(home.SERVER_FILE, json.dumps(server | {"temporal_ui_url": "", "children": {}}))
         with suppress(Stopped), Group(logs=log_folder, holds_home=True) as group, closing(listener):
-            _serve(group, listener, server, parent)
+            group.on_stop = lambda: on_demand.mark_stopping(server)
+            is_over = partial(lingering.is_over, server) if lingering else lambda: _is_gone(parent)
+            _serve(group, listener, server, is_over)
 
 
-def _serve(group: Group, listener: socket.socket, server: dict[str, Any], parent: psutil.Process | None) -> None:
+def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_over: Callable[[], bool]) -> None:
     config = settings()
     postgres = None if config.database_url else EmbeddedPostgres()
     temporal = None if config.temporal_address else EmbeddedTemporal()
-    supervisor = Supervisor(group, parent)
+    supervisor = Supervisor(group, is_over)
 
     server |= {
         "public_url": config.public_url or server["url"],
@@ -259,6 +271,10 @@ def _parent(pid: int | None) -> psutil.Process | None:
         return psutil.Process(pid) if pid else None
     except psutil.NoSuchProcess:
         raise CommandError(f"--exit-with names process {pid}, which is not running.") from None
+
+
+def _is_gone(parent: psutil.Process | None) -> bool:
+    return parent is not None and not leftovers.alive(parent)
 
 
 def _is_healthy(url: str) -> bool:

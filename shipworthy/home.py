@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 
 def home() -> Path:
@@ -16,14 +17,22 @@ def home_folder(name: str) -> Path:
     return home() / name
 
 
-def local_url() -> str | None:
-    """The address of the home's server, if its process is alive."""
+def local_server() -> dict[str, Any]:
+    """What the home's server says about itself, if its process is alive."""
     try:
         server = json.loads((home() / "server.json").read_bytes())
         os.kill(server["pid"], 0)
-        return str(server["url"])
+        return dict(server)
     except (OSError, ValueError, KeyError):
-        return None
+        return {}
+
+
+def local_url() -> str | None:
+    return local_server().get("url")
+
+
+def default_url() -> str | None:
+    return os.environ.get("SHIPWORTHY_URL") or local_url()
 
 
 def local_token() -> str | None:

@@ -19,10 +19,14 @@ NO_SERVER = (
 
 def command(*args: str | int | os.PathLike[str]) -> list[str]:
     """The command line of a server command: `serve`, `worker`, `backup` or `restore`, and its arguments."""
-    if not (server_folder() / "runtime" / "supervisor.py").exists():
+    if not has_server():
         raise ShipworthyError(NO_SERVER)
     # -P keeps the working directory, and so the user's modules, off the path.
     return [sys.executable, "-P", "-m", "shipworthy.launcher", *map(str, args)]
+
+
+def has_server() -> bool:
+    return (server_folder() / "runtime" / "supervisor.py").exists()
 
 
 def server_folder() -> Path:

@@ -9,6 +9,8 @@ from tests.support.projects import Project, repository  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.stand_ins import StandIns  # noqa: E402
 
+# No server that a test's command starts outlives it, unless the test says so.
+os.environ["SHIPWORTHY_LINGER_SECONDS"] = "0"
 # Slow folders go first and quick ones last, so that parallel workers finish together.
 FOLDER_ORDER = {"faults": 0, "runtime": 1, "e2e": 2, "web": 3, "shipworthy": 4, "models": 6, "scoring": 7}
 
@@ -62,7 +64,7 @@ def env(tmp_path):
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("SHIPWORTHY_", "GITHUB_", "CI_"))
     }
-    return inherited | {"SHIPWORTHY_HOME": str(tmp_path / "home")}
+    return inherited | {"SHIPWORTHY_HOME": str(tmp_path / "home"), "SHIPWORTHY_LINGER_SECONDS": "0"}
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from models.tables.agents import Model
+from services.core.secrets import decrypt
 
 NO_KEY = "none"
 # These use the key that they are given. Others, such as vertex_ai and sagemaker, sign in as the machine regardless.
@@ -41,6 +42,12 @@ def provider_of(model: str) -> str:
             "own key is sent there. Use openai/ for any OpenAI-compatible server."
         )
     return provider
+
+
+def uses_servers_key(model: str, api_base: str | None, encrypted_credentials: str | None) -> bool:
+    """Whether litellm may take this model's key from the server's environment."""
+    takes_own_key = model.partition("/")[0] in OWN_KEY_PROVIDERS
+    return not api_base and not (takes_own_key and "api_key" in decrypt(encrypted_credentials))
 
 
 def address_of(model: Model, credentials: dict[str, Any]) -> dict[str, Any]:

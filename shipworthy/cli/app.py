@@ -74,17 +74,17 @@ def command_group(name: str, summary: str) -> typer.Typer:
 
 @cache
 def client() -> "Client":
-    """Like `shipworthy run`, it starts a server if none is running, for as long as the command takes."""
+    """Like `shipworthy run`, it starts a server if none is running."""
     from shipworthy.runner.server import connected
 
     return cleanup.enter_context(connected())
 
 
-def lasting_client() -> "Client":
+def lasting_client(*, hold: bool = True) -> "Client":
     """A client of a server that is already running, for work that outlasts the command or needs a hosted agent."""
-    from shipworthy.client import Client
+    from shipworthy.runner.server import connected
 
-    return Client()
+    return cleanup.enter_context(connected(start=False, hold=hold))
 
 
 def json_option(text: str | None) -> Any:

@@ -1,5 +1,6 @@
 """`shipworthy experiments` and `shipworthy schedules`."""
 
+import os
 import sys
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,7 @@ from shipworthy.cli.app import (
     lasting_client,
 )
 from shipworthy.cli.output import say, show, show_all
+from shipworthy.home import local_server
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has ended, with its gate's exit code.")]
 Group = Annotated[str | None, typer.Option(help="A group of its failures or a theme, by its id; or all.")]
@@ -234,6 +236,8 @@ def create(
     made = lasting_client().schedules.create(
         name, cron, eval_name=eval_name, tests_of=tests_of, time_zone=time_zone, **options
     )
+    if not os.environ.get("SHIPWORTHY_URL") and "linger" in local_server():
+        print("This server stops when it is idle. Keep `shipworthy serve` running for the schedule.", file=sys.stderr)
     show(made, as_json)
 
 

@@ -136,8 +136,11 @@ def demo() -> None:
 
 
 def _offer_pages(connection: "Client") -> None:
-    """A server that the demo started stops with the demo, so this waits while the pages are in use."""
+    """If the server stops with the demo, this waits while the pages are in use."""
+    from shipworthy.runner.server import outlasts_command
+
     with suppress(typer.Abort, KeyboardInterrupt, EOFError):
         if typer.confirm("\nSee these results in the browser?", default=True):
             show_pages(connection, f"experiments/{next(connection.experiments.list())['id']}")
-            input("Press Enter when you are done. To come back: shipworthy serve, then shipworthy open. ")
+            if not outlasts_command():
+                input("Press Enter when you are done. To come back: shipworthy serve, then shipworthy open. ")

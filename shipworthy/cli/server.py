@@ -1,4 +1,4 @@
-"""The commands that keep a process running (`serve`, `worker`, `agent serve`, `mcp`), and `open` and backups."""
+"""The commands that keep a process running (`serve`, `worker`, `agent serve`, `mcp`), and those that operate it."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from shipworthy import launcher
-from shipworthy.cli.app import Branch, app, command_group, interrupt_on_sigterm, lasting_client
+from shipworthy.cli.app import AsJson, Branch, app, client, command_group, interrupt_on_sigterm, lasting_client
 from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
@@ -78,6 +78,26 @@ def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
 
 
 @app.command()
+def status(as_json: AsJson = False) -> None:
+    """Say whether a server is running on the home, and what it is doing."""
+    from shipworthy.cli.output import show
+    from shipworthy.runner.status import in_words, server_status
+
+    found = server_status()
+    show(found, as_json, lambda: print(in_words(found)))
+
+
+@app.command()
+def stop(as_json: AsJson = False) -> None:
+    """Stop the home's server. Running experiments go on at the next start."""
+    from shipworthy.cli.output import show
+    from shipworthy.runner.status import stop_in_words, stop_server
+
+    stopped = stop_server()
+    show(stopped, as_json, lambda: print(stop_in_words(stopped)))
+
+
+@app.command()
 def worker() -> None:
     """Run the workers alone."""
     _exec_server("worker")
@@ -111,7 +131,7 @@ def serve_agent(
     from shipworthy.evalfile.loader import load
 
     interrupt_on_sigterm()
-    lasting_client()  # Hosting is of use only with a server that stays.
+    lasting_client(hold=False)  # Hosting is of use only with a server that stays.
     with suppress(KeyboardInterrupt):
         if ":" in source:
             _serve_reference(source, name or Path.cwd().name, host, port, url)
@@ -146,7 +166,7 @@ def _serve_reference(reference: str, name: str, host: str, port: int, url: str |
     from shipworthy.hosting.endpoints import Registration
     from shipworthy.hosting.processes import Place
 
-    server = lasting_client()
+    server = lasting_client(hold=False)
     process = start_python(reference, Place(Path.cwd(), dict(os.environ), None, host, port))
     try:
         registration = Registration(server, process, url=url)
@@ -180,7 +200,9 @@ def mcp() -> None:
 @app.command("open")
 def open_pages(page: Annotated[str, typer.Argument(help="Such as `matrix` or `experiments/ID`.")] = "") -> None:
     """Open the web app, signed in as your admin token. Prints the link, which works once."""
-    show_pages(lasting_client(), page)
+    from shipworthy.runner.server import linger_seconds
+
+    show_pages(client() if linger_seconds() else lasting_client(), page)
 
 
 def show_pages(connection: "Client", page: str) -> None:

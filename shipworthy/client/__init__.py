@@ -18,17 +18,27 @@ from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
-from shipworthy.home import home, local_token, local_url
+from shipworthy.home import default_url, home, local_server, local_token, local_url
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
+    from shipworthy.runner.server import Use
+
+
+def _use_of_lingering_server() -> Use | None:
+    if not local_server().get("linger"):
+        return None
+    from shipworthy.runner.server import Use
+
+    return Use(patient=False)
 
 
 class Client:
     """`url` and `token` default to SHIPWORTHY_URL and SHIPWORTHY_TOKEN, and then to the home's running server."""
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 300) -> None:
-        url = url or os.environ.get("SHIPWORTHY_URL") or local_url()
+        use = None if url or os.environ.get("SHIPWORTHY_URL") else _use_of_lingering_server()
+        url = url or default_url()
         if not url:
             raise ApiError(f"No server is running on {home()}: start `shipworthy serve`, or set SHIPWORTHY_URL.")
         # The home's admin token goes to the home's server and to no other.
@@ -36,6 +46,8 @@ class Client:
         if not token:
             raise ApiError(f"Set SHIPWORTHY_TOKEN to a token of the server at {url}.")
         self.http = Transport(url, token, timeout)
+        if use:
+            use.guard(self.http)
         self.agents = Agents(self.http)
         self.agreement = Agreement(self.http)
         self.collecting = Collecting(self.http)

@@ -40,6 +40,7 @@ class Transport:
         self.authorization = {"Authorization": f"Bearer {token.strip()}"}
         self._timeout = timeout
         self.proxy = proxy_for(self.url)
+        self.before_post: Callable[[str], None] = lambda route: None
 
     def request(
         self,
@@ -122,6 +123,8 @@ class Transport:
         **query: Any,
     ) -> Iterator[http.client.HTTPResponse]:
         """One attempt, for bodies that are streamed. Redirects are not followed, since they would carry the token."""
+        if method == "POST":
+            self.before_post(route)
         asked = urlencode(given(**query), doseq=True)
         target = f"/api/v1{route}{'?' if asked else ''}{asked}"
         try:

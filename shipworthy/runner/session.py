@@ -17,14 +17,13 @@ from shipworthy.client.transport import given, path
 from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.evalfile.loader import EvalFile
 from shipworthy.evalfile.request import apply
-from shipworthy.home import local_url
 from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.reports.results import Baselines, Result, command_check, dropped_check, overall
 from shipworthy.runner.selection import Plan
-from shipworthy.runner.server import connected
+from shipworthy.runner.server import connected, outlasts_command
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -235,19 +234,20 @@ def opened(
 
     `reports` are files that the agent's image must leave out.
     """
-    lasting = os.environ.get("SHIPWORTHY_URL") or local_url()
     if branch:
         print(f"This is the branch {branch}, so nothing that others see will change.", file=sys.stderr)
     with ExitStack() as stack:
         place = place or Place(file.folder, file.environment, log_of(file))
         process = stack.enter_context(hosted(file, place, reports))
         evaluators = HostedEvaluators(file, place, stack)
-        client = stack.enter_context(connected())
+        client = stack.enter_context(connected(hold=not to_all))
         registration = Registration(client, process, file, reports, url)
         applied = apply(client, evaluators.ready(), registration.declared, branch, saved)
+        client.http.before_post("/experiments")  # If the file's models need another server, now is the time.
         evaluators.announce(client, applied, stack, to_all=to_all)
         endpoint = stack.enter_context(registration.open(applied["agent"], to_all=to_all))
-        pages = client.http.url + path("e", client.http.request("GET", "/me")["environment"]) if lasting else None
+        environment = outlasts_command() and client.http.request("GET", "/me")["environment"]
+        pages = client.http.url + path("e", environment) if environment else None
         yield Session(client, file, applied, process, endpoint or applied["endpoint"], registration, saved, pages)
 
 

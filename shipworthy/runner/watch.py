@@ -70,7 +70,8 @@ def watch(command: RunCommand) -> int:
     if command.promote or command.accept:
         raise ShipworthyError("--watch would promote or accept whatever is saved; leave out one or the other.")
     watcher, code = Watcher(command.file, command.files.paths), EXIT_CODES["inconclusive"]
-    with connected(), suppress(KeyboardInterrupt):
+    # Between runs, a server that lingers is free for other commands to replace.
+    with connected(hold=False), suppress(KeyboardInterrupt):
         while True:
             before = watcher.stamps()
             try:

@@ -17,7 +17,7 @@ from typing import Any
 from shipworthy.client import Client
 from shipworthy.client.transport import path
 from shipworthy.errors import ShipworthyError
-from shipworthy.home import home, home_folder
+from shipworthy.home import default_url, home, home_folder
 from shipworthy.sdk.config import Config, merge_config
 from shipworthy.sdk.context import context_or_none
 
@@ -71,7 +71,7 @@ class LiveConfig:
 
     def _fetch(self) -> None:
         try:
-            server = Client(self._url, self._token, timeout=TIMEOUT).http
+            server = Client(self._url or default_url(), self._token, timeout=TIMEOUT).http
             with server.open("GET", path("agents", self._agent, "live")) as response:
                 live = _checked(json.load(response))
         except (ShipworthyError, ValueError) as error:

@@ -22,6 +22,7 @@ from typing import Any, TypeVar, cast
 
 from shipworthy.client import Client
 from shipworthy.errors import ApiError, ShipworthyError
+from shipworthy.home import default_url
 from shipworthy.sdk import callers
 from shipworthy.sdk.agent import DEFAULT_CAPABILITY
 from shipworthy.sdk.context import Context, reported_usage, running
@@ -268,7 +269,8 @@ class Sender:
 
     def _send(self, batch: list[bytes]) -> None:
         """Sends a batch, and drops what the server refuses. Raises if the batch should be sent again."""
-        http, body = Client(self._url, self._token, timeout=TIMEOUT).http, b'{"runs":[%s]}' % b",".join(batch)
+        http = Client(self._url or default_url(), self._token, timeout=TIMEOUT).http
+        body = b'{"runs":[%s]}' % b",".join(batch)
         try:
             with http.open("POST", "/runs", body, {"Content-Type": "application/json"}) as response:
                 response.read()

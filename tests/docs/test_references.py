@@ -65,5 +65,5 @@ def test_routes_exist_with_their_methods_and_parameters(server):
 def test_the_settings_are_those_in_operating():
     section = prose(PAGES["operating.md"]).partition("\n## Settings\n")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"^\|([^|]*)", section, re.M))
-    of_the_client = {"URL", "TOKEN", "PYTHON", "REQUIRE_SERVING"}
+    of_the_client = {"URL", "TOKEN", "PYTHON", "REQUIRE_SERVING", "LINGER_SECONDS"}
     assert set(re.findall(r"`(\w+)`", first_cells)) == {name.upper() for name in Settings.model_fields} | of_the_client
