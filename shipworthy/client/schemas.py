@@ -1230,6 +1230,11 @@ class Selected(TypedDict):
     tests: list[int]
 
 
+class ServerActivity(TypedDict):
+    work: dict[str, int]
+    uses_own_keys: bool
+
+
 class SheetLine(TypedDict):
     line: int
     text: str
