@@ -19,8 +19,16 @@ _LINE = re.compile(rb"([^\r\n]*)(\r\n|\r|\n|\Z)")
 _DONE = "[DONE]"
 # Events that are no part of the answer, even where they hold text at its path.
 _ASIDE = re.compile(r"reasoning|thinking|arguments|^(ping|heartbeat|start|metadata|end|done|close)$")
-# The providers' streams that say when they are over: how the first event is marked, and how the last one is.
-_ENDINGS = {"message_start": "message_stop", "response.created": "response.completed"}
+# The events that open and close an answer: of Anthropic, OpenAI's Responses, the Vercel AI SDK, Cohere and AG-UI.
+_CLOSED_BY = {
+    "message_start": "message_stop",
+    "response.created": "response.completed",
+    "text-start": "text-end",
+    "message-start": "message-end",
+    "RUN_STARTED": "RUN_FINISHED",
+}
+# Fields that are false until a stream's last event, as in Ollama's.
+_FLAGS = ("done", "finished", "is_finished")
 # Beside the way to the output, where providers' events say how the reply ended.
 _ENVELOPES = (["choices", "0"], ["choices", "0", "delta"], ["candidates", "0"], ["delta"], ["response"])
 
@@ -119,7 +127,7 @@ def _read_stream(reply: Received, events: list[_Event], image: str | None, outpu
         answer = replies.by_contract(said | {"output": None if output is MISSING else output}, image)
     else:
         answer = Answer(output, usage=replies.usage_in(said))
-    failure = _failure_among(events, path) or _unfinished(events, path)
+    failure = _failure_among(events, path) or _unfinished(events)
     if not failure and answer.output is MISSING:
         where = f"has anything at {'.'.join(path)}" if path else "is text, so give an output_path into them"
         failure = Failure("malformed_reply", "agent", f"No event of the stream {where}: {replies.excerpt(reply.body)}")
@@ -170,17 +178,32 @@ def _failure_among(events: list[_Event], path: list[str]) -> Failure | None:
     return None
 
 
-def _unfinished(events: list[_Event], path: list[str]) -> Failure | None:
+def _unfinished(events: list[_Event]) -> Failure | None:
     """A proxy may close a stream cleanly in the middle. That shows where the stream has an ending of its own."""
     if not events or events[-1].text == _DONE:
         return None
-    first, last, names = events[0], events[-1], {event.name for event in events}
-    if lookup(first.data, ["object"]) == "chat.completion.chunk":
-        ended = any(isinstance(lookup(each.data, ["choices", "0", "finish_reason"]), str) for each in events)
-    elif lookup(first.data, ["done"]) is False:
-        ended = lookup(last.data, ["done"]) is not False
+    last = events[-1]
+    stops_in_event = last.end is None and not isinstance(last.data, dict | list | str) and not _ASIDE.search(last.name)
+    if stops_in_event or _is_left_open(events) or _lacks_reason(events) or _says_more_follows(events):
+        return Failure("cut_off", "agent", "The stream was cut off before its last event.")
+    return None
+
+
+def _is_left_open(events: list[_Event]) -> bool:
+    last_at = {event.name: at for at, event in enumerate(events)}
+    return any(last_at.get(opening, -1) > last_at.get(closing, -1) for opening, closing in _CLOSED_BY.items())
+
+
+def _lacks_reason(events: list[_Event]) -> bool:
+    """OpenAI's chunks and Gemini's. Azure's first event is no chunk, so any event may tell the format."""
+    if any(lookup(each.data, ["object"]) == "chat.completion.chunk" for each in events):
+        reason = ["choices", "0", "finish_reason"]
+    elif any(lookup(each.data, ["candidates", "0", "content", "parts"]) is not MISSING for each in events):
+        reason = ["candidates", "0", "finishReason"]
     else:
-        ended = first.name not in _ENDINGS or _ENDINGS[first.name] in names
-    if ended and not (path and last.end is None and last.data is MISSING):
-        return None
-    return Failure("cut_off", "agent", "The stream was cut off before its last event.")
+        return False
+    return not any(isinstance(lookup(each.data, reason), str) for each in events)
+
+
+def _says_more_follows(events: list[_Event]) -> bool:
+    return any(lookup(events[-1].data, [flag]) is False for flag in _FLAGS)

@@ -41,6 +41,13 @@ RESPONSES = [
     {"type": "response.output_text.delta", "delta": "Paris"},
     {"type": "response.completed", "response": {"usage": {"input_tokens": 9, "output_tokens": 2, "total_tokens": 11}}},
 ]
+GEMINI_TEXT = "candidates.0.content.parts.0.text"
+GEMINI = [
+    {"candidates": [{"content": {"parts": [{"text": "Par"}]}}]},
+    {"candidates": [{"content": {"parts": [{"text": "is"}]}, "finishReason": "STOP"}]},
+]
+VERCEL = [{"type": "start"}, {"type": "text-start"}, {"type": "text-delta", "delta": "Paris"}, {"type": "text-end"}]
+AZURE = [{"object": "", "choices": [], "prompt_filter_results": []}, *OPENAI]
 
 
 def read(kind, body, path, **more):
@@ -61,6 +68,10 @@ def read(kind, body, path, **more):
         (SSE, events({"state": {"step": 1}}, {"state": {"step": 2}}), "state", {"step": 2}),
         (SSE, events({"output": "Par"}, {"output": "is"}, {"read": []}), None, "Paris"),
         (LINES, '{"response": "Par", "done": false}\n{"response": "is", "done": true}', "response", "Paris"),
+        (SSE, events(*GEMINI), GEMINI_TEXT, "Paris"),
+        (SSE, events(*VERCEL), "delta", "Paris"),
+        (SSE, events(*AZURE), CHAT, "Paris"),
+        (SSE, events("Paris") + "event: done\ndata: bye", "", "Paris"),
         ("text/plain", "Paris", "text", "Paris"),
         ("text/plain", "42", "text", "42"),
         ("text/plain", '{"text": "Paris"}', "text", "Paris"),
@@ -95,6 +106,12 @@ def test_a_providers_stream_gives_its_usage_too(sent, path):
         (SSE, events(*RESPONSES[:3]), "delta", "cut_off"),
         (SSE, events({"text": "Par"}) + 'data: {"te', "text", "cut_off"),
         (LINES, '{"response": "Par", "done": false}\n', "response", "cut_off"),
+        (SSE, events(GEMINI[0]), GEMINI_TEXT, "cut_off"),
+        (SSE, events(*VERCEL[:3]), "delta", "cut_off"),
+        (SSE, events(*VERCEL, *VERCEL[1:3]), "delta", "cut_off"),
+        (SSE, events(*AZURE[:3]), CHAT, "cut_off"),
+        (SSE, events({"id": 1}, {"text": "Par", "finished": False}), "text", "cut_off"),
+        (SSE, events("It is") + "data: Par", "", "cut_off"),
         (SSE, events({"token": "Par"}), "text", "malformed_reply"),
         (SSE, events({"text": "Par"}, {"text": "is"}), "", "malformed_reply"),
         (SSE, "", "", "malformed_reply"),
