@@ -89,7 +89,10 @@ async def list_invitations(caller: Caller, paging: Paging) -> Page[InvitationVie
 
 
 async def withdraw(caller: Caller, link_id: int) -> None:
-    await caller.db.delete(await caller.get(Link, link_id))
+    query = caller.own(Link).where(Link.kind == "invitation", Link.id == link_id)
+    if (invitation := (await caller.db.exec(query)).first()) is None:
+        raise NotFound(f"There is no invitation with id {link_id}.")
+    await caller.db.delete(invitation)
 
 
 async def sign_in_link(caller: Caller, page: str) -> IssuedLink:

@@ -7,7 +7,7 @@ import typer
 
 from shipworthy.cli.app import AsJson, IfMatch, client, command_group, lasting_client, secret_in
 from shipworthy.cli.catalog import catalog_group
-from shipworthy.cli.output import show, show_all
+from shipworthy.cli.output import say, show, show_all
 from shipworthy.errors import ShipworthyError
 
 ROLES = "viewer, member, admin or builder."
@@ -131,6 +131,7 @@ def invitations(as_json: AsJson = False) -> None:
 def withdraw(invitation: int) -> None:
     """Withdraw an invitation, by its id."""
     client().people.withdraw(invitation)
+    say(f"Invitation {invitation} is withdrawn.")
 
 
 @people.command()
@@ -149,6 +150,7 @@ def reset_link(person: Person, as_json: AsJson = False) -> None:
 def remove_person(person: Person) -> None:
     """End someone's role here, and revoke their tokens."""
     client().people.remove(_id_of(person))
+    say(f"{person} has no role here now.")
 
 
 webhooks = command_group("webhooks", "Tell other systems of runs, holds and experiments.")

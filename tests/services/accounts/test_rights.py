@@ -118,3 +118,14 @@ def test_a_builder_cannot_read_production_memory(api, serve):
 
     assert [each["value"] for each in api.as_role("viewer").every("/agents/agent/memory")] == ["My order is 7."]
     api.as_role("builder").refused(403, "GET", "/agents/agent/memory")
+
+
+def test_only_an_invitation_can_be_withdrawn(api):
+    api.post("/invitations", name="guest", role="viewer")
+    api.post("/sign-in-links")
+    [invitation] = api.every("/invitations")
+
+    api.refused(404, "DELETE", f"/invitations/{invitation['id'] + 1}")
+    api.ok("DELETE", f"/invitations/{invitation['id']}")
+
+    assert api.every("/invitations") == []
