@@ -145,6 +145,7 @@ class _Planner:
         if name not in self._evaluators:
             before = await self._planned.lookup(Evaluator, name)
             row, address = await evaluators.planned_evaluator(self._planned, name, wanted.kind, wanted.config, before)
+            evaluators.refuse_ignored(row)
             row.origin = self._file.origin
             self._rows[Evaluator, name], self._evaluators[name] = row, PlannedEvaluator(row, address, stored)
             # The rest of the file calls it so, even if another's evaluator has that name on the server.

@@ -81,19 +81,19 @@ async def find_version(caller: Caller, name: str, version: int) -> EvaluatorVers
 
 async def create_evaluator(caller: Caller, request: NewEvaluator) -> Evaluator:
     planned, address = await planned_evaluator(caller, request.name, request.kind, request.config, None)
-    _refuse_ignored(planned)
+    refuse_ignored(planned)
     return await save_evaluator(caller, planned, address)
 
 
 async def change_evaluator(caller: Caller, name: str, config: dict[str, Any]) -> Evaluator:
     stored = await caller.find(Evaluator, name, locked=True)
     planned, address = await planned_evaluator(caller, name, stored.kind, config, stored)
-    _refuse_ignored(planned)
+    refuse_ignored(planned)
     return await save_evaluator(caller, planned, address, stored)
 
 
-def _refuse_ignored(planned: Evaluator) -> None:
-    """Not for an eval file's evaluators: a file that ran yesterday must not stop a team's CI today."""
+def refuse_ignored(planned: Evaluator) -> None:
+    """For a config on its way in. One that is already stored goes on running."""
     with checking("config"):
         from_pinned(pinned_copy(planned)).refuse_ignored()
 

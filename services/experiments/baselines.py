@@ -54,9 +54,9 @@ def _has_results(summary: dict[str, Any]) -> bool:
     return bool(decided and faults["judge"] + faults["platform"] < summary["runs"])
 
 
-def _whole_runs(experiment: Experiment) -> Condition:
+def _whole_runs(experiment: Experiment, *, same_agent: bool = True) -> Condition:
     return and_(
-        Experiment.agent_id == experiment.agent_id,
+        (Experiment.agent_id == experiment.agent_id) if same_agent else (Experiment.agent_id != experiment.agent_id),
         Experiment.kind == experiment.kind,
         ExperimentProgress.status == "completed",
         ~col(ExperimentProgress.partial),
@@ -158,9 +158,27 @@ async def _earlier_live_run(db: Session, experiment: Experiment) -> Experiment |
     return next((each for each in found if not unfit(each)), None)
 
 
+async def _run_of_former_agent(db: Session, experiment: Experiment) -> Experiment | None:
+    """The eval's newest whole run of some of these items on an agent that it had before, which may be deleted."""
+    where = (_whole_runs(experiment, same_agent=False), _on_main(experiment), _earlier(experiment))
+    found = await db.exec(select_experiments().where(*where).order_by(LINE.desc()).limit(_MOST_PAIRED))
+    if not (runs := [each for each in found if not unfit(each)]):
+        return None
+    pair_keys = set((await index_of(db, experiment)).pair_keys)
+    for each in runs:
+        if await _count_pairs(db, each, pair_keys):
+            return each
+    return None
+
+
 async def is_first_live_run(db: Session, experiment: Experiment) -> bool:
-    """Whether it is the first whole run of the live version, the only kind that needs no baseline."""
-    return await _tests_live(db, experiment) and await _earlier_live_run(db, experiment) is None
+    """Whether it is the first whole run of the live version, the only kind that needs no baseline.
+
+    An agent that took another's place in the eval is not excused, or deleting an agent would clear any regression.
+    """
+    if not await _tests_live(db, experiment) or await _earlier_live_run(db, experiment):
+        return False
+    return await _run_of_former_agent(db, experiment) is None
 
 
 async def why_none(db: Session, experiment: Experiment) -> str:
@@ -175,6 +193,8 @@ async def why_none(db: Session, experiment: Experiment) -> str:
     if await _tests_live(db, experiment):
         if cause := unfit(experiment):
             return f"it is the first to run {live}, and cannot be one itself: {cause}"
+        if former := await _run_of_former_agent(db, experiment):
+            return f"this agent took the place of the one that {former.id} ran. Compare with that, then accept this one"
         return f"it is the first to run to its end on {live}. Later experiments are compared with it"
     return f"nothing has run all items to the end, without overrides, on {live}. Run that version"
 

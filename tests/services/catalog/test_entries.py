@@ -5,7 +5,7 @@ import threading
 from tests.support.api import numbered
 from tests.support.conversations import add_test, run_tests
 from tests.support.judges import config, judged_eval, mark_all
-from tests.support.projects import write_file
+from tests.support.projects import write_file, wrong_below
 from tests.support.stand_ins import echo
 
 URL = "http://127.0.0.1:9/never-called"
@@ -154,3 +154,20 @@ def test_an_eval_file_keeps_its_rows_and_its_baseline(project, api, serve):
     assert project.run()["comparison"]["baseline"]["id"] == first["id"]
     assert (names(api, "agents"), names(api, "evaluators")) == (["renamed"], ["renamed"])
     assert (names(api, "datasets"), api.get("/evals/answers")["dataset"]) == (["renamed", "cases"], "renamed")
+
+
+def test_deleting_an_agent_does_not_clear_a_regression(project, api):
+    first = project.write(cases=range(8), eval_more="require: {no_regression: true}").run()
+    api.ok("DELETE", "/evals/answers")
+    api.ok("DELETE", "/agents/a")
+    (project.folder / "agent.py").write_text(wrong_below(8))
+
+    report = project.call("run", "--promote", code=3)
+
+    assert f"took the place of the one that {first['id']} ran" in " ".join(report.split())
+
+
+def test_an_eval_file_with_a_setting_that_would_be_ignored_is_refused(project):
+    evaluator = {"name": "right", "kind": "reference", "config": {"tolerance": 5}}
+    write_file(project, "http://127.0.0.1:9", evaluator=evaluator)
+    assert "tolerance" in project.call("run", code=2)
