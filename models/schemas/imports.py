@@ -49,7 +49,7 @@ class FileOptions(ReadOptions):
 
 class ImportOptions(FileOptions):
     preview: bool = Field(default=False, description="Store nothing, and say what an import would do")
-    strict: bool = Field(default=False, description="Refuse an import that leaves `questions` open")
+    strict: bool = Field(default=False, description="Refuse for any open question, not only for a `likely` one")
     replace: bool = Field(default=False, description="The rows are meant to replace the items that have their ids")
     skip_duplicates: bool = Field(default=False, description="Leave out the rows that would be `duplicates`")
 
@@ -67,6 +67,7 @@ class Question(BaseModel):
     about: Literal["header", "answer", "replace"]
     text: str
     columns: list[str] = Field(description="Those in doubt")
+    likely: bool = Field(description="The file shows signs that the guess is wrong, so no import goes on with it")
 
 
 class SheetLine(BaseModel):

@@ -22,7 +22,7 @@ from shipworthy.cli.app import (
     lasting_client,
 )
 from shipworthy.cli.catalog import catalog_group
-from shipworthy.cli.output import say, show, show_all
+from shipworthy.cli.output import say, show, show_all, table
 from shipworthy.errors import ApiError, ShipworthyError
 
 datasets = catalog_group("datasets", "Datasets and their items.", "name", "items", "version", "changed")
@@ -50,12 +50,13 @@ def items(
 @datasets.command()
 def remove_items(name: str, ids: list[int], as_json: AsJson = False) -> None:
     """Remove items from the draft, by their ids: all of them or none."""
-    show(client().datasets.remove_items(name, ids), as_json)
+    left = client().datasets.remove_items(name, ids)
+    show(left, as_json, lambda: say(f"Removed {len(set(ids)):,}. The draft has {left['items']:,} left."))
 
 
 @datasets.command()
-def propose_schema(name: str) -> None:
-    """Print an item schema that all items fit. Nothing is saved."""
+def propose_schema(name: str, as_json: AsJson = False) -> None:
+    """Print, always as JSON, an item schema that all items fit. Nothing is saved."""
     show(client().datasets.propose_schema(name), as_json=True)
 
 
@@ -72,7 +73,10 @@ def set_schema(
 def fit(name: str, as_json: AsJson = False) -> None:
     """List the items that do not fit the item schema."""
     misfits = list(client().datasets.misfits(name))
-    return show_all(misfits, as_json, "item_id", "problems") if misfits or as_json else say("All items fit.")
+    if as_json:
+        return show_all(misfits, as_json)
+    rows = [[each["item_id"], problem] for each in misfits for problem in each["problems"]]
+    return table(["item", "problem"], rows) if rows else say("All items fit.")
 
 
 @datasets.command()

@@ -129,4 +129,6 @@ def undo_import(
     number = number or next((each["id"] for each in api.imports(name) if not each["undone_at"]), None)
     if number is None:
         raise ShipworthyError(f"The dataset {name!r} has no import to undo.")
-    show(api.undo_import(name, number), as_json)
+    undone = api.undo_import(name, number)
+    counts = "{removed:,} removed, {restored:,} restored, {kept:,} changed since and left alone".format_map(undone)
+    show(undone, as_json, partial(say, f"Import {number} is undone: {counts}."))

@@ -164,8 +164,7 @@ async def import_items(db: Session, dataset: Dataset, reading: Reading, options:
             await items.replace_items(db, dataset, changes.updated)
         await items.add_items(db, dataset, changes.added)
     result = plan.result()
-    if options.strict:
-        questions.refuse_open(result)
+    questions.refuse_open(result, strict=options.strict)
     if dataset.revision != revision:
         record = DatasetImport(
             dataset_id=dataset.id,

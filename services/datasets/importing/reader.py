@@ -74,9 +74,12 @@ class Reading:
     def __iter__(self) -> Iterator[ItemContent]:
         self._start()
         id_lines: dict[str, int] = {}
+        sample: list[tuple[Layout, Sequence[Any]]] = []
         for line, layout, values in self._records():
             if self.total < sheets.SAMPLE_ROWS:
                 self._keep_examples(layout, values)
+                if not layout.names_input:
+                    sample.append((layout, values))
             if is_archived(layout, values):
                 self.skipped += 1
                 continue
@@ -96,6 +99,7 @@ class Reading:
         if not self.total and not self.skipped:
             raise Invalid("The file has no items; it needs at least one row, below the header if it is a sheet.")
         self._mapping.check_found(list(self._paths))
+        self._ask_about_values(sample)
 
     def report(self) -> FileReport:
         # A row with nothing but an input fits every shape, and is counted as our own.
@@ -247,9 +251,19 @@ class Reading:
                 self._types.setdefault(name, choice.type if choice else None)
         return layout
 
+    def _ask_about_values(self, sample: list[tuple[Layout, Sequence[Any]]]) -> None:
+        """Asks again, with what the first rows show. JSON rows differ, so it goes by those with the most keys."""
+        if not sample:
+            return
+        layout = max((each for each, _ in sample), key=lambda each: len(each.paths))
+        repeats = questions.repeating_answer(layout, [values for each, values in sample if each is layout])
+        if repeats and (question := questions.about_answer(layout, self._is_known_input, repeats)):
+            self._questions[question.about] = question
+
     def _ask(self, question: Question | None) -> None:
-        if question:
-            self._questions.setdefault(question.about, question)
+        """Of each kind one is kept: the first, or the first that is likely."""
+        if question and question.likely > self._questions.setdefault(question.about, question).likely:
+            self._questions[question.about] = question
 
     def _keep_examples(self, layout: Layout, values: Sequence[Any]) -> None:
         for name, value in zip(layout.paths, values, strict=True):

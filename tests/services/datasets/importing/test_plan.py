@@ -34,6 +34,14 @@ def test_replacing_other_cases_is_shown_first_and_must_be_meant(api):
     assert upload(api, REFUNDS, strict=True, replace=True)["updated"] == 2
 
 
+def test_a_guess_that_is_likely_wrong_is_refused_without_being_asked_to(api):
+    for header in ("Question,What we should say,Topic", "Question,Answer,Human correction", "input,output,score"):
+        assert api.refused(422, "POST", IMPORT, content=f"{header}\na,b,c")["questions"][0]["likely"]
+    assert exported(api) == []
+    for header in ("city,country", "question,response"):
+        assert [each["likely"] for each in upload(api, f"{header}\na,b")["questions"]] == [False]
+
+
 def test_imports_are_undone_newest_first_to_what_was_there(api):
     api.post("/datasets/cases/items", items=[{"input": "by hand"}])
     states, replies = [], []

@@ -14,20 +14,47 @@ def asked(content, filename="cases.csv", **options):
 @pytest.mark.parametrize(
     ("header", "doubted"),
     [
-        ("Customer message,What we should say,Topic", ["What we should say", "Topic"]),
+        ("Customer message,What we should say,Topic", ["What we should say"]),
+        ("Customer message,We say,Topic", ["We say", "Topic"]),
         ("Question,Réponse attendue,Thème", ["Réponse attendue"]),
         ("question,answer,Answer in German", ["Answer in German"]),
         ("question,response,topic", ["response"]),
         ("question,output,answer", ["output"]),
         ("input,output,latency_ms", ["output"]),
+        ("Question,Answer,Human correction", ["Human correction", "Answer"]),
+        ("Frage,Antwort,Korrektur", ["Korrektur", "Antwort"]),
+        ("Question,Answer,Corrected answer", ["Corrected answer", "Answer"]),
+        ("Question,Answer,Correct?", ["Correct?", "Answer"]),
+        ("Question,Answer,Thumbs", ["Answer", "Thumbs"]),
+        ("input,answer,correction", ["correction", "answer"]),
+        ("question,response,Answer in German", ["response", "Answer in German"]),
+        ("Question,Expected,Why", ["Why"]),
+        ("Question,Expected,SME feedback", ["SME feedback"]),
+        ("product,feedback,label", None),
+        ("question,answer,notes", None),
+        ("question,answer,metadata_score", None),
         ("question,context,language", None),
         ("question,answer,topic", None),
         ("question,answer,output_format", None),
         ("input,output,topic", None),
+        ("input_question,output_text,metadata_topic", None),
     ],
 )
 def test_a_guess_that_could_leak_an_answer_or_trust_an_old_output_is_a_question(header, doubted):
     assert asked(f"{header}\na,b,c") == ([("answer", doubted)] if doubted else [])
+
+
+def test_a_column_that_repeats_the_answer_is_a_question_whatever_its_name():
+    assert asked("question,answer,Bo\nFrance?,Lyon,Paris\nPeru?,Lima,lima\nItaly?,Rome,Rome") == [("answer", ["Bo"])]
+    assert asked("question,answer,A,B\nFrance?,Paris,Lyon,Paris\nPeru?,Lima,Lima,Ica\nItaly?,Rome,Rome,Bari") == []
+    assert asked("a,b,expected\n0,1,1\n0,2,2\n0,3,3") == []
+
+
+def test_a_correction_stays_in_doubt_until_it_has_a_place():
+    content = "Question,Answer,Human correction\nFrance?,Lyon,Paris"
+    assert asked(content, columns={"Answer": "expected"}) == [("answer", ["Human correction"])]
+    (item,), report = read(content, columns={"Human correction": "expected"})
+    assert (item.input, item.expected, report.questions) == ({"question": "France?"}, "Paris", [])
 
 
 def test_a_mapping_a_schema_or_the_agents_own_fields_settle_it():
