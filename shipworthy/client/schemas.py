@@ -1045,6 +1045,7 @@ class Question(TypedDict):
     about: Literal["header", "answer", "replace"]
     text: str
     columns: list[str]
+    likely: bool
 
 
 class Readiness(TypedDict):
