@@ -16,6 +16,7 @@ ALLOWED = {
 # Besides the roles: `gateway` takes a run's own token, `cookie` a signed-in browser, and `anyone` nothing.
 _RULES = """
 /me                                                 GET=viewer
+/server                                             GET=admin
 /tokens                                             GET=admin POST=admin
 /tokens/{token_id}                                  DELETE=admin
 /environments                                       POST=admin
