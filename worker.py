@@ -26,6 +26,7 @@ from activities.themes import find_themes
 from activities.webhooks import send_webhooks
 from runtime import logs, temporal
 from runtime.notices import Notice
+from services.agents import registry
 from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
@@ -76,6 +77,7 @@ ENGINE_JOBS: dict[Job, float] = {
     wake_monitors: 2,
     reconciler.reconcile: 2,
     reconciler.restore_schedules: 600,
+    temporal.register_search_attributes: 24 * 3600,
 }
 RETRY_SECONDS = 10
 
@@ -135,6 +137,13 @@ async def _ask_for_time() -> None:
         Notice.MORE_TIME.send()
 
 
+async def _ask_for_model_workers() -> None:
+    """Once there is a model. Until then, they would only cost time and memory."""
+    while not await with_db_retry(registry.any_model_exists):  # noqa: ASYNC110
+        await asyncio.sleep(0.25)
+    Notice.NEEDS_MODELS.send()
+
+
 async def _serve(role: str) -> None:
     await migrate()
     worker, identity = _build(await _connect(), role), secrets.token_hex(8)
@@ -143,12 +152,14 @@ async def _serve(role: str) -> None:
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     # What is loaded by now lives for ever; the collector need not walk it again and again.
     gc.freeze()
+    gc.enable()
 
     async def heartbeat() -> None:
         await with_db_retry(lambda db: workers.heartbeat(db, identity, workers.STOPPING if stop.is_set() else role))
 
     async with worker:
-        running = _start({heartbeat: workers.BEAT_SECONDS, **(ENGINE_JOBS if role == "engine" else {})})
+        jobs = {**ENGINE_JOBS, _ask_for_model_workers: 3600} if role == "engine" else {}
+        running = _start({heartbeat: workers.BEAT_SECONDS, **jobs})
         await stop.wait()
         start_no_more_calls()
         for task in running:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import socket
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -10,10 +11,10 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from api import monitoring, problems
 from api.lingering import UseReporter
-from api.routers import production
 from api.routes import MAX_BODY_BYTES
 from models.discovery import instances_in
 from models.tables.base import now
@@ -25,8 +26,6 @@ from services.agents import endpoints
 from services.core.database import OUTAGES, migrate, transaction, with_db_retry
 from web import site
 
-PREFIX = "/api/v1"
-
 
 @asynccontextmanager
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -34,22 +33,21 @@ async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
     await with_db_retry(lambda db: tokens.ensure_first_token(db, settings().home / "token"))
     await with_db_retry(people.offer_first_admin)
     gc.freeze()
+    gc.enable()
     yield
 
 
 def create_app() -> FastAPI:
+    # FastAPI silences this while it prepares a body's schema, but ours are built later, at their first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute", UnsupportedFieldAttributeWarning)
     app = FastAPI(title="Shipworthy", version=version("shipworthy"), lifespan=_lifespan, docs_url=None, redoc_url=None)
     problems.install(app)
     monitoring.install_reference(app)
     monitoring.install(app)
     if home.read_json(home.SERVER_FILE).get("linger"):
         app.add_middleware(UseReporter)
-    refusals: dict[int | str, dict[str, object]] = {"4XX": {"model": problems.Problem, "description": "Refused"}}
     for router in instances_in("api.routers", APIRouter):
-        if router is production.for_exporters:
-            app.include_router(router)
-        else:
-            app.include_router(router, prefix=PREFIX, responses=refusals)
+        app.router.routes += router.routes
     site.install(app)
     return app
 

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
 from api.auth import Database, Reader
+from api.routes import PREFIX
 from services.accounts import tokens
 from services.core import workers
 from services.maintenance import monitoring
@@ -34,7 +35,8 @@ class _Timing:
             # Labelled by the route's pattern, and only for a known method, so that callers cannot add series.
             route = scope.get("route")
             if message["type"] == "http.response.start" and route and scope["method"] in getattr(route, "methods", ()):
-                REQUESTS.labels(scope["method"], route.path, message["status"]).observe(time.perf_counter() - began)
+                labels = scope["method"], route.path.removeprefix(PREFIX), message["status"]
+                REQUESTS.labels(*labels).observe(time.perf_counter() - began)
             await send(message)
 
         await self._app(scope, receive, timed)

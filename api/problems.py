@@ -9,7 +9,6 @@ from typing import Any
 import psycopg
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
 from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -28,21 +27,6 @@ _IN_WORDS = {
 }
 DISK_FULL = "The server's disk is full. What was stored is safe; free some space and try again."
 log = logging.getLogger(__name__)
-
-
-class FieldError(BaseModel):
-    field: str
-    message: str
-
-
-class Problem(BaseModel):
-    type: str
-    title: str
-    status: int
-    detail: str
-    errors: list[FieldError] = []
-    line: int | None = None
-    see: dict[str, str] | None = Field(default=None, description="The `label` and `page` of where to act on it.")
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response:

@@ -18,11 +18,11 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from api.lazy_route import LazyRoute
 from models import jsontext
-from models.schemas.base import MetadataFilters, Paging, SearchText
+from models.schemas.base import MetadataFilters, Paging, Problem, SearchText
 from models.tables.base import Named, Owned
 from models.tables.datasets import File
 from services.core.caller import Caller
@@ -32,6 +32,7 @@ from services.core.preconditions import EDITABLE, Stale, editable_fields, etag_o
 from services.datasets import files
 from services.datasets.importing import imports
 
+PREFIX = "/api/v1"
 PathId = Annotated[int, Path(ge=0, lt=2**31)]
 QueryId = Annotated[int | None, Query(ge=1, lt=2**31)]
 With = Annotated[
@@ -207,7 +208,7 @@ class _ExactRequest(Request):
             return Unreadable(422, f"The body is not JSON that we can take: {problem}.")
 
 
-class ExactRoute(APIRoute):
+class ExactRoute(LazyRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         status = options.get("status_code") or 200
         parameters = inspect.signature(endpoint).parameters
@@ -250,7 +251,8 @@ class ExactRoute(APIRoute):
 
 
 def make_router(tag: str, prefix: str = "") -> APIRouter:
-    return APIRouter(prefix=prefix, tags=[tag], route_class=ExactRoute)
+    refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": "Refused"}}
+    return APIRouter(prefix=PREFIX + prefix, tags=[tag], responses=refusals, route_class=ExactRoute)
 
 
 @asynccontextmanager

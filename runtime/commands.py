@@ -4,6 +4,7 @@ Each command imports only what it needs, since every child process starts throug
 """
 
 import argparse
+import gc
 import pkgutil
 import sys
 from collections.abc import Iterator
@@ -38,12 +39,18 @@ def main(argv: list[str]) -> None:
     arguments = vars(_parser().parse_args(argv))
     target = arguments.pop("target")
     if "child" in arguments:
-        # A child's failure is ours, not the operator's: its traceback belongs in its log.
-        pkgutil.resolve_name(target)(*(int(value) if value.isdecimal() else value for value in arguments["child"]))
+        run_child(target, *(int(value) if value.isdecimal() else value for value in arguments["child"]))
         return
     with reported():
         settings()
         pkgutil.resolve_name(target)(**arguments)
+
+
+def run_child(target: str, *arguments: str | int) -> None:
+    """A child's failure is ours, not the operator's: its traceback belongs in its log."""
+    # It turns the collector on again once it is ready. Until then, nearly all that it makes lives for ever.
+    gc.disable()
+    pkgutil.resolve_name(target)(*arguments)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ class Notice(IntEnum):
     MORE_TIME = 1
     MIGRATING = 2
     MIGRATED = 3
+    NEEDS_MODELS = 4
 
     def send(self) -> None:
         with suppress(KeyError, OSError):  # There is no supervisor, or it has not read the earlier notices yet.

@@ -11,10 +11,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import IO, Any, Self
 
-from runtime import home, leftovers, notices
+from runtime import commands, forks, home, leftovers, notices
 from runtime.logs import tell
 from runtime.notices import Notice
 
@@ -25,10 +26,28 @@ STEADY_SECONDS = 10
 MAX_LOG_BYTES = 20 * 2**20
 
 
+@dataclass(frozen=True)
+class Function:
+    """One of our own processes. The supervisor knows its code only by name."""
+
+    # As `module:function`.
+    name: str
+    argument: str | int
+    # Imported before it is forked, so that other children need not import them again.
+    preload: Sequence[str]
+
+    @property
+    def argv(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "shipworthy.launcher", "child", self.name, str(self.argument)]
+
+
+Process = subprocess.Popen[bytes] | forks.Fork
+
+
 @dataclass
 class Child:
     name: str
-    argv: Sequence[str | Path]
+    program: Sequence[str | Path] | Function
     env: Mapping[str, str]
     cwd: Path | None = None
     pass_fds: Sequence[int] = ()
@@ -39,7 +58,7 @@ class Child:
     stop_order: int = 0
     before_start: Callable[[], None] = lambda: None
 
-    process: subprocess.Popen[bytes] | None = field(default=None, init=False)
+    process: Process | None = field(default=None, init=False)
     identity: dict[str, float] = field(default_factory=dict, init=False)
     started_at: float = field(default=0, init=False)
     restart_at: float = field(default=0, init=False)
@@ -61,6 +80,8 @@ class Group:
         # Set to stop all children at once, where none has work in hand.
         self.halt = False
         self.migrating = False
+        self.needs_models = False
+        self._preloader = forks.Preloader()
         self._notices, self._notices_writer = os.pipe()
         for descriptor in (self._notices, self._notices_writer):
             os.set_blocking(descriptor, False)
@@ -84,8 +105,10 @@ class Group:
         os.close(self._notices_writer)
 
     def start(self, child: Child) -> None:
+        """One that waits for its code to be imported is started later, by `tend`."""
         self.children.append(child)
-        self._spawn(child)
+        if self._can_spawn(child):
+            self._spawn(child)
 
     def pids(self) -> dict[str, int]:
         return {child.name: child.process.pid for child in self.children if child.process}
@@ -100,7 +123,7 @@ class Group:
         for child in self.children:
             if child.process and child.process.poll() is not None:
                 self._ended(child, child.process)
-            elif not child.process and time.monotonic() >= child.restart_at:
+            elif not child.process and time.monotonic() >= child.restart_at and self._can_spawn(child):
                 self._restart(child)
 
     def last_words(self, child: Child) -> str:
@@ -131,22 +154,19 @@ class Group:
             elif notice == Notice.MIGRATED and self.migrating:
                 self.migrating = False
                 tell("Migrated the database.")
+            self.needs_models |= notice == Notice.NEEDS_MODELS
         return received
+
+    def _can_spawn(self, child: Child) -> bool:
+        if forks.POSSIBLE and isinstance(child.program, Function):
+            return self._preloader.has_loaded(child.program.preload)
+        return True
 
     def _spawn(self, child: Child) -> None:
         child.before_start()
+        env = {**child.env, notices.PIPE: str(self._notices_writer)}
         with (self._logs / f"{child.name}.log").open("ab") if self._logs else nullcontext(sys.stderr) as output:
-            # In a session of its own, a child hears of Ctrl-C from us, in its turn, and not from the terminal.
-            child.process = subprocess.Popen(
-                child.argv,
-                env={**child.env, notices.PIPE: str(self._notices_writer)},
-                cwd=child.cwd,
-                pass_fds=[*child.pass_fds, self._notices_writer],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            child.process = _process(child, env, [*child.pass_fds, self._notices_writer], output)
         child.started_at = time.monotonic()
         child.identity = leftovers.identify(child.process.pid) | {"signal": child.stop_signal}
         log.info("Started %s (pid %d).", child.name, child.process.pid)
@@ -159,7 +179,7 @@ class Group:
             log.error("Could not restart %s: %s", child.name, error)
             self._pause(child)
 
-    def _ended(self, child: Child, process: subprocess.Popen[bytes]) -> None:
+    def _ended(self, child: Child, process: Process) -> None:
         _kill_group(process)
         if time.monotonic() - child.started_at > STEADY_SECONDS:
             child.failures = 0
@@ -186,7 +206,7 @@ class Group:
             child.process = None
             log.info("Stopped %s.", child.name)
 
-    def _wait(self, processes: list[subprocess.Popen[bytes]], *, may_hurry: bool) -> None:
+    def _wait(self, processes: list[Process], *, may_hurry: bool) -> None:
         began = asked = time.monotonic()
         told = False
         while any(process.poll() is None for process in processes) and time.monotonic() - asked < DRAIN_SECONDS:
@@ -213,6 +233,24 @@ class Group:
             log.error("Could not record the running processes: %s", error)
 
 
+def _process(child: Child, env: Mapping[str, str], pass_fds: Sequence[int], output: IO[Any]) -> Process:
+    """In a session of its own, a child hears of Ctrl-C from us, in its turn, and not from the terminal."""
+    program = child.program
+    if forks.POSSIBLE and isinstance(program, Function):
+        run = partial(commands.run_child, program.name, program.argument)
+        return forks.Fork(run, f"shipworthy {child.name}", env, pass_fds, output)
+    return subprocess.Popen(
+        program.argv if isinstance(program, Function) else program,
+        env=env,
+        cwd=child.cwd,
+        pass_fds=pass_fds,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+
+
 def _start_guard() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", leftovers.__file__],
@@ -224,7 +262,7 @@ def _start_guard() -> subprocess.Popen[bytes]:
     )
 
 
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
+def _kill_group(process: Process) -> None:
     """The child, and whatever it started and left behind."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -7,8 +7,6 @@ import logging
 import os
 import signal
 import socket
-import sys
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -20,7 +18,7 @@ import psutil
 from runtime import home, leftovers, logs, on_demand
 from runtime.commands import CommandError, reported
 from runtime.embedded import LOOPBACK, EmbeddedPostgres, EmbeddedTemporal, choose_port
-from runtime.processes import Child, Group
+from runtime.processes import Child, Function, Group
 from runtime.settings import PREFIX, settings
 
 log = logging.getLogger(__name__)
@@ -28,8 +26,8 @@ log = logging.getLogger(__name__)
 START_ATTEMPTS = 5
 COMPLAIN_SECONDS = 20
 ECHO_SECONDS = 0.2
-# A branch registers nothing: its models are only in its snapshot.
-_ANY_MODEL = "select exists(select from models) or exists(select from snapshots where models::text <> '[]')"
+# The API is forked once these are imported, and loads the rest of its code while the supervisor loads the workers'.
+_SHARED = ("services.experiments.lifecycle", "services.production.traces")
 
 
 class Stopped(Exception):  # not an error: it unwinds whatever the supervisor was waiting for
@@ -67,13 +65,12 @@ class Supervisor:
                 complain_at = time.monotonic() + 3 * COMPLAIN_SECONDS
 
     def run(self, env: Mapping[str, str]) -> None:
-        """Keep the group running, and add the model workers once there is a model for them."""
+        """Keep the group running, and add the model workers once they are asked for."""
         waiting = [_worker(f"model-{number + 1}", "model", env) for number in range(settings().model_workers)]
-        model_exists = _watch_for_models(env[f"{PREFIX}DATABASE_URL"])
         while True:
             for _ in range(100):
                 self._tick(0.1)
-                while waiting and model_exists.is_set():
+                while waiting and self._group.needs_models:
                     self._group.start(waiting.pop(0))
             self._group.trim_logs()
 
@@ -133,26 +130,25 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_ove
     group.on_change = lambda: home.write(home.SERVER_FILE, json.dumps(server | {"children": group.pids()}))
     env = _completed(server, config.secret_key.get_secret_value() or home.secret(home.SECRET_KEY_FILE))
 
-    def set_up_temporal() -> None:
-        if temporal:
-            supervisor.wait_until(temporal.set_up, "Temporal")
-        else:
-            _register_search_attributes()
-
+    api = Child("api", Function("api.main:main", listener.fileno(), _SHARED), env, pass_fds=[listener.fileno()])
     if temporal:
         group.start(temporal.child())
     # The API must not take work before Temporal is set up. It cannot without a database, so where the database is
     # ours, the API loads meanwhile and Postgres starts last. On every start but the first, none of this waits.
-    if not postgres:
-        set_up_temporal()
-    group.start(Child("api", _call("api.main:main", listener.fileno()), env, pass_fds=[listener.fileno()]))
+    if temporal and not postgres:
+        supervisor.wait_until(temporal.set_up, "Temporal")
+    group.start(api)
     group.start(_worker("engine", "engine", env))
     if postgres:
         postgres.prepare()
-        set_up_temporal()
+        if temporal:
+            supervisor.wait_until(temporal.set_up, "Temporal")
         group.start(postgres.child())
 
-    supervisor.wait_until(lambda: _is_healthy(server["url"]), "the API to reach Postgres, Temporal and a worker")
+    def is_ready() -> bool:
+        return all(child.process for child in group.children) and _is_healthy(server["url"])
+
+    supervisor.wait_until(is_ready, "the API to reach Postgres, Temporal and a worker")
     server["ready"] = True
     group.on_change()
     _announce(server)
@@ -192,59 +188,8 @@ def _completed(server: Mapping[str, Any], secret_key: str) -> dict[str, str]:
 
 
 def _worker(name: str, role: str, env: Mapping[str, str]) -> Child:
-    return Child(name, _call("worker:run", role), env)
-
-
-def _call(function: str, argument: str | int) -> list[str]:
-    """The command line of one of our own processes. The supervisor names their code, and never imports it."""
-    return [sys.executable, "-P", "-m", "shipworthy.launcher", "child", function, str(argument)]
-
-
-def _watch_for_models(database_url: str) -> threading.Event:
-    """An event that is set once there is a model. Until then, model workers would only cost memory."""
-    found = threading.Event()
-    threading.Thread(target=_watch, args=(database_url, found), daemon=True).start()
-    return found
-
-
-def _watch(database_url: str, found: threading.Event) -> None:
-    import psycopg  # here, so that its import does not delay the start
-
-    while not found.is_set():
-        with suppress(psycopg.Error), psycopg.connect(database_url, autocommit=True, connect_timeout=5) as connection:
-            # Asking for a table before it is migrated would fill Postgres's log with errors.
-            for question in ("select to_regclass('models') is not null", _ANY_MODEL):
-                while connection.execute(question).fetchone() != (True,):
-                    time.sleep(0.25)
-            found.set()
-        time.sleep(0.5)
-
-
-def _register_search_attributes() -> None:
-    """Prepare an outside Temporal. Waits briefly; if it is down, the start goes on and so do the attempts."""
-    thread = threading.Thread(target=_register, daemon=True)
-    thread.start()
-    thread.join(5)
-
-
-def _register() -> None:
-    import asyncio
-
-    from temporalio.service import RPCError, RPCStatusCode
-
-    from runtime import temporal
-
-    pause = 0.5
-    while True:
-        try:
-            asyncio.run(temporal.register_search_attributes())
-            return
-        except (RuntimeError, RPCError) as error:
-            log.warning("Could not register search attributes with %s: %s", settings().temporal_address, error)
-            if isinstance(error, RPCError) and error.status == RPCStatusCode.PERMISSION_DENIED:
-                return
-        time.sleep(pause)
-        pause = min(pause * 2, 15)
+    preload = ("worker", "activities.llm") if role == "model" else ("worker",)
+    return Child(name, Function("worker:run", role, preload), env)
 
 
 def _listen(host: str, port: int) -> socket.socket:

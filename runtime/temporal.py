@@ -1,12 +1,16 @@
 """The one way to reach Temporal: address, namespace, TLS and API key all come from the settings."""
 
+import logging
 from pathlib import Path
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client, TLSConfig
+from temporalio.service import RPCError, RPCStatusCode
 
 from runtime.settings import SEARCH_ATTRIBUTES, Settings, settings
+
+log = logging.getLogger(__name__)
 
 
 async def connect(*, lazy: bool = False) -> Client:
@@ -23,7 +27,15 @@ async def connect(*, lazy: bool = False) -> Client:
 
 async def register_search_attributes() -> None:
     """Add those that the namespace lacks: Temporal refuses a workflow that carries an unknown one."""
-    client = await connect()
+    try:
+        await _add_missing_attributes(await connect())
+    except RPCError as error:
+        if error.status != RPCStatusCode.PERMISSION_DENIED:
+            raise
+        log.warning("Could not register search attributes with %s: %s", settings().temporal_address, error)
+
+
+async def _add_missing_attributes(client: Client) -> None:
     operator = client.operator_service
     known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
     keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD

@@ -26,7 +26,7 @@ async def _missing(visit: Visit) -> Response:
 def install(app: FastAPI) -> None:
     app.mount("/static", _Assets(directory=Path(__file__).parent / "static"))
     for router in instances_in("web.pages", APIRouter):
-        app.include_router(router)
+        app.router.routes += router.routes
     last = page_router()
     last.get("/{rest:path}")(_missing)
-    app.include_router(last)
+    app.router.routes += last.routes

@@ -13,11 +13,11 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
-from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from sqlalchemy.exc import DataError
 
 from api.auth import Database, SignedIn
+from api.lazy_route import LazyRoute
 from models.schemas.base import Paging
 from models.schemas.targets import TARGETS
 from scoring.evaluators import PUBLIC_KINDS
@@ -179,7 +179,7 @@ def _refused(request: Request, refusal: DomainError) -> Response:
     return render(request, "refused.html", visit, {"refusal": refusal}, refusal.status)
 
 
-class _PageRoute(APIRoute):
+class _PageRoute(LazyRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

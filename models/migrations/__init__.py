@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, text
+
+if TYPE_CHECKING:  # Most starts have nothing to migrate, and so need not import Alembic.
+    from alembic.config import Config
 
 # An operator's limits would cut a long migration short at every try. Older versions of Postgres lack the last one.
 _NO_TIME_LIMITS = text("""
@@ -16,7 +16,9 @@ _NO_TIME_LIMITS = text("""
 """)
 
 
-def configured(connection: Connection) -> Config:
+def configured(connection: Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     return config
@@ -28,10 +30,25 @@ def upgrade(connection: Connection, announce: Callable[[], None] = lambda: None)
     Of processes that start together, one does it and the others wait. Each first calls `announce`, unless the
     database is new or up to date.
     """
-    config = configured(connection)
-    connection.execute(_NO_TIME_LIMITS)
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and current != ScriptDirectory.from_config(config).get_current_head():
+    current = _revision_of(connection)
+    if current == newest_revision():
+        return
+    from alembic import command
+
+    if current is not None:
         announce()
+    connection.execute(_NO_TIME_LIMITS)
     connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('shipworthy migrations'))"))
-    command.upgrade(config, "head")
+    command.upgrade(configured(connection), "head")
+
+
+def newest_revision() -> str:
+    """Each migration's file is named after its revision."""
+    return max(file.name[:4] for file in (Path(__file__).parent / "versions").glob("[0-9]*.py"))
+
+
+def _revision_of(connection: Connection) -> str | None:
+    if connection.scalar(text("SELECT to_regclass('alembic_version')")) is None:
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision

@@ -16,16 +16,31 @@ T = TypeVar("T")
 class Request(BaseModel):
     """Unknown fields are refused, and nothing is coerced: `"3"` and `true` are not counts."""
 
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
 
 class Reply(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
 
 
 class Page(Reply, Generic[T]):
     items: list[T]
     next: str | None = Field(default=None, description="Pass it as `cursor` to get the next page.")
+
+
+class FieldError(Reply):
+    field: str
+    message: str
+
+
+class Problem(Reply):
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError] = []
+    line: int | None = None
+    see: dict[str, str] | None = Field(default=None, description="The `label` and `page` of where to act on it.")
 
 
 @dataclass(frozen=True)

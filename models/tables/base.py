@@ -12,6 +12,8 @@ from sqlmodel import Field, SQLModel, col
 
 from models import jsontext
 
+# Rows are not validated, so few tables ever need pydantic's schema.
+SQLModel.model_config["defer_build"] = True
 SQLModel.metadata.naming_convention = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",

@@ -12,7 +12,7 @@ from models.tables.experiments import Experiment
 from scoring.evaluators import KINDS, build_evaluator
 from services.agents.credentials import UnsafeAddress, provider_of
 from services.core.caller import Caller
-from services.core.database import Session
+from services.core.database import Session, sql
 from services.core.errors import Conflict, Invalid, Unavailable
 from services.core.secrets import decrypt, encrypt
 
@@ -128,3 +128,9 @@ async def require_keys(db: Session, experiment: Experiment) -> None:
     for own in (Model(**columns) for columns in snapshot.models):
         if own.name not in shared or meaning(shared[own.name]) != meaning(own):
             raise Conflict(f"The eval file's own model {own.name!r} has expired here. Run that file again.")
+
+
+async def any_model_exists(db: Session) -> bool:
+    """In any environment. A branch registers nothing: its models are only in its snapshot."""
+    query = "SELECT EXISTS(SELECT FROM models) OR EXISTS(SELECT FROM snapshots WHERE models::text <> '[]')"
+    return bool((await sql(db, query)).scalar_one())

@@ -214,4 +214,5 @@ def routes_of(server):
 
 def routes():
     found = (route for router in instances_in("api.routers", APIRouter) for route in router.routes)
-    return {(method, each.path): each for each in found if isinstance(each, ExactRoute) for method in each.methods}
+    exact = (each for each in found if isinstance(each, ExactRoute))
+    return {(method, each.path.removeprefix("/api/v1")): each for each in exact for method in each.methods}

@@ -2,6 +2,7 @@
 
 import psycopg
 from alembic import command
+from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 
 from models import migrations
@@ -12,3 +13,7 @@ def test_no_migration_is_missing(server):
     with engine.connect() as connection:
         command.check(migrations.configured(connection))
     engine.dispose()
+
+
+def test_the_newest_revision_is_read_from_the_files_names():
+    assert migrations.newest_revision() == ScriptDirectory.from_config(migrations.configured(None)).get_current_head()
