@@ -24,12 +24,13 @@ from activities.monitors import score_runs
 from activities.runtime import start_no_more_calls
 from activities.themes import find_themes
 from activities.webhooks import send_webhooks
-from runtime import logs, temporal
+from runtime import home, logs, temporal
 from runtime.notices import Notice
 from services.agents import registry
 from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
+from services.core.temporal import has_backlog
 from services.maintenance import reconciler
 from services.monitors.queue import wake_monitors
 from services.production.search import index_runs
@@ -138,10 +139,17 @@ async def _ask_for_time() -> None:
 
 
 async def _ask_for_model_workers() -> None:
-    """Once there is a model. Until then, they would only cost time and memory."""
-    while not await with_db_retry(registry.any_model_exists):  # noqa: ASYNC110
-        await asyncio.sleep(0.25)
+    """Loading them takes seconds, so `serve` does it once there is a model. An on-demand server waits for work."""
+    is_on_demand = "linger" in home.running_server()
+    await _until(lambda: with_db_retry(registry.any_model_exists))
+    if is_on_demand:
+        await _until(lambda: has_backlog(MODEL_QUEUE))
     Notice.NEEDS_MODELS.send()
+
+
+async def _until(holds: Callable[[], Awaitable[bool]]) -> None:
+    while not await holds():  # noqa: ASYNC110
+        await asyncio.sleep(0.25)
 
 
 async def _serve(role: str) -> None:

@@ -1,6 +1,6 @@
 """Shipworthy and its peers, back to back, against one stand-in agent. Prints medians and ratios.
 
-python -m benchmarks.race [--rounds N] [small] [overhead] [judged] [phoenix]
+python -m benchmarks.race [--rounds N] [--only TOOL]... [small] [small-judged] [overhead] [large] [judged] [phoenix]
 
 It installs the peers once, then moves into a network namespace that has only loopback (Linux, with `unshare` and
 `ip`), because some of them bind every interface or report home.
@@ -19,35 +19,41 @@ from statistics import median
 
 import httpx
 
-from benchmarks.engine import wait_for_model_workers
 from benchmarks.peers import contestants, installing
-from benchmarks.peers.contestants import Result
-from benchmarks.stand_in import StandIn
-from benchmarks.workloads import JUDGED, OVERHEAD, SMALL, Workload, rig, timed
+from benchmarks.peers.contestants import Result, Shipworthy
+from benchmarks.stand_in import StandIn, stand_in
+from benchmarks.workloads import JUDGED, LARGE, OVERHEAD, SMALL, SMALL_JUDGED, Workload, rig, timed
 from runtime import programs
 from tests.support.server import Server, eventually
 
-WORKLOADS = {"small": SMALL, "overhead": OVERHEAD, "judged": JUDGED}
+WORKLOADS = {"small": SMALL, "small-judged": SMALL_JUDGED, "overhead": OVERHEAD, "large": LARGE, "judged": JUDGED}
 PHOENIX_URL = "http://127.0.0.1:6006"
 Contestant = Callable[[Workload, StandIn, Path], Result]
+OURS, FIRST_MODEL = "Shipworthy", "Shipworthy, first model"
+FIELD: dict[str, Contestant] = {
+    OURS: Shipworthy(),
+    "Shipworthy, url": Shipworthy("url"),
+    "Shipworthy, nothing running": Shipworthy(in_ci=True),
+    FIRST_MODEL: Shipworthy(first_model=True),
+    "promptfoo": contestants.promptfoo,
+    "Inspect": contestants.inspect,
+    "pydantic-evals": contestants.pydantic_evals,
+    "bare loop": contestants.bare_loop,
+}
 
 
-def race(server: Server, agent: StandIn, name: str, rounds: int) -> None:
+def race(agent: StandIn, name: str, rounds: int, only: list[str]) -> None:
     workload = WORKLOADS[name]
-    field: dict[str, Contestant] = {
-        "Shipworthy": partial(contestants.shipworthy, server.new_environment()),
-        "promptfoo": contestants.promptfoo,
-        "Inspect": contestants.inspect,
-        "pydantic-evals": contestants.pydantic_evals,
-    }
-    if workload.judged:
-        server.new_environment().add_model(agent.model_url)
-        wait_for_model_workers(server)
-    results: dict[str, list[Result]] = {tool: [] for tool in field}
-    with tempfile.TemporaryDirectory() as folder:
+    tools = [tool for tool in FIELD if tool in (OURS, *only) and (tool != FIRST_MODEL or workload is JUDGED)]
+    results: dict[str, list[Result]] = {tool: [] for tool in tools}
+    with tempfile.TemporaryDirectory() as top:
+        folders = {tool: Path(top) / tool.replace(", ", "-").replace(" ", "-") for tool in tools}
         for _ in range(rounds + 1):
-            for tool, contestant in field.items():
-                results[tool].append(_checked(contestant, workload, agent, Path(folder) / tool))
+            for tool, folder in folders.items():
+                results[tool].append(_checked(FIELD[tool], workload, agent, folder))
+        for tool, folder in folders.items():
+            if isinstance(contestant := FIELD[tool], Shipworthy):
+                contestant.stop(folder)
     _print_table(name, workload, results)
 
 
@@ -65,7 +71,7 @@ def _checked(contestant: Contestant, workload: Workload, agent: StandIn, folder:
 def _print_table(name: str, workload: Workload, results: dict[str, list[Result]]) -> None:
     print(f"\n| {name} | first run, s | command, s | x ours | evaluation alone, s | x ours | runs/s |\n|{'---|' * 7}")
     medians = {tool: Result(*map(median, zip(*runs[1:], strict=True))) for tool, runs in results.items()}
-    ours = medians["Shipworthy"]
+    ours = medians[OURS]
     for tool, (command, inside, _) in medians.items():
         times = f"{command:.2f} | {command / ours.command:.1f} | {inside:.2f} | {inside / ours.inside:.1f}"
         print(f"| {tool} | {results[tool][0].command:.2f} | {times} | {workload.runs / inside:,.0f} |", flush=True)
@@ -113,11 +119,11 @@ def against_phoenix(server: Server, rounds: int) -> None:
         print(f"| {task} | {mine:.2f} | {other:.2f} | {other / mine:.1f} |")
 
 
-def _isolate() -> None:
+def _isolate(with_phoenix: bool) -> None:
     if os.environ.get("RACE_ISOLATED"):
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         return
-    installing.install_all()
+    installing.install_all(with_phoenix)
     programs.postgres("postgres")
     programs.temporal()
     as_user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
@@ -129,14 +135,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("races", nargs="*", default=["phoenix", *WORKLOADS])
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds after each tool's first run")
+    parser.add_argument("--only", action="append", choices=FIELD, metavar="TOOL", help="race against this one alone")
     options = parser.parse_args()
-    _isolate()
-    with rig() as (server, agent):
-        for name in options.races:
-            if name == "phoenix":
+    _isolate("phoenix" in options.races)
+    for name in options.races:
+        if name == "phoenix":
+            with rig() as (server, _):
                 against_phoenix(server, options.rounds)
-            else:
-                race(server, agent, name, options.rounds)
+        else:
+            with stand_in() as agent:
+                race(agent, name, options.rounds, options.only or list(FIELD))
 
 
 if __name__ == "__main__":

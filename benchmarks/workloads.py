@@ -1,6 +1,7 @@
 """The work that is timed, and how it is set up in Shipworthy."""
 
 import json
+import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -45,13 +46,16 @@ class Workload:
     concurrency: int = 64
     agent_seconds: float = 0
     judged: bool = False
+    # Added to each input, and so to its expected answer and its output.
+    padding_bytes: int = 0
 
     @property
     def runs(self) -> int:
         return self.items * self.repeats
 
     def cases(self) -> list[dict[str, str]]:
-        questions = (f"question {number}" for number in range(self.items))
+        padding = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyz    ", k=self.padding_bytes))
+        questions = (f"question {padding}{number}" for number in range(self.items))
         return [{"input": question, "expected": answer_to(question)} for question in questions]
 
     def json_lines(self) -> str:
@@ -61,6 +65,8 @@ class Workload:
 OVERHEAD = Workload(2000)
 JUDGED = Workload(500, repeats=2, concurrency=200, agent_seconds=1, judged=True)
 SMALL = Workload(20)
+SMALL_JUDGED = Workload(20, agent_seconds=1, judged=True)
+LARGE = Workload(500, padding_bytes=20_000)
 
 
 @contextmanager

@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     serve.add_argument("--exit-with", type=_pid, metavar="PID", help="stop when that process is gone")
     serve.add_argument("--linger", type=int, help=argparse.SUPPRESS)  # A command starts an on-demand server so.
+    serve.add_argument("--with-models", action="store_true", help=argparse.SUPPRESS)  # Its command will call one.
     serve.set_defaults(target="runtime.supervisor:serve")
 
     worker = commands.add_parser("worker", help="run the workers alone")

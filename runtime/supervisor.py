@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -42,6 +43,7 @@ class Supervisor:
         self._is_over = is_over
         self._stopping_since: float | None = None
         self._woken = threading.Event()
+        self._model_workers: list[Child] = []
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._ask_to_stop)
@@ -64,14 +66,16 @@ class Supervisor:
                     log.warning("Still waiting for %s; the logs say why.", what)
                 complain_at = time.monotonic() + 3 * COMPLAIN_SECONDS
 
-    def run(self, env: Mapping[str, str]) -> None:
-        """Keep the group running, and add the model workers once they are asked for."""
-        waiting = [_worker(f"model-{number + 1}", "model", env) for number in range(settings().model_workers)]
+    def start_workers(self, env: Mapping[str, str]) -> None:
+        """The model workers follow once they are asked for."""
+        self._group.start(_worker("engine", "engine", env))
+        self._model_workers = [_worker(f"model-{at + 1}", "model", env) for at in range(settings().model_workers)]
+
+    def run(self) -> None:
+        """Keep the group running."""
         while True:
             for _ in range(100):
                 self._tick(0.1)
-                while waiting and self._group.needs_models:
-                    self._group.start(waiting.pop(0))
             self._group.trim_logs()
 
     def _tick(self, seconds: float) -> None:
@@ -79,6 +83,8 @@ class Supervisor:
         if self._stopping_since is not None or self._is_over():
             raise Stopped
         self._group.tend()
+        while self._model_workers and self._group.needs_models:
+            self._group.start(self._model_workers.pop(0))
 
     def _ask_to_stop(self, number: int, _frame: object) -> None:
         """A second signal stops at once. A closed terminal, or a wrapper that passes signals on, may send one twice."""
@@ -91,7 +97,14 @@ class Supervisor:
             self._group.hurry = True
 
 
-def serve(*, port: int, host: str = LOOPBACK, exit_with: int | None = None, linger: int | None = None) -> None:
+def serve(
+    *,
+    port: int,
+    host: str = LOOPBACK,
+    exit_with: int | None = None,
+    linger: int | None = None,
+    with_models: bool = False,
+) -> None:
     config = settings()
     if config.database_url and config.temporal_address and not config.secret_key:
         raise CommandError(
@@ -109,6 +122,7 @@ def serve(*, port: int, host: str = LOOPBACK, exit_with: int | None = None, ling
         server |= lingering.described if lingering else {}
         home.write(home.SERVER_FILE, json.dumps(server | {"temporal_ui_url": "", "children": {}}))
         with suppress(Stopped), Group(logs=log_folder, holds_home=True) as group, closing(listener):
+            group.needs_models = with_models
             group.on_stop = lambda: on_demand.mark_stopping(server)
             is_over = partial(lingering.is_over, server) if lingering else lambda: _is_gone(parent)
             _serve(group, listener, server, is_over)
@@ -138,7 +152,7 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_ove
     if temporal and not postgres:
         supervisor.wait_until(temporal.set_up, "Temporal")
     group.start(api)
-    group.start(_worker("engine", "engine", env))
+    supervisor.start_workers(env)
     if postgres:
         postgres.prepare()
         if temporal:
@@ -146,13 +160,13 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_ove
         group.start(postgres.child())
 
     def is_ready() -> bool:
-        return all(child.process for child in group.children) and _is_healthy(server["url"])
+        return api.process is not None and "engine" in group.pids() and _is_healthy(server["url"])
 
     supervisor.wait_until(is_ready, "the API to reach Postgres, Temporal and a worker")
     server["ready"] = True
     group.on_change()
     _announce(server)
-    supervisor.run(env)
+    supervisor.run()
 
 
 def run_workers() -> None:
@@ -167,8 +181,8 @@ def run_workers() -> None:
         logs.configure()
         with suppress(Stopped), Group(logs=None, holds_home=False) as group:
             supervisor = Supervisor(group)
-            group.start(_worker("engine", "engine", env))
-            supervisor.run(env)
+            supervisor.start_workers(env)
+            supervisor.run()
 
 
 def _completed(server: Mapping[str, Any], secret_key: str) -> dict[str, str]:

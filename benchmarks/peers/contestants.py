@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,6 @@ from typing import Any, NamedTuple
 from benchmarks.peers import installing
 from benchmarks.stand_in import StandIn
 from benchmarks.workloads import CONTAINS, JUDGE, PATTERN, RUBRIC, RULES, Workload, timed
-from tests.support.api import Api
 
 
 class Result(NamedTuple):
@@ -45,6 +45,10 @@ def _scripted(peer: str, name: str, workload: Workload, agent: StandIn, folder: 
 
 def pydantic_evals(workload: Workload, agent: StandIn, folder: Path) -> Result:
     return _scripted("pydantic-evals", "run_pydantic_evals.py", workload, agent, folder)
+
+
+def bare_loop(workload: Workload, agent: StandIn, folder: Path) -> Result:
+    return _scripted("pydantic-evals", "run_bare_loop.py", workload, agent, folder)
 
 
 def inspect(workload: Workload, agent: StandIn, folder: Path) -> Result:
@@ -88,24 +92,45 @@ def _promptfoo_config(workload: Workload, agent: StandIn) -> dict[str, Any]:
     }
 
 
-def shipworthy(api: Api, workload: Workload, agent: StandIn, folder: Path) -> Result:
-    evaluators = [*RULES, JUDGE] if workload.judged else RULES
-    model = {"name": "judge", "model": "openai/judge", "api_base": agent.model_url}
-    eval_file = {
-        "agent": {"name": "race", "url": agent.agent_url(seconds=workload.agent_seconds)},
-        "models": [model] if workload.judged else [],
-        "evals": [{"name": "race", "dataset": "cases.jsonl", "evaluators": evaluators, "repeats": workload.repeats}],
-    }
-    (folder / "race.yaml").write_text(json.dumps(eval_file))
-    (folder / "cases.jsonl").write_text(workload.json_lines())
-    argv = [
-        Path(sys.executable).with_name("shipworthy"),
-        "run",
-        "race.yaml",
-        "--concurrency",
-        str(workload.concurrency),
-    ]
-    seconds, _ = command(argv, folder, {"SHIPWORTHY_URL": api.url, "SHIPWORTHY_TOKEN": api.token})
-    [experiment] = api.get("/experiments", limit=1)["items"]
-    began, ended = (datetime.fromisoformat(experiment[moment]) for moment in ("created_at", "finished_at"))
-    return Result(seconds, (ended - began).total_seconds(), experiment["summary"]["outcomes"]["passed"])
+@dataclass(frozen=True)
+class Shipworthy:
+    """`shipworthy run` with a home of its own, in which nobody has typed `serve`."""
+
+    agent_kind: str = "python"
+    # The server then stops with each command.
+    in_ci: bool = False
+    # Each run is the first with a model, on a server that a command without one has started.
+    first_model: bool = False
+
+    def __call__(self, workload: Workload, agent: StandIn, folder: Path) -> Result:
+        url = agent.agent_url(seconds=workload.agent_seconds)
+        self._write(workload, url, agent.model_url, folder)
+        if self.first_model:
+            shutil.rmtree(folder / ".home", ignore_errors=True)
+            self._call(folder, "datasets", "list")
+        seconds, _ = self._call(folder, "run", "--concurrency", str(workload.concurrency), RACE_AGENT_URL=url)
+        experiment = json.loads(self._call(folder, "experiments", "list", "--json")[1])[0]
+        if self.first_model:
+            self.stop(folder)
+        began, ended = (datetime.fromisoformat(experiment[moment]) for moment in ("created_at", "finished_at"))
+        return Result(seconds, (ended - began).total_seconds(), experiment["summary"]["outcomes"]["passed"])
+
+    def stop(self, folder: Path) -> None:
+        self._call(folder, "stop")
+
+    def _call(self, folder: Path, *arguments: str, **env: str) -> tuple[float, str]:
+        env |= {"SHIPWORTHY_HOME": str(folder / ".home"), "CI": "true" if self.in_ci else ""}
+        return command([Path(sys.executable).with_name("shipworthy"), *arguments], folder / "project", env)
+
+    def _write(self, workload: Workload, url: str, model_url: str, folder: Path) -> None:
+        evaluators = [*RULES, JUDGE] if workload.judged else RULES
+        part = {"name": "race", "dataset": "cases.jsonl", "evaluators": evaluators, "repeats": workload.repeats}
+        eval_file = {
+            "agent": {"name": "race", self.agent_kind: url if self.agent_kind == "url" else "agent.py:agent"},
+            "models": [{"name": "judge", "model": "openai/judge", "api_base": model_url}] * workload.judged,
+            "evals": [part],
+        }
+        (project := folder / "project").mkdir(exist_ok=True)
+        shutil.copy(Path(__file__).with_name("python_agent.py"), project / "agent.py")
+        (project / "shipworthy.yaml").write_text(json.dumps(eval_file))
+        (project / "cases.jsonl").write_text(workload.json_lines())

@@ -31,10 +31,11 @@ def path_with_node() -> str:
     return f"{programs.fetched('nodejs', '22', 'PATH')}{os.pathsep}{os.environ['PATH']}"
 
 
-def install_all() -> None:
+def install_all(with_phoenix: bool) -> None:
     _once("promptfoo", _install_promptfoo)
     for peer, packages in PYTHON_PEERS.items():
-        _once(peer, partial(_install_python, peer, packages))
+        if with_phoenix or not peer.startswith("phoenix"):
+            _once(peer, partial(_install_python, peer, packages))
 
 
 def _once(peer: str, install: Callable[[], None]) -> None:

@@ -4,6 +4,9 @@ import logging
 from contextlib import suppress
 from datetime import timedelta
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -66,3 +69,16 @@ async def workflow_status(workflow_id: str) -> WorkflowExecutionStatus | None:
         if problem.status == RPCStatusCode.NOT_FOUND:
             return None
         raise
+
+
+async def has_backlog(queue: str) -> bool:
+    """Whether activities are waiting on this queue for a worker. False while Temporal is away."""
+    connected, activities = await client(), TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+    request = DescribeTaskQueueRequest(
+        namespace=connected.namespace, task_queue=TaskQueue(name=queue), task_queue_type=activities, report_stats=True
+    )
+    with suppress(RPCError, RuntimeError):
+        described = await connected.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+        # A Temporal that is too old to count cannot say that none are.
+        return not described.HasField("stats") or described.stats.approximate_backlog_count > 0
+    return False

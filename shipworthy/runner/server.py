@@ -57,14 +57,17 @@ def outlasts_command() -> bool:
 
 
 @contextmanager
-def connected(*, start: bool = True, hold: bool = True) -> Iterator[Client]:
-    """Without `start`, a server must be running. Without `hold`, a lingering one may be replaced meanwhile."""
+def connected(*, start: bool = True, hold: bool = True, with_models: bool = False) -> Iterator[Client]:
+    """Without `start`, a server must be running. Without `hold`, a lingering one may be replaced meanwhile.
+
+    One that is started `with_models` loads its model workers at once, and not when they have work.
+    """
     if os.environ.get("SHIPWORTHY_URL") or not (start or local_server()):
         yield Client()
         return
     with _lock(_USERS, fcntl.LOCK_UN) as users:
         try:
-            use = Use(users if hold or not linger_seconds() else None)
+            use = Use(users if hold or not linger_seconds() else None, with_models=with_models)
             client = Client(use.url)
             use.guard(client.http)
             yield client
@@ -78,8 +81,8 @@ class Use:
     A user's own program is not `patient`: it may be the very agent that another command waits for.
     """
 
-    def __init__(self, users: IO[str] | None = None, *, patient: bool = True) -> None:
-        self._users, self._patient = users, patient
+    def __init__(self, users: IO[str] | None = None, *, patient: bool = True, with_models: bool = False) -> None:
+        self._users, self._patient, self._with_models = users, patient, with_models
         self._join({"code", "settings", "python"} if patient else {"code", "settings"})
 
     def guard(self, http: Transport) -> None:
@@ -106,7 +109,7 @@ class Use:
                 fits = server and not differing & matters
                 if fits or not server or _make_way(server, differing):
                     self._hold(fcntl.LOCK_SH)
-                    self.url = str((server if fits else _start(self._linger()))["url"])
+                    self.url = str((server if fits else _start(self._linger(), self._with_models))["url"])
                     return
             busy = f"The server on {home()} is busy, and was started with {_cause(differing & matters)}."
             if not self._patient:
@@ -212,8 +215,8 @@ def _leave(users: IO[str]) -> None:
             stop(server, signal.SIGUSR1 if is_idle else signal.SIGTERM)
 
 
-def _start(seconds: int) -> dict[str, Any]:
-    command = launcher.command("serve", "--port", 0, "--linger", seconds)
+def _start(seconds: int, with_models: bool) -> dict[str, Any]:
+    command = launcher.command("serve", "--port", 0, "--linger", seconds, *["--with-models"] * with_models)
     stays = f"It stops when it has been idle for {duration(seconds)}, or at `shipworthy stop`."
     print(f"Starting a server. {stays}" if seconds else "Starting a server for this command.", file=sys.stderr)
     # Whoever reads this command's output waits until every process has closed it, so the server writes to a file.

@@ -240,7 +240,7 @@ def opened(
         place = place or Place(file.folder, file.environment, log_of(file))
         process = stack.enter_context(hosted(file, place, reports))
         evaluators = HostedEvaluators(file, place, stack)
-        client = stack.enter_context(connected(hold=not to_all))
+        client = stack.enter_context(connected(hold=not to_all, with_models=bool(file.spec.models)))
         registration = Registration(client, process, file, reports, url)
         applied = apply(client, evaluators.ready(), registration.declared, branch, saved)
         client.http.before_post("/experiments")  # If the file's models need another server, now is the time.

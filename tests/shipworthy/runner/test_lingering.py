@@ -1,5 +1,6 @@
 """The server that a command starts, and that stays after it."""
 
+import json
 import os
 import shutil
 
@@ -73,6 +74,21 @@ def test_two_shells_at_once_each_use_their_own_key(shell, serve):
     sent = zip(model.calls, model.headers, strict=True)
     keys = {call["messages"][-1]["content"]: headers["authorization"] for call, headers in sent}
     assert keys == {"one": "Bearer one", "two": "Bearer two"}
+
+
+def test_model_workers_start_only_when_a_model_is_called(shell, serve, tmp_path):
+    project, model = shell("project"), serve(lambda call: chat_reply("x"))
+    project.call("models", "create", "m", "openai/m", "--api-base", model.url)
+    project.run()
+    children = lambda: json.loads((tmp_path / "home" / "server.json").read_text())["children"]  # noqa: E731
+    assert "model-1" not in children()
+
+    write_file(project, None, cases=[{"input": "q", "expected": "x"}], prompt={"model": "m", "instructions": "Say x."})
+    file = project.folder / "shipworthy.yaml"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"models": []}))
+    project.call("run")
+
+    assert "model-1" in children()
 
 
 def test_it_stops_by_itself_but_not_before_its_work_is_done(shell, serve, tmp_path):
