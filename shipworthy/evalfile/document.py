@@ -9,12 +9,14 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.evalfile.aliases import Size, expanded_size
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -22,7 +24,9 @@ _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)\.[0-9]*)([eE][-+]?[0-9]+)
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 # Inside `{...}` or `[...]`, YAML would take the braces of `${NAME}` for its own.
 _OPEN, _CLOSE = "\ue000", "\ue001"
-_MOST_VALUES = 1_000_000
+MOST_VALUES = 1_000_000
+MOST_CHARACTERS = 32 * 2**20
+_TOO_LONG = f"the file's aliases and variables expand to more than {MOST_CHARACTERS // 2**20} MB of text."
 _SCHEMA = Path(__file__).parents[1] / "starter" / "shipworthy.schema.json"
 _CHOICES = ("anyOf", "oneOf", "allOf")
 
@@ -32,7 +36,7 @@ class Document:
         """Parses the file, or `text` in its place."""
         self.path = path
         self._lines: dict[str, int] = {}
-        self._values = 0
+        self._characters = 0
         self._environment: Mapping[str, str] | None = None
         try:
             text = path.read_text(encoding="utf-8-sig") if text is None else text
@@ -52,11 +56,21 @@ class Document:
 
     def values(self, environment: Mapping[str, str] | None = None) -> Any:
         """With an environment, each `${NAME}` is filled in from it."""
-        self._environment = environment
+        self._environment, self._characters = environment, 0
+        if self.root is None:
+            return None
         try:
-            return None if self.root is None else self._value(self.root, "")
+            self._check_size(expanded_size(self.root, {}))
+            return self._value(self.root, "")
         except RecursionError:
             raise self.error("", "an alias contains itself.") from None
+
+    def _check_size(self, size: Size) -> None:
+        if size.values > MOST_VALUES:
+            raise self.error("", "the file's aliases expand to more than a million values.")
+        # Each value's path is kept too, for its line.
+        if size.characters > MOST_CHARACTERS or size.path_characters > 4 * MOST_CHARACTERS:
+            raise self.error("", _TOO_LONG)
 
     def line(self, field: str) -> int:
         """The line of a dotted path, or of the nearest part of it that the file has."""
@@ -70,9 +84,6 @@ class Document:
 
     def _value(self, node: yaml.Node, field: str) -> Any:
         self._lines.setdefault(field, node.start_mark.line + 1)
-        self._values += 1
-        if self._values > _MOST_VALUES:
-            raise self.error("", "the file's aliases expand to more than a million values.")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, field)
         if isinstance(node, yaml.SequenceNode):
@@ -114,6 +125,9 @@ class Document:
         value = (self._environment or {}).get(name)
         if value is None and default is None:
             raise self.error(field, f"the environment has no {name}; set it, or write ${{{name}:-default}}.")
+        self._characters += len(value or "")
+        if self._characters > MOST_CHARACTERS:
+            raise self.error(field, _TOO_LONG)
         return value or default or ""
 
 
@@ -125,9 +139,14 @@ def _unquoted(text: str) -> Any:
     return text
 
 
+@cache
+def _schema() -> Any:
+    return json.loads(_SCHEMA.read_bytes())
+
+
 def _takes_only_text(field: str) -> bool:
     """By the eval file's JSON Schema, which also has the fields that only the server checks."""
-    root = json.loads(_SCHEMA.read_bytes())
+    root = _schema()
 
     def options(schema: Any) -> Iterator[dict[str, Any]]:
         if isinstance(schema, dict):

@@ -12,9 +12,12 @@ from services.core.errors import TooLarge
 from services.datasets.importing import problems
 from services.datasets.importing.json_rows import WRAPPERS, JsonRows
 from services.datasets.importing.problems import MEGABYTE, bad_line
+from shipworthy.evalfile.aliases import Size, expanded_size
 
 # The parser holds the whole document, and is slow.
 MAX_CHARACTERS = 16 * MEGABYTE
+# Beyond one for each character of its rows as JSON. A file without aliases cannot hold this many.
+MAX_VALUES = 10_000_000
 _SCALARS = {
     "null": r"(?i:null)|~|",
     "bool": r"(?i:true|false)",
@@ -35,12 +38,16 @@ def read_yaml(text: TextIO, is_field: Callable[[str], bool]) -> JsonRows:
     source = text.read(MAX_CHARACTERS + 1)
     if len(source) > MAX_CHARACTERS:
         raise TooLarge(f"A YAML file may be at most {MAX_CHARACTERS // MEGABYTE} MB; convert it to JSONL.")
-    line, size = 1, 0
+    line, size, values = 1, 0, 0
     try:
         loader = _Loader(source)
         while loader.check_node():
+            measured: dict[yaml.Node, Size] = {}
             for node in _row_nodes(loader.get_node(), is_field):
                 line = node.start_mark.line + 1
+                # Measured first, since the library copies each merged mapping's entries, and merges of merges multiply.
+                if (values := values + expanded_size(node, measured).values) > MAX_VALUES + size:
+                    raise TooLarge(f"The file's aliases expand to more than {MAX_VALUES:,} values.", line=line)
                 row = _as_json(loader.construct_document(node), line)
                 size += len(row)
                 problems.check_file_size(size)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from shipworthy import ShipworthyError
 from shipworthy.evalfile.document import Document
 from shipworthy.evalfile.loader import load
+from tests.support.aliases import nested
 
 AGENT = "agent: {name: a, python: agent.py:agent}\n"
 
@@ -59,3 +60,24 @@ def test_errors_give_the_line(tmp_path, text, message):
     (tmp_path / "f").write_text(text)
     with pytest.raises(ShipworthyError, match=message):
         load(tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (nested("{}", "{{<<: [{}]}}", 30), "a million values"),
+        (nested("x" * 20_000, "[{}]", 5), "32 MB"),
+        (nested("1", "{{? " + "k" * 20_000 + ": [{}]}}", 5), "32 MB"),
+        (nested("${LONG}", "[{}]", 4), "32 MB"),
+        ("a: &a {<<: *a}", "contains itself"),
+    ],
+    ids=["merges", "a long text", "a long key", "a long variable", "itself"],
+)
+def test_aliases_that_stand_for_too_much_are_refused(tmp_path, text, cause):
+    with pytest.raises(ShipworthyError, match=cause):
+        Document(tmp_path / "f", text).values({"LONG": "x" * 20_000})
+
+
+def test_aliases_and_merges_are_written_out(tmp_path):
+    values = Document(tmp_path / "f", "a: &a {x: 1, y: 2}\nb: &b {<<: *a, y: 3}\nc: {<<: [*b, *a]}\nd: [*a]").values()
+    assert (values["c"], values["d"]) == ({"x": 1, "y": 3}, [{"x": 1, "y": 2}])

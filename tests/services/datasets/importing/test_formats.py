@@ -14,6 +14,7 @@ import pytest
 
 from models import jsontext
 from services.datasets.importing import problems
+from tests.support.aliases import nested
 from tests.support.files import jsonl, pairs, read, refusal
 
 FRENCH = [("Où est la commande de François ?", "Expédiée à Zoë – 12,50 €"), ("Le café est-il ouvert ?", "Fermé l'été")]
@@ -95,6 +96,8 @@ def test_bad_yaml_is_refused_at_its_line(monkeypatch):
     monkeypatch.setattr(problems, "MAX_ROW_CHARACTERS", 10_000)
     doubling = ", ".join(f"&a{n + 1} [*a{n}, *a{n}]" for n in range(60))
     assert refusal(f"- input: [&a0 x, {doubling}]", "a.yml").status == 413
+    assert refusal(f"- input: [&a0 {'x' * 6000}, *a0]", "a.yml").status == 413
+    assert refusal(nested("{a: 1}", "{{<<: [{}]}}", 30), "a.yml").status == 413
 
 
 RECORDS = [{"input": question, "expected": answer} for question, answer in CAPITALS]
