@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_TABLE_ROWS, _TABLE_CHARACTERS = 5000, 2**20
 
 
 @cache
@@ -54,14 +55,27 @@ def show(record: Mapping[str, Any], as_json: bool, render: Callable[[], None] | 
 
 
 def show_all(records: Iterable[Mapping[str, Any]], as_json: bool, *columns: str) -> None:
-    found = list(records)
+    """Prints them as they come, so a long list is several tables."""
     if as_json:
-        print(json.dumps(found, indent=2))
-    elif found:
-        headings = [column.partition(".")[0] for column in columns]
-        table(headings, [[_cell(record, column) for column in columns] for record in found])
-    else:
-        say("There are none.")
+        return _show_json_list(records)
+    headings, is_empty = [column.partition(".")[0] for column in columns], True
+    rows: list[list[str]] = []
+    size = 0
+    for record in records:
+        rows.append([_text(_cell(record, column)) for column in columns])
+        size, is_empty = size + sum(map(len, rows[-1])), False
+        if size > _TABLE_CHARACTERS or len(rows) == _TABLE_ROWS:
+            table(headings, rows)
+            rows, size = [], 0
+    return say("There are none.") if is_empty else table(headings, rows)
+
+
+def _show_json_list(records: Iterable[Mapping[str, Any]]) -> None:
+    before = "["
+    for record in records:
+        print(before, json.dumps([record], indent=2)[2:-2], sep="\n", end="")
+        before = ","
+    print("[]" if before == "[" else "\n]")
 
 
 def _cell(record: Mapping[str, Any], column: str) -> Any:

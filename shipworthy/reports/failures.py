@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable
-from itertools import islice
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterable, Iterator
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 from shipworthy.cli.output import say, table
 from shipworthy.reports.results import SOUND, brief, item_name, reasons
@@ -53,30 +54,49 @@ def show_themes(themes: schemas.Themes) -> None:
 
 
 def show_failures(
-    runs: list[schemas.RunView], broken: Container[int] = (), groups: Iterable[schemas.FailureGroup] = ()
+    runs: Iterable[schemas.RunView], broken: Container[int] = (), groups: Iterable[schemas.FailureGroup] = ()
 ) -> None:
     """Items that passed in the baseline come first. Past `MOST_ROWS`, each group's examples stand for the others.
 
     Repeats that went wrong in the same way share a row.
     """
-    rows: dict[tuple[int, str, str], schemas.RunView] = {}
-    for run in runs:
-        if run["outcome"] not in SOUND and not (run["error"] and run["error"]["code"] == "not_started"):
-            rows.setdefault((run["item_id"], run["outcome"], "\n".join(brief(r, 400) for r in reasons(run))), run)
-    ordered = sorted(rows.items(), key=lambda row: (row[0][0] not in broken, row[0][1] != "failed"))
-    if len(ordered) > MOST_ROWS:
-        examples = {run for group in islice(groups, MOST_GROUPS) for run in group["examples"]}
-        items = {run["item_id"] for run in runs if run["id"] in examples}
-        ordered = [row for at, row in enumerate(ordered) if at < MOST_ALIKE or row[0][0] in items]
+    examples = {run for group in islice(groups, MOST_GROUPS) for run in group["examples"]}
+    of_rank, kept = Counter[tuple[bool, bool]](), []
+    for row in _failures(runs, examples):
+        rank = (row.run["item_id"] not in broken, row.run["outcome"] != "failed")
+        of_rank[rank] += 1
+        if of_rank[rank] <= MOST_ROWS or row.is_example:
+            kept.append((rank, row))
+    count, ordered = of_rank.total(), [row for _, row in sorted(kept, key=itemgetter(0))]
+    if count > MOST_ROWS:
+        ordered = [row for at, row in enumerate(ordered) if at < MOST_ALIKE or row.is_example]
     messages, seen, shown = Messages(), Counter[str](), []
-    for (item, outcome, why), run in ordered:
+    for run, why, _ in ordered:
         seen[why] += 1
-        if seen[why] <= MOST_ALIKE or len(rows) <= MOST_ROWS:
-            outcome_text = outcome + " (broken)" * (item in broken)
-            shown.append((item_name(run), brief(run["input"]), outcome_text, messages.of(item_name(run), why)))
+        if seen[why] <= MOST_ALIKE or count <= MOST_ROWS:
+            outcome = run["outcome"] + " (broken)" * (run["item_id"] in broken)
+            shown.append((item_name(run), brief(run["input"]), outcome, messages.of(item_name(run), why)))
     table(["item", "input", "outcome", "reason"], shown)
-    if len(rows) > len(shown):
-        say(f"And {len(rows) - len(shown)} more; --json and --junit list every one.")
+    if count > len(shown):
+        say(f"And {count - len(shown)} more; --json and --junit list every one.")
+
+
+class _Failure(NamedTuple):
+    run: schemas.RunView
+    why: str
+    # A run of its item is an example of a group.
+    is_example: bool
+
+
+def _failures(runs: Iterable[schemas.RunView], examples: set[str]) -> Iterator[_Failure]:
+    """One for each way in which an item went wrong."""
+    for _, of_item in groupby(runs, itemgetter("item_id")):
+        repeats, ways = list(of_item), dict[tuple[str, str], "schemas.RunView"]()
+        for run in repeats:
+            if run["outcome"] not in SOUND and not (run["error"] and run["error"]["code"] == "not_started"):
+                ways.setdefault((run["outcome"], "\n".join(brief(reason, 400) for reason in reasons(run))), run)
+        is_example = any(run["id"] in examples for run in repeats)
+        yield from (_Failure(run, why, is_example) for (_, why), run in ways.items())
 
 
 def show_broken(items: Iterable[schemas.PairedItem], count: int) -> None:

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from shipworthy.errors import ShipworthyError
-from shipworthy.reports.junit import as_junit
+from shipworthy.reports.junit import write_junit
 from shipworthy.reports.markdown import as_markdown
 from shipworthy.reports.results import Baselines, Result, overall
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
+
+_OPENING = '{"shipworthy_report": 1, '
+# To JSON it is a space, and no text in the report holds one. So a reader of baselines can skip the runs unparsed.
+_AROUND_RUNS = "\t"
+_READ_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,11 @@ class ReportFiles:
 
     def write(self, results: list[Result], promotion: schemas.GateCheck | None, given: Baselines) -> None:
         if self.json:
-            self.json.write_text(as_json(results, given) + "\n", encoding="utf-8")
+            with _when_whole(self.json) as file:
+                write_json(file, results, given)
         if self.junit:
-            self.junit.write_text(as_junit(results, promotion), encoding="utf-8")
+            with self.junit.open("w", encoding="utf-8") as file:
+                write_junit(file, results, promotion)
         if self.markdown:
             self.markdown.write_text(as_markdown(results, promotion), encoding="utf-8")
         if self.step_summary:
@@ -47,26 +59,59 @@ class ReportFiles:
                 summary.write(f"\n{as_markdown(results, promotion)}")
 
 
-def as_json(results: list[Result], given: Baselines) -> str:
-    """For an eval whose run cannot be a baseline, the report keeps the baseline that it was `given`."""
-    evals = [
-        {
-            "name": result.name,
-            **result.experiment,
-            "verdict": result.verdict,
-            "checks": result.checks,
-            "comparison": result.comparison,
-            "broken_items": result.regression["broken"] if result.regression else [],
-            "failures": result.failures,
-            "url": result.url,
-            "runs": result.runs,
-            **({"tests": result.test_run["tests"]} if result.test_run else {"as_baseline": result.as_baseline}),
-        }
-        for result in results
-    ]
+@contextmanager
+def _when_whole(path: Path) -> Iterator[IO[str]]:
+    """The file may hold the baseline, so it changes only once all that is to be in it has come from the server."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent if _is_own(path) else None) as draft:
+        yield draft
+        draft.seek(0)
+        with path.open("w", encoding="utf-8") as file:
+            shutil.copyfileobj(draft, file)
+
+
+def _is_own(path: Path) -> bool:
+    """Whether a draft can lie beside it. The system's folder for such files may be kept in memory."""
+    return os.access(path.parent, os.W_OK) and (path.is_file() or not path.exists()) and not path.is_symlink()
+
+
+def write_json(file: IO[str], results: list[Result], given: Baselines) -> None:
+    """One line, a run at a time. For an eval whose run cannot be a baseline, it keeps the one that it was `given`."""
+    file.write(f'{_OPENING}"verdict": {json.dumps(overall(results))}, "evals": [')
+    for number, result in enumerate(results):
+        file.write(f'{", " if number else ""}{json.dumps(_without_runs(result))[:-1]}, "runs": [{_AROUND_RUNS}')
+        for place, run in enumerate(result.runs.in_full()):
+            file.write(f"{', ' if place else ''}{json.dumps(run)}")
+        file.write(f"{_AROUND_RUNS}]}}")
     replaced = {result.name for result in results if result.as_baseline}
     kept = {name: baseline for name, baseline in given.items() if name not in replaced}
-    return json.dumps({"shipworthy_report": 1, "verdict": overall(results), "evals": evals, "kept_baselines": kept})
+    print(f'], "kept_baselines": {json.dumps(kept)}}}', file=file, flush=True)
+
+
+def _without_runs(result: Result) -> dict[str, Any]:
+    return {
+        "name": result.name,
+        **result.experiment,
+        "verdict": result.verdict,
+        "checks": result.checks,
+        "comparison": result.comparison,
+        "broken_items": result.regression["broken"] if result.regression else [],
+        "failures": result.failures,
+        "url": result.url,
+        **({"tests": result.test_run["tests"]} if result.test_run else {"as_baseline": result.as_baseline}),
+    }
+
+
+def _read_without_runs(path: Path) -> Any:
+    """A report that another program has laid out anew is read whole."""
+    with path.open("rb") as file:
+        kept, in_runs = [file.read(len(_OPENING))], False
+        if kept[0] != _OPENING.encode():
+            return json.loads(kept[0] + file.read())
+        while chunk := file.read(_READ_BYTES):
+            pieces = chunk.split(_AROUND_RUNS.encode())
+            kept += pieces[in_runs::2]
+            in_runs ^= len(pieces) % 2 == 0
+    return json.loads(b"".join(kept))
 
 
 def _is_barred(saved: dict[str, Any]) -> bool:
@@ -76,7 +121,7 @@ def _is_barred(saved: dict[str, Any]) -> bool:
 
 def baselines_in(path: Path) -> Baselines:
     try:
-        report = json.loads(path.read_bytes())
+        report = _read_without_runs(path)
         evals = [each for each in report["evals"] if "tests" not in each]
         found = dict(report.get("kept_baselines", {}))
         found |= {

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from shipworthy.reports.results import Result, brief, check_text
+from shipworthy.reports.results import Item, Result, brief, check_text
+from shipworthy.reports.runs import IN_MEMORY_BYTES
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -16,49 +22,75 @@ _TAGS = {"failed": "failure", "inconclusive": "error"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def as_junit(results: list[Result], promotion: schemas.GateCheck | None = None) -> str:
+def write_junit(file: IO[str], results: list[Result], promotion: schemas.GateCheck | None = None) -> None:
     """A suite for each eval, with a case for each item, and one for each unmet check that no item stands for."""
-    root = Element("testsuites", name="shipworthy")
-    for result in results:
-        suite = SubElement(root, "testsuite", name=result.name)
-        _add_numbers(suite, result.experiment["summary"])
-        for item in result.by_item:
-            _add_item(suite, result, item)
-        for check in result.checks:
-            if check["verdict"] != "passed" and not (check["name"] == "items_passed" and result.failed_items):
-                _add_check(suite, check)
-        if selection := result.experiment["selection"]:
-            SubElement(suite, "system-out").text = selection
+    suites = [(result.name, _parts_of(result)) for result in results]
     if promotion and promotion["verdict"] != "passed":
-        _add_check(SubElement(root, "testsuite", name=promotion["name"]), promotion)
-    for group in (root, *root):
-        for attribute, tag in _COUNTS.items():
-            group.set(attribute, str(sum(1 for _ in group.iter(tag))))
-    indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_IN_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
+        suites.append((promotion["name"], iter([_check(promotion["name"], promotion)])))
+    file.write('<?xml version="1.0" encoding="utf-8"?>\n')
+    with _group(file, "testsuites", "shipworthy", 0) as (root, totals):
+        for name, parts in suites:
+            with _group(root, "testsuite", name, 1) as (suite, counts):
+                for part in parts:
+                    counts.update(each.tag for each in part.iter())
+                    indent(part, level=2)
+                    suite.write(f"    {_text(part)}\n")
+            totals.update(counts)
 
 
-def _add_numbers(suite: Element, summary: schemas.Summary) -> None:
+@contextmanager
+def _group(file: IO[str], tag: str, name: str, level: int) -> Iterator[tuple[IO[str], Counter[str]]]:
+    """Its start tag counts what is in it, so that waits in a temporary file. Gives the file, and a count of tags."""
+    counts = Counter[str]()
+    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, "w+", encoding="utf-8", newline="") as content:
+        yield content, counts
+        empty = Element(tag, {"name": name} | {attribute: str(counts[each]) for attribute, each in _COUNTS.items()})
+        file.write(f"{'  ' * level}{_text(empty).removesuffix(' />')}>\n")
+        content.seek(0)
+        shutil.copyfileobj(content, file)
+        file.write(f"{'  ' * level}</{tag}>\n")
+
+
+def _text(element: Element) -> str:
+    return _NOT_IN_XML.sub("\ufffd", tostring(element, "unicode"))
+
+
+def _parts_of(result: Result) -> Iterator[Element]:
+    if len(numbers := _numbers(result.experiment["summary"])):
+        yield numbers
+    yield from (_case(result, item) for item in result.items())
+    for check in result.checks:
+        if check["verdict"] != "passed" and not (check["name"] == "items_passed" and result.has_failed_items):
+            yield _check(result.name, check)
+    if selection := result.experiment["selection"]:
+        output = Element("system-out")
+        output.text = selection
+        yield output
+
+
+def _numbers(summary: schemas.Summary) -> Element:
     means = {name: score["mean"] for name, score in summary["scores"].items()}
-    numbers = means | {name: metric["value"] for name, metric in summary["metrics"].items()}
-    if given := {name: value for name, value in numbers.items() if value is not None}:
-        properties = SubElement(suite, "properties")
-        for name, value in given.items():
+    properties = Element("properties")
+    for name, value in (means | {name: metric["value"] for name, metric in summary["metrics"].items()}).items():
+        if value is not None:
             SubElement(properties, "property", name=name, value=repr(value))
+    return properties
 
 
-def _add_item(suite: Element, result: Result, item: int) -> None:
-    seconds = sum(run["duration"] or 0 for run in result.by_item[item])
-    case = SubElement(suite, "testcase", classname=result.name, name=result.labels[item], time=f"{seconds:.3f}")
-    if item not in result.judged:
+def _case(result: Result, item: Item) -> Element:
+    seconds = sum(run["duration"] or 0 for run in item.runs)
+    case = Element("testcase", classname=result.name, name=item.label, time=f"{seconds:.3f}")
+    if not item.is_judged:
         SubElement(case, "skipped", message="It has no checks.")
-    elif failed := result.failed_items.get(item):
+    elif failed := item.failed:
         counts = result.verdict in ("failed", failed.verdict)
         message = ("" if counts else "Did not pass, which `require` allows: ") + brief(failed.reasons[0], 300)
         tag = _TAGS[failed.verdict] if counts else "skipped"
         SubElement(case, tag, message=message).text = "\n".join(failed.reasons)
+    return case
 
 
-def _add_check(suite: Element, check: schemas.GateCheck) -> None:
-    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=f"require {check['name']}")
+def _check(suite: str, check: schemas.GateCheck) -> Element:
+    case = Element("testcase", classname=suite, name=f"require {check['name']}")
     SubElement(case, _TAGS[check["verdict"]], message=check_text(check))
+    return case

@@ -48,10 +48,10 @@ def _lines(results: list[Result], promotion: schemas.GateCheck | None) -> Iterat
     for result in results:
         yield from _groups(result)
     for result in results:
-        yield from _items(f"Broken in {text(result.name)}", [s for s in result.failed_items.values() if _broke(s)])
+        yield from _items(f"Broken in {text(result.name)}", *result.first_failed(MOST_ITEMS, _broke))
     for result in results:
-        others = [each for each in result.failed_items.values() if not _broke(each)]
-        yield from _items(f"Did not pass in {text(result.name)}", others)
+        others = result.first_failed(MOST_ITEMS, lambda each: not _broke(each))
+        yield from _items(f"Did not pass in {text(result.name)}", *others)
     for result in results:
         yield from _figures(result)
 
@@ -91,14 +91,14 @@ def _groups(result: Result) -> Iterator[str]:
             yield f"- {group['runs']:,} × {text(group['title'])}{message}"
 
 
-def _items(heading: str, items: list[FailedItem]) -> Iterator[str]:
+def _items(heading: str, items: list[FailedItem], count: int) -> Iterator[str]:
     if items:
-        yield from ("", f"### {heading} ({len(items)})", "")
-    for each in items[:MOST_ITEMS]:
+        yield from ("", f"### {heading} ({count})", "")
+    for each in items:
         yield f"- {text(each.label)}{' **must pass**' if each.must_pass else ''}"
         yield from (f"  - {text(reason, 300)}" for reason in each.reasons[:3])
-    if len(items) > MOST_ITEMS:
-        yield f"- And {len(items) - MOST_ITEMS} more."
+    if count > len(items):
+        yield f"- And {count - len(items)} more."
 
 
 def _figure(figures: schemas.FigureTable, row: schemas.FigureRow) -> str:

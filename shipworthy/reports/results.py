@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import nsmallest
+from itertools import count, groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
+    from shipworthy.reports.runs import Runs
 
 GateResult = Literal["passed", "failed", "inconclusive"]
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
@@ -34,11 +37,22 @@ class FailedItem:
 
 
 @dataclass(frozen=True)
+class Item:
+    id: int
+    label: str
+    runs: list[schemas.RunView]
+    # A test that has no checks neither passes nor fails.
+    is_judged: bool
+    failed: FailedItem | None
+
+
+@dataclass(frozen=True)
 class Result:
     name: str
     experiment: schemas.ExperimentView
     report: schemas.ExperimentReport
-    runs: list[schemas.RunView]
+    # In the dataset's order. They can be more than memory holds, so go through them and keep few.
+    runs: Runs
     regression: schemas.Regression | None = None
     # What a later run can be compared with. None if this one cannot be a baseline.
     as_baseline: schemas.SavedBaseline | None = None
@@ -66,24 +80,28 @@ class Result:
     def _tests(self) -> list[schemas.TestResult]:
         return self.test_run["tests"] if self.test_run else []
 
-    @cached_property
-    def by_item(self) -> dict[int, list[schemas.RunView]]:
-        items = defaultdict(list)
-        for run in self.runs:
-            items[run["item_id"]].append(run)
-        return items
+    @property
+    def is_sound(self) -> bool:
+        """Whether no run has anything to report, which is known without fetching them."""
+        return not any(runs for outcome, runs in self.experiment["summary"]["outcomes"].items() if outcome not in SOUND)
 
-    @cached_property
-    def judged(self) -> dict[int, list[schemas.RunView]]:
-        """`by_item` without the tests that have no checks, which neither pass nor fail."""
+    def items(self) -> Iterator[Item]:
+        must_pass, broken = (set(self.regression[key] if self.regression else ()) for key in ("must_pass", "broken"))
+        names = {test["test_id"]: test["name"] for test in self._tests}
+        words = {check["id"]: check["description"] for test in self._tests for check in test["checks"]}
         unchecked = {test["test_id"] for test in self._tests if not test["checks"] and test["result"] == "unscored"}
-        return {item: runs for item, runs in self.by_item.items() if item not in unchecked}
+        for item, of_item in groupby(self.runs, itemgetter("item_id")):
+            runs, failed = list(of_item), None
+            label = names[item] if self.test_run else f"item {item_name(runs[0])}: {brief(runs[0]['input'])}"
+            if item not in unchecked and (verdict := _verdict_of_item(runs)) != "passed":
+                why = list(dict.fromkeys(reason for run in runs for reason in reasons(run, words)))
+                failed = FailedItem(label, verdict, why, item in must_pass, item in broken)
+            yield Item(item, label, runs, item not in unchecked, failed)
 
     @cached_property
-    def labels(self) -> dict[int, str]:
-        if self.test_run:
-            return {test["test_id"]: test["name"] for test in self._tests}
-        return {item: f"item {item_name(runs[0])}: {brief(runs[0]['input'])}" for item, runs in self.by_item.items()}
+    def tests(self) -> dict[int, Item]:
+        """The items of a run of conversation tests, by id."""
+        return {item.id: item for item in self.items()} if self.test_run else {}
 
     @cached_property
     def checks(self) -> list[schemas.GateCheck]:
@@ -100,18 +118,21 @@ class Result:
     def verdict(self) -> GateResult:
         return worst([check["verdict"] for check in self.checks])
 
+    def _failed_items(self) -> Iterator[FailedItem]:
+        return iter(()) if self.is_sound else (item.failed for item in self.items() if item.failed)
+
     @cached_property
-    def failed_items(self) -> dict[int, FailedItem]:
-        """By id: must-pass items first, then those that passed in the baseline."""
-        must_pass, broken = (set(self.regression[key] if self.regression else ()) for key in ("must_pass", "broken"))
-        words = {check["id"]: check["description"] for test in self._tests for check in test["checks"]}
-        found = {}
-        for item, runs in self.judged.items():
-            if (verdict := _verdict_of_item(runs)) != "passed":
-                why = list(dict.fromkeys(reason for run in runs for reason in reasons(run, words)))
-                found[item] = FailedItem(self.labels[item], verdict, why, item in must_pass, item in broken)
-        return dict(
-            sorted(found.items(), key=lambda pair: (not pair[1].must_pass, not pair[1].broken, pair[1].verdict))
+    def has_failed_items(self) -> bool:
+        return any(self._failed_items())
+
+    def first_failed(
+        self, most: int, wanted: Callable[[FailedItem], bool] = lambda _: True
+    ) -> tuple[list[FailedItem], int]:
+        """The first few and how many there are. Must-pass items lead, then those that passed in the baseline."""
+        counted = count()
+        found = (each for each, _ in zip(filter(wanted, self._failed_items()), counted, strict=False))
+        return nsmallest(most, found, key=lambda each: (not each.must_pass, not each.broken, each.verdict)), next(
+            counted
         )
 
 

@@ -43,7 +43,8 @@ def show_results(results: list[Result]) -> None:
                 show_groups(result.failures)
             show_verdict(result.report, result.comparison)
             show_figures(result.experiment, result.report)
-            show_failures(result.runs, set(result.regression["broken"] if result.regression else ()), result.groups)
+            if not result.is_sound:
+                show_failures(result.runs, set(result.regression["broken"] if result.regression else ()), result.groups)
             _show_weakest(result)
         _show_checks(result)
     if len(results) > 1:
@@ -60,7 +61,7 @@ def _show_checks(result: Result) -> None:
     for check in result.checks[1:] if own_line else result.checks:
         _show_check(check)
         if check["name"] == "must_pass":
-            for each in [each for each in result.failed_items.values() if each.must_pass][:MOST_ROWS]:
+            for each in result.first_failed(MOST_ROWS, lambda each: each.must_pass)[0]:
                 say(f"    {each.label}")
     say(f"{result.url}\n" if result.url else "")
 
@@ -160,12 +161,15 @@ def _show_weakest(result: Result) -> None:
     goal = result.experiment["summary"]["goal"]
     if goal is None or goal["kind"] not in ("means", "preferences"):
         return
-    scored = ((run, run["scores"].get(goal["name"])) for run in result.runs)
-    values = [(score["value"], run, score) for run, score in scored if score and score["value"] is not None]
-    sign = -1 if goal["lower_is_better"] else 1
-    best = max((sign * value for value, _, _ in values), default=0)
+    name, sign = goal["name"], -1 if goal["lower_is_better"] else 1
+
+    def values() -> Iterator[tuple[float, schemas.RunView, schemas.ScoreView]]:
+        scored = ((run, run["scores"].get(name)) for run in result.runs)
+        return ((score["value"], run, score) for run, score in scored if score and score["value"] is not None)
+
+    best = max((sign * value for value, _, _ in values()), default=0)
     weakest = nsmallest(
-        MOST_WEAKEST, (each for each in values if sign * each[0] < best), key=lambda each: sign * each[0]
+        MOST_WEAKEST, (each for each in values() if sign * each[0] < best), key=lambda each: sign * each[0]
     )
     rows = [
         (item_name(run), brief(run["input"]), f"{value:.4g}", brief(score["reason"], 400))
@@ -270,7 +274,7 @@ def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Itera
     """What to do after a run without --promote. `saved` says that the baseline came from a file."""
     for result in results:
         yield from _about_baselines(result, live, saved)
-    if any(result.failed_items for result in results) and not saved:
+    if any(result.has_failed_items for result in results) and not saved:
         yield "To run only what fell short, add --failed."
     tested = results[0].experiment
     if saved or tested["branch"] or live in (None, tested["version"]) or not _is_whole(tested):

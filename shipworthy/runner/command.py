@@ -11,7 +11,7 @@ from shipworthy.cli.output import say
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.loader import load
 from shipworthy.reports import terminal
-from shipworthy.reports.files import ReportFiles, as_json, baselines_in
+from shipworthy.reports.files import ReportFiles, baselines_in, write_json
 from shipworthy.reports.results import EXIT_CODES, Result, finding, overall
 from shipworthy.runner.selection import Only
 from shipworthy.runner.session import Session, opened, promote
@@ -71,7 +71,7 @@ class RunCommand:
         self, session: Session, results: list[Result], promotion: schemas.GateCheck | None, live: int | None
     ) -> None:
         if self.as_json:
-            print(as_json(results, session.saved_to_keep(results)), flush=True)
+            write_json(sys.stdout, results, session.saved_to_keep(results))
         elif results:
             terminal.show_results(results)
             for step in () if self.promote else terminal.next_steps(results, live, saved=session.saved is not None):

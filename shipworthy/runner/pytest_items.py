@@ -108,10 +108,11 @@ class EvalItem(_Item):
         if not lines:
             return []
         lines += [result.comparison["message"]] if result.comparison else []
-        for failed in list(result.failed_items.values())[:MOST_ITEMS]:
+        first, count = result.first_failed(MOST_ITEMS)
+        for failed in first:
             flags = " (must pass)" * failed.must_pass + " (passed in the baseline)" * failed.broken
             lines += [failed.label + flags, *_reasons(failed)]
-        more = len(result.failed_items) - MOST_ITEMS
+        more = count - MOST_ITEMS
         return lines + ([f"And {more} more."] if more > 0 else [])
 
 
@@ -128,12 +129,13 @@ class ConversationItem(_Item):
         return session.run_tests(tests=[self.test_id]) if alone else self.parent.selected_tests
 
     def complaints(self, result: Result) -> list[str]:
-        if self.test_id not in result.judged:
+        test = result.tests.get(self.test_id)
+        if test is None or not test.is_judged:
             pytest.skip("It ran, but has no checks.")
-        if (failed := result.failed_items.get(self.test_id)) is None:
+        if (failed := test.failed) is None:
             return []
         first, *others = (reason.strip() for reason in _reasons(failed))
-        run = next(run for run in result.by_item[self.test_id] if run["outcome"] != "passed")
+        run = next(run for run in test.runs if run["outcome"] != "passed")
         conversation = [f"    {brief(_said(step), 300)}" for step in run["transcript"]]
         return [f"{failed.verdict}: {first}", *others, *(["The conversation:"] * bool(conversation)), *conversation]
 

@@ -21,7 +21,8 @@ from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
-from shipworthy.reports.results import Baselines, Result, command_check, dropped_check, overall
+from shipworthy.reports.results import Baselines, Result, brief, command_check, dropped_check, overall
+from shipworthy.reports.runs import Runs
 from shipworthy.runner.selection import Plan
 from shipworthy.runner.server import connected, outlasts_command
 
@@ -113,8 +114,8 @@ class Session:
 
     def _result(self, name: str, experiment: schemas.ExperimentView) -> Result:
         experiments, url = self.client.experiments, self.pages and self.pages + path("experiments", experiment["id"])
-        runs = list(experiments.runs(experiment["id"]))
-        may_fall_short = experiment["kind"] == "eval" and any(run["outcome"] != "passed" for run in runs)
+        runs, outcomes = Runs(partial(experiments.runs, experiment["id"]), brief), experiment["summary"]["outcomes"]
+        may_fall_short = experiment["kind"] == "eval" and sum(outcomes.values()) > outcomes["passed"]
         failures = self.client.failures.groups(experiment["id"]) if may_fall_short else None
         return Result(name, experiment, experiments.report(experiment["id"]), runs, url=url, failures=failures)
 

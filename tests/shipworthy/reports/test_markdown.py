@@ -40,7 +40,11 @@ def test_the_summary_fits_a_comment():
     }
     experiment = {"sample": None, "selection": None, "status": "completed", "stop_reason": None, "message": None}
     check = {"name": "items_passed", "verdict": "failed", "detail": "0/50", "names": ""}
-    experiment |= {"gate": {"result": "failed", "checks": [check]}, "barred": False}
+    experiment |= {
+        "gate": {"result": "failed", "checks": [check]},
+        "barred": False,
+        "summary": {"outcomes": {"failed": 50}},
+    }
     runs = [run | {"item_id": item} for item in range(50)]
     written = as_markdown([Result(f"eval {number}", experiment, report, runs) for number in range(200)])
     assert 50_000 < len(written.encode()) < 65_536
