@@ -13,6 +13,7 @@ from activities.definition import HandOver, define
 from activities.runtime import ExperimentRuntime, runtime_of
 from scoring.scores import Case
 from services.core.database import Session, with_db_retry
+from services.core.sizes import parts
 from services.experiments import late_usage, limits, run_store
 from services.experiments.run_store import SPANS_IN_REPLY, STOP_REASONS, Answered
 from services.experiments.run_traces import traces_in
@@ -49,7 +50,8 @@ async def _judge_all(runtime: ExperimentRuntime, seqs: range, announced: asyncio
             fresh = [seq for seq in ready if seq not in taken]
             taken.update(fresh)
             for start in range(0, len(fresh), CHUNK):
-                await _judge_some(runtime, fresh[start : start + CHUNK], calls)
+                for part in parts((seq, ready[seq]) for seq in fresh[start : start + CHUNK]):
+                    await _judge_some(runtime, part, calls)
             if not unanswered:
                 break
             await asyncio.sleep(REST)
@@ -120,8 +122,18 @@ async def _judge_late(
 
 
 async def _score(runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCalls]], calls: asyncio.TaskGroup) -> None:
+    def apply_rules(answered: tuple[Answered, ToolCalls]) -> tuple[Answered, Case]:
+        run, case = answered[0], runtime.evaluators.case(*answered)
+        runtime.evaluators.apply_rules(run, case)
+        return run, case
+
+    async for cases in runtime.rule_thread.map(apply_rules, runs):
+        await _finish(runtime, cases, calls)
+
+
+async def _finish(runtime: ExperimentRuntime, cases: list[tuple[Answered, Case]], calls: asyncio.TaskGroup) -> None:
+    """Commits the runs that have all their scores, and starts the calls that the others need."""
     evaluators = runtime.evaluators
-    cases = await asyncio.to_thread(_apply_rules, runtime, runs)
     due = [(run, case) for run, case in cases if evaluators.needs_calls(run)]
     await asyncio.gather(
         *[runtime.verdicts.submit(evaluators.verdict(run)) for run, _ in cases if not evaluators.needs_calls(run)]
@@ -129,17 +141,6 @@ async def _score(runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCall
     for run, case in due:
         await runtime.judge_slots.acquire()
         calls.create_task(_grade(runtime, run, case)).add_done_callback(lambda _: runtime.judge_slots.release())
-
-
-def _apply_rules(runtime: ExperimentRuntime, runs: list[tuple[Answered, ToolCalls]]) -> list[tuple[Answered, Case]]:
-    cases = []
-    for run, made in runs:
-        # A thread cannot be cancelled, so it looks for itself.
-        if not runtime.closed.done():
-            case = runtime.evaluators.case(run, made)
-            runtime.evaluators.apply_rules(run, case)
-            cases.append((run, case))
-    return cases
 
 
 async def _grade(runtime: ExperimentRuntime, run: Answered, case: Case) -> None:

@@ -14,6 +14,7 @@ from activities import contracts
 from activities.contracts import MonitorWork
 from activities.definition import define
 from activities.evaluator_runner import Clients, EvaluatorRunner
+from activities.rule_threads import RuleThread
 from activities.runtime import Batcher
 from models.enums import SkipReason
 from models.tables.agents import Model
@@ -111,6 +112,7 @@ class _Scorer:
         clients = Clients(settings.models, find, lambda _, seconds: asyncio.sleep(seconds))
         self._runner = EvaluatorRunner(pinned, clients, redactor(environment_id))
         self._reader, self._prices = CaseReader(self._monitor), Prices(settings.models.values())
+        self._rule_thread = RuleThread()
         self._commits = Batcher(self._record, lambda _: 1)
 
     async def take_turn(self) -> tuple[int, bool]:
@@ -143,7 +145,8 @@ class _Scorer:
         if most <= 0:
             return 0, False
         ready, taken = await with_db_retry(partial(self._load, backfill_id=backfill_id, most=most))
-        prepared = await asyncio.to_thread(lambda: [self._prepare(*each, budget.refusal) for each in ready])
+        turns = self._rule_thread.map(lambda each: self._prepare(*each, budget.refusal), ready)
+        prepared = [each async for turn in turns for each in turn]
         done = []
         for result, case in prepared:
             if case is not None and self._runner.needs_calls(result):

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from activities.evaluator_runner import ExperimentEvaluators
 from activities.limiter import ConcurrencyLimiter, Halted
+from activities.rule_threads import RuleThread
 from activities.setup import Setup, load_setup
 from activities.targets.base import CallableAgent, connect
 from models.enums import StopReason
@@ -92,6 +93,7 @@ class ExperimentRuntime:
         self.answers = self._batcher(run_store.record_answers, _length_of_answer)
         self.verdicts = self._batcher(run_store.record_verdicts, _length_of_verdict)
         self.judge_slots = asyncio.Semaphore(self.experiment.concurrency)
+        self.rule_thread = RuleThread()
         self.answer_listeners: dict[range, asyncio.Event] = {}
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.users = 0

@@ -3,8 +3,8 @@
 Asking for one of these also opens the request's transaction.
 """
 
-from collections.abc import AsyncIterator
-from dataclasses import replace
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -18,9 +18,11 @@ from services.core.caller import Caller
 from services.core.database import Session, transaction
 from services.core.errors import Forbidden, Unauthenticated
 from services.core.secrets import keyed_hash
+from services.core.shares import current_user
 from services.gateway import attempts
 
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_bearer = HTTPBearer(auto_error=False)
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 def _name() -> str:
@@ -52,7 +54,13 @@ async def refuse_forgery(request: Request) -> None:
         raise Forbidden("A browser may write only from Shipworthy's own pages, with the header `X-Requested-With`.")
 
 
-async def _transaction() -> AsyncIterator[Session]:
+def _note_user(request: Request) -> None:
+    """Those who send neither a token nor a cookie count as one user."""
+    current_user.set(request.headers.get("Authorization") or read(request))
+
+
+async def _transaction(request: Request) -> AsyncIterator[Session]:
+    _note_user(request)
     async with transaction() as db:
         yield db
 
@@ -86,18 +94,19 @@ async def _caller(request: Request, db: Database, bearer: Bearer) -> Caller:
 Reader = Annotated[Caller, Depends(_caller)]
 
 
-def _with_role(*roles: str) -> Any:
-    async def check(caller: Reader) -> Caller:
-        if caller.role not in roles:
-            raise Forbidden(f"This needs the role {' or '.join(roles)}; yours is {caller.role}. Ask an admin.")
+@dataclass(frozen=True)
+class _Role:
+    roles: tuple[str, ...]
+
+    async def __call__(self, caller: Reader) -> Caller:
+        if caller.role not in self.roles:
+            raise Forbidden(f"This needs the role {' or '.join(self.roles)}; yours is {caller.role}. Ask an admin.")
         return caller
 
-    return Depends(check)
 
-
-Runner = Annotated[Caller, _with_role("builder", "member", "admin")]
-Member = Annotated[Caller, _with_role("member", "admin")]
-Admin = Annotated[Caller, _with_role("admin")]
+Runner = Annotated[Caller, Depends(_Role(("builder", "member", "admin")))]
+Member = Annotated[Caller, Depends(_Role(("member", "admin")))]
+Admin = Annotated[Caller, Depends(_Role(("admin",)))]
 
 
 async def _gateway_token(bearer: Bearer) -> str:
@@ -116,3 +125,27 @@ async def _attempt(db: Database, token: GatewayToken) -> attempts.Attempt:
 
 
 CurrentAttempt = Annotated[attempts.Attempt, Depends(_attempt)]
+
+
+def admission(annotations: Iterable[Any]) -> Callable[[Request], Awaitable[None]] | None:
+    """For a route with these parameters, a check of its caller that needs no body. None if it asks for no token.
+
+    FastAPI reads and parses a body before it looks at any dependency, so this runs ahead of it.
+    """
+    asked = (getattr(extra, "dependency", None) for each in annotations for extra in getattr(each, "__metadata__", ()))
+    who = next((each for each in asked if each in (_caller, _attempt, _gateway_token) or isinstance(each, _Role)), None)
+
+    async def admit(request: Request) -> None:
+        _note_user(request)
+        bearer = await _bearer(request)
+        async with transaction() as db:
+            if who is _gateway_token:
+                await _gateway_token(bearer)
+            elif who is _attempt:
+                await _attempt(db, await _gateway_token(bearer))
+            else:
+                caller = await _caller(request, db, bearer)
+                if isinstance(who, _Role):
+                    await who(caller)
+
+    return admit if who else None

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import socket
+import sys
 import warnings
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from importlib.metadata import version
@@ -14,8 +16,8 @@ from fastapi import APIRouter, FastAPI
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from api import monitoring, problems
+from api.bodies import MAX_BODY_BYTES, ImpatientProtocol
 from api.lingering import UseReporter
-from api.routes import MAX_BODY_BYTES
 from models.discovery import instances_in
 from models.tables.base import now
 from runtime import home, logs
@@ -29,6 +31,8 @@ from web import site
 
 @asynccontextmanager
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
+    # More threads than connections, so that requests that compute for long leave some for the others.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(40))
     await migrate()
     await with_db_retry(lambda db: tokens.ensure_first_token(db, settings().home / "token"))
     await with_db_retry(people.offer_first_admin)
@@ -71,8 +75,15 @@ async def _has_calls_in_flight(sent_by: datetime) -> bool:
 def main(fd: int) -> None:
     """Serve on a socket that the supervisor has bound."""
     logs.configure()
+    # While a thread computes, the event loop waits this long after each system call. Python's own choice is 5 ms.
+    sys.setswitchinterval(0.0005)
     largest = 2 * MAX_BODY_BYTES  # A relay sends bodies in base64.
     config = uvicorn.Config(
-        create_app(), log_config=None, access_log=False, timeout_graceful_shutdown=5, ws_max_size=largest
+        create_app(),
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+        ws_max_size=largest,
+        http=ImpatientProtocol,
     )
     _Server(config).run([socket.socket(fileno=fd)])

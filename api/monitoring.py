@@ -10,10 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
-from api.auth import Database, Reader
+from api.auth import Reader
 from api.routes import PREFIX
 from services.accounts import tokens
-from services.core import workers
 from services.maintenance import monitoring
 from services.maintenance.monitoring import installation_figures
 
@@ -49,9 +48,10 @@ async def _healthy() -> Response:
     return Response(OK, media_type="application/json")
 
 
-async def _ready(db: Database) -> Response:
+async def _ready() -> Response:
     """This process can serve requests, whether or not Temporal and the workers are up."""
-    await workers.roles_present(db)
+    if await monitoring.roles_present() is None:
+        return problems.without_postgres()
     return Response(OK, media_type="application/json")
 
 

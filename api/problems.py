@@ -13,9 +13,10 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from api.routes import Unreadable, encode
+from api.bodies import Unreadable
+from api.routes import encode
 from services.core.database import OUTAGES, is_over_limit
-from services.core.errors import DomainError
+from services.core.errors import DomainError, TooSlow
 from services.maintenance import monitoring
 
 MEDIA_TYPE = "application/problem+json"
@@ -39,12 +40,13 @@ async def _refused(_: Request, refusal: DomainError) -> Response:
     place: dict[str, Any] = {} if refusal.line is None else {"line": refusal.line}
     if refusal.field:
         place["errors"] = [{"field": refusal.field, "message": refusal.message}]
-    return problem(refusal.status, str(refusal), **place, **refusal.more)
+    headers = {"Connection": "close"} if isinstance(refusal, TooSlow) else None
+    return problem(refusal.status, str(refusal), headers, **place, **refusal.more)
 
 
 async def _invalid(_: Request, invalid: RequestValidationError) -> Response:
     if isinstance(invalid.body, Unreadable):
-        return problem(invalid.body.status, invalid.body.message)
+        return problem(422, invalid.body.message)
     if isinstance(invalid.body, bytes):
         return problem(422, "Send the body as JSON, with the header `Content-Type: application/json`.")
     errors = [_field_error(error) for error in invalid.errors()[:MOST_ERRORS]]
@@ -74,6 +76,12 @@ async def _outage(_: Request, outage: Exception) -> Response:
     if is_over_limit(outage):
         advice = "Ask for less at once, or have its limits raised, such as statement_timeout."
         return problem(500, f"The database gave up on this request, which took too long or was too large. {advice}")
+    return without_postgres()
+
+
+def without_postgres() -> Response:
+    if monitoring.home_is_full():
+        return problem(507, DISK_FULL)
     return problem(503, "The database is not available. Try again shortly.", {"Retry-After": "1"})
 
 

@@ -20,15 +20,17 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from api import auth, lists
+from api.bodies import BoundedRequest
 from api.lazy_route import LazyRoute
-from models import jsontext
-from models.schemas.base import MetadataFilters, Paging, Problem, SearchText
+from models.schemas.base import MetadataFilters, Page, Paging, Problem, SearchText
 from models.tables.base import Named, Owned
 from models.tables.datasets import File
 from services.core.caller import Caller
 from services.core.errors import Invalid, NotFound
 from services.core.idempotency import KeyedRequest, Reply
 from services.core.preconditions import EDITABLE, Stale, editable_fields, etag_of, require_etag
+from services.core.shares import Turns
 from services.datasets import files
 from services.datasets.importing import imports
 
@@ -57,20 +59,15 @@ MATCH_PARAMETER = {
     "description": "The `ETag` that you read. If the thing has changed since, the reply is 412 and says in what.",
     "schema": {"type": "string"},
 }
-MAX_BODY_BYTES = 32 * 2**20
+# Reading a file takes a connection and, mostly, a core. Small files have a line of their own, so they need not wait.
+LARGE_FILE_BYTES = 2**20
+_LARGE_FILES, _SMALL_FILES = Turns(2), Turns(4)
 _request: ContextVar[Request] = ContextVar("request")
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 RAW_BODY = {"requestBody": {"required": True, "content": _FILE}}
 
 
-async def _paging(
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")] = None,
-) -> Paging:
-    return Paging(limit, None if cursor is None else int(cursor))
-
-
-Paged = Annotated[Paging, Depends(_paging)]
+Paged = Annotated[Paging, Depends(lists.paging_of)]
 Searched = Annotated[SearchText, Query()]
 WithMetadata = Annotated[MetadataFilters, Query(default_factory=list)]
 
@@ -164,14 +161,6 @@ async def check(request: Request, edited: Edited | None, arguments: Mapping[str,
         require_etag(view, [etag.strip().removeprefix("W/").strip('"') for etag in (wanted or "").split(",")])
 
 
-@dataclass(frozen=True)
-class Unreadable:
-    """Stands in for a bad body until validation, so that a caller without the right to ask hears that first."""
-
-    status: int
-    message: str
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         computed = value.__pydantic_computed_fields__
@@ -186,26 +175,14 @@ def _plain(value: Any) -> Any:
 encode: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 
 
-class _ExactRequest(Request):
-    async def body(self) -> bytes:
-        """Reads no further than just past the limit."""
-        if not hasattr(self, "_body"):
-            parts, size = [], 0
-            async for part in self.stream():
-                parts.append(part)
-                if (size := size + len(part)) > MAX_BODY_BYTES:
-                    break
-            self._body = b"".join(parts)
-        return self._body
+def _whole_page(first: Page[Any], endpoint: Callable[..., Any], arguments: dict[str, Any]) -> Response:
+    def read(paging: Paging) -> Awaitable[Page[Any]]:
+        return endpoint(**arguments | {"paging": paging})  # type: ignore[no-any-return]
 
-    async def json(self) -> Any:
-        body = await self.body()
-        if len(body) > MAX_BODY_BYTES:
-            return Unreadable(413, f"A JSON body may be at most {MAX_BODY_BYTES // 2**20} MB.")
-        try:
-            return jsontext.loads(body)
-        except ValueError as problem:
-            return Unreadable(422, f"The body is not JSON that we can take: {problem}.")
+    db = (arguments.get("caller") or arguments["attempt"]).db
+    return StreamingResponse(
+        lists.streamed(first, arguments["paging"], db, read, encode), media_type="application/json"
+    )
 
 
 class ExactRoute(LazyRoute):
@@ -217,6 +194,9 @@ class ExactRoute(LazyRoute):
         self.edited: Edited | None = getattr(endpoint, "edited", None)
         # A route that takes the key itself stores it on the experiment or run that it starts, where it never expires.
         takes_key = any(parameter.annotation is IdempotencyKey for parameter in parameters.values())
+        self._admit = auth.admission(parameter.annotation for parameter in parameters.values())
+        # An upload reads its own body, once its caller is known.
+        self._reads_body = writes and not is_upload
         self.stores_reply = writes and "caller" in parameters and not takes_key
 
         async def answer(arguments: dict[str, Any]) -> Response:
@@ -225,6 +205,8 @@ class ExactRoute(LazyRoute):
             reply = await endpoint(**arguments)
             if isinstance(reply, Response):
                 return reply
+            if isinstance(reply, Page) and "paging" in arguments and lists.rest_of(arguments["paging"], reply):
+                return _whole_page(reply, endpoint, arguments)
             content = None if reply is None else encode(reply)
             return Response(content, status, etag_header(reply), "application/json")
 
@@ -244,8 +226,10 @@ class ExactRoute(LazyRoute):
         handle = super().get_route_handler()
 
         async def exact(request: Request) -> Response:
-            _request.set(_ExactRequest(request.scope, request.receive))
-            return await handle(_request.get())
+            _request.set(bounded := BoundedRequest(request.scope, request.receive))
+            if self._reads_body:
+                await bounded.read_after(self._admit and functools.partial(self._admit, bounded))
+            return await handle(bounded)
 
         return exact
 
@@ -259,8 +243,11 @@ def make_router(tag: str, prefix: str = "") -> APIRouter:
 async def received(caller: Caller, request: Request) -> AsyncIterator[BinaryIO]:
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("Send the file itself as the body, not as a form (with curl, use --data-binary).")
-    await caller.db.commit()  # A slow upload must not hold a connection.
-    async with imports.spooled(request.stream(), int(request.headers.get("content-length", 0))) as file:
+    await caller.db.commit()  # Neither a slow upload nor one that waits for its turn may hold a connection.
+    async with (
+        imports.spooled(request.stream(), int(request.headers.get("content-length", 0))) as file,
+        (_LARGE_FILES if file.tell() > LARGE_FILE_BYTES else _SMALL_FILES).take(),
+    ):
         if HEADER in request.headers:
             await claim(caller, request, await asyncio.to_thread(_digest, file))
         yield file

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from models.schemas.agents import AgentView, VersionView
+from models.schemas.agents import AgentView
 from models.schemas.base import Paging
 from models.schemas.comparisons import Comparison
 from models.schemas.evals import EvaluatorView, EvalView
@@ -13,6 +13,7 @@ from models.tables.base import FileEntry, Named
 from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
 from services.agents import versions
+from services.agents.versions import VersionNumber
 from services.core.caller import Caller, page_of
 from services.core.errors import NotFound
 from services.experiments import comparisons, views
@@ -58,8 +59,12 @@ async def comparison_of(caller: Caller, experiment: Experiment, other: str | Non
         return None
 
 
-async def runnable_versions(caller: Caller, agent: Agent) -> list[VersionView]:
-    return [versions.view(agent, version) for version in await versions.runnable_versions(caller.db, agent)]
+async def version_choices(visit: PageVisit, agent: Agent, among: list[VersionNumber] | None = None) -> dict[str, Any]:
+    """For `versioning.picker`: the `versions` that can run, and in full the one that is `picked`, if there is one."""
+    offered = await versions.runnable_numbers(visit.caller.db, agent) if among is None else among
+    number = visit.choice("version", [str(each.version) for each in offered])
+    picked = await versions.find_version(visit.caller.db, agent, int(number)) if number else None
+    return {"versions": offered, "picked": picked and versions.view(agent, picked)}
 
 
 async def all_agents(caller: Caller) -> list[AgentView]:

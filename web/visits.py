@@ -44,7 +44,7 @@ HEADERS = {
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 _visit_in: ContextVar[Any] = ContextVar("visit")
 _ids_in: ContextVar[Counter[str]] = ContextVar("ids")
-PAGE_SIZE = 50
+PAGE_SIZE, PAGE_BYTES = 50, 8 * 2**20
 # For choices in a form, where there is no next page.
 EVERYTHING = Paging(1000)
 ROLES_THAT_MAY = {"run": ("builder", "member", "admin"), "edit": ("member", "admin"), "admin": ("admin",)}
@@ -131,7 +131,7 @@ class PageVisit:
     @property
     def paging(self) -> Paging:
         cursor = self.request.query_params.get("cursor", "")
-        return Paging(PAGE_SIZE, int(cursor) if re.fullmatch("[0-9]{1,18}", cursor) else None)
+        return Paging(PAGE_SIZE, int(cursor) if re.fullmatch("[0-9]{1,18}", cursor) else None, PAGE_BYTES)
 
     def choice(self, parameter: str, choices: list[str], usual: str | None = None) -> str | None:
         """The one of `choices` that the query names; else the usual one, or the first."""

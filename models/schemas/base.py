@@ -43,10 +43,18 @@ class Problem(Reply):
     see: dict[str, str] | None = Field(default=None, description="The `label` and `page` of where to act on it.")
 
 
+class TimedOutPage(Page[T]):
+    """What a search had found when its time ran out."""
+
+
 @dataclass(frozen=True)
 class Paging:
     limit: int = 100
     cursor: int | None = None
+    # A page ends early, with a `next`, at the entry that brings its stored content to this size.
+    most_bytes: int | None = None
+    # The caller of the API takes such a page as it is. Otherwise the route reads on, up to `limit`.
+    short: bool = False
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, false
@@ -17,9 +16,10 @@ from models.tables.evals import Evaluator
 from models.tables.experiments import Experiment
 from scoring.evaluators.base import UserCode
 from services.core.caller import Caller, save
-from services.core.database import Session, commit, sql, wait_while
+from services.core.database import Session, commit, sql
 from services.core.errors import NotFound
 from services.core.secrets import decrypt, encrypt
+from services.core.waiting import Watch
 
 # Each call's worker enforces its time-out. This is past the longest, for one whose worker died and was not replaced.
 _LONGEST_CALL = "65 minutes"
@@ -178,13 +178,16 @@ async def drain(caller: Caller, agent: Agent, endpoint_id: int, seconds: float) 
         raise NotFound(f"The agent {agent.name!r} has no announced endpoint {endpoint_id}.")
     # First of all, so that a call which this count misses can no longer find the endpoint.
     await commit(caller.db)
-    count = partial(production_calls_in_flight, caller.db, found.draining_since, agent.id, found.image)
+    host = (found.draining_since, agent.id, found.image)
+    await _DRAINING.wait(caller.db, host, seconds)
+    return await production_calls_in_flight(caller.db, *host)
 
-    async def has_calls() -> bool:
-        return await count() > 0
 
-    await wait_while(caller.db, has_calls, seconds)
-    return await count()
+async def _with_calls(db: Session, hosts: list[tuple[datetime, int, str]]) -> list[tuple[datetime, int, str]]:
+    return [host for host in hosts if await production_calls_in_flight(db, *host)]
+
+
+_DRAINING = Watch(_with_calls)
 
 
 async def withdraw(caller: Caller, owner: Agent | Evaluator, endpoint_id: int) -> None:

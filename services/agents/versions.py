@@ -1,7 +1,7 @@
 """Agents and their versions. A version never changes, and is known by its content."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import func
 from sqlmodel import select
@@ -219,12 +219,28 @@ async def runnable_version(db: Session, agent: Agent, number: int | None) -> Age
     return version
 
 
-async def runnable_versions(db: Session, agent: Agent) -> list[AgentVersion]:
+class VersionNumber(NamedTuple):
+    version: int
+    status: VersionStatus
+
+
+async def runnable_numbers(db: Session, agent: Agent) -> list[VersionNumber]:
     """The live version, then the candidates, newest first, then the previous one."""
-    rank = {"live": 0, "candidate": 1, "previous": 2}
-    every = await db.exec(select(AgentVersion).where(AgentVersion.agent_id == agent.id))
-    runnable = [version for version in every if status_of(agent, version) in rank]
-    return sorted(runnable, key=lambda version: (rank[status_of(agent, version)], -version.number))
+    query = select(AgentVersion.number).where(AgentVersion.agent_id == agent.id, AgentVersion.candidate)
+    others = sorted(set(await db.exec(query)) - {agent.live, agent.previous}, reverse=True)
+    live = [VersionNumber(agent.live, "live")] if agent.live else []
+    previous = [VersionNumber(agent.previous, "previous")] if agent.previous and agent.previous != agent.live else []
+    return [*live, *(VersionNumber(number, "candidate") for number in others), *previous]
+
+
+async def runnable_versions(
+    db: Session, agent: Agent, only: Sequence[VersionNumber] | None = None
+) -> list[AgentVersion]:
+    """In the order of `runnable_numbers`, or of `only`, which is a part of them."""
+    numbers = [each.version for each in (await runnable_numbers(db, agent) if only is None else only)]
+    query = select(AgentVersion).where(AgentVersion.agent_id == agent.id, AgentVersion.number == func.any(numbers))
+    found = {version.number: version for version in await db.exec(query)}
+    return [found[number] for number in numbers if number in found]
 
 
 async def list_versions(db: Session, agent: Agent, paging: Paging) -> Page[VersionView]:

@@ -31,8 +31,10 @@ from services.agents import drafts, registry
 from services.conversation_tests import edits, reports, store, test_runs
 from services.core import preconditions, temporal
 from services.core.caller import Caller, read_page, save
-from services.core.database import Session, after_commit, wait_while
+from services.core.database import Session, after_commit
 from services.core.errors import Conflict, DomainError, Invalid, NotFound, within
+from services.core.sizes import PART_BYTES
+from services.core.waiting import status_watch
 from services.experiments import results
 
 MOST_TESTS = 20
@@ -48,7 +50,7 @@ async def failures_in(builder: Caller, experiment: Experiment) -> list[dict[str,
     failures: dict[int, dict[str, Any]] = {}
     cursor: str | None = "0"
     while cursor is not None and len(failures) < MOST_FAILURES:
-        page = await results.list_runs(builder, experiment, Paging(200, int(cursor)), results.RunFilter())
+        page = await results.list_runs(builder, experiment, Paging(200, int(cursor), PART_BYTES), results.RunFilter())
         for run in page.items:
             problems = [score.reason for score in run.scores.values() if score.passed is False]
             problems += [run.error.message] if run.error and run.error.fault == "agent" else []
@@ -174,14 +176,14 @@ async def find_proposal(caller: Caller, agent: Agent, proposal_id: int) -> Propo
     return found
 
 
-async def wait_for(caller: Caller, agent: Agent, proposal_id: int, seconds: float) -> Proposal:
-    async def is_drafting() -> bool:
-        return (await find_proposal(caller, agent, proposal_id)).status == "drafting"
+_DRAFTING = status_watch("proposals", status="drafting")
 
-    if await is_drafting():
+
+async def wait_for(caller: Caller, agent: Agent, proposal_id: int, seconds: float) -> Proposal:
+    if (await find_proposal(caller, agent, proposal_id)).status == "drafting":
         # In case Temporal was away when it was asked for.
         await _try_to_start(proposal_id)
-        await wait_while(caller.db, is_drafting, seconds)
+        await _DRAFTING.wait(caller.db, proposal_id, seconds)
     return await find_proposal(caller, agent, proposal_id)
 
 

@@ -10,6 +10,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from models.schemas.base import Page, Paging
 from models.tables.base import CatalogEntry, Named, Owned
+from services.core import sizes
 from services.core.database import Session, lock
 from services.core.errors import Conflict, Invalid, NotFound, page
 
@@ -130,9 +131,14 @@ async def read_page(
     """One page in the order of a unique integer column, and the cursor of the next."""
     if paging.cursor is not None:
         query = query.where(order < paging.cursor if newest_first else order > paging.cursor)
-    rows = (await db.exec(query.order_by(order.desc() if newest_first else order).limit(paging.limit + 1))).all()
-    shown = rows[: paging.limit]
-    return shown, str(getattr(shown[-1], order.key)) if len(rows) > paging.limit else None
+    query, limit = query.order_by(order.desc() if newest_first else order), paging.limit
+    if paging.most_bytes and (size := sizes.bytes_of_json(order.table)) is not None:
+        found = (await (await db.connection()).execute(query.with_only_columns(order, size).limit(limit))).all()
+        if len(part := sizes.first_part(found, paging.most_bytes)) < len(found):
+            limit = len(part)
+    rows = (await db.exec(query.limit(limit + 1))).all()
+    shown = rows[:limit]
+    return shown, str(getattr(shown[-1], order.key)) if len(rows) > limit else None
 
 
 async def page_of(

@@ -20,6 +20,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from models import migrations
 from runtime.notices import Notice
 from runtime.settings import settings
+from services.core import shares
 
 Session = AsyncSession
 T = TypeVar("T")
@@ -54,8 +55,15 @@ async def connect() -> psycopg.AsyncConnection[Any]:
 @cache
 def engine() -> AsyncEngine:
     made = create_async_engine(
-        "postgresql+psycopg://", async_creator=connect, pool_size=10, max_overflow=10, hide_parameters=True
+        "postgresql+psycopg://",
+        async_creator=connect,
+        poolclass=shares.SharedPool,
+        pool_size=10,
+        max_overflow=10,
+        hide_parameters=True,
     )
+    event.listen(made.sync_engine, "checkin", shares.give_back)
+    event.listen(made.sync_engine, "detach", shares.give_back)
     event.listen(made.sync_engine, "checkin", _note_return)
     event.listen(made.sync_engine, "checkout", partial(_require_alive, made.dialect))
     event.listen(made.sync_engine, "handle_error", _as_outage)
@@ -139,16 +147,6 @@ async def with_db_retry(work: Callable[[Session], Awaitable[T]]) -> T:
                 log.warning("Waiting for Postgres: %s", getattr(outage, "orig", outage))
         await asyncio.sleep(delay)
         delay = min(delay * 2, 2)
-
-
-async def wait_while(db: Session, going_on: Callable[[], Awaitable[bool]], seconds: float) -> None:
-    """Look again, less often as time passes, for at most `seconds`. It holds no connection while it sleeps."""
-    began = time.monotonic()
-    while (waited := time.monotonic() - began) < seconds:
-        await commit(db)
-        await asyncio.sleep(min(0.02 + waited / 50, 0.25, seconds - waited))
-        if not await going_on():
-            return
 
 
 @lru_cache(maxsize=512)

@@ -38,6 +38,10 @@ class NotFound(DomainError):
     status = 404
 
 
+class TooSlow(DomainError):
+    status = 408
+
+
 class Conflict(DomainError):
     status = 409
 

@@ -87,13 +87,12 @@ async def list_items(
 ) -> Page[ItemView]:
     """With `text` or `metadata`, only the items that match; see `scoring.search`."""
     revision, wanted = await revision_of(db, dataset, version), Query(text, metadata)
-    page = (paging.cursor or 0, paging.limit + 1)
+    page = (paging.cursor or 0, paging.limit, paging.most_bytes)
     if wanted:
-        rows = await items.search_items(db, dataset.id, revision, wanted, *page)
+        rows, more = await items.search_items(db, dataset.id, revision, wanted, *page)
     else:
-        rows = await items.read_items(db, dataset.id, revision, *page)
-    shown = rows[: paging.limit]
-    return Page(items=[row.view() for row in shown], next=str(shown[-1].id) if len(rows) > paging.limit else None)
+        rows, more = await items.read_items(db, dataset.id, revision, *page)
+    return Page(items=[row.view() for row in rows], next=str(rows[-1].id) if more else None)
 
 
 async def export_lines(dataset_id: int, revision: int) -> AsyncIterator[str]:
@@ -101,7 +100,7 @@ async def export_lines(dataset_id: int, revision: int) -> AsyncIterator[str]:
     after = 0
     while True:
         async with transaction() as db:
-            chunk = await items.read_items(db, dataset_id, revision, after)
+            chunk, _ = await items.read_items(db, dataset_id, revision, after)
         if not chunk:
             return
         yield "".join(map(_export_line, chunk))

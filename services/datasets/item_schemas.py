@@ -82,7 +82,8 @@ async def propose(db: Session, dataset: Dataset) -> dict[str, Any]:
 async def fields_of(db: Session, dataset: Dataset) -> dict[str, Any]:
     """For a form: the schemas of `input` and `expected`, as the item schema says or else as the first items are."""
     builder = SchemaBuilder(schema_uri=None)
-    await asyncio.to_thread(_learn, builder, await items.read_items(db, dataset.id, dataset.revision, limit=SAMPLED))
+    sample, _ = await items.read_items(db, dataset.id, dataset.revision, limit=SAMPLED)
+    await asyncio.to_thread(_learn, builder, sample)
     stated = dataset.item_schema.get("properties", {}) if isinstance(dataset.item_schema, dict) else {}
     return dict(builder.to_schema().get("properties", {}) | stated)
 

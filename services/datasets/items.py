@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 from models import jsontext
@@ -14,11 +13,13 @@ from scoring.json_schema import Schema
 from scoring.search import Query
 from services.core.database import Session, copy_rows, int_array, sql
 from services.core.errors import Invalid, NotFound
+from services.core.sizes import PART_BYTES, bytes_in, parts, read_part
 
 MAX_ITEM_BYTES = 10 * 2**20
 CHUNK = 2000
 SEARCHED_AT_ONCE = 10_000
 _COLUMNS = "id, added_in, key, origin, input, expected, meta, extras"
+_BYTES = bytes_in("input", "expected", "meta", "extras")
 AT_REVISION = "dataset_id = :dataset AND added_in <= :revision AND (removed_in IS NULL OR removed_in > :revision)"
 
 
@@ -33,6 +34,10 @@ class StoredItem(NamedTuple):
     expected: str | None
     meta: str | None
     extras: str | None
+
+    @property
+    def size(self) -> int:
+        return sum(len(text or "") for text in (self.input, self.expected, self.meta, self.extras))
 
     def content(self) -> ItemContent:
         read = jsontext.stored
@@ -52,21 +57,31 @@ class StoredItem(NamedTuple):
 
 
 async def read_items(
-    db: Session, dataset_id: int, revision: int, after: int = 0, limit: int = CHUNK
-) -> list[StoredItem]:
-    """The next items of a revision, by id."""
+    db: Session, dataset_id: int, revision: int, after: int = 0, limit: int = CHUNK, most_bytes: int | None = PART_BYTES
+) -> tuple[list[StoredItem], bool]:
+    """The next items of a revision by id, up to `limit` or to `most_bytes`, and whether any follow them."""
+    last = await _last_id(db, dataset_id)
+    query = f"SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id > :after AND id <= :until ORDER BY id"
     found: list[StoredItem] = []
-    last = (await sql(db, "SELECT last_item_id FROM datasets WHERE id = :id", id=dataset_id)).scalar_one()
     # Reading by ranges of ids keeps each query small even before Postgres has statistics on a fresh import.
-    span = limit
-    while after < last and len(found) < limit:
-        query = (
-            f"SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id > :after AND id <= :until ORDER BY id LIMIT :n"
-        )
-        values = {"dataset": dataset_id, "revision": revision, "after": after, "until": after + span}
-        found += map(StoredItem._make, (await sql(db, query, **values, n=limit - len(found))).all())
+    span, room = limit + 1, most_bytes or 2**62
+    while after < last:
+        place = {"dataset": dataset_id, "revision": revision, "after": after, "until": after + span}
+        if len(found) == limit or room <= 0:
+            if (await sql(db, f"SELECT EXISTS ({query})", **place)).scalar_one():
+                return found, True
+        else:
+            rows, more = await read_part(db, query, "id", _BYTES, limit - len(found), room, **place)
+            found += (StoredItem._make(row[:-2]) for row in rows)
+            if more:
+                return found, True
+            room -= (int(rows[-1].bytes_so_far or 0) + found[-1].size) if rows else 0
         after, span = after + span, span * 2
-    return found
+    return found, False
+
+
+async def _last_id(db: Session, dataset_id: int) -> int:
+    return int((await sql(db, "SELECT last_item_id FROM datasets WHERE id = :id", id=dataset_id)).scalar_one())
 
 
 def may_hold(*columns: str) -> str:
@@ -76,31 +91,37 @@ def may_hold(*columns: str) -> str:
 
 
 async def search_items(
-    db: Session, dataset_id: int, revision: int, wanted: Query, after: int, limit: int
-) -> list[StoredItem]:
-    """`read_items`, for those that match."""
-    query = f"""
-        SELECT {_COLUMNS} FROM items WHERE {AT_REVISION} AND id > :after AND id <= :after + {SEARCHED_AT_ONCE}
-            AND {may_hold("key", "input", "expected", "meta")} ORDER BY id
-    """
+    db: Session, dataset_id: int, revision: int, wanted: Query, after: int, limit: int, most_bytes: int | None
+) -> tuple[list[StoredItem], bool]:
+    """`read_items`, for those that match. When it stops at `most_bytes`, it only supposes that more follow."""
     found: list[StoredItem] = []
-    last = (await sql(db, "SELECT last_item_id FROM datasets WHERE id = :id", id=dataset_id)).scalar_one()
-    for first in range(after, last, SEARCHED_AT_ONCE):
-        rows = (await sql(db, query, dataset=dataset_id, revision=revision, after=first, clue=wanted.clue)).all()
-        matching = (item for item in map(StoredItem._make, rows) if item.matches(wanted))
-        found += await asyncio.to_thread(list, islice(matching, limit - len(found)))
-        if len(found) == limit:
-            break
-    return found
+    async for candidates in _candidates(db, dataset_id, revision, wanted, after, most_bytes):
+        found += await asyncio.to_thread(list, (item for item in candidates if item.matches(wanted)))
+        if len(found) > limit or (most_bytes and sum(item.size for item in found) >= most_bytes):
+            return found[:limit], True
+    return found, False
+
+
+async def _candidates(
+    db: Session, dataset_id: int, revision: int, wanted: Query, after: int, most_bytes: int | None
+) -> AsyncIterator[list[StoredItem]]:
+    within = f"FROM items WHERE {AT_REVISION} AND id > :after AND id <= :until"
+    measured = f"SELECT id, {_BYTES} {within} ORDER BY id"
+    query = f"SELECT {_COLUMNS} {within} AND {may_hold('key', 'input', 'expected', 'meta')} ORDER BY id"
+    place = {"dataset": dataset_id, "revision": revision}
+    for first in range(after, await _last_id(db, dataset_id), SEARCHED_AT_ONCE):
+        for ids in parts(await sql(db, measured, **place, after=first, until=first + SEARCHED_AT_ONCE), most_bytes):
+            rows = await sql(db, query, **place, after=ids[0] - 1, until=ids[-1], clue=wanted.clue)
+            yield list(map(StoredItem._make, rows))
 
 
 async def item_chunks(db: Session, dataset_id: int, revision: int) -> AsyncIterator[list[StoredItem]]:
-    after = 0
-    while chunk := await read_items(db, dataset_id, revision, after):
-        yield chunk
-        if len(chunk) < CHUNK:
-            return
-        after = chunk[-1].id
+    after, more = 0, True
+    while more:
+        chunk, more = await read_items(db, dataset_id, revision, after)
+        if chunk:
+            after = chunk[-1].id
+            yield chunk
 
 
 async def count_items(db: Session, dataset_id: int, revision: int) -> int:

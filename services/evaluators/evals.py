@@ -4,14 +4,17 @@ The fit check asks whether each item, once mapped, suits a version's input schem
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlmodel import col, select
 
+from models import jsontext
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Page, Paging
-from models.schemas.datasets import ItemContent
+from models.schemas.datasets import ItemContent, SchemaFit
 from models.schemas.evals import EvalChange, EvalView, Fit, NewEval
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
@@ -19,6 +22,7 @@ from models.tables.evals import Eval
 from scoring.errors import Malformed
 from scoring.mapping import ItemMapping
 from services.agents import versions
+from services.agents.versions import VersionNumber
 from services.core.caller import Caller, read_page
 from services.core.database import Session
 from services.core.errors import Invalid, checking
@@ -102,10 +106,6 @@ class FitCheck(Misfits):
             self.note(item_id, problems)
         return mapped
 
-    def check_all(self, chunk: Sequence[StoredItem]) -> None:
-        for item in chunk:
-            self.mapped_input(item.id, item.content())
-
 
 async def check_fit(caller: Caller, name: str, number: int | None, after: int = 0) -> Fit:
     """How the draft of an eval's dataset fits one version, by default the live one."""
@@ -113,7 +113,51 @@ async def check_fit(caller: Caller, name: str, number: int | None, after: int = 
     agent, dataset = await caller.db.get_one(Agent, row.agent_id), await caller.db.get_one(Dataset, row.dataset_id)
     version = await versions.runnable_version(caller.db, agent, number)
     check = FitCheck(version, row.capability, row.mapping, after)
-    if check.can_fail:
-        async for chunk in items.item_chunks(caller.db, dataset.id, dataset.revision):
-            await asyncio.to_thread(check.check_all, chunk)
+    await _check_draft(caller.db, dataset, [check])
     return Fit(version=version.number, status=versions.status_of(agent, version), **dict(check.page(dataset)))
+
+
+async def _check_draft(db: Session, dataset: Dataset, checks: list[FitCheck]) -> None:
+    """Reads it once for all of them."""
+
+    def check_chunk(chunk: Sequence[StoredItem]) -> None:
+        for item in chunk:
+            content = item.content()
+            for check in needed:
+                check.mapped_input(item.id, content)
+
+    if needed := [check for check in checks if check.can_fail]:
+        async for chunk in items.item_chunks(db, dataset.id, dataset.revision):
+            await asyncio.to_thread(check_chunk, chunk)
+
+
+@dataclass
+class SharedFit:
+    """How the draft fits the versions that have one input schema. None for those that lack the eval's capability."""
+
+    versions: list[VersionNumber]
+    fit: SchemaFit | None
+
+
+async def fits_by_schema(
+    caller: Caller, name: str, paging: Paging, after: int = 0
+) -> tuple[list[SharedFit], str | None]:
+    """For a page of the different input schemas among the versions that can run, and the cursor of the next."""
+    db, row = caller.db, await caller.find(Eval, name)
+    agent, dataset = await db.get_one(Agent, row.agent_id), await db.get_one(Dataset, row.dataset_id)
+    alike: dict[str, list[AgentVersion]] = defaultdict(list)
+    for version in await versions.runnable_versions(db, agent):
+        schemas = [each["input_schema"] for each in version.capabilities if each["name"] == row.capability]
+        alike[jsontext.dumps(schemas)].append(version)
+    first = paging.cursor or 0
+    shown = list(alike)[first : first + paging.limit]
+    checks = {key: FitCheck(alike[key][0], row.capability, row.mapping, after) for key in shown if key != "[]"}
+    await _check_draft(db, dataset, list(checks.values()))
+    fits = [
+        SharedFit(
+            [VersionNumber(each.number, versions.status_of(agent, each)) for each in alike[key]],
+            checks[key].page(dataset) if key in checks else None,
+        )
+        for key in shown
+    ]
+    return fits, str(first + paging.limit) if first + paging.limit < len(alike) else None

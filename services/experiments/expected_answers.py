@@ -24,6 +24,7 @@ from services.agents import versions
 from services.core.caller import Caller, save
 from services.core.database import Session, sql
 from services.core.errors import Invalid, checking
+from services.core.sizes import PART_BYTES, bytes_in, read_part
 from services.datasets import datasets, items
 from services.datasets.items import StoredItem
 from services.evaluators import evals
@@ -94,7 +95,7 @@ _FIRST_RUNS = f"""
     LATERAL (
         SELECT * FROM runs WHERE experiment_id = :id AND seq = ei.position * :repeats AND state = 'done' OFFSET 0
     ) run, {ITEM_CONTENT}
-    WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id > :after ORDER BY ei.item_id LIMIT :limit
+    WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id > :after ORDER BY ei.item_id
 """
 
 
@@ -105,13 +106,18 @@ class _Answer(NamedTuple):
     problem: str | None
 
 
-async def _answers(db: Session, experiment: Experiment, after: int, limit: int) -> list[_Answer]:
+async def _answers(db: Session, experiment: Experiment, paging: Paging) -> tuple[list[_Answer], bool]:
+    """A page of them, and whether any follow."""
     place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
     mapping, found = ItemMapping(experiment.mapping), []
-    for row in await sql(db, _FIRST_RUNS, **place, after=after, limit=limit):
+    size = bytes_in("input", "expected", "meta", "extras", "output", "error")
+    rows, more = await read_part(
+        db, _FIRST_RUNS, "id", size, paging.limit, paging.most_bytes, **place, after=paging.cursor or 0
+    )
+    for row in rows:
         item = StoredItem._make(row[: len(StoredItem._fields)]).content()
         found.append(_Answer(row.id, item, *_expected(row, mapping)))
-    return found
+    return found, more
 
 
 def _expected(run: Any, mapping: ItemMapping) -> tuple[Any, str | None]:
@@ -132,14 +138,14 @@ def compared_part(experiment: Experiment, output: Any) -> Any:
 
 
 async def list_answers(db: Session, experiment: Experiment, paging: Paging) -> Page[ProposedAnswer]:
-    found = await _answers(db, experiment, paging.cursor or 0, paging.limit + 1)
-    shown = [ProposedAnswer(**each._asdict(), input=each.item.input) for each in found[: paging.limit]]
-    return Page(items=shown, next=str(shown[-1].item_id) if len(found) > paging.limit else None)
+    found, more = await _answers(db, experiment, paging)
+    shown = [ProposedAnswer(**each._asdict(), input=each.item.input) for each in found]
+    return Page(items=shown, next=str(shown[-1].item_id) if more else None)
 
 
 async def _chunks(db: Session, experiment: Experiment, only: list[int] | None) -> AsyncIterator[list[_Answer]]:
     after, wanted = 0, set(only or ())
-    while chunk := await _answers(db, experiment, after, items.CHUNK):
+    while chunk := (await _answers(db, experiment, Paging(items.CHUNK, after, PART_BYTES)))[0]:
         yield [each for each in chunk if only is None or each.item_id in wanted]
         after = chunk[-1].item_id
 

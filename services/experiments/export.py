@@ -14,6 +14,7 @@ from models.tables.experiments import Experiment
 from scoring.values import is_number
 from services.core.caller import Caller
 from services.core.database import sql, transaction
+from services.core.sizes import PART_BYTES
 from services.experiments.experiment_items import ITEM_CONTENT
 from services.experiments.results import RunFilter, list_runs
 from services.experiments.summaries import summary_of
@@ -78,6 +79,7 @@ async def _chunks(
     cursor: str | None = "0"
     while cursor is not None:
         async with transaction() as db:
-            page = await list_runs(replace(caller, db=db), experiment, Paging(CHUNK, int(cursor)), RunFilter())
+            paging = Paging(CHUNK, int(cursor), PART_BYTES)
+            page = await list_runs(replace(caller, db=db), experiment, paging, RunFilter())
         yield _encoded(_row(run, fields, columns) for run in page.items)
         cursor = page.next

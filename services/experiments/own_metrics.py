@@ -9,6 +9,7 @@ from scoring.evaluators.metric import weights_of
 from scoring.mapping import ItemMapping
 from scoring.scores import name_scores
 from services.core.database import Session, sql
+from services.core.sizes import bytes_in, parts
 from services.experiments import experiment_items
 from services.runs import scores
 
@@ -20,17 +21,23 @@ _RUNS = """
         SELECT pair_key FROM experiment_items WHERE experiment_id = :id AND position = seq / :repeats OFFSET 0
     ) item WHERE experiment_id = :id AND seq >= :first AND seq < :end ORDER BY seq
 """
+_SIZES = f"""
+    SELECT seq, {bytes_in("output", "error", "item.input", "item.expected", "item.meta")} FROM runs, LATERAL (
+        SELECT * FROM experiment_items WHERE experiment_id = :id AND position = seq / :repeats OFFSET 0
+    ) ei, {experiment_items.ITEM_CONTENT} WHERE runs.experiment_id = :id AND seq >= :first AND seq < :end ORDER BY seq
+"""
 
 
 async def all_runs(db: Session, experiment: Experiment) -> list[dict[str, Any]] | None:
     """Errors too, which have no output. None if they come to more than MOST_BYTES."""
     runs: list[dict[str, Any]] = []
-    size = 0
+    size, place = 0, {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
     for first in range(0, experiment.runs, CHUNK):
-        chunk = await _runs(db, experiment, range(first, min(first + CHUNK, experiment.runs)))
-        if (size := size + len(jsontext.dumps(chunk))) > MOST_BYTES:
-            return None
-        runs += chunk
+        for seqs in parts(await sql(db, _SIZES, **place, first=first, end=first + CHUNK)):
+            chunk = await _runs(db, experiment, range(seqs[0], seqs[-1] + 1))
+            if (size := size + len(jsontext.dumps(chunk))) > MOST_BYTES:
+                return None
+            runs += chunk
     return runs
 
 

@@ -14,11 +14,14 @@ from models.schemas.experiments import ExperimentRunView, RunError, RunView
 from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment
 from services.core.caller import Caller
-from services.core.database import int_array, sql, wait_while
+from services.core.database import Session, int_array, sql
 from services.core.errors import NotFound
+from services.core.sizes import bytes_in, read_part
+from services.core.waiting import Watch
 from services.experiments import redaction, views
 from services.experiments.experiment_items import ITEM_CONTENT
 from services.runs import holds, scores, tool_calls
+from services.runs.ids import run_id_sql
 from services.runs.scores import RunScore
 
 
@@ -31,6 +34,11 @@ class RunFilter:
     codes: Sequence[str] | None = None
 
 
+# Joins `run` to a row of experiment_items named `ei`.
+RUNS_OF_ITEM = """LATERAL (
+    SELECT seq, output, error, details FROM runs
+    WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats OFFSET 0
+) run"""
 # The filter looks at an item's result first, so that a rare outcome costs no read of every run.
 _PAGE = f"""
     SELECT ei.item_id, run.*, item.key, item.input, item.expected, item.meta
@@ -46,8 +54,15 @@ _PAGE = f"""
     WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id BETWEEN :item AND :last_item
         AND strpos(ei.item_result, :in_item_result) > 0 AND ei.item_id <> ALL(CAST(:left_out AS bigint[]))
         AND (CAST(:items AS bigint[]) IS NULL OR ei.item_id = ANY(CAST(:items AS bigint[])))
-    ORDER BY ei.item_id, run.seq LIMIT :limit
+    ORDER BY ei.item_id, run.seq
 """
+
+
+def bytes_of_run(run: str, item: str) -> str:
+    """The size of what a run's view holds, in SQL, from the names of its row and its item's."""
+    calls = f"SELECT sum(octet_length(call)) FROM tool_calls WHERE run_id = {run_id_sql(':id', f'{run}.seq')}"
+    texts = [f"{run}.output", f"{run}.error", f"{run}.details", f"{item}.input", f"{item}.expected", f"{item}.meta"]
+    return f"{bytes_in(*texts)} + coalesce(({calls}), 0)"
 
 
 async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only: RunFilter) -> Page[RunView]:
@@ -55,9 +70,13 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
     item, repeat = max(divmod(paging.cursor or 0, experiment.repeats), (only.item_id or 0, 0))
     # Which runs such a filter lets through would tell how a held-out test fell short.
     left_out = await redaction.held_out_in(caller, experiment) if only.outcome not in (None, "passed") else ()
-    found = await sql(
+    rows, more = await read_part(
         caller.db,
         _PAGE,
+        "item_id, seq",
+        bytes_of_run("found", "found"),
+        paging.limit,
+        paging.most_bytes,
         id=experiment.id,
         dataset=experiment.dataset_id,
         repeats=experiment.repeats,
@@ -69,12 +88,19 @@ async def list_runs(caller: Caller, experiment: Experiment, paging: Paging, only
         item=item,
         repeat=repeat,
         last_item=only.item_id or 2**62,
-        limit=paging.limit + 1,
     )
-    rows = found.all()
-    following = rows[paging.limit] if len(rows) > paging.limit else None
-    cursor = str(following.item_id * experiment.repeats + following.seq % experiment.repeats) if following else None
-    return Page(items=await _views(caller, experiment, rows[: paging.limit]), next=cursor)
+    cursor = str(rows[-1].item_id * experiment.repeats + rows[-1].seq % experiment.repeats + 1) if more else None
+    return Page(items=await _views(caller, experiment, rows), next=cursor)
+
+
+async def sizes_of_items(db: Session, experiment: Experiment, item_ids: Sequence[int]) -> dict[int, int]:
+    """By id, the size of all the runs of each."""
+    query = f"""
+        SELECT ei.item_id, sum({bytes_of_run("run", "item")}) FROM experiment_items ei, {ITEM_CONTENT}, {RUNS_OF_ITEM}
+        WHERE ei.experiment_id = :id AND ei.item_id > 0 AND ei.item_id = ANY(CAST(:items AS bigint[])) GROUP BY 1
+    """
+    place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
+    return {item_id: int(size) for item_id, size in await sql(db, query, **place, items=int_array(item_ids))}
 
 
 _ONE = f"""
@@ -102,16 +128,25 @@ async def find_run(caller: Caller, experiment_id: str, seq: int) -> FoundRun:
     return FoundRun(experiment, row, row.item_id in await redaction.held_out_in(caller, experiment))
 
 
+async def _unfinished(db: Session, runs: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    """Those of these runs, each an experiment and a `seq`, that have neither ended nor asked a person."""
+    query = """
+        SELECT id, seq FROM unnest(CAST(:ids AS text[]), CAST(:seqs AS int[])) AS wanted (id, seq) WHERE NOT EXISTS (
+            SELECT FROM runs WHERE experiment_id = wanted.id AND seq = wanted.seq AND state IN ('held', 'done') OFFSET 0
+        )
+    """
+    ids, seqs = zip(*runs, strict=True) if runs else ((), ())
+    return [(row.id, row.seq) for row in await sql(db, query, ids=list(ids), seqs=int_array(seqs))]
+
+
+_UNFINISHED = Watch(_unfinished)
+
+
 async def read_run(caller: Caller, experiment_id: str, seq: int, wait: float = 0) -> ExperimentRunView:
     """The run, as soon as it has ended or waits for a person, or after `wait` seconds."""
-
-    async def is_running() -> bool:
-        query = "SELECT FROM runs WHERE experiment_id = :id AND seq = :seq AND state IN ('held', 'done')"
-        return (await sql(caller.db, query, id=experiment_id, seq=seq)).rowcount == 0
-
     db, experiment = caller.db, await views.find_experiment(caller, experiment_id, will_redact=True)
-    if seq < experiment.runs and await is_running():
-        await wait_while(db, is_running, wait)
+    if wait and seq < experiment.runs and await _unfinished(db, [(experiment.id, seq)]):
+        await _UNFINISHED.wait(db, (experiment.id, seq), wait)
     found = await find_run(caller, experiment_id, seq)
     [run] = await _views(caller, experiment, [found.row])
     return ExperimentRunView(

@@ -355,15 +355,16 @@ class Answered:
     judge_spans: dict[str, list[Span]] = field(default_factory=dict)
 
 
-async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple[list[int], int]:
-    """The runs of a range that can be judged now, and how many the agent has yet to answer."""
+async def awaiting_scores(db: Session, experiment_id: str, seqs: range) -> tuple[dict[int, int], int]:
+    """The runs of a range that can be judged now, each with its size, and how many the agent has yet to answer."""
     query = """
-        SELECT string_agg(seq::text, ',' ORDER BY seq) FILTER (WHERE state = 'answered'),
+        SELECT json_agg(ARRAY[seq, coalesce(octet_length(output), 0) + coalesce(octet_length(details), 0)] ORDER BY seq)
+                FILTER (WHERE state = 'answered'),
             count(*) FILTER (WHERE state IN ('answered', 'done', 'held'))
         FROM runs WHERE experiment_id = :id AND seq >= :first AND seq < :end
     """
     ready, answered = (await sql(db, query, id=experiment_id, first=seqs.start, end=seqs.stop)).one()
-    return [int(seq) for seq in ready.split(",")] if ready else [], len(seqs) - answered
+    return dict(ready or ()), len(seqs) - answered
 
 
 async def answered_runs(db: Session, experiment: Experiment, seqs: Collection[int]) -> list[Answered]:

@@ -2,8 +2,8 @@
 
 import asyncio
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -20,15 +20,18 @@ from scoring.aggregate import ResultCode, is_flaky, read_item_result, result_cod
 from scoring.metrics import Classifier
 from scoring.search import Query
 from services.core.caller import Caller
-from services.core.database import Session, sql
+from services.core.database import Session, int_array, sql
 from services.core.errors import Invalid
-from services.datasets.items import SEARCHED_AT_ONCE, StoredItem, may_hold
+from services.core.sizes import bytes_in, first_part, parts
+from services.datasets.items import SEARCHED_AT_ONCE, may_hold
 from services.experiments import comparisons, experiment_items, failures, measures, redaction
 from services.experiments.experiment_items import ITEM_CONTENT, ItemIndex
 from services.experiments.pairs import Pairs
-from services.experiments.results import RunFilter, list_runs
+from services.experiments.results import RUNS_OF_ITEM, RunFilter, list_runs, sizes_of_items
 from services.experiments.summaries import summary_of
 
+Place = tuple[int, int]
+"""Of an item: the `start` that leads to it, and where it is in the index."""
 _RESULTS = {True: "passed", False: "failed", None: "no_score"}
 
 
@@ -121,7 +124,7 @@ class _Finder:
         gain = self._gains[at]
         return None if isnan(gain) else "same" if abs(gain) <= means.DUST else "fixed" if gain > 0 else "broken"
 
-    def places(self, start: int) -> Iterator[tuple[int, int]]:
+    def places(self, start: int) -> Iterator[Place]:
         """Of the wanted items from `start` on: the `start` that leads to each, and its place.
 
         That is an item's id in the dataset's order, and otherwise a count of items.
@@ -155,61 +158,101 @@ async def _labelled(caller: Caller, experiment: Experiment, search: Search) -> C
     return has_both
 
 
-_CONTENT = f"""
-    SELECT run.seq, run.output, run.error, item.* FROM experiment_items ei, {ITEM_CONTENT}, LATERAL (
-        SELECT seq, output, error FROM runs
-        WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats OFFSET 0
-    ) run
-    WHERE ei.experiment_id = :id AND ei.position >= :first AND ei.position < :first + {SEARCHED_AT_ONCE}
-        AND {may_hold("item.key", "item.input", "item.expected", "item.meta", "run.output", "run.error")}
+_SEARCHED = ("item.key", "item.input", "item.expected", "item.meta", "run.output", "run.error")
+_OF_ITEMS = f"""
+    FROM experiment_items ei, {ITEM_CONTENT}, {RUNS_OF_ITEM}
+    WHERE ei.experiment_id = :id AND ei.position = ANY(CAST(:positions AS int[]))
 """
+# Runs up to this size come with the first look at many items. Larger ones are left for later, and read a few at a time.
+_SMALL_RUN = 2000
+_FIRST_LOOK = f"""
+    SELECT seq, size, CASE WHEN size <= {_SMALL_RUN} THEN content END FROM (
+        SELECT run.seq, {bytes_in(*_SEARCHED)} AS size, ARRAY[{", ".join(_SEARCHED)}] AS content {_OF_ITEMS}
+            AND CASE WHEN {bytes_in(*_SEARCHED)} <= {_SMALL_RUN} THEN {may_hold(*_SEARCHED)} ELSE true END
+    ) found
+"""
+_CONTENT = f"SELECT run.seq, ARRAY[{', '.join(_SEARCHED)}] {_OF_ITEMS} AND {may_hold(*_SEARCHED)}"
 
 
-async def _with_text(db: Session, experiment: Experiment, query: Query) -> set[int]:
-    """The runs whose item, output or error matches."""
+async def _with_text(
+    db: Session, experiment: Experiment, query: Query, positions: list[int]
+) -> AsyncIterator[tuple[list[int], set[int], int]]:
+    """Goes through these items in order. Gives a few positions, runs that match, and the bytes read for these."""
 
-    def matching(rows: Sequence[Any]) -> set[int]:
-        return {row.seq for row in rows if StoredItem._make(row[3:]).matches(query, *map(jsontext.stored, row[1:3]))}
+    def matching(rows: Iterable[Sequence[Any]]) -> dict[int, int]:
+        return {seq: sum(len(text or "") for text in texts) for seq, texts in rows if _has_text(query, texts)}
 
-    found: set[int] = set()
-    place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
-    for first in range(0, experiment.items, SEARCHED_AT_ONCE):
-        found |= await asyncio.to_thread(
-            matching, (await sql(db, _CONTENT, **place, first=first, clue=query.clue)).all()
-        )
-    return found
+    place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats, "clue": query.clue}
+    rows = (await sql(db, _FIRST_LOOK, **place, positions=int_array(positions))).all()
+    small = await asyncio.to_thread(matching, ((seq, texts) for seq, _, texts in rows if texts))
+    unread: Counter[int] = Counter()
+    for seq, size, texts in rows:
+        unread[seq // experiment.repeats] += 0 if texts else size
+    for part in parts((position, unread[position]) for position in positions):
+        wanted = [position for position in part if unread[position]]
+        read = (await sql(db, _CONTENT, **place, positions=int_array(wanted))).all() if wanted else []
+        large = await asyncio.to_thread(matching, read)
+        yield part, small.keys() | large.keys(), sum(large.values())
+
+
+def _has_text(query: Query, texts: Sequence[str | None]) -> bool:
+    key, given, expected, metadata, output, error = map(jsontext.stored, texts)
+    return query.matches([key, given, expected, output, error], metadata)
 
 
 class _Matches:
     """The runs that a search wants, by the places of their items."""
 
-    def __init__(self, finder: _Finder, search: Search, repeats: int, tests: list[Callable[[int], bool]]) -> None:
-        self.index, self._finder, self._repeats, self._tests = finder.index, finder, repeats, tests
+    def __init__(
+        self, db: Session, experiment: Experiment, finder: _Finder, search: Search, tests: list[Callable[[int], bool]]
+    ) -> None:
+        self.index, self._finder, self._tests = finder.index, finder, tests
+        self._db, self._experiment, self._query = db, experiment, Query(search.text, search.metadata)
         self.codes_of = cache(lambda code: search.codes_in(finder.index.item_results[code]))
+        # Of the runs that `take` has read, those that have the text.
+        self._with_text: set[int] = set()
 
     @classmethod
     async def of(cls, caller: Caller, experiment: Experiment, search: Search) -> "_Matches":
         await redaction.refuse_if_held_out(caller, experiment)
         finder, tests = await _Finder.of(caller, experiment, search), [await _labelled(caller, experiment, search)]
-        if query := Query(search.text, search.metadata):
-            tests.append((await _with_text(caller.db, experiment, query)).__contains__)
         if search.group is not None:
             tests.append(set(await failures.runs_in(caller.db, experiment, search.group)).__contains__)
-        return cls(finder, search, experiment.repeats, tests)
+        return cls(caller.db, experiment, finder, search, tests)
 
     def has(self, at: int, repeat: int) -> bool:
-        """Whether that run of the item is wanted, but for its result code. Repeats count from 0 here."""
-        return all(test(self.index.positions[at] * self._repeats + repeat) for test in self._tests)
+        """Whether that run of a taken item is wanted, but for its result code. Repeats count from 0 here."""
+        seq = self.index.positions[at] * self._experiment.repeats + repeat
+        return (not self._query or seq in self._with_text) and all(test(seq) for test in self._tests)
 
-    def places(self, start: int) -> Iterator[tuple[int, int]]:
-        with_code = (each for each in self._finder.places(start) if self.codes_of(self.index.codes[each[1]]))
-        return (each for each in with_code if any(self.has(each[1], repeat) for repeat in range(self._repeats)))
+    def _has_any(self, at: int) -> bool:
+        return any(self.has(at, repeat) for repeat in range(self._experiment.repeats))
+
+    async def take(self, start: int, count: int, most_bytes: int | None = None) -> tuple[list[Place], bool]:
+        """Up to `count` of the wanted items from `start` on, and whether there may be more.
+
+        A search for text reads no further than it must, and stops once its matches come to `most_bytes`.
+        """
+        places = (each for each in self._finder.places(start) if self.codes_of(self.index.codes[each[1]]))
+        if not self._query:
+            found = list(islice((each for each in places if self._has_any(each[1])), count))
+            return found, len(found) == count
+        found, total, at_once = [], 0, min(count, SEARCHED_AT_ONCE)
+        while batch := {self.index.positions[each[1]]: each for each in islice(places, at_once)}:
+            async for positions, matching, size in _with_text(self._db, self._experiment, self._query, list(batch)):
+                self._with_text |= matching
+                found += (batch[each] for each in positions if self._has_any(batch[each][1]))
+                total += size
+                if len(found) >= count or (found and most_bytes and total >= most_bytes):
+                    return found[:count], True
+            at_once = min(4 * at_once, SEARCHED_AT_ONCE)
+        return found, False
 
 
 async def find_items(caller: Caller, experiment: Experiment, search: Search) -> list[int]:
     """The ids of the items that have a run which the search wants."""
     matches = await _Matches.of(caller, experiment, search)
-    return [matches.index.ids[at] for _, at in matches.places(0)]
+    return [matches.index.ids[at] for _, at in (await matches.take(0, experiment.items))[0]]
 
 
 async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, search: Search) -> Page[RunView]:
@@ -218,9 +261,10 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
     matches = await _Matches.of(caller, experiment, search)
     index, repeats, codes_of = matches.index, experiment.repeats, matches.codes_of
     start, first_repeat = divmod(paging.cursor or 0, repeats)
-    places = matches.places(start)
     # Each item gives a run or more, but for the first, whose runs the page before may have shown.
-    found = list(islice(places, paging.limit + 2))
+    taken, has_more = await matches.take(start, paging.limit + 2, paging.most_bytes)
+    sizes = await sizes_of_items(caller.db, experiment, [index.ids[at] for _, at in taken])
+    found = first_part(((each, sizes.get(index.ids[each[1]], 0)) for each in taken), paging.most_bytes)
     codes = sorted({each for _, at in found for each in codes_of(index.codes[at])})
     by_item = await _runs_by_item(caller, experiment, [index.ids[at] for _, at in found], codes)
     runs = [
@@ -230,7 +274,7 @@ async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, sear
         if matches.has(at, run.repeat - 1) and (lead, run.repeat - 1) >= (start, first_repeat)
     ]
     following = runs[paging.limit][0] if len(runs) > paging.limit else None
-    if following is None and len(found) == paging.limit + 2:
+    if following is None and (has_more or len(found) < len(taken)):
         following = (found[-1][0] + 1) * repeats
     return Page(items=[run for _, run in runs[: paging.limit]], next=None if following is None else str(following))
 
@@ -240,30 +284,34 @@ async def side_by_side(caller: Caller, experiment: Experiment, paging: Paging, s
     finder = await _Finder.of(caller, experiment, search, paired=True)
     found, pairs = list(islice(finder.places(paging.cursor or 0), paging.limit + 1)), finder.pairs
     assert pairs is not None
-    shown, ids = [at for _, at in found[: paging.limit]], pairs.index.ids
-    base_ids = {at: pairs.base_index.ids[place] for at in shown if (place := pairs.places[at]) is not None}
-    new_runs = await _runs_by_item(caller, experiment, [ids[at] for at in shown])
+    ids = {at: pairs.index.ids[at] for _, at in found[: paging.limit]}
     # A baseline from a saved report has no id here, and no runs to show.
-    base_runs = await _runs_by_item(caller, pairs.base, list(base_ids.values())) if pairs.base.id else {}
+    places = {at: pairs.places[at] for at in ids} if pairs.base.id else {}
+    base_ids = {at: pairs.base_index.ids[place] for at, place in places.items() if place is not None}
+    sizes = await sizes_of_items(caller.db, experiment, list(ids.values()))
+    base_sizes = await sizes_of_items(caller.db, pairs.base, list(base_ids.values())) if base_ids else {}
+    both = ((at, sizes.get(ids[at], 0) + base_sizes.get(base_ids.get(at, 0), 0)) for at in ids)
+    shown = first_part(both, paging.most_bytes)
+    new_runs = await _runs_by_item(caller, experiment, [ids[at] for at in shown])
+    base_runs = await _runs_by_item(caller, pairs.base, [base_ids[at] for at in shown if at in base_ids])
     paired = [
         PairedItem(
             item_id=ids[at],
             change=finder.change(at),
             runs=new_runs[ids[at]],
-            baseline_runs=base_runs.get(base_ids[at], []) if at in base_ids else [],
+            baseline_runs=base_runs[base_ids[at]] if at in base_ids else [],
         )
         for at in shown
     ]
-    return Page(items=paired, next=str(found[-1][0]) if len(found) > paging.limit else None)
+    return Page(items=paired, next=str(found[len(shown)][0]) if len(found) > len(shown) else None)
 
 
 async def _runs_by_item(
     caller: Caller, experiment: Experiment, ids: list[int], codes: list[str] | None = None
 ) -> dict[int, list[RunView]]:
-    page = await list_runs(
-        caller, experiment, Paging(len(ids) * experiment.repeats), RunFilter(item_ids=ids, codes=codes)
-    )
     by_item: dict[int, list[RunView]] = defaultdict(list)
-    for run in page.items:
-        by_item[run.item_id].append(run)
+    if ids:
+        paging = Paging(len(ids) * experiment.repeats)
+        for run in (await list_runs(caller, experiment, paging, RunFilter(item_ids=ids, codes=codes))).items:
+            by_item[run.item_id].append(run)
     return by_item

@@ -24,9 +24,10 @@ from services.agents import registry
 from services.agents.prices import Prices
 from services.core import temporal
 from services.core.caller import Caller, save
-from services.core.database import Session, after_commit, int_array, lock, sql, transaction, wait_while
+from services.core.database import Session, after_commit, int_array, lock, sql, transaction
 from services.core.errors import Conflict, Invalid, NotFound, isolated
 from services.core.secrets import redactor
+from services.core.waiting import status_watch
 from services.experiments import experiment_items, failures
 from services.experiments.estimates import price_text
 from services.experiments.reports import counted
@@ -120,12 +121,12 @@ async def _try_to_start(analysis_id: int) -> None:
     await temporal.try_to_start(contracts.THEMES_WORKFLOW, analysis_id, _workflow_id(analysis_id), again=True)
 
 
-async def wait_for(db: Session, experiment: Experiment, seconds: float = 0) -> ThemeAnalysis:
-    async def is_running() -> bool:
-        return (found := await latest(db, experiment)) is not None and found.status == "running"
+_RUNNING = status_watch("theme_analyses")
 
-    if seconds and await is_running():
-        await wait_while(db, is_running, seconds)
+
+async def wait_for(db: Session, experiment: Experiment, seconds: float = 0) -> ThemeAnalysis:
+    if seconds and (found := await latest(db, experiment)) and found.status == "running":
+        await _RUNNING.wait(db, found.id, seconds)
     if (found := await latest(db, experiment)) is None:
         raise NotFound(f"Nobody has asked for the themes of {experiment.id}.")
     return found

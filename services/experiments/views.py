@@ -14,13 +14,16 @@ from runtime.settings import settings
 from services.agents import versions
 from services.core import workers
 from services.core.caller import Caller, read_page
-from services.core.database import Session, wait_while
+from services.core.database import Session
 from services.core.errors import Conflict, NotFound
+from services.core.waiting import status_watch
 from services.evaluators.evaluators import calling_models
-from services.experiments import baselines, limits, redaction, run_store, summaries, variants
+from services.experiments import baselines, limits, redaction, summaries, variants
 from services.experiments.run_store import STOP_REASONS
 from services.experiments.summaries import summary_of
 from services.runs import holds
+
+_RUNNING = status_watch("experiment_progress", "experiment_id")
 
 
 def judge_needs_model(experiment: Experiment) -> bool:
@@ -65,11 +68,7 @@ async def wait_for(caller: Caller, experiment_id: str, seconds: float) -> Experi
     experiment = await find_experiment(caller, experiment_id, will_redact=True)
     if experiment.progress.status != "running" or not seconds:
         return experiment
-
-    async def is_running() -> bool:
-        return (await run_store.read_progress(caller.db, experiment_id)).status == "running"
-
-    await wait_while(caller.db, is_running, seconds)
+    await _RUNNING.wait(caller.db, experiment_id, seconds)
     return await find_experiment(caller, experiment_id, will_redact=True)
 
 

@@ -3,8 +3,12 @@
 The figures come from Postgres, so every API process has the same.
 """
 
+import asyncio
 import shutil
+import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from temporalio.service import RPCError
@@ -15,6 +19,9 @@ from services.core.database import OUTAGES, Session, sql, transaction
 
 # Postgres stops, rather than says why, when it cannot add a log file of this size.
 LOG_FILE_BYTES = 16 * 2**20
+# A part that takes longer to answer a health check counts as missing. Probes usually give up after a second.
+CHECK_SECONDS = 0.9
+T = TypeVar("T")
 _EXPERIMENTS = "experiments JOIN experiment_progress ON experiment_id = id"
 # Name, kind, help, label, and a query that gives (label value, figure) rows.
 _FIGURES: list[tuple[str, type[GaugeMetricFamily | CounterMetricFamily], str, str, str]] = [
@@ -54,17 +61,47 @@ def home_is_full() -> bool:
     return shutil.disk_usage(settings().home).free < LOG_FILE_BYTES
 
 
-async def missing_parts() -> list[str]:
+class HealthCheck(Generic[T]):
+    """Gives what `ask` gives, or None once that has taken `CHECK_SECONDS`. Those who ask meanwhile share one question.
+
+    The question is left open: cancelling a query would wait for the very server that does not answer.
+    """
+
+    def __init__(self, ask: Callable[[], Coroutine[Any, Any, T | None]]) -> None:
+        self._ask = ask
+        self._asking: asyncio.Task[T | None] | None = None
+        self._deadline = 0.0
+
+    async def __call__(self) -> T | None:
+        if self._asking is None or self._asking.done():
+            self._asking, self._deadline = asyncio.create_task(self._ask()), time.monotonic() + CHECK_SECONDS
+        done, _ = await asyncio.wait([self._asking], timeout=max(0, self._deadline - time.monotonic()))
+        return done.pop().result() if done else None
+
+
+@HealthCheck
+async def roles_present() -> set[str] | None:
+    """Those of the workers that are up. None without Postgres."""
     try:
         async with transaction() as db:
-            missing = [] if "engine" in await workers.roles_present(db) else ["a worker"]
+            return await workers.roles_present(db)
     except OUTAGES:
-        missing = ["Postgres"]
+        return None
+
+
+@HealthCheck
+async def _has_temporal() -> bool:
     try:
         await (await temporal.client()).service_client.check_health(timeout=temporal.RPC_TIMEOUT)
     except (RPCError, RuntimeError):
-        missing.append("Temporal")
-    return missing
+        return False
+    return True
+
+
+async def missing_parts() -> list[str]:
+    roles, has_temporal = await asyncio.gather(roles_present(), _has_temporal())
+    missing = ["Postgres"] if roles is None else [] if "engine" in roles else ["a worker"]
+    return missing if has_temporal else [*missing, "Temporal"]
 
 
 @dataclass

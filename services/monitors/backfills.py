@@ -18,8 +18,9 @@ from scoring.errors import CallFailed
 from scoring.evaluators.base import Evaluator, Message, ModelReply, UserCode, scores_of
 from scoring.scores import Case
 from services.core.caller import Caller, read_page, save
-from services.core.database import Session, sql, wait_while
+from services.core.database import Session, sql
 from services.core.errors import Conflict, Invalid
+from services.core.waiting import status_watch
 from services.experiments.estimates import price_text
 from services.experiments.reports import counted
 from services.monitors import monitors, spending
@@ -206,13 +207,12 @@ async def _locked_if_running(db: Session, backfill_id: int) -> Backfill | None:
     return backfill if backfill and backfill.status == "running" else None
 
 
-async def wait_for(db: Session, backfill: Backfill, seconds: float) -> None:
-    async def is_running() -> bool:
-        query = "SELECT status = 'running' FROM backfills WHERE id = :id"
-        return bool((await sql(db, query, id=backfill.id)).scalar())
+_RUNNING = status_watch("backfills")
 
+
+async def wait_for(db: Session, backfill: Backfill, seconds: float) -> None:
     if backfill.status == "running":
-        await wait_while(db, is_running, seconds)
+        await _RUNNING.wait(db, backfill.id, seconds)
 
 
 async def view(caller: Caller, backfill_id: int) -> BackfillView:

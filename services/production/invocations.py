@@ -23,9 +23,10 @@ from services.agents import versions
 from services.agents.versions import agent_needs_model
 from services.core import temporal
 from services.core.caller import Caller
-from services.core.database import Session, after_commit, lock, sql, transaction, wait_while
+from services.core.database import Session, after_commit, lock, sql, transaction
 from services.core.errors import Conflict, Invalid, isolated
 from services.core.secrets import redactor
+from services.core.waiting import status_watch
 from services.datasets import items
 from services.gateway import attempts, tools
 from services.production import conversations, reports, runs
@@ -242,17 +243,15 @@ async def _require_turn(caller: Caller, agent: Agent, session: str) -> None:
         raise Conflict(f"A session takes one turn at a time; wait for {other} to end, or cancel it.", "session")
 
 
+_RUNNING = status_watch("production_runs")
+
+
 async def wait_for(caller: Caller, run_id: str, seconds: float) -> ProductionRun:
     """The run, as soon as it has ended or waits for a person, or after `seconds`."""
     run = await runs.find_run(caller, run_id)
     if run.status != "running" or not seconds:
         return run
-
-    async def is_running() -> bool:
-        query = "SELECT status = 'running' FROM production_runs WHERE id = :id"
-        return bool((await sql(caller.db, query, id=run_id)).scalar_one())
-
-    await wait_while(caller.db, is_running, seconds)
+    await _RUNNING.wait(caller.db, run_id, seconds)
     return await runs.find_run(caller, run_id)
 
 

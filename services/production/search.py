@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Select, cast, func, literal, select, true,
 from sqlalchemy.dialects.postgresql import TSQUERY
 from sqlmodel import col
 
-from models.schemas.base import Page, Paging
+from models.schemas.base import Page, Paging, TimedOutPage
 from models.schemas.production import ProductionRunView, RunFilter
 from models.tables.agents import Agent
 from models.tables.production import ProductionRun, RunTerms, UnindexedRun
@@ -23,6 +23,7 @@ from scoring.search import Query, Words, metadata_terms, terms_in, text_in
 from services.core import held_out
 from services.core.caller import Caller
 from services.core.database import Session, copy_rows, sql, transaction
+from services.core.sizes import bytes_of_json, first_part, parts
 from services.production import runs
 
 # This many of the newest runs are looked through before the index is asked. A word that is too common for the index to
@@ -36,6 +37,7 @@ INDEXED_AT_ONCE = 500
 MOST_BYTES, TOO_MANY_WORDS = 500_000, "=all"
 
 _COLUMNS = ProductionRun.__table__.c  # type: ignore[attr-defined]
+_BYTES: Any = bytes_of_json(ProductionRun.__table__)  # type: ignore[attr-defined]
 _SEARCHED = select(
     *_COLUMNS[
         "number", "environment_id", "started_at", "source", "key", "input", "output", "error_code", "error", "meta"
@@ -65,9 +67,23 @@ def _terms(run: Any) -> str:
     return f"={run.environment_id} {terms if len(terms.encode()) <= MOST_BYTES else TOO_MANY_WORDS}"
 
 
+async def _sizes(db: Session, environment_ids: Sequence[int], numbers: Sequence[int]) -> list[tuple[int, int]]:
+    """Each of these runs that there is, in the same order, with the size of its content."""
+    query = select(_COLUMNS.number, _BYTES).where(*_numbered(environment_ids, numbers))
+    found = {row[0]: row[1] for row in await (await db.connection()).execute(query)}
+    return [(number, found[number]) for number in numbers if number in found]
+
+
+def _numbered(environment_ids: Sequence[int], numbers: Sequence[int]) -> Conditions:
+    return [_COLUMNS.environment_id.in_(environment_ids), _COLUMNS.number == func.any(list(numbers))]
+
+
 async def _read(db: Session, environment_ids: Sequence[int], numbers: Sequence[int]) -> Sequence[Any]:
-    query = _SEARCHED.where(_COLUMNS.environment_id.in_(environment_ids), _COLUMNS.number == func.any(list(numbers)))
-    return (await (await db.connection()).execute(query)).all()
+    return (await (await db.connection()).execute(_SEARCHED.where(*_numbered(environment_ids, numbers)))).all()
+
+
+def _rows_of_terms(found: Sequence[Any]) -> list[tuple[int, datetime, str]]:
+    return [(run.number, run.started_at, _terms(run)) for run in found]
 
 
 async def index_runs() -> None:
@@ -79,9 +95,9 @@ async def index_runs() -> None:
 async def _index_some() -> int:
     async with transaction() as db:
         taken = (await sql(db, _TAKE, most=INDEXED_AT_ONCE)).all()
-        if taken:
-            found = await _read(db, list({each.environment_id for each in taken}), [each.number for each in taken])
-            rows = await asyncio.to_thread(lambda: [(run.number, run.started_at, _terms(run)) for run in found])
+        environments = list({each.environment_id for each in taken})
+        for numbers in parts(await _sizes(db, environments, [each.number for each in taken]) if taken else ()):
+            rows = await asyncio.to_thread(_rows_of_terms, await _read(db, environments, numbers))
             await copy_rows(db, "run_terms (number, started_at, terms)", rows)
     return len(taken)
 
@@ -156,15 +172,17 @@ def _indexed(environment_id: int, conditions: Conditions, after: Place | None, t
 
 async def _candidates(
     caller: Caller, conditions: Conditions, search: Search, after: Place | None
-) -> AsyncIterator[list[int]]:
-    """The numbers of the runs that may match, in the list's order, a few at a time."""
+) -> AsyncIterator[dict[int, int]]:
+    """The numbers of the runs that may match, with their sizes, in the list's order and a few at a time."""
     tsquery = search.tsquery(caller.environment_id)
     query, most = _recent(conditions, after, tsquery), RECENT
     while True:
         rows: Sequence[Any] = (await (await caller.db.connection()).execute(query)).all()
         numbers = [number for _, number, may_match in rows if may_match]
         for first in range(0, len(numbers), READ_AT_ONCE):
-            yield numbers[first : first + READ_AT_ONCE]
+            sizes = dict(await _sizes(caller.db, [caller.environment_id], numbers[first : first + READ_AT_ONCE]))
+            for part in parts(sizes.items()):
+                yield {number: sizes[number] for number in part}
         if len(rows) < most:
             return
         after = Place(rows[-1].started_at, rows[-1].number)
@@ -175,21 +193,32 @@ async def _candidates(
 
 
 async def _search(
-    caller: Caller, conditions: Conditions, search: Search, after: Place | None, limit: int
-) -> tuple[list[int], int | None]:
-    """The numbers of a page of matches, and the number of the run that the next page starts after."""
-    found: list[int] = []
+    caller: Caller, conditions: Conditions, search: Search, after: Place | None, paging: Paging
+) -> Page[int]:
+    """The numbers of a page of matches."""
+    found: dict[int, int] = {}
     deadline, looked_at = time.monotonic() + SECONDS, None
-    async for numbers in _candidates(caller, conditions, search, after):
+    async for sizes in _candidates(caller, conditions, search, after):
+        if paging.most_bytes and sum(found.values()) >= paging.most_bytes:
+            return Page(items=list(found), next=looked_at)
         if looked_at is not None and time.monotonic() > deadline:
-            return found, looked_at
-        read = await _read(caller.db, [caller.environment_id], numbers)
+            return TimedOutPage(items=list(found), next=looked_at)
+        read = await _read(caller.db, [caller.environment_id], list(sizes))
         matching = await asyncio.to_thread(_matching, search, read)
-        found += [number for number in numbers if number in matching]
-        if len(found) > limit:
-            return found[:limit], found[limit - 1]
-        looked_at = numbers[-1]
-    return found, None
+        found |= {number: size for number, size in sizes.items() if number in matching}
+        if len(found) > paging.limit:
+            numbers = list(found)[: paging.limit]
+            return Page(items=numbers, next=str(numbers[-1]))
+        looked_at = str(list(sizes)[-1])
+    return Page(items=list(found))
+
+
+async def _listed(caller: Caller, conditions: Conditions, after: Place | None, paging: Paging) -> Page[int]:
+    places = await (await caller.db.connection()).execute(_places(conditions, after, paging.limit + 1))
+    numbers = [place.number for place in places]
+    sizes = await _sizes(caller.db, [caller.environment_id], numbers[: paging.limit]) if numbers else []
+    shown = first_part(sizes, paging.most_bytes)
+    return Page(items=shown, next=str(shown[-1]) if shown and shown[-1] != numbers[-1] else None)
 
 
 def _matching(search: Search, read: Sequence[Any]) -> set[int]:
@@ -206,11 +235,9 @@ async def list_runs(caller: Caller, wanted: RunFilter, paging: Paging) -> Page[P
         after = Place(last.started_at, last.number)
     search = Search(Query(wanted.q, wanted.metadata), Words(wanted.error))
     if search.query or search.error:
-        numbers, cursor = await _search(caller, conditions, search, after, paging.limit)
+        page = await _search(caller, conditions, search, after, paging)
     else:
-        places = await (await db.connection()).execute(_places(conditions, after, paging.limit + 1))
-        numbers = [place.number for place in places]
-        numbers, cursor = numbers[: paging.limit], numbers[-2] if len(numbers) > paging.limit else None
-    found = {run.number: run for run in await db.exec(runs.own_runs(caller).where(_COLUMNS.number.in_(numbers)))}
-    shown = await runs.views(db, [found[number] for number in numbers])
-    return Page(items=shown, next=None if cursor is None else str(cursor))
+        page = await _listed(caller, conditions, after, paging)
+    found = {run.number: run for run in await db.exec(runs.own_runs(caller).where(_COLUMNS.number.in_(page.items)))}
+    shown = await runs.views(db, [found[number] for number in page.items])
+    return (TimedOutPage if isinstance(page, TimedOutPage) else Page)(items=shown, next=page.next)

@@ -10,22 +10,20 @@ from scoring.race import Race
 from scoring.statistics import interval_text, percent
 from services.agents import versions
 from services.core.caller import Caller, read_page
-from services.core.database import wait_while
+from services.core.waiting import status_watch
 from services.experiments import goals, limits, variants, views
 from services.experiments.reports import counted
 from services.experiments.run_store import STOP_REASONS
 from services.sweeps import referee, sweeps
 from services.sweeps.referee import Standing
 
+_RUNNING = status_watch("sweeps")
+
 
 async def wait_for(caller: Caller, sweep_id: str, seconds: float) -> Sweep:
     """The sweep once it has ended, or as it stands after `seconds`."""
-
-    async def is_running() -> bool:
-        return (await sweeps.find(caller, sweep_id)).status == "running"
-
-    if seconds and await is_running():
-        await wait_while(caller.db, is_running, seconds)
+    if seconds and (await sweeps.find(caller, sweep_id)).status == "running":
+        await _RUNNING.wait(caller.db, sweep_id, seconds)
     return await sweeps.find(caller, sweep_id)
 
 

@@ -18,7 +18,7 @@ from shipworthy.proxy import Connection, proxy_for, shown
 T = TypeVar("T")
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
-_RETRYABLE = (None, 429, 502, 503, 504)
+_RETRYABLE = (None, 408, 429, 502, 503, 504)
 
 
 def path(*parts: str | int) -> str:
@@ -82,7 +82,7 @@ class Transport:
         """Every item of a list, fetched a page at a time."""
         cursor = None
         while True:
-            page = self.request("GET", route, limit=1000, cursor=cursor, **query)
+            page = self.request("GET", route, limit=1000, short="true", cursor=cursor, **query)
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return

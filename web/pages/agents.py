@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from models.schemas.agents import AgentView
-from models.schemas.base import Paging
+from models.schemas.base import Page, Paging
 from models.schemas.comparisons import Change
 from models.tables.agents import Agent, AgentVersion, Model
 from services.agents import drafts, versions
@@ -19,6 +19,8 @@ from web import lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
 
 _CHANGES: tuple[Change, ...] = ("broken", "fixed")
+
+CANDIDATES_SHOWN = 20
 
 router = page_router("/agents")
 
@@ -37,7 +39,7 @@ async def overview_tab(visit: Visit, name: str) -> Response:
     return visit.render(
         "agents/overview.html",
         agent=agent,
-        versions=await lookups.runnable_versions(caller, agent),
+        **await lookups.version_choices(visit, agent),
         draft=await drafts.view(caller, agent) if agent.live else None,
         standings=await lookups.standings(caller, (await evals.list_evals(caller, visit.paging, name)).items),
         experiments=await views.list_experiments(caller, Paging(6), agent=name, kind="eval"),
@@ -67,14 +69,19 @@ async def eval_tab(visit: Visit, name: str) -> Response:
 
 
 @router.get("/{name}/deploy")
-async def deploy_tab(visit: Visit, name: str, version: QueryId = None) -> Response:
+async def deploy_tab(visit: Visit, name: str, version: QueryId = None, older: QueryId = None) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
-    runnable = await versions.runnable_versions(caller.db, agent)
+    numbers, first = await versions.runnable_numbers(caller.db, agent), older or 0
+    candidates = [each for each in numbers if each.status == "candidate"]
+    # The live version and the one to roll back to are on every page.
+    left_out = {*candidates[:first], *candidates[first + CANDIDATES_SHOWN :]}
+    runnable = await versions.runnable_versions(caller.db, agent, [each for each in numbers if each not in left_out])
     return visit.render(
         "agents/deploy.html",
         agent=agent,
         versions=[versions.view(agent, each) for each in runnable],
+        older=Page(items=[], next=str(first + CANDIDATES_SHOWN) if candidates[first + CANDIDATES_SHOWN :] else None),
         opened=versions.view(agent, await versions.find_version(caller.db, agent, version)) if version else None,
         deployments=await deployments.list_deployments(caller, name, visit.paging),
         rates={each.number: await pass_rates.of_version(caller, agent, each) for each in runnable},
@@ -95,7 +102,7 @@ async def prompts_tab(visit: Visit, name: str, experiment: str | None = None) ->
     return visit.render(
         "agents/prompts.html",
         agent=agent,
-        versions=await lookups.runnable_versions(caller, agent),
+        **await lookups.version_choices(visit, agent),
         evals=[each.name for each in (await evals.list_evals(caller, EVERYTHING, name)).items],
         with_baseline=[each.eval for each in on_live],
         is_running=any(each.status == "running" for each in recent),

@@ -10,8 +10,10 @@ from models.schemas.experiments import ExperimentView, Summary
 from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator, Schedule
+from services.agents import versions
+from services.agents.versions import VersionNumber
 from services.core.caller import page_of
-from services.core.errors import Conflict, Invalid
+from services.core.errors import Conflict
 from services.datasets import datasets
 from services.evaluators import evals, evaluators
 from services.experiments import views
@@ -21,9 +23,11 @@ from services.schedules import schedules
 from services.sweeps import sweeps
 from services.sweeps import views as sweep_views
 from web import lookups
-from web.visits import EVERYTHING, Visit, page_router
+from web.visits import EVERYTHING, QueryId, Visit, page_router
 
 CHARTED_SCORES = 5
+# Each is checked against every item.
+FITTED_SCHEMAS = 5
 
 router = page_router()
 
@@ -63,8 +67,8 @@ async def _eval_tab(visit: Visit, name: str, template: str, **values: object) ->
     """Every tab has the New experiment dialog."""
     caller = visit.caller
     found = await evals.view(caller.db, await caller.find(Eval, name))
-    versions = await lookups.runnable_versions(caller, await caller.find(Agent, found.agent))
-    return visit.render(template, eval=found, versions=versions, models=await lookups.names(visit, Model), **values)
+    choices = await lookups.version_choices(visit, await caller.find(Agent, found.agent))
+    return visit.render(template, eval=found, models=await lookups.names(visit, Model), **choices, **values)
 
 
 @router.get("/evals/{name}")
@@ -110,17 +114,12 @@ async def schedule_page(visit: Visit, name: str) -> Response:
 
 
 @router.get("/evals/{name}/fit")
-async def fit_part(visit: Visit, name: str) -> Response:
+async def fit_part(visit: Visit, name: str, schemas: QueryId = None) -> Response:
     """Reads every item, so the pages that show it fetch it once they are drawn."""
     caller = visit.caller
     found = await evals.view(caller.db, await caller.find(Eval, name))
-    fits: list[tuple[object, object]] = []
-    for version in await lookups.runnable_versions(caller, await caller.find(Agent, found.agent)):
-        try:
-            fits.append((version, await evals.check_fit(caller, name, version.version, visit.paging.cursor or 0)))
-        except Invalid as refusal:
-            fits.append((version, refusal.message))
-    return visit.render("evals/fit.html", eval=found, fits=fits)
+    fits, more = await evals.fits_by_schema(caller, name, Paging(FITTED_SCHEMAS, schemas), visit.paging.cursor or 0)
+    return visit.render("evals/fit.html", eval=found, fits=fits, more=more)
 
 
 @router.get("/matrix")
@@ -161,17 +160,20 @@ def _file_field(schema: Any) -> str | None:
 async def eval_setup_page(visit: Visit, name: str) -> Response:
     visit.require("edit")
     agent = await visit.caller.find(Agent, name)
-    versions = await lookups.runnable_versions(visit.caller, agent)
-    if not versions:
+    runnable = await versions.runnable_versions(visit.caller.db, agent)
+    if not runnable:
         raise Conflict(f"{name} has no version to test yet. Add one on its Deploy tab.")
-    capabilities = {each["name"]: each for version in reversed(versions) for each in version.capabilities}
-    capability = capabilities[visit.choice("capability", [*capabilities], versions[0].capabilities[0]["name"]) or ""]
+    capabilities = {each["name"]: each for version in reversed(runnable) for each in version.capabilities}
+    capability = capabilities[visit.choice("capability", [*capabilities], runnable[0].capabilities[0]["name"]) or ""]
+    with_it = [
+        VersionNumber(each.number, versions.status_of(agent, each))
+        for each in runnable
+        if capability["name"] in [offered["name"] for offered in each.capabilities]
+    ]
     return visit.render(
         "evals/new.html",
         agent=agent,
-        versions=[
-            each for each in versions if capability["name"] in [offered["name"] for offered in each.capabilities]
-        ],
+        **await lookups.version_choices(visit, agent, with_it),
         capabilities=list(capabilities),
         capability=capability["name"],
         columns=_columns("input", capability["input_schema"]) + _columns("expected", capability["output_schema"]),

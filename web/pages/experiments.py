@@ -1,5 +1,6 @@
 """Experiments: the list, one experiment, and two side by side."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -92,7 +93,7 @@ async def _about_failures(visit: Visit, experiment: Experiment, search: Search) 
         "themes": analysis and themes.view(experiment, analysis),
         "models": await lookups.names(visit, Model),
         "again": only | {"baseline": search.baseline_id} if only else None,
-        "versions": await versions.runnable_versions(caller.db, await caller.db.get_one(Agent, experiment.agent_id)),
+        "versions": await versions.runnable_numbers(caller.db, await caller.db.get_one(Agent, experiment.agent_id)),
     }
 
 
@@ -173,6 +174,6 @@ async def side_by_side_page(
         **header,
         score=score,
         comparison=comparison,
-        pairs=await side_by_side(caller, found, Paging(25, visit.paging.cursor), search),
+        pairs=await side_by_side(caller, found, replace(visit.paging, limit=25), search),
         opened=await _item(caller, found, item, None if comparison.baseline.saved else comparison.baseline.id),
     )

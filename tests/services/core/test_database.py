@@ -10,8 +10,9 @@ from pydantic import SecretStr
 from sqlalchemy import exc
 
 from api.problems import _outage
-from services.core import database
+from services.core import database, shares
 from services.core.database import copy_rows, sql, transaction, with_db_retry
+from services.core.waiting import Watch
 
 
 @pytest.fixture
@@ -113,3 +114,71 @@ def test_work_that_meets_a_limit_is_given_up(managed, statement):
     reply = asyncio.run(_outage(None, raised.value))
     assert (len(tries), reply.status_code, "Retry-After" in reply.headers) == (3, 500, False)
     assert b"statement_timeout" in reply.body
+
+
+def test_one_users_requests_leave_connections_for_the_others(managed):
+    holding, held_one, release = [], asyncio.Semaphore(0), asyncio.Event()
+
+    async def hold(user):
+        shares.current_user.set(user)
+        async with transaction() as db:
+            await sql(db, "SELECT")
+            holding.append(user)
+            held_one.release()
+            await release.wait()
+            if len(holding) % 2:
+                await db.invalidate()
+
+    async def crowd():
+        tasks = [asyncio.create_task(hold(user)) for user in ["heavy"] * 30 + ["other"]]
+        for _ in range(shares.CONNECTIONS_EACH + 1):
+            await held_one.acquire()
+        held = sorted(holding)
+        release.set()
+        await asyncio.gather(*tasks)
+        return held
+
+    assert managed.run(crowd()) == ["heavy"] * shares.CONNECTIONS_EACH + ["other"]
+    assert len(holding) == 31
+
+
+def test_a_users_many_jobs_do_not_stand_in_line_ahead_of_anothers():
+    order, turns = [], shares.Turns(1)
+
+    async def job(user):
+        shares.current_user.set(user)
+        async with turns.take():
+            order.append(user)
+            await asyncio.sleep(0)
+
+    async def crowd():
+        await asyncio.gather(*map(job, ["heavy"] * 24 + ["other"]))
+
+    asyncio.run(crowd())
+
+    assert order.index("other") == 1
+
+
+def test_all_who_wait_share_a_query_and_each_hears_of_its_own_end(managed):
+    looks = []
+
+    async def going_on(_, keys):
+        looks.append(len(keys))
+        if len(looks) == 3:
+            raise LookupError
+        return [key for key in keys if key >= 100 * len(looks) - 50]
+
+    async def wait(watch, key):
+        async with transaction() as db:
+            await watch.wait(db, key, 50)
+        return len(looks)
+
+    async def crowd():
+        watch = Watch(going_on)
+        return await asyncio.gather(*(wait(watch, key) for key in range(200)), return_exceptions=True)
+
+    ends = managed.run(crowd())
+
+    assert looks == [200, 150, 50]
+    assert all(isinstance(each, int) for each in ends[:150])
+    assert all(isinstance(each, LookupError) for each in ends[150:])

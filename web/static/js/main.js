@@ -2,6 +2,7 @@
 import "./forms.js";
 import "./live.js";
 import "./record.js";
+import "./versions.js";
 import { on } from "./dom.js";
 
 function closeMenus(but) {
