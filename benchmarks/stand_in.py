@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from aiohttp import ClientSession, web
 JUDGE_SECONDS = 0.5
 # Each tool asks its judge for its own shape. This one reply has them all.
 VERDICT = json.dumps({"quality": {"reason": "Fine.", "passed": True}, "reason": "Fine.", "pass": True, "score": 1})
+THEMES = json.dumps({"themes": [{"name": "Wrong", "description": "It is wrong.", "failures": list(range(1, 100))}]})
 
 
 def answer_to(question: str) -> str:
@@ -83,6 +84,31 @@ class Endpoints:
     async def echo(self, request: web.Request) -> web.Response:
         return web.json_response({"output": (await request.json())["input"]})
 
+    async def asking(self, _: web.Request) -> web.Response:
+        return web.json_response({"hold": {"key": "leave", "question": "May I?", "item": None}})
+
+    async def hanging(self, request: web.Request) -> web.Response:
+        """Tells its gateway token with the counts, and keeps the call open."""
+        self.seen["token"] = (await request.json())["context"]["gateway"]["token"]
+        await asyncio.sleep(3600)
+        return web.Response()
+
+    async def large(self, request: web.Request) -> web.Response:
+        """An output of `?bytes=`."""
+        await request.read()
+        return web.json_response({"output": "answer " * (int(request.query["bytes"]) // 7)})
+
+    async def trickle(self, request: web.Request) -> web.StreamResponse:
+        """A model whose reply never ends."""
+        reply = web.StreamResponse(headers={"Content-Type": "application/json"})
+        await reply.prepare(request)
+        self.seen["judge_calls"] += 1
+        with suppress(ConnectionError):
+            while True:
+                await reply.write(b" ")
+                await asyncio.sleep(0.2)
+        return reply
+
     async def with_tools(self, request: web.Request) -> web.Response:
         """Looks two things up through the gateway for each message."""
         call = await request.json()
@@ -99,7 +125,8 @@ class Endpoints:
         asked = await request.json()
         self.seen["judge_calls"] += 1
         await asyncio.sleep(JUDGE_SECONDS)
-        message: dict[str, Any] = {"role": "assistant", "content": f"{VERDICT}\nGRADE: C"}
+        wants_themes = asked.get("response_format", {}).get("json_schema", {}).get("name") == "themes"
+        message: dict[str, Any] = {"role": "assistant", "content": THEMES if wants_themes else f"{VERDICT}\nGRADE: C"}
         if tools := asked.get("tools"):
             function = {"name": tools[0]["function"]["name"], "arguments": VERDICT}
             message = {"role": "assistant", "tool_calls": [{"id": "call", "type": "function", "function": function}]}
@@ -141,9 +168,15 @@ if __name__ == "__main__":
     endpoints, app = Endpoints(), web.Application()
     app.router.add_post("/agent", endpoints.agent)
     app.router.add_post("/echo", endpoints.echo)
+    app.router.add_post("/asking", endpoints.asking)
+    app.router.add_post("/hanging", endpoints.hanging)
+    app.router.add_post("/large", endpoints.large)
+    app.router.add_post("/trickle/chat/completions", endpoints.trickle)
     app.router.add_post("/with-tools", endpoints.with_tools)
     app.router.add_post("/v1/chat/completions", endpoints.judge)
     app.router.add_post("/counts", endpoints.take_counts)
     app.on_cleanup.append(endpoints.close)
     listening = socket.socket(fileno=int(sys.argv[1]))
-    web.run_app(app, sock=listening, backlog=4096, access_log=None, print=None, loop=uvloop.new_event_loop())
+    web.run_app(
+        app, sock=listening, backlog=4096, access_log=None, shutdown_timeout=1, print=None, loop=uvloop.new_event_loop()
+    )
