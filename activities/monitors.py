@@ -1,6 +1,7 @@
 """The activity that scores the runs in a monitor's queue, a batch at a time."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ LINGER_SECONDS = 5
 # Runs that need a call are skipped after this long in the queue, so that a slow judge does not fall behind for good.
 LONGEST_WAIT = timedelta(days=1)
 UNTIL_A_RUN_ENDS, UNTIL_SPANS_COME = 30, 1
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class _Scorer:
         if most <= 0:
             return 0, False
         ready, taken = await with_db_retry(partial(self._load, backfill_id=backfill_id, most=most))
-        turns = self._rule_thread.map(lambda each: self._prepare(*each, budget.refusal), ready)
+        turns = self._rule_thread.map(lambda each: self._try_to_prepare(*each, budget.refusal), ready)
         prepared = [each async for turn in turns for each in turn]
         done = []
         for result, case in prepared:
@@ -188,6 +190,19 @@ class _Scorer:
             if entries:
                 await queue.put_off(db, self._monitor.id, entries, seconds)
         return {*going_on, *late}
+
+    def _try_to_prepare(
+        self, result: Result, sampled: Sampled | None, refusal: SkipReason | None
+    ) -> tuple[Result, Case | None]:
+        """A run that cannot be read counts as broken. Left in the queue, it would hold up all that come after it."""
+        try:
+            return self._prepare(result, sampled, refusal)
+        except Exception as problem:
+            log.exception("The monitor %s could not read %s", self._monitor.id, sampled and sampled.run.id)
+            broken = Result(result.entry, sampled and sampled.run)
+            cause = f"The run could not be read ({type(problem).__name__}); the worker's log says why."
+            self._runner.skip_calls(broken, Case(None, None, None, None), cause)
+            return broken, None
 
     def _prepare(
         self, result: Result, sampled: Sampled | None, refusal: SkipReason | None

@@ -168,6 +168,11 @@ def with_headings(rows: Markup, headings: Sequence[str]) -> Markup:
     return Markup(re.sub(r"<t[rdh]\b", label, rows))
 
 
+def failed_first(scores: dict[str, Any], first: str | None = None) -> list[tuple[str, Any]]:
+    """A run's scores with their names. The one called `first` comes before even those that failed."""
+    return sorted(scores.items(), key=lambda each: (each[0] != first, each[1].passed is not False))
+
+
 def segment(name: object) -> str:
     """A name as one part of a path."""
     return quote(str(name), safe="")
@@ -196,6 +201,7 @@ _ALL = (
     words,
     plain_name,
     with_headings,
+    failed_first,
     segment,
 )
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}

@@ -7,10 +7,19 @@ from fastapi import Query
 from api.auth import Member, Reader
 from api.routes import Paged, PathId, edits, make_router
 from models.schemas.base import Page
-from models.schemas.monitors import BackfillEstimate, BackfillView, MonitorChange, MonitorView, NewBackfill, NewMonitor
+from models.schemas.monitors import (
+    BackfillEstimate,
+    BackfillView,
+    MonitorChange,
+    MonitorScores,
+    MonitorView,
+    NewBackfill,
+    NewMonitor,
+)
+from models.schemas.production import Period
 from models.tables.monitors import Backfill
 from services.core.caller import Caller
-from services.monitors import backfills, monitors
+from services.monitors import backfills, monitors, series
 
 Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to end.")]
 _ONE = "/agents/{agent}/monitors/{monitor}"
@@ -56,6 +65,14 @@ async def change_monitor(caller: Member, agent: str, monitor: str, body: Monitor
 async def delete_monitor(caller: Member, agent: str, monitor: str) -> None:
     """The scores that it gave stay on their runs."""
     await monitors.delete(caller.db, await monitors.find(caller, agent, monitor, locked=True))
+
+
+@router.get(f"{_ONE}/scores")
+async def get_monitor_scores(
+    caller: Reader, agent: str, monitor: str, period: Annotated[Period, Query()]
+) -> MonitorScores:
+    """Each score of the runs that started in a period: by version, and by hour or day."""
+    return await series.read_scores(caller.db, await monitors.find(caller, agent, monitor), period)
 
 
 @router.post(f"{_ONE}/estimate")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
+from models.enums import MonitorUnit
 from models.schemas.agents import NewModel, VersionSpec, VersionView
 from models.schemas.base import Label, Name, Reply, Request
 from models.schemas.comparisons import SavedBaseline
@@ -11,6 +12,7 @@ from models.schemas.conversation_tests import NewTest
 from models.schemas.evals import EvalChange, NewEvaluator, Require
 from models.schemas.experiments import NewExperiment
 from models.schemas.imports import Columns, ReadOptions
+from models.schemas.monitors import MonitorSettings
 
 
 class FileAgent(VersionSpec):
@@ -42,6 +44,18 @@ class FileEval(Request):
     settings: FileSettings = FileSettings()
 
 
+class FileMonitor(MonitorSettings):
+    """A number may come as text, as in `FileRequire`."""
+
+    model_config = ConfigDict(strict=False)
+
+    name: Name
+    evaluators: list[NewEvaluator | Name] = Field(
+        min_length=1, max_length=20, description="A name is one of the file's, or a stored one."
+    )
+    unit: MonitorUnit = Field(default="run", description="Whether it scores each run, or each whole session.")
+
+
 class EvalFile(Request):
     origin: Label = Field(description="Tells this file from every other. It changes only what has its origin.")
     former_origins: list[Label] = Field(default=[], max_length=5, description="What these made becomes this file's.")
@@ -51,6 +65,7 @@ class EvalFile(Request):
     models: list[NewModel] = []
     evals: list[FileEval] = Field(default=[], max_length=200)
     tests: list[NewTest] = Field(default=[], max_length=5000)
+    monitors: list[FileMonitor] = Field(default=[], max_length=50)
     saved_versions: dict[Label, Label | None] = Field(
         default={},
         max_length=1000,
@@ -86,12 +101,18 @@ class AppliedEval(Reply):
     notes: list[str] = Field(description="What the reader of the dataset file wants the user to know.")
 
 
+class AppliedMonitor(Reply):
+    name: str = Field(description="The stored name: the file's own, unless another monitor of the agent has that.")
+    evaluators: list[str] = Field(description="Their stored names, in the file's order.")
+
+
 class Applied(Reply):
     branch: str | None
     agent: str
     version: VersionView
     evals: list[AppliedEval]
     tests: list[int] = Field(description="The ids of the file's conversation tests.")
+    monitors: list[AppliedMonitor] = Field(default=[], description="A branch stores none.")
     dropped: list[str] = Field(description="The live version's evals and tests that the file lacks, if it has another.")
     snapshot: int = Field(description="Start experiments from this, to test exactly what was applied.")
     endpoint: int | None = Field(description="Where a branch gave a version another address: the one to try first.")

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from models.enums import BackfillStatus, Grain, MonitorUnit, RunSource, SkipReason
 from models.schemas.base import Id, Label, MetadataFilters, Name, Reply, Request, SearchText
@@ -26,10 +26,7 @@ class MonitorFilter(Request):
     q: SearchText = None
 
 
-class MonitorChange(Request):
-    """Only the fields that are given change."""
-
-    evaluators: Evaluators = []
+class MonitorSettings(Request):
     sample: Share = Field(default=1, description="The share of runs, or of sessions, that it scores.")
     filter: MonitorFilter = MonitorFilter()
     daily_cost_limit: Dollars | None = Field(
@@ -38,6 +35,12 @@ class MonitorChange(Request):
     idle_seconds: int = Field(
         default=1800, ge=1, le=7 * 86_400, description="A session is scored when no run has come for this long."
     )
+
+
+class MonitorChange(MonitorSettings):
+    """Only the fields that are given change."""
+
+    evaluators: Evaluators = []
     paused: bool = False
 
 
@@ -50,7 +53,8 @@ class NewMonitor(MonitorChange):
 class MonitorCounts(Reply):
     """Of sampled runs, or sessions. Each is in one count."""
 
-    scored: int = Field(description="Every evaluator did its work.")
+    scored: int = Field(description="It got a score, and no evaluator broke.")
+    unscored: int = Field(description="No evaluator had a score for it.")
     broken: int = Field(description="An evaluator broke, so a score is missing.")
     errors: int = Field(description="The agent failed, so there was no answer to score.")
     skipped: int
@@ -76,12 +80,6 @@ class MonitorView(Reply):
     backfill: int | None = Field(description="The id of the one that is running.")
     created_by: str
     created_at: datetime
-
-
-class ScoresQuery(BaseModel):
-    since: QueryTime | None = Field(default=None, description="By default 24 hours before `until`.")
-    until: QueryTime | None = Field(default=None, description="By default now.")
-    interval: Grain | None = Field(default=None, description="By default hours for up to three days, else days.")
 
 
 class ScoreFigures(Reply):

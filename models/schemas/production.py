@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
-from models.enums import CollectTo, CollectWhen, Grain, HoldDecision, RunSource, RunStatus
+from models.enums import CollectTo, CollectWhen, Grain, HoldDecision, MonitorResult, RunSource, RunStatus
 from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Id, Json, Label, MetadataFilters, Name, Reply, Request, SearchText
 from models.schemas.experiments import ScoreView
@@ -99,6 +99,11 @@ class RunFilter(BaseModel):
     capability: str | None = None
     status: RunStatus | None = None
     source: RunSource | None = None
+    version: int | None = Field(default=None, ge=0, lt=2**31, description="0 stands for runs that name none.")
+    monitor: str | None = Field(default=None, description="Only runs that this monitor of the `agent` is done with.")
+    monitor_score: str | None = Field(default=None, description="Only those to which it gave this score.")
+    monitor_result: MonitorResult | None = Field(default=None, description="Of that score, or else of the whole run.")
+    evaluator_version: int | None = Field(default=None, ge=0, lt=2**31, description="That gave `monitor_score`.")
     session: str | None = None
     user: str | None = None
     metadata: MetadataFilters = []
@@ -142,10 +147,13 @@ class ProductionRunView(Reply):
     metadata: Json
 
 
-class MetricsQuery(BaseModel):
+class Period(BaseModel):
     since: QueryTime | None = Field(default=None, description="By default 24 hours before `until`.")
     until: QueryTime | None = Field(default=None, description="By default now.")
     interval: Grain | None = Field(default=None, description="By default hours for up to three days, else days.")
+
+
+class MetricsQuery(Period):
     agent: str | None = None
 
 

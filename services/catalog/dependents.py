@@ -11,6 +11,7 @@ from models.tables.base import CatalogEntry
 from models.tables.datasets import CollectRule, Dataset
 from models.tables.evals import Eval, Evaluator, Schedule, Snapshot
 from models.tables.experiments import Experiment, ExperimentProgress
+from models.tables.monitors import Monitor
 from models.tables.production import UNFINISHED, ProductionRun
 from scoring.evaluators import build_evaluator, checks, from_pinned
 from scoring.evaluators.base import PinnedEvaluator
@@ -37,6 +38,9 @@ async def _of_agent(caller: Caller, agent: Agent) -> Found:
         yield Dependent(kind="eval", name=row.name, message=f"The eval {row.name!r} tests it. Delete that eval.")
     for schedule in await caller.db.exec(caller.own(Schedule).filter_by(agent_id=agent.id)):
         yield _schedule(schedule)
+    for monitor in await caller.db.exec(caller.own(Monitor).filter_by(agent_id=agent.id)):
+        message = f"The monitor {monitor.name!r} scores its runs. Delete that monitor."
+        yield Dependent(kind="monitor", name=monitor.name, agent=agent.name, message=message)
     collecting = select(CollectRule.dataset_id).filter_by(agent_id=agent.id)
     for dataset in await caller.db.exec(caller.own(Dataset).where(col(Dataset.id).in_(collecting))):
         message = f"The dataset {dataset.name!r} collects its runs. Stop the collecting."
@@ -66,6 +70,11 @@ async def _of_evaluator(caller: Caller, evaluator: Evaluator) -> Found:
         if _names(evaluator, row.evaluators):
             message = f"The eval {row.name!r} scores with it. Take it out of that eval."
             yield Dependent(kind="eval", name=row.name, message=message)
+    monitors = select(Monitor, Agent.name).join(Agent).where(Monitor.environment_id == caller.environment_id)
+    for monitor, agent in await caller.db.exec(monitors):
+        if _names(evaluator, monitor.evaluators):
+            message = f"The monitor {monitor.name!r} of {agent!r} scores with it. Take it out of that monitor."
+            yield Dependent(kind="monitor", name=monitor.name, agent=agent, message=message)
     async for test in _tests(caller, lambda check: _names(evaluator, [check.get("evaluator")])):
         yield test
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlmodel import select
 
 from models.schemas.datasets import NewDataset
-from models.schemas.eval_files import Applied, AppliedEval, EvalFile
+from models.schemas.eval_files import Applied, AppliedEval, AppliedMonitor, EvalFile
 from models.schemas.evals import NewEval
 from models.schemas.targets import given_headers
 from models.tables.agents import Agent, AgentVersion, Model
@@ -24,7 +24,7 @@ from services.core.caller import Caller, save
 from services.core.database import Session
 from services.core.errors import within
 from services.datasets import datasets, items
-from services.eval_files import ownership
+from services.eval_files import monitors, ownership
 from services.eval_files.dropped import dropped_by
 from services.eval_files.ownership import FileCases
 from services.eval_files.plan import Plan, PlannedEval, check_role, plan_file
@@ -60,13 +60,16 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
     await ownership.retire_evals(caller, origin, but=[planned.name for planned in plan.evals])
     await ownership.name_project(caller, origin, plan.file.project)
     await edits.apply_plan(caller, agent, plan.tests, origin)
+    stored_monitors = await monitors.store(caller, agent, plan.monitors, plan.origins)
 
     version = await versions.find_version(db, agent, added.version)
     tests = await store.own_dataset(db, agent) if plan.tests.tests else None
     snapshot = await _snapshot(caller, plan, version, applied, tests.revision if tests else 0)
     if tests is not None:
         snapshot.test_dataset_id, snapshot.test_revision = tests.id, tests.revision
-    return await _reply(caller, plan, version, snapshot)
+    reply = await _reply(caller, plan, version, snapshot)
+    reply.monitors = [AppliedMonitor.model_validate(each) for each in stored_monitors]
+    return reply
 
 
 async def _store_eval(caller: Caller, plan: Plan, planned: PlannedEval, applied: SnapshotEval) -> None:

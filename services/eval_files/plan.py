@@ -12,8 +12,9 @@ import regex
 
 from models.schemas.agents import DEFAULT_CAPABILITY, NewModel, VersionSpec
 from models.schemas.base import name_from
-from models.schemas.eval_files import EvalFile, FileEval
+from models.schemas.eval_files import EvalFile, FileEval, FileMonitor
 from models.schemas.evals import CodeAddress, EvalChange, NewEvaluator
+from models.schemas.monitors import NewMonitor
 from models.schemas.targets import given_headers
 from models.tables.agents import Agent, Model
 from models.tables.base import Named
@@ -26,8 +27,10 @@ from services.conversation_tests import edits, store
 from services.core.caller import Caller
 from services.core.errors import Conflict, Forbidden, Invalid, within
 from services.eval_files import ownership
+from services.eval_files.monitors import own_monitors, require_same_unit
 from services.eval_files.ownership import FileCases, Row, claim
 from services.evaluators import evals, evaluators
+from services.monitors.monitors import checked
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Plan:
     evaluators: dict[str, PlannedEvaluator]
     evals: list[PlannedEval]
     tests: edits.FilePlan
+    monitors: list[NewMonitor]
 
 
 def check_role(caller: Caller, file: EvalFile) -> None:
@@ -112,13 +116,14 @@ class _Planner:
         for index, wanted in enumerate(file.evals):
             with within(f"evals.{index}"):
                 names.append(await self._evaluators_of(wanted))
+        monitors = await self._monitors(agent)
         if file.branch is not None:
             await self._unnumber_evaluators()
         for index, wanted in enumerate(file.evals):
             with within(f"evals.{index}"):
                 planned.append(await self._eval(wanted, names[index], content["capabilities"]))
         tests = await self._tests(agent)
-        return Plan(file, agent, self._origins, models, spec, content, self._evaluators, planned, tests)
+        return Plan(file, agent, self._origins, models, spec, content, self._evaluators, planned, tests, monitors)
 
     async def _model(self, wanted: NewModel) -> Model:
         before = await self._planned.lookup(Model, wanted.name, locked=True)
@@ -132,7 +137,7 @@ class _Planner:
                 )
         return model
 
-    async def _evaluators_of(self, wanted: FileEval) -> list[str]:
+    async def _evaluators_of(self, wanted: FileEval | FileMonitor) -> list[str]:
         names = []
         for index, each in enumerate(wanted.evaluators):
             with within(f"evaluators.{index}"):
@@ -151,6 +156,18 @@ class _Planner:
             # The rest of the file calls it so, even if another's evaluator has that name on the server.
             self._rows[Evaluator, own_name] = row
         return name
+
+    async def _monitors(self, agent: Agent) -> list[NewMonitor]:
+        own, planned = await own_monitors(self._stored, agent, self._origins), list[NewMonitor]()
+        for index, wanted in enumerate(self._file.monitors):
+            with within(f"monitors.{index}"):
+                if wanted.name in [each.name for each in planned]:
+                    raise Invalid("Another monitor has this name.", "name")
+                monitor = NewMonitor.model_validate(dict(wanted) | {"evaluators": await self._evaluators_of(wanted)})
+                monitor.evaluators = (await checked(self._planned, monitor))["evaluators"]
+                require_same_unit(monitor, own.get(monitor.name))
+                planned.append(monitor)
+        return planned
 
     async def _unnumber_evaluators(self) -> None:
         for row in (each for each in self._rows.values() if isinstance(each, Evaluator)):

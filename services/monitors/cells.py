@@ -18,6 +18,7 @@ from services.core.database import Session, sql
 from services.production.metrics import start_of
 
 _KEY = ("monitor_id", "start", "version", "evaluator", "evaluator_version", "score", "state")
+_STATES = {"error": "error", "no_scores": "unscored"}
 _SUMS = ("runs", "valued", "total", "squares")
 _ADD = f"""
     INSERT INTO monitor_cells AS cell SELECT * FROM json_populate_recordset(NULL::monitor_cells, CAST(:cells AS json))
@@ -56,7 +57,7 @@ class Sums:
 
 
 def state_of(run: Counted) -> str:
-    return run.skipped or ("broken" if run.broke else "error" if run.outcome == "error" else "scored")
+    return run.skipped or ("broken" if run.broke else _STATES.get(run.outcome, "scored"))
 
 
 def _state_of_score(result: Mapping[str, Any]) -> str:
@@ -107,6 +108,7 @@ async def counts(
     skipped = {reason: runs[reason] for reason in get_args(SkipReason) if runs[reason]}
     return MonitorCounts(
         scored=runs["scored"],
+        unscored=runs["unscored"],
         broken=runs["broken"],
         errors=runs["error"],
         skipped=sum(skipped.values()),

@@ -162,9 +162,12 @@ async def _with_erased_skipped(db: Session, results: list[Result]) -> list[Resul
     """A reason must not bring back the words of a conversation that was deleted while it was being scored."""
     if not (in_sessions := [each.run.id for each in results if each.run.session is not None]):
         return results
-    query = "SELECT id FROM production_runs WHERE id = ANY(:ids) AND conversation_deleted"
-    erased = set((await sql(db, query, ids=in_sessions)).scalars())
-    return [Result(each.entry, each.run, "erased") if each.run.id in erased else each for each in results]
+    query = """
+        SELECT id, number, started_at, version, session, "user" FROM production_runs
+        WHERE id = ANY(:ids) AND conversation_deleted
+    """
+    erased = {run.id: run for run in await sql(db, query, ids=in_sessions)}
+    return [Result(each.entry, erased[each.run.id], "erased") if each.run.id in erased else each for each in results]
 
 
 async def _store_scores(db: Session, monitor: Monitor, versions: dict[str, int], results: Sequence[Result]) -> None:
@@ -204,7 +207,7 @@ def _in_short(evaluator: str, score: Score) -> dict[str, Any]:
 
 def _counted(result: Result, versions: dict[str, int]) -> Counted:
     run = result.run
-    if result.skipped or run.status != "completed":
+    if result.skipped or (run.status != "completed" and not result.scores):
         outcome: Any = "skipped" if result.skipped else "error"
         return Counted(run.started_at, run.version, outcome, result.skipped, False, versions, {})
     named = name_scores([(name, result.scores[name]) for name in versions], ())

@@ -16,7 +16,7 @@ from sqlmodel import col, select
 
 from models import jsontext
 from models.enums import Grain
-from models.schemas.production import Latency, Measures, Metrics, MetricsQuery, NamedMeasures, TimedMeasures
+from models.schemas.production import Latency, Measures, Metrics, MetricsQuery, NamedMeasures, Period, TimedMeasures
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.production import UNFINISHED, ProductionRun
@@ -108,7 +108,7 @@ def _sums(run: ProductionRun, usage: Usage, failed: bool) -> tuple[float, ...]:
 
 
 async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
-    grain, since, starts = _periods(query)
+    grain, since, starts = periods(query)
     until = starts[-1] + STEPS[grain]
     agent_id = (await caller.find(Agent, query.agent)).id if query.agent else None
 
@@ -132,7 +132,7 @@ async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
         return dict(groups)
 
     total, agents = await grouped("environment_id"), await grouped("agent_id")
-    names, periods = await agent_names(caller.db, agents), await grouped("start")
+    names, by_start = await agent_names(caller.db, agents), await grouped("start")
     return Metrics(
         since=since,
         until=until,
@@ -140,7 +140,7 @@ async def read_metrics(caller: Caller, query: MetricsQuery) -> Metrics:
         total=Measures(**_measures(total.get(caller.environment_id, []))),
         by_agent=_busiest_first({names[agent]: bands for agent, bands in agents.items()}),
         by_model=_busiest_first(await grouped("model")),
-        series=[TimedMeasures(start=start, **_measures(periods.get(start, []))) for start in starts],
+        series=[TimedMeasures(start=start, **_measures(by_start.get(start, []))) for start in starts],
     )
 
 
@@ -163,7 +163,8 @@ async def _part_of_hour(caller: Caller, since: datetime) -> tuple[datetime, str]
     return since, jsontext.dumps([cell for cell in tally.cells() if cell["grain"] == "hour"])
 
 
-def _periods(query: MetricsQuery) -> tuple[Grain, datetime, list[datetime]]:
+def periods(query: Period) -> tuple[Grain, datetime, list[datetime]]:
+    """The grain, the period's beginning, and the start of each hour or day that it touches."""
     until = query.until or now()
     since = query.since or until - timedelta(days=1)
     if since >= until:

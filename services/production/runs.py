@@ -121,6 +121,13 @@ def redacted_content(run: ProductionRun) -> dict[str, Any]:
     return dict(redactor(run.environment_id)(content)) if run.source == "invoked" else content
 
 
+_FORGET_USERS = """
+    UPDATE monitored_runs done SET "user" = NULL FROM production_runs run JOIN monitors USING (agent_id)
+    WHERE run.id = ANY(:ids) AND done.monitor_id = monitors.id AND done.run_id = run.id
+        AND done.key = CASE monitors.unit WHEN 'session' THEN run.session ELSE run.id END
+"""
+
+
 async def erase_content(db: Session, run_ids: Sequence[str]) -> None:
     """Erase all that was said and done in these finished runs. What the metrics count stays."""
     query = """
@@ -129,6 +136,7 @@ async def erase_content(db: Session, run_ids: Sequence[str]) -> None:
         WHERE id = ANY(:ids)
     """
     await sql(db, query, ids=list(run_ids))
+    await sql(db, _FORGET_USERS, ids=list(run_ids))
     await unindex(db, run_ids)
     await erase_records(db, run_ids, "The conversation was deleted.")
 

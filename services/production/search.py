@@ -24,7 +24,7 @@ from services.core import held_out
 from services.core.caller import Caller
 from services.core.database import Session, copy_rows, sql, transaction
 from services.core.sizes import bytes_of_json, first_part, parts
-from services.production import runs
+from services.production import monitored, runs
 
 # This many of the newest runs are looked through before the index is asked. A word that is too common for the index to
 # narrow anything down fills a page from them.
@@ -129,6 +129,8 @@ async def _conditions(caller: Caller, wanted: RunFilter) -> Conditions:
     if wanted.agent is not None:
         exact["agent_id"] = (await caller.find(Agent, wanted.agent)).id
     found = [_COLUMNS[name] == value for name, value in exact.items() if value is not None]
+    found += [] if wanted.version is None else [func.coalesce(_COLUMNS.version, 0) == wanted.version]
+    found += await monitored.conditions(caller, wanted)
     found += [_COLUMNS.started_at >= wanted.since] if wanted.since else []
     found += [_COLUMNS.started_at < wanted.until] if wanted.until else []
     found += [_COLUMNS.status == "failed"] if wanted.error else []

@@ -56,13 +56,18 @@ def list_runs(
     user: Annotated[str | None, typer.Option(help="Your id for the end user.")] = None,
     metadata: Metadata = None,
     error: Annotated[str | None, typer.Option(help="Only failed runs whose error has these words.")] = None,
+    version: int | None = None,
+    monitor: Annotated[str | None, typer.Option(help="Only runs that this monitor of the agent sampled.")] = None,
+    monitor_score: Annotated[str | None, typer.Option(help="Only those to which it gave this score.")] = None,
+    monitor_result: Annotated[str | None, typer.Option(help="passed, failed, broken, skipped or error.")] = None,
     since: Time = None,
     until: Time = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List or search the runs. The last to start comes first."""
-    exact = {"agent": agent, "status": status, "session": session, "user": user, "metadata": metadata}
+    exact: dict[str, Any] = {"agent": agent, "status": status, "session": session, "user": user, "metadata": metadata}
+    exact |= {"version": version, "monitor": monitor, "monitor_score": monitor_score, "monitor_result": monitor_result}
     found = islice(lasting_client().runs.list(q=search, error=error, since=since, until=until, **exact), limit)
     columns = ("id", "agent", "status", "started", "took", "cost", "question")
     show_all(found if as_json else map(_rounded, found), as_json, *columns)

@@ -154,7 +154,8 @@ def keep_hosted(
 
     place = Place(file.folder, file.environment, None, host, port)
     with opened(file, place=place, url=url, to_all=True, branch=branch) as session:
-        evaluators = [each for part in file.spec.evals for each in part.evaluators]
+        parts = [part for listed in file.spec.with_evaluators().values() for part in listed]
+        evaluators = [each for part in parts for each in part.evaluators]
         hosts_checks = any(isinstance(each, dict) and "python" in each for each in evaluators)
         if session.endpoint is None and until is None and not hosts_checks:
             raise ShipworthyError("There is nothing to host: the server calls this file's agent by itself.")

@@ -14,6 +14,7 @@ from shipworthy.client.datasets import Collecting, Datasets, Files
 from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
 from shipworthy.client.failures import Failures
+from shipworthy.client.monitors import Backfills, Monitors
 from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
@@ -50,6 +51,7 @@ class Client:
             use.guard(self.http)
         self.agents = Agents(self.http)
         self.agreement = Agreement(self.http)
+        self.backfills = Backfills(self.http)
         self.collecting = Collecting(self.http)
         self.comparisons = Comparisons(self.http)
         self.builder = Builder(self.http)
@@ -66,6 +68,7 @@ class Client:
         self.labelling = Labelling(self.http)
         self.memory = Memory(self.http)
         self.models = Models(self.http)
+        self.monitors = Monitors(self.http)
         self.people = People(self.http)
         self.regressions = Regressions(self.http)
         self.runs = Runs(self.http)

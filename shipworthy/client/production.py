@@ -67,7 +67,8 @@ class Runs(Resource):
         """The last to start comes first. `q` searches their text.
 
         Filter by `agent`, `capability`, `status`, `source`, `session`, `user`, `since`, `until`, `error`, or
-        `metadata`, which is `"KEY=VALUE"` or a list of those.
+        `metadata`, which is `"KEY=VALUE"` or a list of those. With `agent`, also by `version`, and by `monitor` with
+        `monitor_score` and `monitor_result`.
         """
         return self._list("runs", **filters)
 

@@ -69,6 +69,7 @@ class Applied(TypedDict):
     version: VersionView
     evals: list[AppliedEval]
     tests: list[int]
+    monitors: list[AppliedMonitor]
     dropped: list[str]
     snapshot: int
     endpoint: int | None
@@ -80,6 +81,11 @@ class AppliedEval(TypedDict):
     evaluators: list[str]
     origin: str | None
     notes: list[str]
+
+
+class AppliedMonitor(TypedDict):
+    name: str
+    evaluators: list[str]
 
 
 class AppliedTests(TypedDict):
@@ -328,7 +334,7 @@ class DeliveryView(TypedDict):
 
 
 class Dependent(TypedDict):
-    kind: Literal["agent", "eval", "evaluator", "dataset", "schedule", "test", "experiment", "run"]
+    kind: Literal["agent", "eval", "evaluator", "dataset", "schedule", "monitor", "test", "experiment", "run"]
     name: str
     agent: str | None
     message: str
@@ -863,6 +869,7 @@ class ModelView(TypedDict):
 
 class MonitorCounts(TypedDict):
     scored: int
+    unscored: int
     broken: int
     errors: int
     skipped: int
@@ -876,6 +883,17 @@ class MonitorFilter(TypedDict):
     user: str | None
     metadata: list[str]
     q: str | None
+
+
+class MonitorScores(TypedDict):
+    monitor: str
+    agent: str
+    unit: Literal["run", "session"]
+    since: str
+    until: str
+    interval: Literal["hour", "day"]
+    counts: MonitorCounts
+    scores: list[MonitoredScore]
 
 
 class MonitorView(TypedDict):
@@ -898,6 +916,14 @@ class MonitorView(TypedDict):
     created_by: str
     created_at: str
     etag: NotRequired[str]
+
+
+class MonitoredScore(TypedDict):
+    name: str
+    evaluator: str
+    range: list[float]
+    lower_is_better: bool | None
+    series: list[ScoreSeries]
 
 
 class NamedMeasures(TypedDict):
@@ -1197,6 +1223,36 @@ class SchemaFit(TypedDict):
     misfits: int
     needs_fix: list[Misfit]
     next: str | None
+
+
+class ScoreFigures(TypedDict):
+    passed: int
+    failed: int
+    broke: int
+    rate: float | None
+    interval: list[float] | None
+    values: int
+    mean: float | None
+    mean_interval: list[float] | None
+
+
+class ScorePoint(TypedDict):
+    passed: int
+    failed: int
+    broke: int
+    rate: float | None
+    interval: list[float] | None
+    values: int
+    mean: float | None
+    mean_interval: list[float] | None
+    start: str
+
+
+class ScoreSeries(TypedDict):
+    version: int | None
+    evaluator_version: int
+    total: ScoreFigures
+    points: list[ScorePoint]
 
 
 class ScoreSummary(TypedDict):

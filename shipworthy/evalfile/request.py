@@ -38,6 +38,8 @@ def apply(
     }
     if file.spec.tests:
         body["tests"] = file.spec.tests
+    if file.spec.monitors:
+        body["monitors"] = [part.model_dump() for part in file.spec.monitors]
     try:
         return client.apply(body)
     except ApiError as error:

@@ -1,5 +1,6 @@
 """What an eval file may say. What the server's API defines, such as `require`, is left for the server to check."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -87,6 +88,13 @@ class EvalPart(Part):
     sweep: SweepPart | None = Field(default=None, description="What `shipworthy sweep` tries.")
 
 
+class MonitorPart(Part):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    evaluators: list[Any] = Field(min_length=1)
+
+
 class FileSpec(Part):
     project: str | None = Field(
         default=None, description="Names this file's rows on a server; by default, its repository and path."
@@ -95,3 +103,8 @@ class FileSpec(Part):
     models: list[dict[str, Any]] = []
     evals: list[EvalPart] = []
     tests: list[dict[str, Any]] = []
+    monitors: list[MonitorPart] = []
+
+    def with_evaluators(self) -> dict[str, Sequence[EvalPart | MonitorPart]]:
+        """The parts that list evaluators, by their key in the file."""
+        return {"evals": self.evals, "monitors": self.monitors}

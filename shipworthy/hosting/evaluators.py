@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -21,12 +21,19 @@ if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
+class _At(NamedTuple):
+    """Where an evaluator is in the file: under `evals` or `monitors`, in which of those, and as which of its list."""
+
+    key: str
+    part: int
+    number: int
+
+
 class HostedEvaluators:
     def __init__(self, file: EvalFile, place: Place, stack: ExitStack) -> None:
         """Starts a process for each, without waiting for it. `stack` stops them."""
         self._file = file
-        # By the places of the eval and of the evaluator in the file.
-        self._hosted: dict[tuple[int, int], tuple[PythonEvaluator, PythonProcess]] = {}
+        self._hosted: dict[_At, tuple[PythonEvaluator, PythonProcess]] = {}
         # What each function says of itself for its config: its image, and which of a run's steps it reads.
         self._declared: dict[PythonProcess, dict[str, Any]] = {}
         processes: dict[tuple[str, ...], PythonProcess] = {}
@@ -40,21 +47,26 @@ class HostedEvaluators:
                 stack.callback(processes[key].stop)
             self._hosted[at] = evaluator, processes[key]
 
-    def _wanted(self) -> Iterator[tuple[tuple[int, int], PythonEvaluator]]:
-        for index, part in enumerate(self._file.spec.evals):
-            for number, given in enumerate(part.evaluators):
-                if isinstance(given, dict) and "python" in given:
-                    try:
-                        yield (index, number), PythonEvaluator.model_validate(given)
-                    except ValidationError as invalid:
-                        raise schema_error(self._file.document, invalid, "evals", index, "evaluators", number) from None
+    def _wanted(self) -> Iterator[tuple[_At, PythonEvaluator]]:
+        listed = (
+            (_At(key, index, number), given)
+            for key, parts in self._file.spec.with_evaluators().items()
+            for index, part in enumerate(parts)
+            for number, given in enumerate(part.evaluators)
+        )
+        for at, given in listed:
+            if isinstance(given, dict) and "python" in given:
+                try:
+                    yield at, PythonEvaluator.model_validate(given)
+                except ValidationError as invalid:
+                    raise schema_error(self._file.document, invalid, at.key, at.part, "evaluators", at.number) from None
 
     @contextmanager
-    def _errors_at(self, at: tuple[int, int]) -> Iterator[None]:
+    def _errors_at(self, at: _At) -> Iterator[None]:
         try:
             yield
         except ShipworthyError as error:
-            raise self._file.document.error(f"evals.{at[0]}.evaluators.{at[1]}.python", str(error)) from None
+            raise self._file.document.error(f"{at.key}.{at.part}.evaluators.{at.number}.python", str(error)) from None
 
     def ready(self) -> EvalFile:
         """Waits for them to load. Returns the file with each as an evaluator whose image is its code's hash."""
@@ -65,11 +77,14 @@ class HostedEvaluators:
                     self._declared[process] = process.ready()
                     process.image = self._declared[process]["image"]
             config = evaluator.config | self._declared[process]
-            spec.evals[at[0]].evaluators[at[1]] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
+            listed = spec.with_evaluators()[at.key][at.part].evaluators
+            listed[at.number] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
         return replace(self._file, spec=spec)
 
     def announce(self, client: Client, applied: schemas.Applied, stack: ExitStack, *, to_all: bool) -> None:
-        names = {applied["evals"][at[0]]["evaluators"][at[1]]: process for at, (_, process) in self._hosted.items()}
+        stored: dict[str, Any] = {"evals": applied["evals"], "monitors": applied.get("monitors")}
+        hosted = ((at, process) for at, (_, process) in self._hosted.items() if stored[at.key])
+        names = {stored[at.key][at.part]["evaluators"][at.number]: process for at, process in hosted}
         for name, process in names.items():
             registration = Registration(client, process)
             if applied["branch"]:  # Its evaluators are not stored, so their addresses are kept with the agent.

@@ -182,6 +182,14 @@ _RULES = """
 /runs/{run}/cancel                                  POST=member
 /traces                                             POST=member
 /metrics                                            GET=viewer
+/monitors                                           GET=viewer
+/agents/{agent}/monitors                            GET=viewer POST=member
+/agents/{agent}/monitors/{monitor}                  GET=viewer PATCH=member DELETE=member
+/agents/{agent}/monitors/{monitor}/scores           GET=viewer
+/agents/{agent}/monitors/{monitor}/estimate         POST=viewer
+/agents/{agent}/monitors/{monitor}/backfills        GET=viewer POST=member
+/backfills/{backfill}                               GET=viewer
+/backfills/{backfill}/cancel                        POST=member
 /webhooks                                           GET=admin POST=admin
 /webhooks/{webhook}                                 GET=admin PATCH=admin DELETE=admin
 /webhooks/{webhook}/secret                          POST=admin

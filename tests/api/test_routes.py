@@ -9,6 +9,7 @@ from aiohttp import web
 from tests.api.routes import ALLOWED, RULES, routes_of
 from tests.support.api import Api
 from tests.support.conversations import add_test, exchange, pending_hold, run_tests, says, start_tests, tool_agent
+from tests.support.monitors import MONITOR, add_monitor
 from tests.support.stand_ins import verdicts
 
 SECRET = "zebra-held-out"
@@ -21,6 +22,9 @@ NEW_TEST = {"name": "t", "type": "simulated", "says": ["Hi"]}
 # Bodies that get past validation, so that a request reaches its lookup. Other routes are sent `{}`.
 BODIES = {
     "/agents/{agent}/conversations": {"messages": [{"role": "user", "content": "Hi"}]},
+    "/agents/{agent}/monitors": {"name": "new", "evaluators": ["manners"]},
+    "/agents/{agent}/monitors/{monitor}/backfills": {"since": "2020-01-01"},
+    "/agents/{agent}/monitors/{monitor}/estimate": {"since": "2020-01-01"},
     "/agents/{agent}/proposals": {"tests": [NEW_TEST]},
     "/agents/{agent}/runs": {"input": 1},
     "/datasets/{dataset}/items": {"items": [{"input": 1}]},
@@ -100,6 +104,8 @@ def furnish(api, serve, text=SECRET):
         "name": ["answers"],
         "evaluator": ["right"],
         "model": ["judge"],
+        "monitor": [add_monitor(api, sample=0)["name"]],
+        "backfill": [api.post(f"{MONITOR}/backfills", since="2020-01-01")["id"]],
         "schedule": ["nightly"],
         "webhook": ["hook"],
         "conversation": [conversation],

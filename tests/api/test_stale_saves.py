@@ -13,6 +13,7 @@ from tests.support.api import Api, etag, numbered
 from tests.support.conversations import add_parrot, add_test, ask, run_tests, says
 from tests.support.data import ROOT
 from tests.support.judges import config, judged_eval, mark_all, try_config
+from tests.support.monitors import MONITOR, add_monitor
 from tests.support.stand_ins import echo
 
 TEMPLATES = ROOT / "web" / "templates"
@@ -59,6 +60,7 @@ def furnished(server):
     api.put("/datasets/cases/collect-rule", agent="agent")
     api.post("/webhooks", name="hook", url=URL, events=["experiment.regressed"])
     api.post("/schedules", name="yearly", eval="answers", cron="@yearly")
+    add_monitor(api)
     return api
 
 
@@ -77,6 +79,7 @@ TEST = "/agents/agent/tests/1"
         ("PATCH", TEST, {"says": ["theirs"]}, {"says": ["mine"]}, "says"),
         ("PATCH", "/webhooks/hook", {"url": f"{URL}/theirs"}, {"url": f"{URL}/mine"}, "url"),
         ("PATCH", "/schedules/yearly", {"cron": "0 1 1 6 *"}, {"cron": "0 2 1 6 *"}, "cron"),
+        ("PATCH", MONITOR, {"sample": 0.5}, {"sample": 0.1}, "sample"),
         ("PUT", "/models/judge", MODEL | {"input_price": 1}, MODEL | {"input_price": 2}, "input_price"),
         ("PUT", "/datasets/cases/collect-rule", {"agent": "agent", "to": "draft"}, {"agent": "agent"}, "to"),
     ],

@@ -14,6 +14,8 @@ from activities import contracts
 from services.maintenance.retention import SCHEDULE_ID
 from tests.support.api import finished, numbered
 from tests.support.conversations import add_parrot, ask
+from tests.support.monitors import add_monitor, settled
+from tests.support.production import report, run
 from tests.support.releases import server_of
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import StandIns, answers_then_hangs, chat_reply, echo
@@ -78,6 +80,14 @@ def record_themes(server, serve):
     save(server, "themes", "themes-1")
 
 
+def record_monitor(server):
+    api = server.new_environment()
+    add_monitor(api)
+    report(api, run())
+    settled(api)
+    save(server, "monitor", "monitor-1")
+
+
 def record_others(server, serve, suffix=""):
     """One history of each other kind of workflow."""
     api = server.new_environment()
@@ -106,6 +116,7 @@ def main(folder, commit=None):
         with Server(folder / "home", model_workers=1, children_per_history=3) as server:
             record(server, StandIns().serve)
             record_themes(server, StandIns().serve)
+            record_monitor(server)
             record_others(server, StandIns().serve)
 
 

@@ -12,22 +12,25 @@ from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
 from services.experiments import trace_views
+from services.monitors import series
 from services.production import collection, metrics, search
 from services.production.runs import find_run, view
 from services.runs import holds
 from services.runs.ids import in_experiment
 from web import lookups
+from web.score_plots import label_of
 from web.visits import EVERYTHING, Visit, page_router
 
 router = page_router()
 
+Days = Literal["1", "7", "30", "90"]
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
 
 
 def _plots(measured: Metrics) -> dict[str, Any]:
-    points, hourly = measured.series, measured.interval == "hour"
+    points = measured.series
     return {
-        "labels": [f"{point.start:%H:%M}" if hourly else f"{point.start.day} {point.start:%b}" for point in points],
+        "labels": [label_of(point.start, measured.interval) for point in points],
         "runs": {
             "Without an error": [point.runs - point.errors for point in points],
             "Errors": [point.errors for point in points],
@@ -42,13 +45,14 @@ def _plots(measured: Metrics) -> dict[str, Any]:
 
 
 @router.get("/dashboard")
-async def dashboard(visit: Visit, days: Literal["1", "7", "30", "90"] = "1", agent: str | None = None) -> Response:
+async def dashboard(visit: Visit, days: Days = "1", agent: str | None = None) -> Response:
     wanted = MetricsQuery(since=now() - timedelta(days=int(days)), agent=agent)
     measured = await metrics.read_metrics(visit.caller, wanted)
     return visit.render(
         "production/dashboard.html",
         metrics=measured,
         plots=_plots(measured),
+        monitored=await series.read_all(visit.caller, wanted),
         periods=PERIODS,
         days=int(days),
         is_cut=measured.since != wanted.since,

@@ -102,13 +102,16 @@ def test_a_session_is_scored_whole_when_idle_and_again_if_it_goes_on(api, serve)
     assert counts(settled(api)) == {"scored": 1}
     shown = [passes(api.get(f"/runs/{each}")) for each in (first, second, third, alone)]
     assert shown == [{}, {"session.good": True}, {"session.good": False}, {}]
+    assert [each["id"] for each in api.every("/runs", agent="agent", monitor="watch")] == [third]
 
 
 def test_a_conversation_that_is_deleted_while_it_is_scored_leaves_no_words(api, serve, server):
     deleted = threading.Event()
     code = serve(lambda call: deleted.wait(60) and {"passed": True, "reason": call["output"]})
     add_monitor(api, [{"name": "own", "kind": "code", "config": {"url": code.url}}])
-    report(api, run(session="s", output="a-private-word"))
+    add_monitor(api, name="quick", unit="session", idle_seconds=1)
+    report(api, run(session="s", output="a-private-word", user="a-private-word"))
+    settled(api, "/agents/agent/monitors/quick")
     eventually(lambda: code.calls)
     [conversation] = api.every("/agents/agent/conversations")
     api.delete(f"/agents/agent/conversations/{conversation['id']}")

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from models.schemas.agents import Capability, NewModel
 from models.schemas.conversation_tests import NewTest
+from models.schemas.eval_files import FileMonitor
 from models.schemas.evals import NewEvaluator, Require
 from models.schemas.targets import Tool
 from shipworthy.evalfile import schema
@@ -39,6 +40,12 @@ class EvalPart(schema.EvalPart):
     require: Require = Field(default_factory=Require)
 
 
+class MonitorPart(FileMonitor):
+    """Scores a sample of the agent's production runs."""
+
+    evaluators: list[NewEvaluator | schema.PythonEvaluator | str] = Field(min_length=1)
+
+
 class EvalFile(schema.FileSpec):
     """A Shipworthy eval file."""
 
@@ -46,6 +53,7 @@ class EvalFile(schema.FileSpec):
     models: list[NewModel] = Field(default_factory=list)
     evals: list[EvalPart] = Field(default_factory=list)
     tests: list[NewTest] = Field(default_factory=list)
+    monitors: list[MonitorPart] = Field(default_factory=list)
 
 
 class _WithoutTitles(GenerateJsonSchema):
