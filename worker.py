@@ -21,12 +21,14 @@ from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
 from activities.maintenance import purge
 from activities.monitors import score_runs
+from activities.rollouts import watch_rollout
 from activities.runtime import start_no_more_calls
 from activities.themes import find_themes
 from activities.webhooks import send_webhooks
 from runtime import home, logs, temporal
 from runtime.notices import Notice
 from services.agents import registry
+from services.alerts.checks import check_alerts
 from services.core import workers
 from services.core.database import migrate, transaction, with_db_retry
 from services.core.errors import isolated
@@ -40,6 +42,7 @@ from workflows.invoke import InvokeWorkflow
 from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow, ThemesWorkflow
 from workflows.monitor import MonitorWorkflow
 from workflows.pack import RunWorkflow
+from workflows.rollout import RolloutWorkflow
 from workflows.sweep import SweepWorkflow
 
 Job = Callable[[], Awaitable[None]]
@@ -49,6 +52,7 @@ WORKFLOWS = [
     RunWorkflow,
     SweepWorkflow,
     MonitorWorkflow,
+    RolloutWorkflow,
     InvokeWorkflow,
     ScheduledWorkflow,
     PurgeWorkflow,
@@ -66,16 +70,18 @@ ACTIVITIES: list[Callable[..., Any]] = [
     lifecycle.tick_schedule,
     lifecycle.invoke_agent,
     lifecycle.propose,
+    watch_rollout,
     find_themes,
     purge,
 ]
-# What an engine worker polls for, and the seconds between rounds. The first four cannot wait for a workflow, and
+# What an engine worker polls for, and the seconds between rounds. The first five cannot wait for a workflow, and
 # the others mend what Temporal has lost. Any other background work belongs in `activities.maintenance`.
 ENGINE_JOBS: dict[Job, float] = {
     send_webhooks: 0.5,
     settle_traces: 0.5,
     index_runs: 1,
     wake_monitors: 2,
+    check_alerts: 2,
     reconciler.reconcile: 2,
     reconciler.restore_schedules: 600,
     temporal.register_search_attributes: 24 * 3600,

@@ -49,3 +49,8 @@ MonitoredOutcome = Literal["passed", "failed", "scored", "incomplete", "no_score
 SkipReason = Literal["cost_limit", "cost_unknown", "too_late", "erased"]
 MonitorResult = Literal["passed", "failed", "scored", "unscored", "broken", "error", "skipped"]
 BackfillStatus = Literal["running", "completed", "cancelled", "stopped"]
+
+# Alerts and rollouts.
+Watched = Literal["scores", "errors", "cost", "duration", "scoring"]
+IncidentKind = Literal[Watched, "rollout"]
+RolloutStatus = Literal["running", "passed", "promoted", "rolled_back", "cancelled"]

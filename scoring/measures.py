@@ -166,8 +166,7 @@ def _add_scale(measures: Measures, name: str, scale: Scale, has_verdicts: bool) 
     if not (scale.is_preference or any(value == value for value in measures.values[name])):
         del measures.values[name]
         return
-    # A number beside a pass or a failure could be a gap as well as a grade.
-    measures.scales[name] = replace(scale, lower_is_better=None) if has_verdicts and not scale.is_declared else scale
+    measures.scales[name] = scale.beside(has_verdicts)
     measures.ranges[name] = scale.bounds or range_of(measures.values[name])
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ class Scale:
     is_declared: bool = True
     # Its value is 1 for a win against the baseline's answer, 0.5 for a tie and 0 for a loss.
     is_preference: bool = False
+
+    def beside(self, has_verdicts: bool) -> "Scale":
+        """A number beside a pass or a failure could be a gap as well as a grade."""
+        return replace(self, lower_is_better=None) if has_verdicts and not self.is_declared else self
 
 
 DESCRIBES = Scale(lower_is_better=None)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from math import ceil, comb, exp, fsum, isnan, log1p, sqrt
+from math import ceil, comb, exp, fsum, isnan, log, log1p, sqrt
 from operator import mul
 from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
@@ -221,7 +221,7 @@ class Bets:
             self.verdict = "worse"
 
     def _has_won(self, log_wealth: list[float]) -> bool:
-        return sum(map(exp, log_wealth)) / len(STAKES) >= WEALTH_TO_STOP * self.tests
+        return mixed(log_wealth) >= log(WEALTH_TO_STOP * self.tests)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -233,3 +233,14 @@ class Bets:
 
 def _settle(log_wealth: list[float], gain: float) -> list[float]:
     return [wealth + log1p(stake * gain) for wealth, stake in zip(log_wealth, STAKES, strict=True)]
+
+
+def mixed(log_wealth: Sequence[float]) -> float:
+    """The logarithm of the mean wealth of several bets."""
+    most = max(log_wealth)
+    return most + log(sum(exp(wealth - most) for wealth in log_wealth) / len(log_wealth))
+
+
+def log_wealth_of(gains: Mapping[float, int], stakes: Sequence[float] = STAKES) -> float:
+    """What `Bets` makes of these gains, each of which came this often. With fixed stakes, their order is no matter."""
+    return mixed([sum(count * log1p(stake * gain) for gain, count in gains.items()) for stake in stakes])

@@ -27,10 +27,11 @@ from models.schemas.agents import (
     VersionView,
 )
 from models.schemas.base import Page
+from models.schemas.rollouts import ServedVersion
 from models.tables.agents import Agent, Model
 from services.agents import drafts, endpoints, registry, versions
 from services.core.caller import page_of
-from services.releases import deployments
+from services.releases import deployments, rollouts
 
 router = make_router("Agents", "/agents")
 
@@ -89,9 +90,11 @@ async def promote(caller: Admin, agent: str, version: PathId) -> VersionView:
 
 
 @router.get("/{agent}/live")
-async def get_live_version(caller: Reader, agent: str) -> VersionView:
-    """Its `config` is what a production agent should run with."""
-    return await deployments.live_version(caller, agent)
+async def get_live_version(
+    caller: Reader, agent: str, user: str | None = None, session: str | None = None
+) -> ServedVersion:
+    """Its `config` is what a production agent should run with. A `user` or `session` may get a rollout's candidate."""
+    return await rollouts.served(caller, agent, user or session)
 
 
 @router.post("/{agent}/rollback")

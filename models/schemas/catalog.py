@@ -32,7 +32,9 @@ class NewModelName(Request):
 
 
 class Dependent(Reply):
-    kind: Literal["agent", "eval", "evaluator", "dataset", "schedule", "monitor", "test", "experiment", "run"]
+    kind: Literal[
+        "agent", "eval", "evaluator", "dataset", "schedule", "monitor", "test", "experiment", "run", "rollout"
+    ]
     name: str = Field(description="Or the id of a test, an experiment or a run.")
     agent: str | None = Field(default=None, description="Whose test or monitor it is.")
     message: str = Field(description="How it depends, and what would end that.")

@@ -16,6 +16,9 @@ Event = Literal[
     "hold.decided",
     "experiment.finished",
     "experiment.regressed",
+    "alert.opened",
+    "alert.resolved",
+    "rollout.finished",
 ]
 Events = Annotated[list[Event], Field(min_length=1, max_length=20)]
 
@@ -24,8 +27,16 @@ class NewWebhook(Request):
     name: Name
     url: Url
     events: Events = Field(
-        default=["run.completed", "run.failed", "run.cancelled", "hold.created", "hold.decided"],
-        description="Events of experiments are sent only if they are listed.",
+        default=[
+            "run.completed",
+            "run.failed",
+            "run.cancelled",
+            "hold.created",
+            "hold.decided",
+            "alert.opened",
+            "alert.resolved",
+        ],
+        description="Events of experiments and rollouts are sent only if they are listed.",
     )
 
 

@@ -15,6 +15,7 @@ from models.tables.monitors import Monitor
 from models.tables.production import UNFINISHED, ProductionRun
 from scoring.evaluators import build_evaluator, checks, from_pinned
 from scoring.evaluators.base import PinnedEvaluator
+from services.agents import traffic
 from services.agents.drafts import Edits
 from services.conversation_tests import store
 from services.core.caller import Caller
@@ -45,6 +46,8 @@ async def _of_agent(caller: Caller, agent: Agent) -> Found:
     for dataset in await caller.db.exec(caller.own(Dataset).where(col(Dataset.id).in_(collecting))):
         message = f"The dataset {dataset.name!r} collects its runs. Stop the collecting."
         yield Dependent(kind="dataset", name=dataset.name, message=message)
+    if rollout := await traffic.running_rollout(caller.db, agent):
+        yield Dependent(kind="rollout", name=rollout.id, message="A rollout is running. Wait for it, or cancel it.")
     invoked = select(ProductionRun.id).filter_by(agent_id=agent.id, source="invoked")
     for run in await caller.db.exec(invoked.where(col(ProductionRun.status).in_(UNFINISHED)).limit(MOST_RUNS)):
         yield Dependent(kind="run", name=run, message="A production run has not ended. Wait for it, or cancel it.")
@@ -98,6 +101,8 @@ async def _of_model(caller: Caller, model: Model) -> Found:
 async def _models_of(caller: Caller, agent: Agent) -> list[tuple[str, Iterable[str]]]:
     """Candidates are left out. They pile up for good, and one that lacks its model is refused when it is run."""
     places = {agent.previous: "the version that it would roll back to", agent.live: "its live version"}
+    if rollout := await traffic.running_rollout(caller.db, agent):
+        places[rollout.version] = "the version that is being rolled out"
     query = select(AgentVersion).filter_by(agent_id=agent.id).where(col(AgentVersion.number).in_(places))
     drafted = [name for key, name in Edits.of(agent).values.items() if key.startswith("models.")]
     found = [(places[each.number], each.config["models"].values()) for each in await caller.db.exec(query)]

@@ -9,6 +9,7 @@ from models.tables.base import CatalogEntry
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
 from services.agents import endpoints
+from services.alerts import alerts
 from services.catalog.dependents import dependents_of, open_snapshots
 from services.core.caller import Caller, require_present
 from services.core.database import Session, sql
@@ -85,6 +86,8 @@ async def _erase(db: Session, entry: CatalogEntry) -> None:
         await endpoints.withdraw_all(db, entry)
     if isinstance(entry, Agent):
         entry.draft = None
+        for alert in await alerts.of_agent(db, entry):
+            await alerts.delete(db, alert)
         for table in ("tool_headers", "memory"):
             await sql(db, f"DELETE FROM {table} WHERE agent_id = :id", id=entry.id)
     if isinstance(entry, Model):

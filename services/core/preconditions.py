@@ -17,6 +17,7 @@ from models.schemas.datasets import DatasetChange, DatasetView, ItemChange, Item
 from models.schemas.evals import EvalChange, EvaluatorChange, EvaluatorView, EvalView
 from models.schemas.monitors import MonitorChange, MonitorView
 from models.schemas.production import CollectRuleView, NewCollectRule
+from models.schemas.rollouts import RolloutChange, RolloutView
 from models.schemas.schedules import ScheduleChange, ScheduleView
 from models.schemas.webhooks import WebhookChange, WebhookView
 from models.tables.agents import Agent
@@ -65,6 +66,7 @@ EDITABLE: dict[type, Callable[[Any], Fields]] = {
     ModelView: _set_by(ModelSettings),
     MonitorView: _set_by(MonitorChange),
     PersonView: _set_by(RoleChange),
+    RolloutView: _set_by(RolloutChange),
     ScheduleView: _set_by(ScheduleChange),
     TestDetail: _of_test,
     TestView: _of_test,

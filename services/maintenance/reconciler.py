@@ -5,12 +5,13 @@ Workers call it on a timer of their own, since it must work when Temporal has lo
 
 from datetime import timedelta
 
-from sqlmodel import col, select, update
+from sqlmodel import col, func, select, update
 from temporalio.client import WorkflowExecutionStatus
 
 from models.tables.base import now
 from models.tables.evals import Schedule
 from models.tables.experiments import Experiment, ExperimentProgress, Sweep
+from models.tables.rollouts import Rollout
 from services.core import temporal
 from services.core.database import transaction
 from services.core.errors import isolated
@@ -18,6 +19,7 @@ from services.experiments import lifecycle, themes
 from services.experiments.summaries import summarize
 from services.maintenance import retention
 from services.production import invocations
+from services.releases import rollouts
 from services.schedules import schedules
 from services.sweeps import sweeps
 
@@ -46,6 +48,7 @@ async def reconcile() -> None:
                 await _refresh_summary(experiment)
     await invocations.reconcile_invocations()
     await _reconcile_sweeps()
+    await _reconcile_rollouts()
     await themes.reconcile(GRACE)
 
 
@@ -61,6 +64,14 @@ async def _reconcile_sweeps() -> None:
                 await sweeps.try_to_start(sweep_id)
             elif status not in _GOING_ON:
                 await sweeps.cancel(sweep_id)
+
+
+async def _reconcile_rollouts() -> None:
+    async with transaction() as db:
+        unwatched = func.coalesce(Rollout.checked_at, Rollout.created_at) < now() - 2 * GRACE
+        running = (await db.exec(select(Rollout.id).where(Rollout.status == "running", unwatched))).all()
+    for rollout_id in running:
+        await rollouts.try_to_start(rollout_id)
 
 
 async def restore_schedules() -> None:

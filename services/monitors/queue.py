@@ -25,6 +25,7 @@ from services.core.database import Session, copy_rows, sql, transaction
 from services.core.errors import isolated
 from services.monitors import cells, monitors, spending
 from services.monitors.cells import Counted
+from services.production import alert_inputs
 from services.runs import scores, traces
 from services.runs.scores import ByEvaluator, Giver, RunScore
 
@@ -235,6 +236,8 @@ async def _store_runs(db: Session, monitor: Monitor, versions: dict[str, int], r
         ),
     )
     await cells.update(db, monitor.id, counted, replaced)
+    keys = [each.entry.key for each in results if each.entry.backfill_id is None]
+    await alert_inputs.add_scored(db, monitor.agent_id, monitor.name, keys)
     live = (run for each, run in zip(results, counted, strict=True) if each.entry.backfill_id is None)
     if any(run.outcome not in ("skipped", "error", "no_scores") for run in live):
         await sql(db, "UPDATE monitors SET last_scored_at = :moment WHERE id = :id", id=monitor.id, moment=moment)

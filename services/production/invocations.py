@@ -19,7 +19,7 @@ from models.tables.base import now
 from models.tables.production import UNFINISHED, Invocation, ProductionRun
 from models.tables.runs import Hold
 from scoring.values import json_equal
-from services.agents import versions
+from services.agents import traffic, versions
 from services.agents.versions import agent_needs_model
 from services.core import temporal
 from services.core.caller import Caller
@@ -186,6 +186,10 @@ async def invoke(caller: Caller, name: str, request: NewRun, key: str | None) ->
         raise Conflict(f"The agent {name!r} has no live version to run yet. An admin can add or promote one.")
     version = await versions.find_version(db, agent, agent.live)
     capability = await _capability(version, request)
+    # The live version says what callers may send, so a canary that cannot take it fails in the open.
+    rollout = await traffic.serving_rollout(db, agent)
+    if rollout and traffic.in_share(rollout.id, request.user or request.session or run_id, rollout.share):
+        version = await versions.find_version(db, agent, rollout.version)
     if request.session is not None:
         await _require_turn(caller, agent, request.session)
     run = ProductionRun(

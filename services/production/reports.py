@@ -12,7 +12,7 @@ from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql
 from services.core.secrets import redactor
-from services.production import collection, conversations, runs, sampling
+from services.production import alert_inputs, collection, conversations, runs, sampling
 from services.production.metrics import Tally
 from services.production.runs import agent_names, cost_of, unindex
 from services.runs import trace_context
@@ -30,6 +30,7 @@ async def finished(db: Session, environment_id: int, runs: Sequence[ProductionRu
     await conversations.update_conversations(db, environment_id, runs)
     await collection.collect(db, runs)
     await sampling.enqueue(db, runs)
+    await alert_inputs.add_ended(db, runs)
     await unindex(db, [run.id for run in runs])
     # Last, because every run of an agent wants these rows, and they stay locked until the commit.
     tally = tally or Tally()

@@ -1,5 +1,6 @@
 """The production run that a trace makes. The order in which its spans arrived makes no difference."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ UNNAMED_AGENT = "unknown"
 class TracedRun:
     agent: str
     capability: str
+    version: int | None
     session: str | None
     user: str | None
     started_at: datetime
@@ -53,6 +55,7 @@ def assemble(unordered: Iterable[Span]) -> TracedRun | None:
     return TracedRun(
         agent=as_name(_fact(spans, "agent", "agent_name", "service")) or UNNAMED_AGENT,
         capability=as_name(_fact(spans, "capability")) or DEFAULT_CAPABILITY,
+        version=_version(_fact(spans, "version")),
         session=session,
         user=as_label(_fact(spans, "user")),
         started_at=moment(start),
@@ -65,6 +68,11 @@ def assemble(unordered: Iterable[Span]) -> TracedRun | None:
         tool_calls=tool_calls_of(spans),
         context_run_id=_fact(spans, "our_run"),
     )
+
+
+def _version(stated: Any) -> int | None:
+    """A resource's attributes may come as text."""
+    return int(str(stated)) if re.fullmatch(r"[1-9][0-9]{0,8}", str(stated)) else None
 
 
 def _fact(spans: Sequence[Span], *names: str) -> Any:

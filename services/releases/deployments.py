@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from models.enums import DeploymentAction
+from models.enums import DeploymentAction, RolloutStatus
 from models.schemas.agents import DeploymentView, VersionSpec, VersionView
 from models.schemas.base import Page, Paging
 from models.schemas.conversation_tests import Obstacle, Readiness
 from models.tables.agents import Agent, AgentVersion, Deployment
 from models.tables.experiments import Experiment
 from scoring.readiness import Trial, failures, has_a_gap, obstacles, result_in
-from services.agents import drafts, registry, versions
+from services.agents import drafts, registry, traffic, versions
 from services.agents.drafts import Edits, _give_address, freeze_draft, view
 from services.conversation_tests import store
 from services.core import held_out
@@ -22,6 +22,7 @@ from services.core.database import Session, sql
 from services.core.errors import Conflict, NotFound, page
 from services.datasets import items
 from services.experiments.cases import KIND
+from services.releases import rollout_records
 
 
 async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Readiness:
@@ -137,25 +138,30 @@ async def live_version(caller: Caller, name: str) -> VersionView:
 async def roll_back(caller: Caller, name: str, to: int | None = None) -> VersionView:
     """Make the previous version live. With `to`, that version is live afterwards or nothing has changed."""
     agent = await caller.find(Agent, name, locked=True)
-    number = to or agent.previous
+    in_rollout = await traffic.running_rollout(caller.db, agent) is not None
+    number = to or agent.previous or (agent.live if in_rollout else None)
     if number is None:
         raise Conflict(f"The agent {name!r} has no previous version to go back to. Promote another one.")
     version = await versions.find_version(caller.db, agent, number, field="to")
-    if number == agent.previous:
-        _switch(caller, agent, version, "rollback")
-    elif number != agent.live:
+    if number not in (agent.previous, agent.live):
         # A rollback skips the publish requirement, so it reaches no further than the previous version.
         previous = f"v{agent.previous} is" if agent.previous else "there is none"
         raise Conflict(
             f"Nothing changed: v{number} is not the previous version ({previous}). Promote it instead.", "to"
         )
+    await _switch(caller, agent, version, "rollback")
     return versions.view(agent, version)
 
 
 async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: DeploymentAction) -> None:
     """Only a rollback changes the live version without this. The agent's row must be locked."""
-    if version.number == agent.live:
-        return
+    if version.number != agent.live:
+        await require_ready(caller, agent, version)
+    await _switch(caller, agent, version, action)
+
+
+async def require_ready(caller: Caller, agent: Agent, version: AgentVersion) -> None:
+    """What a version must meet before it gets any traffic."""
     versions.require_runnable(version, None, await registry.models_of(caller.db, agent.environment_id))
     if agent.require_passing_tests:
         found = await readiness(caller, agent, version.model_dump(include=versions.CONTENT))
@@ -163,10 +169,19 @@ async def go_live(caller: Caller, agent: Agent, version: AgentVersion, action: D
             advice = "Mend what fails, and run all its tests on this version."
             message = f"This agent requires passing tests to publish. {found.message} {advice}"
             raise Conflict(message, tests=found.tests, see=page("Run the tests", "agents", agent.name, "test-runs"))
-    _switch(caller, agent, version, action)
 
 
-def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: DeploymentAction) -> None:
+async def _switch(caller: Caller, agent: Agent, version: AgentVersion, action: DeploymentAction) -> None:
+    """Afterwards this version serves everyone, so any rollout ends, even if the version was live already."""
+    if rollout := await traffic.running_rollout(caller.db, agent):
+        status: RolloutStatus = (
+            "promoted" if version.number == rollout.version and action != "rollback" else "cancelled"
+        )
+        did = "rolled back to" if action == "rollback" else "promoted"
+        message = f"{caller.name} {did} v{version.number} by hand, before the evidence had decided."
+        await rollout_records.end(caller.db, agent, rollout, status, message)
+    if version.number == agent.live:
+        return
     record = Deployment(agent_id=agent.id, version=version.number, replaced=agent.live, action=action, by=caller.name)
     caller.db.add(record)
     agent.previous, agent.live = agent.live, version.number

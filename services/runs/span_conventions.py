@@ -58,6 +58,7 @@ _FACTS = {
     "agent_name": ("gen_ai.agent.name", "agent.name", "ai.telemetry.functionId"),
     "service": ("service.name",),
     "capability": ("shipworthy.capability",),
+    "version": ("shipworthy.version",),
     "session": ("session.id", "ai.telemetry.metadata.sessionId"),
     "conversation": ("gen_ai.conversation.id",),
     "user": ("user.id", "enduser.id", "ai.telemetry.metadata.userId"),

@@ -11,6 +11,7 @@ from models import jsontext
 from models.tables.base import now
 from models.tables.webhooks import Delivery, Webhook
 from services.core.database import Session, copy_rows, sql
+from services.webhooks.messages import for_chat
 
 # Seconds from each failed attempt to the next: about two days in all.
 DELAYS = (1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600)
@@ -47,7 +48,8 @@ async def enqueue(db: Session, webhooks: Sequence[Webhook], event: str, payloads
     if not webhooks:
         return
     moment = now()
-    bodies = (jsontext.dumps({"type": event, "timestamp": moment.isoformat(), "data": data}) for data in payloads)
+    head = {"type": event, "timestamp": moment.isoformat()}
+    bodies = (jsontext.dumps({**head, "data": data, **for_chat(event, data)}) for data in payloads)
     rows = (
         (webhook.id, f"msg_{secrets.token_hex(16)}", event, body, "pending", moment, moment)
         for body in bodies

@@ -52,13 +52,13 @@ def set_headers(name: str, version: str, header_env: HeaderEnv = None) -> None:
     """Replace all the secret headers that are sent to a version."""
     if not header_env:
         raise ShipworthyError("Give at least one --header-env, or use `shipworthy agents remove-headers`.")
-    client().agents.set_headers(name, _number_of(version), _headers_from(header_env))
+    client().agents.set_headers(name, version_number(version), _headers_from(header_env))
 
 
 @agents.command()
 def remove_headers(name: str, version: str) -> None:
     """Remove the secret headers that are sent to a version."""
-    client().agents.set_headers(name, _number_of(version), {})
+    client().agents.set_headers(name, version_number(version), {})
 
 
 def _headers_from(pairs: list[str]) -> dict[str, str]:
@@ -71,7 +71,7 @@ def _headers_from(pairs: list[str]) -> dict[str, str]:
 @agents.command()
 def promote(name: str, version: str, as_json: AsJson = False) -> None:
     """Make a version live. Reports call it v2, so 2 and v2 are the same."""
-    _show_live(name, client().agents.promote(name, _number_of(version)), as_json)
+    _show_live(name, client().agents.promote(name, version_number(version)), as_json)
 
 
 @agents.command()
@@ -81,10 +81,10 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make the previous version live again."""
-    _show_live(name, client().agents.roll_back(name, None if to is None else _number_of(to)), as_json)
+    _show_live(name, client().agents.roll_back(name, None if to is None else version_number(to)), as_json)
 
 
-def _number_of(version: str) -> int:
+def version_number(version: str) -> int:
     if not (number := version.lower().removeprefix("v")).isdecimal():
         raise ShipworthyError(f"{version!r} is not a version's number; `shipworthy agents versions` lists them.")
     return int(number)

@@ -164,7 +164,7 @@ def list_webhooks(as_json: AsJson = False) -> None:
 
 @webhooks.command("create")
 def create_webhook(name: str, url: str, events: Events = None, as_json: AsJson = False) -> None:
-    """Add a webhook, by default for runs and holds. Its secret is shown this once."""
+    """Add a webhook, by default for runs, holds and alerts. Its secret is shown this once."""
     show(lasting_client().webhooks.create(name, url, events), as_json)
 
 

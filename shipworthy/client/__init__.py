@@ -16,6 +16,7 @@ from shipworthy.client.experiments import Comparisons, Experiments, Labelling, R
 from shipworthy.client.failures import Failures
 from shipworthy.client.monitors import Backfills, Monitors
 from shipworthy.client.production import Holds, Memory, Runs
+from shipworthy.client.releases import Alerts, Rollouts
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
 from shipworthy.client.transport import Transport
 from shipworthy.errors import ApiError
@@ -51,6 +52,7 @@ class Client:
             use.guard(self.http)
         self.agents = Agents(self.http)
         self.agreement = Agreement(self.http)
+        self.alerts = Alerts(self.http)
         self.backfills = Backfills(self.http)
         self.collecting = Collecting(self.http)
         self.comparisons = Comparisons(self.http)
@@ -71,6 +73,7 @@ class Client:
         self.monitors = Monitors(self.http)
         self.people = People(self.http)
         self.regressions = Regressions(self.http)
+        self.rollouts = Rollouts(self.http)
         self.runs = Runs(self.http)
         self.schedules = Schedules(self.http)
         self.sweeps = Sweeps(self.http)

@@ -32,8 +32,9 @@ class Agents(Catalog["schemas.AgentView"]):
     def versions(self, name: str) -> Iterator[schemas.VersionView]:
         return self._list("agents", name, "versions")
 
-    def live(self, name: str) -> schemas.VersionView:
-        return self._get("agents", name, "live")
+    def live(self, name: str, *, user: str | None = None, session: str | None = None) -> schemas.ServedVersion:
+        """During a rollout, a `user` or a `session` may get its candidate."""
+        return self._get("agents", name, "live", user=user, session=session)
 
     def promote(self, name: str, version: int) -> schemas.VersionView:
         return self._post("agents", name, "versions", version, "promote")

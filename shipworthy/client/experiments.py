@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 _LONGEST_WAIT = 30
-Work = TypeVar("Work", "schemas.ExperimentView", "schemas.SweepView")
+Work = TypeVar("Work", "schemas.ExperimentView", "schemas.SweepView", "schemas.RolloutView")
 
 
 def _ended(get: Callable[[str, float], Work], name: str, timeout: float) -> Work:

@@ -77,7 +77,7 @@ class People(Resource):
 
 class Webhooks(Resource):
     def create(self, name: str, url: str, events: Sequence[str] | None = None) -> schemas.CreatedWebhook:
-        """Without `events`, it gets those of runs and holds."""
+        """Without `events`, it gets those of runs, holds and alerts."""
         return self._post("webhooks", body=given(name=name, url=url, events=events or None))
 
     def get(self, name: str) -> schemas.WebhookView:

@@ -73,6 +73,8 @@ class Config(Record):
     models: Section
     prompts: Section
     params: Section
+    # Of one that `LiveConfig` gave: the version that it belongs to.
+    version: int | None = None
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Config:

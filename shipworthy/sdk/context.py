@@ -102,6 +102,23 @@ running: ContextVar[Context | None] = ContextVar("shipworthy_context", default=N
 reported_usage: ContextVar[list[dict[str, Any]] | None] = ContextVar("shipworthy_usage", default=None)
 
 
+@dataclass
+class Served:
+    """Whom an agent is serving in production, and the version that `LiveConfig` gave it for them, if it was asked."""
+
+    agent: str
+    user: str | None
+    session: str | None
+    # Its `version` and `config`.
+    release: dict[str, Any] | None = None
+    in_rollout: bool = False
+
+
+# Of the run that a `Reporter` is watching, and of the last `LiveConfig.get()` outside any run.
+reported_run: ContextVar[Served | None] = ContextVar("shipworthy_reported_run", default=None)
+served_last: ContextVar[Served | None] = ContextVar("shipworthy_served_last", default=None)
+
+
 # The runs of experiments that this process is serving now, by `id`.
 under_test: dict[int, Context] = {}
 

@@ -25,7 +25,7 @@ from shipworthy.errors import ApiError, ShipworthyError
 from shipworthy.home import default_url
 from shipworthy.sdk import callers
 from shipworthy.sdk.agent import DEFAULT_CAPABILITY
-from shipworthy.sdk.context import Context, reported_usage, running
+from shipworthy.sdk.context import Context, Served, reported_run, reported_usage, running, served_last
 from shipworthy.sdk.outputs import jsonable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -69,6 +69,18 @@ def _claims() -> dict[str, str]:
     context = running.get()
     claims = {"signature": callers.call_headers().signature, "context_run_id": context and context.run_id}
     return {name: value[:200] for name, value in claims.items() if value and isinstance(value, str)}
+
+
+def _labels(run: Served, before: Served | None, stated: int | None) -> dict[str, Any]:
+    """A run has the version that `LiveConfig` gave during it, or else just before it for the same user and session."""
+    labels: dict[str, Any] = {"session": run.session} | ({} if run.user is None else {"user": run.user})
+    served = run
+    if run.release is None and before is not None and before.agent == run.agent:
+        is_same = before.user in (None, run.user) and before.session in (None, run.session)
+        served = before if is_same else run
+    if served.release and (served.in_rollout or stated is None):
+        labels["version"] = served.release["version"]
+    return labels
 
 
 class Run:
@@ -126,10 +138,12 @@ class Reporter:
             return
         started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017
         report = {**self._agent, "id": uuid.uuid4().hex, "capability": capability, "started_at": started_at}
-        report |= {"input": _snapshot(given), "session": None if session is None else str(session), **_claims()}
-        report |= {} if user is None else {"user": str(user)}
-        outer, began = reported_usage.get(), time.perf_counter()
+        report |= {"input": _snapshot(given), **_claims()}
+        served = Served(report["agent"], None if user is None else str(user), None if session is None else str(session))
+        outer, outer_run, before = reported_usage.get(), reported_run.get(), served_last.get()
+        began = time.perf_counter()
         reported_usage.set(run.usage)
+        reported_run.set(served)
         try:
             yield run
         except BaseException as error:
@@ -139,6 +153,8 @@ class Reporter:
             report["duration"] = time.perf_counter() - began
             # Not `reset`, which raises when a streamed reply ends in another context than it began in.
             reported_usage.set(outer)
+            reported_run.set(outer_run)
+            report |= _labels(served, before, report["version"])
             self._queue(report | {"metadata": _snapshot(metadata), "output": _snapshot(run.output)}, run)
 
     def _queue(self, report: dict[str, Any], run: Run) -> None:

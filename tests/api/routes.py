@@ -49,6 +49,16 @@ _RULES = """
 /agents/{agent}/versions/{version}/promote          POST=admin
 /agents/{agent}/live                                GET=viewer
 /agents/{agent}/rollback                            POST=admin
+/agents/{agent}/rollouts                            GET=viewer POST=admin
+/rollouts                                           GET=viewer
+/rollouts/{rollout}                                 GET=viewer PATCH=admin
+/rollouts/{rollout}/cancel                          POST=admin
+/alerts                                             GET=viewer
+/agents/{agent}/alerts                              GET=viewer POST=member
+/agents/{agent}/alerts/{alert}                      GET=viewer DELETE=member
+/incidents                                          GET=viewer
+/incidents/{incident}                               GET=viewer
+/incidents/{incident}/accept                        POST=member
 /agents/{agent}/deployments                         GET=viewer
 /agents/{agent}/endpoints                           PUT=admin
 /agents/{agent}/endpoints/{endpoint}                DELETE=admin

@@ -92,6 +92,11 @@ def furnish(api, serve, text=SECRET):
     hold = pending_hold(api)["id"]
     sweep = api.post("/evals/answers/sweeps", grid={"prompts.system": [OWNED, "Other"]})["id"]
     api.get(f"/sweeps/{sweep}", wait=60)
+    add_monitor(api)
+    api.post("/agents/agent/alerts", name=OWNED, monitor="watch")
+    candidate = api.add_version(agent.url, config={"prompts": {"system": "Candidate"}})["version"]
+    rollout = api.post("/agents/agent/rollouts", version=candidate, share=0.5, monitor="watch")["id"]
+    api.post(f"/rollouts/{rollout}/cancel")
     api.patch("/agents/agent", require_passing_tests=True)
     api.post("/schedules", name="nightly", eval="answers", cron="0 3 29 2 *")
     api.post("/invitations", name="guest", role="viewer")
@@ -115,6 +120,9 @@ def furnish(api, serve, text=SECRET):
         "experiment": experiments,
         "snapshot": [snapshot],
         "sweep": [sweep],
+        "rollout": [rollout],
+        "alert": [OWNED],
+        "incident": [0],
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],
         "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1", judged["id"]],

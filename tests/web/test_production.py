@@ -149,7 +149,14 @@ def test_a_webhook_is_added_tried_changed_and_removed(tab, api, serve):
     tab.press("Edit")
     tab.field("Run completed").uncheck()
     tab.submit("Save")
-    assert api.every("/webhooks")[0]["events"] == ["run.failed", "run.cancelled", "hold.created", "hold.decided"]
+    assert api.every("/webhooks")[0]["events"] == [
+        "run.failed",
+        "run.cancelled",
+        "hold.created",
+        "hold.decided",
+        "alert.opened",
+        "alert.resolved",
+    ]
     tab.field("Change alerts").click()
     tab.press("Remove")
     tab.submit("Remove")

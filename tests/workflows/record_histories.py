@@ -17,6 +17,7 @@ from tests.support.conversations import add_parrot, ask
 from tests.support.monitors import add_monitor, settled
 from tests.support.production import report, run
 from tests.support.releases import server_of
+from tests.support.rollouts import add_canary, roll_out
 from tests.support.server import Server, eventually
 from tests.support.stand_ins import StandIns, answers_then_hangs, chat_reply, echo
 
@@ -72,6 +73,14 @@ def record(server, serve):
     save(server, "experiment_cancelled", cancelled)
 
 
+def record_rollout(server, serve):
+    api = server.new_environment()
+    add_canary(api, serve(echo).url)
+    rollout = roll_out(api)
+    api.post(f"{rollout}/cancel")
+    save(server, "rollout", api.get(rollout)["id"])
+
+
 def record_themes(server, serve):
     api = server.new_environment()
     api.add_eval(serve(lambda call: {"output": None}).url, numbered(1))
@@ -117,6 +126,7 @@ def main(folder, commit=None):
             record(server, StandIns().serve)
             record_themes(server, StandIns().serve)
             record_monitor(server)
+            record_rollout(server, StandIns().serve)
             record_others(server, StandIns().serve)
 
 

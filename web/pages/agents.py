@@ -14,7 +14,8 @@ from services.evaluators import evals
 from services.experiments import views
 from services.experiments.matrix import matrix_of
 from services.experiments.search import Search, side_by_side
-from services.releases import deployments, pass_rates
+from services.monitors import monitors
+from services.releases import deployments, pass_rates, rollout_records
 from web import lookups
 from web.visits import EVERYTHING, QueryId, Visit, page_router
 
@@ -85,6 +86,8 @@ async def deploy_tab(visit: Visit, name: str, version: QueryId = None, older: Qu
         opened=versions.view(agent, await versions.find_version(caller.db, agent, version)) if version else None,
         deployments=await deployments.list_deployments(caller, name, visit.paging),
         rates={each.number: await pass_rates.of_version(caller, agent, each) for each in runnable},
+        rollouts=(await rollout_records.list_rollouts(caller, Paging(10), name)).items,
+        monitors=[each.name for each in await monitors.of_agent(caller.db, agent)],
         failing=await deployments.failing_tests(caller, agent, runnable) if visit.can("admin") else {},
         models=await lookups.names(visit, Model),
     )

@@ -7,10 +7,12 @@ from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 
 from models.enums import HoldStatus
+from models.schemas.base import Paging
 from models.schemas.production import Metrics, MetricsQuery, RunFilter
 from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
+from services.alerts import incidents
 from services.experiments import trace_views
 from services.monitors import series
 from services.production import collection, metrics, search
@@ -57,6 +59,7 @@ async def dashboard(visit: Visit, days: Days = "1", agent: str | None = None) ->
         days=int(days),
         is_cut=measured.since != wanted.since,
         agents=await lookups.names(visit, Agent),
+        open_incidents=(await incidents.list_incidents(visit.caller, Paging(10), agent, "open")).items,
     )
 
 

@@ -1,0 +1,1 @@
+"""Alerts on production, and their incidents."""
