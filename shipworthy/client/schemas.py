@@ -44,6 +44,20 @@ class Agreement(TypedDict):
     criteria: list[CriterionAgreement]
 
 
+class AlertView(TypedDict):
+    name: str
+    agent: str
+    monitor: str | None
+    watch: list[Literal["scores", "errors", "cost", "duration", "scoring"]]
+    scores: list[str]
+    figures: list[FigureView]
+    open_incidents: int
+    webhooks: int
+    created_by: str
+    created_at: str
+    checked_at: str
+
+
 class AlignedStep(TypedDict):
     baseline: TraceStep | None
     step: TraceStep | None
@@ -123,6 +137,13 @@ class Bin(TypedDict):
     low: float
     high: float
     runs: int
+
+
+class Canary(TypedDict):
+    id: str
+    version: int
+    share: float
+    config: dict[str, Any]
 
 
 class CandidateView(TypedDict):
@@ -334,7 +355,9 @@ class DeliveryView(TypedDict):
 
 
 class Dependent(TypedDict):
-    kind: Literal["agent", "eval", "evaluator", "dataset", "schedule", "monitor", "test", "experiment", "run"]
+    kind: Literal[
+        "agent", "eval", "evaluator", "dataset", "schedule", "monitor", "test", "experiment", "run", "rollout"
+    ]
     name: str
     agent: str | None
     message: str
@@ -559,6 +582,19 @@ class FigureChange(TypedDict):
     broken: int
 
 
+class FigureEvidence(TypedDict):
+    name: str
+    kind: Literal["errors", "rate", "mean"]
+    finding: Literal["worse", "within", "undecided"]
+    pairs: int
+    canary: float | None
+    live: float | None
+    difference: float | None
+    interval: list[float] | None
+    at_worst: float | None
+    by_rank: bool
+
+
 class FigureRow(TypedDict):
     name: str
     text: str
@@ -578,6 +614,15 @@ class FigureTable(TypedDict):
     unit: str
     changes: list[str]
     rows: list[FigureRow]
+
+
+class FigureView(TypedDict):
+    name: str
+    kind: Literal["scores", "errors", "cost", "duration", "scoring"]
+    values: int
+    usual: float | None
+    text: str
+    moved: bool
 
 
 class Figures(TypedDict):
@@ -704,6 +749,24 @@ class ImportView(TypedDict):
     updated: int
     created_at: str
     undone_at: str | None
+
+
+class IncidentView(TypedDict):
+    id: int
+    agent: str
+    alert: str | None
+    rollout: str | None
+    monitor: str | None
+    kind: Literal["scores", "errors", "cost", "duration", "scoring", "rollout"]
+    figure: str | None
+    status: Literal["open", "ended"]
+    message: str
+    before: float | None
+    after: float | None
+    runs: list[str]
+    created_at: str
+    ended_at: str | None
+    ending: str | None
 
 
 class InvitationView(TypedDict):
@@ -1103,6 +1166,28 @@ class Reported(TypedDict):
     stored: int
 
 
+class RolloutView(TypedDict):
+    canary_traffic: Traffic
+    live_traffic: Traffic
+    figures: list[FigureEvidence]
+    runs: list[str]
+    id: str
+    agent: str
+    version: int
+    live: int
+    share: float
+    monitor: str
+    max_drop: float
+    promote: bool
+    status: Literal["running", "passed", "promoted", "rolled_back", "cancelled"]
+    message: str
+    created_by: str
+    created_at: str
+    checked_at: str | None
+    finished_at: str | None
+    etag: NotRequired[str]
+
+
 class RunBrief(TypedDict):
     id: str
     repeat: int
@@ -1285,6 +1370,20 @@ class ScoreView(TypedDict):
 class Selected(TypedDict):
     evals: dict[str, list[int]]
     tests: list[int]
+
+
+class ServedVersion(TypedDict):
+    version: int
+    status: Literal["live", "previous", "candidate", "retired"]
+    fingerprint: str
+    image: str | None
+    target: dict[str, Any]
+    capabilities: list[dict[str, Any]]
+    config: dict[str, Any]
+    tools: list[dict[str, Any]]
+    created_by: str
+    created_at: str
+    rollout: Canary | None
 
 
 class ServerActivity(TypedDict):
@@ -1672,6 +1771,13 @@ class TraceView(TypedDict):
     output_tokens: int | None
     cost: float | None
     steps: list[TraceStep]
+
+
+class Traffic(TypedDict):
+    runs: int
+    errors: int
+    scored: int
+    missing: int
 
 
 class Trial(TypedDict):
