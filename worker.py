@@ -19,6 +19,7 @@ from activities import lifecycle
 from activities.call_agent import call_agent
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
+from activities.exclusion import ExclusivePacks
 from activities.maintenance import purge
 from activities.monitors import score_runs
 from activities.rollouts import watch_rollout
@@ -27,6 +28,7 @@ from activities.themes import find_themes
 from activities.webhooks import send_webhooks
 from runtime import home, logs, temporal
 from runtime.notices import Notice
+from runtime.settings import settings
 from services.agents import registry
 from services.alerts.checks import check_alerts
 from services.core import workers
@@ -103,6 +105,9 @@ def _build(client: Client, role: str) -> Worker:
         # Each activity has its own limit: see `activities.definition`.
         "graceful_shutdown_timeout": timedelta(days=1),
     }
+    if settings().temporal_signed:
+        # A history that a stranger has spoilt must end its experiment, which would otherwise wait for ever.
+        options |= {"interceptors": [ExclusivePacks()], "workflow_failure_exception_types": [Exception]}
     if role == "model":
         # With one poller each, model workers take packs in turn.
         return Worker(

@@ -123,12 +123,16 @@ async def _make(run_id: str, call: invocations.Call) -> None:
 async def propose(proposal_id: int) -> None:
     from activities.llm import ModelClient, ModelFailure
 
-    async def load(db: Session) -> tuple[Model, list[dict[str, Any]]]:
+    async def load(db: Session) -> tuple[Model, list[dict[str, Any]]] | None:
         proposal = await db.get_one(Proposal, proposal_id)
+        if proposal.status != "drafting":
+            return None
         models = await registry.models_of(db, proposal.environment_id)
         return models[proposal.model or ""], await builder.question_for(db, proposal)
 
-    model, messages = await with_db_retry(load)
+    if not (loaded := await with_db_retry(load)):
+        return
+    model, messages = loaded
     reply = failure = None
     try:
         client = ModelClient(model, lambda _, seconds: asyncio.sleep(seconds))

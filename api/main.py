@@ -15,7 +15,7 @@ import uvicorn
 from fastapi import APIRouter, FastAPI
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
-from api import monitoring, problems
+from api import monitoring, problems, temporal_ui
 from api.bodies import MAX_BODY_BYTES, ImpatientProtocol
 from api.lingering import UseReporter
 from models.discovery import instances_in
@@ -52,6 +52,7 @@ def create_app() -> FastAPI:
         app.add_middleware(UseReporter)
     for router in instances_in("api.routers", APIRouter):
         app.router.routes += router.routes
+    temporal_ui.install(app)
     site.install(app)
     return app
 

@@ -1,4 +1,4 @@
-"""The Postgres and the Temporal that `serve` runs unless others are named. Both keep their data in the home."""
+"""The Postgres that `serve` runs unless another is named, and the choice of the embedded services' ports."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -15,7 +14,6 @@ import psutil
 from runtime import home, programs
 from runtime.commands import CommandError
 from runtime.processes import Child
-from runtime.settings import SEARCH_ATTRIBUTES, settings
 
 LOOPBACK = "127.0.0.1"
 # Below the range that systems lend to outgoing connections, any of which could take a port while its service restarts.
@@ -26,22 +24,6 @@ POSTGRES_FOLDER = "postgres"
 NAME = "shipworthy"
 _NOBODY = 65534
 _CAP_DAC_READ_SEARCH = 2
-
-TEMPORAL_FOLDER = "temporal"
-RETENTION = "168h"
-_DYNAMIC_CONFIG = {
-    "frontend.enableServerVersionCheck": False,
-    # One partition a queue: with several, a task can wait in one while the worker polls another.
-    "matching.numTaskqueueReadPartitions": 1,
-    "matching.numTaskqueueWritePartitions": 1,
-    # All workflows share one shard here, and the defaults of 20 reads a second would add 50 ms to every step.
-    "history.transferProcessorMaxPollRPS": 500,
-    "history.timerProcessorMaxPollRPS": 500,
-    "system.enableActivityEagerExecution": True,
-    # Housekeeping that only large clusters need.
-    "worker.historyScannerEnabled": False,
-    "worker.taskQueueScannerEnabled": False,
-}
 
 
 class EmbeddedPostgres:
@@ -166,69 +148,6 @@ def _has_capability(bit: int) -> bool:
     return bool(int(status["CapEff"], 16) >> bit & 1)
 
 
-class EmbeddedTemporal:
-    """Temporal's development server and its UI, on a SQLite file. Use with the home locked."""
-
-    def __init__(self) -> None:
-        self._program = programs.temporal()
-        self._namespace = settings().temporal_namespace
-        self._port = choose_port("temporal")
-        self._ui_port = choose_port("temporal-ui")
-        self._marker = home.path(TEMPORAL_FOLDER) / "set-up"
-        self.address = f"{LOOPBACK}:{self._port}"
-        self.ui_url = f"http://{LOOPBACK}:{self._ui_port}"
-
-    def child(self) -> Child:
-        argv = [
-            "server",
-            "start-dev",
-            f"--ip={LOOPBACK}",
-            f"--port={self._port}",
-            f"--ui-port={self._ui_port}",
-            f"--namespace={self._namespace}",
-            # Relative, since the name becomes part of a URL, where a home's `?` or `#` would mean something.
-            "--db-filename=temporal.db",
-            "--sqlite-pragma=journal_mode=WAL",
-            "--sqlite-pragma=synchronous=NORMAL",
-            f"--log-format={settings().log_format}",
-            "--log-level=error",
-            *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in _DYNAMIC_CONFIG.items()),
-        ]
-        env = programs.environment() | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "200"}
-        return Child(
-            "temporal",
-            [self._program, *argv],
-            env,
-            cwd=home.path(TEMPORAL_FOLDER),
-            stop_order=1,
-            before_start=self._discard_unfinished,
-        )
-
-    def set_up(self) -> bool:
-        """Once for each namespace, set its retention and search attributes. False while the server is not up."""
-        if self._marker.exists() and self._marker.read_text() == self._namespace:
-            return True
-        if not _answers(self._port):
-            return False
-        attributes = [f"--name={name}" for name in SEARCH_ATTRIBUTES] + ["--type=Keyword"] * len(SEARCH_ATTRIBUTES)
-        with suppress(CommandError):
-            self._operate("namespace", "update", f"--retention={RETENTION}")
-            self._operate("search-attribute", "create", *attributes)
-            home.write(f"{TEMPORAL_FOLDER}/{self._marker.name}", self._namespace)
-            return True
-        return False
-
-    def _operate(self, *argv: str) -> None:
-        target = [f"--address={self.address}", f"--namespace={self._namespace}", "--command-timeout=5s"]
-        programs.run("set up Temporal", [self._program, "operator", *argv, *target, "--disable-config-file"])
-
-    def _discard_unfinished(self) -> None:
-        # Temporal makes its tables only in a new file, so one from an interrupted first start would never work.
-        if not self._marker.exists():
-            shutil.rmtree(home.path(TEMPORAL_FOLDER), ignore_errors=True)
-        home.folder(TEMPORAL_FOLDER)
-
-
 def choose_port(name: str) -> int:
     """A free port for this service: the one that it had last time if possible, so that links keep working."""
     chosen: dict[str, int] = home.read_json("ports.json")
@@ -239,12 +158,6 @@ def choose_port(name: str) -> int:
             home.write("ports.json", json.dumps(chosen | {name: port}))
             return port
     raise CommandError(f"No loopback port is free for {name}.")
-
-
-def _answers(port: int) -> bool:
-    with socket.socket() as probe:
-        probe.settimeout(1)
-        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def _is_free(port: int) -> bool:

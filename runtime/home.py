@@ -18,6 +18,7 @@ from runtime.settings import settings
 SERVER_FILE = "server.json"
 SECRET_KEY_FILE = "secret-key"
 TOKEN_FILE = "token"
+SOCKETS_FOLDER = "sockets"
 # The API of an on-demand server touches this each second while it is in use.
 USED_FILE = "locks/used"
 
@@ -100,6 +101,9 @@ def locked() -> Iterator[None]:
         finally:
             path(SERVER_FILE).unlink(missing_ok=True)
             path(leftovers.RECORD_FILE).unlink(missing_ok=True)
+            # Many programs refuse to copy a folder that holds a socket.
+            for socket in path(SOCKETS_FOLDER).glob("*"):
+                socket.unlink()
 
 
 def is_locked() -> bool:

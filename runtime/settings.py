@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 PREFIX = "SHIPWORTHY_"
 SEARCH_ATTRIBUTES = ("ShipworthyEnvironment", "ShipworthyAgent", "ShipworthyEval")
+TEMPORAL_UI_PATH = "/temporal"
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 AnyCase = BeforeValidator(str.lower)
@@ -38,6 +39,8 @@ class Settings(BaseSettings):
     temporal_address: str = ""
     temporal_namespace: str = "default"
     temporal_ui_url: str = ""
+    temporal_private: bool = True
+    temporal_signed: bool = False
     temporal_tls: bool | None = None
     temporal_tls_ca: FilePath | None = None
     temporal_tls_cert: FilePath | None = None
@@ -67,8 +70,8 @@ class Settings(BaseSettings):
     @field_validator("temporal_address")
     @classmethod
     def _host_and_port(cls, address: str) -> str:
-        if address and not re.fullmatch(r"[^/\s]+:\d+", address):
-            raise ValueError("write it as HOST:PORT")
+        if address and not re.fullmatch(r"[^/\s]+:\d+|unix:/.+", address):
+            raise ValueError("write it as HOST:PORT, or unix:PATH")
         return address
 
     @model_validator(mode="after")

@@ -18,9 +18,10 @@ import psutil
 
 from runtime import home, leftovers, logs, on_demand
 from runtime.commands import CommandError, reported
-from runtime.embedded import LOOPBACK, EmbeddedPostgres, EmbeddedTemporal, choose_port
+from runtime.embedded import LOOPBACK, EmbeddedPostgres, choose_port
+from runtime.embedded_temporal import EmbeddedTemporal
 from runtime.processes import Child, Function, Group
-from runtime.settings import PREFIX, settings
+from runtime.settings import PREFIX, TEMPORAL_UI_PATH, settings
 
 log = logging.getLogger(__name__)
 
@@ -134,12 +135,15 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_ove
     temporal = None if config.temporal_address else EmbeddedTemporal()
     supervisor = Supervisor(group, is_over)
 
+    public_url = config.public_url or server["url"]
     server |= {
-        "public_url": config.public_url or server["url"],
+        "public_url": public_url,
         "database_url": postgres.url if postgres else "",
-        "temporal_address": temporal.address if temporal else config.temporal_address,
+        "temporal_address": config.temporal_address,
         "temporal_namespace": config.temporal_namespace,
-        "temporal_ui_url": config.temporal_ui_url or (temporal.ui_url if temporal else ""),
+        "temporal_ui_url": config.temporal_ui_url or (public_url.rstrip("/") + TEMPORAL_UI_PATH if temporal else ""),
+        "temporal_signed": config.temporal_signed,
+        **(temporal.described if temporal else {}),
     }
     group.on_change = lambda: home.write(home.SERVER_FILE, json.dumps(server | {"children": group.pids()}))
     env = _completed(server, config.secret_key.get_secret_value() or home.secret(home.SECRET_KEY_FILE))
@@ -191,6 +195,7 @@ def _completed(server: Mapping[str, Any], secret_key: str) -> dict[str, str]:
     completed = {
         "home": str(config.home),
         "secret_key": secret_key,
+        "temporal_signed": str(config.temporal_signed or server.get("temporal_signed", False)),
         "database_url": config.database_url.get_secret_value() or server.get("database_url", ""),
     }
     for name in ("public_url", "temporal_address", "temporal_namespace", "temporal_ui_url"):

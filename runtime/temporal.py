@@ -1,28 +1,50 @@
 """The one way to reach Temporal: address, namespace, TLS and API key all come from the settings."""
 
 import logging
+from functools import cache
 from pathlib import Path
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client, TLSConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+from temporalio.service import HttpConnectProxyConfig, RPCError, RPCStatusCode
 
+from runtime import private_network, signatures
 from runtime.settings import SEARCH_ATTRIBUTES, Settings, settings
 
 log = logging.getLogger(__name__)
 
 
-async def connect(*, lazy: bool = False) -> Client:
+async def connect(config: Settings | None = None, *, lazy: bool = False) -> Client:
     """Raises RuntimeError while Temporal is unreachable. A lazy client connects on first use and runs no workers."""
-    config = settings()
+    config = config or settings()
+    path = socket_of(config.temporal_address)
     return await Client.connect(
-        config.temporal_address,
+        "localhost:7233" if path else config.temporal_address,  # Whatever is asked of it, the socket has one end.
+        http_connect_proxy_config=HttpConnectProxyConfig(f"unix:{path}") if path else None,
         namespace=config.temporal_namespace,
         api_key=config.temporal_api_key.get_secret_value() or None,
         tls=_tls(config),
         lazy=lazy,
+        runtime=_quiet_runtime() if path else None,
+        **(signatures.client_options() if config.temporal_signed else {}),
     )
+
+
+@cache
+def _quiet_runtime() -> Runtime:
+    """The usual one warns at each connection through a proxy that it will not balance load by DNS."""
+    usual = TelemetryFilter(core_level="WARN", other_level="ERROR").formatted()
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(f"{usual},temporal_sdk_bridge::client=ERROR")))
+
+
+def socket_of(address: str) -> str | None:
+    """The Unix socket that an address names, if it names one. Raises RuntimeError if its folder is missing."""
+    try:
+        return private_network.short_path(address.removeprefix("unix:")) if address.startswith("unix:") else None
+    except OSError as error:
+        raise RuntimeError(f"Temporal cannot be reached at {address}: {error.strerror}.") from None
 
 
 async def register_search_attributes() -> None:

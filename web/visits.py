@@ -20,9 +20,11 @@ from api.auth import Database, SignedIn
 from api.lazy_route import LazyRoute
 from models.schemas.base import Paging
 from models.schemas.targets import TARGETS
+from runtime.settings import TEMPORAL_UI_PATH, settings
 from scoring.evaluators import PUBLIC_KINDS
 from scoring.values import digest
 from services.accounts.sign_in import Visitor
+from services.accounts.tokens import FIRST_ENVIRONMENT
 from services.core import preconditions
 from services.core.caller import Caller
 from services.core.database import OUTAGES
@@ -151,6 +153,14 @@ class PageVisit:
 
     def download(self, *parts: object, **query: object) -> str:
         return address("api", "v1", *parts, **query, environment=self.environment)
+
+    def workflow_link(self, url: str | None) -> str | None:
+        """The embedded Temporal's UI is on the host that the visitor came by, and only operators may see it."""
+        ours = settings().public_url.rstrip("/")
+        if not (url and url.startswith(f"{ours}{TEMPORAL_UI_PATH}/")):
+            return url
+        seat = self.visitor.seats.get(FIRST_ENVIRONMENT)
+        return url.removeprefix(ours) if seat and seat.role == "admin" else None
 
     def here(self, **changes: object) -> str:
         """This page with its query changed; `None` removes a parameter."""

@@ -16,7 +16,8 @@ _WORK = {
     "analyses of failures": "theme_analyses WHERE status = 'running'",
     "backfills": "backfills JOIN monitors m ON m.id = monitor_id WHERE status = 'running' AND NOT paused",
     "runs to score": "monitor_queue JOIN monitors m ON m.id = monitor_id WHERE due_at <= now() AND NOT paused",
-    "proposals": "proposals WHERE status = 'drafting'",
+    # One whose workflow was lost starts again only when somebody asks for it.
+    "proposals": "proposals WHERE status = 'drafting' AND created_at > now() - interval '1 hour'",
 }
 
 

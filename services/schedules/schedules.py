@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 from sqlmodel import col, select
@@ -16,8 +17,10 @@ from models.schemas.conversation_tests import NewTestRun
 from models.schemas.experiments import NewExperiment
 from models.schemas.schedules import NewSchedule, ScheduleChange, ScheduleView
 from models.tables.agents import Agent
+from models.tables.base import now
 from models.tables.evals import Eval, Schedule
 from models.tables.experiments import Experiment
+from runtime.settings import settings
 from services.agents import registry, versions
 from services.conversation_tests.test_runs import start_tests
 from services.core import temporal
@@ -25,20 +28,12 @@ from services.core.caller import Caller, read_page
 from services.core.database import Session, after_commit
 from services.core.errors import Conflict, DomainError, Invalid, Unavailable
 from services.experiments import lifecycle, views
+from services.schedules.cron import expressions_of, names_time
 
 # Ticks that were missed within this long make one run together; older ones are dropped.
 CATCH_UP = timedelta(hours=1)
 # Seconds by which Temporal's clock may differ from ours.
 CLOCK_SLACK = 20
-
-
-def expressions_of(cron: str) -> list[str]:
-    """In cron, a day of the month and a weekday each suffice. Temporal wants both, so it gets one rule for each."""
-    fields = cron.split()
-    if len(fields) != 5 or fields[2][0] in "*?" or fields[4][0] in "*?":
-        return [cron]
-    minute, hour, day, month, weekday = fields
-    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
 
 
 def _timer_id(schedule_id: int) -> str:
@@ -231,7 +226,7 @@ async def tick(db: Session, ticked: Tick, key: str) -> None:
     schedule = await db.get(Schedule, ticked.schedule_id, with_for_update=True)
     if schedule is None:
         after_commit(db, lambda: try_to_remove(ticked.schedule_id))
-    elif not schedule.paused and not await _is_served(db, schedule, ticked):
+    elif not schedule.paused and _is_genuine(schedule, ticked) and not await _is_served(db, schedule, ticked):
         caller = Caller(db, schedule.environment_id, "member", f"schedule {schedule.name}")
         try:
             await _start(caller, schedule, key)
@@ -239,7 +234,17 @@ async def tick(db: Session, ticked: Tick, key: str) -> None:
             schedule.problem = str(error)
 
 
+def _is_genuine(schedule: Schedule, ticked: Tick) -> bool:
+    """Whoever can reach Temporal can make a timer tick. Where strangers can, only the schedule's own times count."""
+    if not settings().temporal_signed:
+        return True
+    has_come = schedule.created_at.timestamp() <= ticked.due <= now().timestamp() + CLOCK_SLACK
+    return has_come and names_time(schedule.cron, datetime.fromtimestamp(ticked.due, ZoneInfo(schedule.time_zone)))
+
+
 async def _is_served(db: Session, schedule: Schedule, ticked: Tick) -> bool:
     """Whether an experiment began after this tick was due. That makes one run of all the ticks missed in downtime."""
     last = await _last_experiment(db, schedule)
-    return last is not None and last.created_at.timestamp() > ticked.due + CLOCK_SLACK
+    # A stranger could repeat a tick under another id, so there the run that it started must count.
+    slack = -CLOCK_SLACK if settings().temporal_signed else CLOCK_SLACK
+    return last is not None and last.created_at.timestamp() >= ticked.due + slack

@@ -7,6 +7,15 @@ from typing import Any
 from shipworthy.home import home
 from shipworthy.runner.server import activity, duration, running, stop
 
+_TEMPORAL = {
+    "private": "Temporal is private: it has a network namespace of its own, and no other user can reach it.",
+    "signed": (
+        "Temporal is open to this machine's users, since it has no network namespace of its own. What crosses it is "
+        "signed, so they can stop or delay work, but cannot start any or change a result."
+    ),
+    "outside": "Temporal is your own, and so is the control of who can reach it.",
+}
+
 
 def server_status() -> dict[str, Any]:
     """It holds no secret, and asking does not keep an on-demand server up."""
@@ -21,6 +30,8 @@ def server_status() -> dict[str, Any]:
         "on_demand": "linger" in server,
         "linger_seconds": server.get("linger"),
         "work": activity().get("work") if server.get("ready") else None,
+        "temporal": server.get("temporal_access", "outside") if "temporal_address" in server else None,
+        "temporal_ui_url": server.get("temporal_ui_url") or None,
         "configured_url": os.environ.get("SHIPWORTHY_URL") or None,
     }
 
@@ -40,6 +51,10 @@ def _about_server(status: dict[str, Any]) -> list[str]:
         lines.append("It stops with the commands that use it." if status["on_demand"] else "`serve` started it.")
     if status["work"] is not None:
         lines.append(f"Running: {_counted(status['work']) or 'nothing'}.")
+    if status["temporal"]:
+        lines.append(_TEMPORAL[status["temporal"]])
+    if status["temporal_ui_url"]:
+        lines.append(f"Temporal's UI is at {status['temporal_ui_url']}")
     return lines
 
 

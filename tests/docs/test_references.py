@@ -53,7 +53,7 @@ def exists(paths, method, gateway, path, query):
 
 
 def test_routes_exist_with_their_methods_and_parameters(server):
-    with httpx.Client(base_url=server.url, trust_env=False) as http:
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as http:
         paths = http.get("/openapi.json").json()["paths"]
         assert all(http.get(path).is_success for path in OUTSIDE_THE_SCHEMA)
     spans = {span for path in PAGES.values() for span in code_spans(path)} - NOT_ROUTES - OUTSIDE_THE_SCHEMA

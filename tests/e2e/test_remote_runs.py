@@ -118,8 +118,7 @@ def laptop():
 def test_a_run_from_another_network_survives_a_drop_and_a_change_of_api_process(laptop, member, server, tmp_path):
     inside, our_address = laptop
     log = member.write(COUNTING_AGENT, range(40)).folder / "calls.log"
-    info = server.info()
-    cluster = {name: info[name] for name in ("database_url", "temporal_address")}
+    cluster = {"database_url": server.info()["database_url"], **server.temporal_settings()}
     cluster |= {"secret_key": (server.home / "secret-key").read_text().strip(), "public_url": server.url}
     with ExitStack() as stack:
         second = stack.enter_context(Server(tmp_path / "second", model_workers=0, **cluster))

@@ -24,7 +24,7 @@ def outside_services(server):
     server.temporal(lambda client: client.workflow_service.register_namespace(request))
     return {
         "database_url": server.info()["database_url"].replace("/shipworthy?", "/cluster?"),
-        "temporal_address": server.info()["temporal_address"],
+        **server.temporal_settings(),
         "temporal_namespace": "cluster",
         "secret_key": "one key that the whole cluster shares",
     }

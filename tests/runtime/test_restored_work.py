@@ -55,5 +55,6 @@ def test_what_was_under_way_goes_on(tmp_path, serve):
 
         assert [each["event"] for each in deliveries(api, "hook", 1)] == ["ping"]
         eventually(lambda: schedules(new) == {"schedule-1", "purge-tool-calls"})
+        new.require_private_temporal()
         new.temporal(lambda client: client.get_schedule_handle("schedule-1").trigger())
         assert api.wait(eventually(lambda: api.get("/schedules/yearly")["last_experiment"]))["status"] == "completed"

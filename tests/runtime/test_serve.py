@@ -12,7 +12,6 @@ import psutil
 import psycopg
 import pytest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from runtime.leftovers import alive
@@ -52,6 +51,23 @@ def test_every_port_is_on_loopback(served):
     assert {c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
 
 
+def test_temporal_has_no_port_on_this_machines_network(served):
+    served.require_private_temporal()
+    pid = served.info()["children"]["temporal"]
+    assert os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net")
+    assert psutil.Process(pid).net_connections() == []
+    assert served.info()["temporal_address"] == f"unix:{served.home}/sockets/temporal"
+
+
+def test_temporal_comes_back_if_only_its_relay_is_killed(served):
+    served.require_private_temporal()
+    before = served.info()["children"]["temporal"]
+    [relay] = psutil.Process(before).children()
+    relay.kill()
+    eventually(lambda: served.info()["children"].get("temporal") not in (None, before))
+    eventually(served.is_healthy)
+
+
 def test_postgres_is_durable_and_sorts_by_bytes(served):
     with psycopg.connect(served.info()["database_url"]) as db:
         wanted = {"fsync": "on", "synchronous_commit": "on", "jit": "off", "listen_addresses": "127.0.0.1"}
@@ -71,8 +87,7 @@ def test_temporal_keeps_histories_a_week_and_finds_them_by_our_attributes(served
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(name), "probe") for name in names]
     query = " and ".join(f"{name} = 'probe'" for name in names)
 
-    async def retention():
-        client = await Client.connect(served.info()["temporal_address"])
+    async def retention(client):
         await client.start_workflow("Probe", id="p", task_queue="none", search_attributes=TypedSearchAttributes(pairs))
         while True:
             if (await client.count_workflows(query)).count == 1:
@@ -81,7 +96,7 @@ def test_temporal_keeps_histories_a_week_and_finds_them_by_our_attributes(served
         described = await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
         return described.config.workflow_execution_retention_ttl.ToTimedelta()
 
-    assert asyncio.run(retention()) == timedelta(days=7)
+    assert served.temporal(retention) == timedelta(days=7)
     assert (served.home / "temporal/temporal.db-wal").exists()
 
 
@@ -134,7 +149,7 @@ def test_model_workers_wait_for_a_model(served):
 
 
 def test_another_home_can_use_this_database_and_temporal(served, tmp_path):
-    outside = {name: served.info()[name] for name in ("database_url", "temporal_address")}
+    outside = {"database_url": served.info()["database_url"], **served.temporal_settings()}
     key = (served.home / "secret-key").read_text().strip()
     with Server(tmp_path, secret_key=key, model_workers=0, **outside) as second:
         assert set(second.info()["children"]) == {"api", "engine"}

@@ -13,9 +13,11 @@ from pathlib import Path
 import httpx
 import psutil
 import psycopg
-from temporalio.client import Client
+import pytest
 
+from runtime import temporal
 from runtime.leftovers import alive
+from runtime.settings import Settings
 from shipworthy import launcher
 from tests.support.api import Api
 
@@ -139,12 +141,22 @@ class Server:
         return [name for (name,) in self.sql(found, *[text] * len(tables))]
 
     def temporal(self, use):
-        """What the coroutine function `use` returns, given a Temporal client."""
+        """What the coroutine function `use` returns, given a Temporal client. It signs nothing."""
+        address = {"temporal_address": self.info()["temporal_address"]}
 
         async def connected():
-            return await use(await Client.connect(self.info()["temporal_address"]))
+            return await use(await temporal.connect(Settings.model_construct(**address)))
 
         return asyncio.run(connected())
+
+    def require_private_temporal(self):
+        """For a test that does by hand what a server refuses from strangers."""
+        if self.info()["temporal_signed"]:
+            pytest.skip("needs a system that allows network namespaces")
+
+    def temporal_settings(self):
+        """For another server that is to use this one's Temporal."""
+        return {name: self.info()[name] for name in ("temporal_address", "temporal_signed")}
 
     def history(self, workflow_id):
         return self.temporal(lambda client: client.get_workflow_handle(workflow_id).fetch_history())

@@ -45,12 +45,12 @@ INTENDED = (
 class OldHome:
     """The recorded backup, restored into a database of `shared`'s Postgres as if it had been made in the last day."""
 
-    def __init__(self, shared, folder):
+    def __init__(self, shared, folder, **settings):
         self._shared, self.name, self._serving = shared, f"old_{os.urandom(6).hex()}", StandIns()
         self.them = stand_ins(self._serving.serve, upgraded=True)
         shared.sql(f"CREATE DATABASE {self.name}")
         self.url = shared.info()["database_url"].replace("/shipworthy?", f"/{self.name}?")
-        self.server = Server(folder / "home", database_url=self.url, **SETTINGS)
+        self.server = Server(folder / "home", database_url=self.url, **SETTINGS, **settings)
         (folder / "backup.tar").write_bytes(recorded("backup.tar"))
         restored = launch(self.server.home, "restore", folder / "backup.tar", database_url=self.url)
         assert restored.returncode == 0, restored.stderr
@@ -116,7 +116,7 @@ def upgraded(request, server, tmp_path_factory):
             yield SimpleNamespace(
                 home=home,
                 them=home.them,
-                has_histories=request.param == "home",
+                has_histories=request.param == "home" and not new.info()["temporal_signed"],
                 api=new.admin,
                 busy=Api(new.url, WORK["token"]),
                 # Read first, since some tests add to what is stored.
@@ -149,7 +149,23 @@ def test_holds_go_on_and_no_tool_runs_twice(upgraded):
     assert upgraded.them.payer.ran == [("pay", {"amount": 50, "api_key": "sk-live-2"})]
 
 
+def test_unsigned_work_goes_on_where_temporal_cannot_be_private(server, tmp_path):
+    with closing(OldHome(server, tmp_path, temporal_private=False)) as home:
+        home.add_temporal()
+        with home.server as new:
+            api = Api(new.url, WORK["token"])
+            assert api.wait(WORK["experiment"])["summary"]["items_passed"] == 6
+            assert sorted(call["input"] for call in home.them.slow.calls) == [0, 2, 4]
+            assert decide(api, {"id": WORK["run"]}, "approve")["status"] == "completed"
+            [hold] = api.every("/holds", agent="payer")
+            api.post(f"/holds/{hold['id']}/decide", decision="approve")
+            assert api.wait(WORK["tests"])["summary"]["items_passed"] == 1
+            eventually(lambda: api.get("/schedules/rare")["next_run"])
+            assert (new.home / "temporal-set-aside" / "temporal.db").read_bytes() == recorded("temporal.db")
+
+
 def test_a_schedule_goes_on(upgraded):
+    upgraded.home.server.require_private_temporal()
     api = upgraded.busy
     next_run = datetime.fromisoformat(eventually(lambda: api.get("/schedules/rare")["next_run"]))
     assert (next_run.strftime("%m-%d %H:%M"), next_run > datetime.now(UTC)) == ("02-29 06:30", True)

@@ -18,6 +18,7 @@ PATH = "/schedules/nightly"
 @pytest.fixture
 def timer(api, server):
     """Calls a method of the newest schedule's handle in Temporal."""
+    server.require_private_temporal()
 
     def call(method, *arguments, **options):
         call.id = getattr(call, "id", None) or f"schedule-{server.sql('SELECT max(id) FROM schedules')[0][0]}"
