@@ -99,7 +99,7 @@ async def _load_traces(db: Session, runtime: ExperimentRuntime, runs: list[Answe
         spans, in_reply = found.get(run.seq, []), run.details.get(SPANS_IN_REPLY)
         calls = late_spans.awaited(run.attempt, run.details.get("transcript", ())).calls
         if in_reply or traces.has_agents_spans(spans):
-            run.trace = as_evidence(spans) if in_reply or traces.is_whole(spans, calls, at_last=True) else []
+            run.trace = as_evidence(spans) if traces.is_whole(spans, calls, at_last=True) else []
 
 
 async def _judge_late(

@@ -159,7 +159,7 @@ class HttpCode(ABC):
                 self._refuse_if_busy(reply.status, reply.retry_after)
                 content = base64.b64decode(reply.body)
                 received = Received(reply.status, content, reply.content_type, reply.location, reply.arrivals)
-                answer = self._answer(address, received if len(content) <= MAX_REPLY_BYTES else None)
+                answer = self._answer(address, marks, received if len(content) <= MAX_REPLY_BYTES else None)
         return _with_duration(answer, reply.seconds, reply.stalled)
 
     def _timed_out(self) -> Answer:
@@ -204,9 +204,9 @@ class HttpCode(ABC):
             content = await read_body(response, lambda size: arrivals.note(size, watch.seconds))
         kind, location = response.headers.get("Content-Type", ""), response.headers.get("Location", "")
         received = None if content is None else Received(response.status, content, kind, location, arrivals)
-        return self._answer(address, received)
+        return self._answer(address, marks, received)
 
-    def _answer(self, address: Address, reply: Received | None) -> Answer:
+    def _answer(self, address: Address, marks: dict[str, str], reply: Received | None) -> Answer:
         if reply is None:
             return failed("reply_too_large", f"The reply is larger than {MAX_REPLY_BYTES // 2**20} MB.")
         if 200 <= reply.status < 300:
@@ -217,7 +217,7 @@ class HttpCode(ABC):
         if answer.failure is not None:
             answer.failure.message = without_secrets(answer.failure.message, address.headers.values())
         if self._redact:
-            read_trace(answer, self._redact, address.headers.values())
+            read_trace(answer, self._redact, address.headers.values(), marks["traceparent"].split("-")[2])
         return answer
 
 

@@ -20,6 +20,7 @@ from scoring.redaction import holds_hidden, is_hidden, is_secret, leaves, struct
 from scoring.scores import Case, Score, outcome_of
 from scoring.templates import Template, Text, as_read, in_check, meaning
 from scoring.text import normalize
+from scoring.traces.evidence import with_traced_calls
 from scoring.transcripts import Step, arguments_of, calls_in, said_by
 from scoring.values import digest, json_equal, parse_pointer, show, value_at
 
@@ -32,7 +33,7 @@ ROOTS = ("says",)
 
 
 def _calls(run: Case, tool: str | None = None) -> list[Step]:
-    return [call for call in calls_in(run.transcript) if tool in (None, call["name"])]
+    return [call for call in with_traced_calls(calls_in(run.transcript), run) if tool in (None, call["name"])]
 
 
 def _times(count: int) -> str:
@@ -109,11 +110,11 @@ def _tool_sent(check: Check, run: Case) -> Verdict:
 
 
 def _no_divergence(_: Check, run: Case) -> Verdict:
-    for number, call in enumerate(_calls(run), 1):
+    for number, call in enumerate(calls := calls_in(run.transcript), 1):
         if "divergence" in call:
             said = f"{call['name']} with {show(call['arguments'])}"
             return False, f"Call {number}, {said}, was refused. {call['divergence']['reason']}"
-    return True, f"Every tool call was answered ({len(_calls(run))} in all)."
+    return True, f"Every tool call was answered ({len(calls)} in all)."
 
 
 def _max_tokens(check: Check, run: Case) -> Verdict:

@@ -1,6 +1,5 @@
 """The `code` evaluator: a user's own function, called over HTTP, and how far to believe its reply."""
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
@@ -19,7 +18,7 @@ from scoring.evaluators.base import (
 )
 from scoring.scores import Case, Scale, Score
 from scoring.text import shorten
-from scoring.traces.evidence import tool_calls_in, trace_in, transcript_in
+from scoring.traces.evidence import UNSEEN, tool_calls_in, trace_in, transcript_in
 from scoring.values import is_number, show
 
 MAX_SCORES = 50
@@ -98,8 +97,7 @@ class Code(Grader[CodeConfig]):
         self.reads_trace = bool(self._sent)
 
     def needs_trace(self, case: Case) -> bool:
-        without = replace(case, trace=None)
-        return any(_STEPS[name](without) is None for name in self.config.reads or ())
+        return any(_STEPS[name](case) is None for name in self.config.reads or ())
 
     def score_names(self, expected: Any) -> list[str]:
         return self._promised
@@ -122,6 +120,8 @@ class Code(Grader[CodeConfig]):
         request = {"input": case.input, "output": case.output, "expected": case.expected, "metadata": case.metadata}
         request |= {"params": self.config.params, "run_id": case.run_id}
         request |= {name: _STEPS[name](case) for name in self._sent}
+        if any(request[name] is None for name in self.config.reads or ()):
+            return self.broken(UNSEEN, case)
         return self._read(await calls.call_code(self.user_code(), request))
 
     def _read(self, reply: Any) -> list[Score]:

@@ -7,7 +7,7 @@ from pydantic import Field
 from scoring.errors import Config, Malformed, form
 from scoring.evaluators.base import CasePath, Rule, no_score, value_in
 from scoring.scores import Case, Score
-from scoring.traces.evidence import tool_calls_in, uses_gateway
+from scoring.traces.evidence import UNSEEN, tool_calls_in, uses_gateway
 from scoring.transcripts import arguments_of
 from scoring.values import MISSING, json_equal, show, unwrapped
 
@@ -23,7 +23,7 @@ class TrajectoryConfig(Config):
     calls: CasePath | None = Field(
         default=None,
         title="Calls that were made",
-        description="By default, those that went through the gateway, or else those in the trace.",
+        description="By default, those that went through the gateway, and those in the trace.",
         examples=["output.tool_calls"],
     )
 
@@ -49,16 +49,18 @@ class Trajectory(Rule[TrajectoryConfig]):
         self.reads_trace |= self.config.calls is None
 
     def needs_trace(self, case: Case) -> bool:
-        by_trace = self.config.calls is None and case.trace is not None and not uses_gateway(case)
-        return by_trace or super().needs_trace(case)
+        return (self.config.calls is None and case.trace is not None) or super().needs_trace(case)
 
     def score(self, case: Case) -> list[Score]:
         written, path = value_in(case, self.config.expected), self.config.calls
         if written is None or written is MISSING:
             return [Score(self.own_name, None, f"The item has no calls at {self.config.expected}.")]
+        found = tool_calls_in(case) if path is None else value_in(case, path)
+        if path is None and found is None and case.trace:
+            return [no_score(self.own_name, UNSEEN)]
         try:
             wanted = _calls(written, self.config.expected)
-            made = _calls((tool_calls_in(case) or []) if path is None else value_in(case, path), path or "tool_calls")
+            made = _calls((found or []) if path is None else found, path or "tool_calls")
         except Malformed as problem:
             return [no_score(self.own_name, problem.message)]
         if path is None and not (wanted or case.trace or uses_gateway(case)):
@@ -71,7 +73,8 @@ class Trajectory(Rule[TrajectoryConfig]):
         fault = (
             _first_out_of_order(wanted, made) if match == "in_order" else _unmatched(wanted, made, match == "subset")
         )
-        return [Score(self.own_name, fault is None, fault or f"It made the {len(wanted)} expected calls.")]
+        made_all = "It made the expected call." if len(wanted) == 1 else f"It made the {len(wanted)} expected calls."
+        return [Score(self.own_name, fault is None, fault or made_all)]
 
 
 def _calls(written: Any, path: str) -> list[_Call]:

@@ -1,6 +1,6 @@
 """What a trace says that its run was asked, found, did and answered. The order of the spans makes no difference."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from scoring.traces.messages import INSTRUCTING, Message, messages_in
@@ -10,6 +10,12 @@ from scoring.values import MISSING
 
 # Pydantic AI has a model give a structured answer by calling a tool of this name, which nobody runs.
 _ANSWER_TOOL = "final_result"
+# The scope of the spans that our own code makes, of a function that was marked by hand or of a prompt agent.
+_OUR_SCOPE = "shipworthy"
+# What OpenInference records in place of a text that it was told to hide.
+_WITHHELD = "__REDACTED__"
+# An attribute of a root span: calls of models or tools would have had spans, so a trace without any made none.
+INSTRUMENTED = "shipworthy.instrumented"
 _HELPERS = ("tool", "retriever", "guardrail")
 
 
@@ -90,32 +96,56 @@ def _identity(document: dict[str, Any]) -> str:
     return repr((document.get("id"), document["content"]))
 
 
-def tool_calls_of(spans: Iterable[Span]) -> list[dict[str, Any]]:
+def shows_tool_calls(spans: Sequence[Span]) -> bool:
+    """Whether a trace without tool calls means that none were made, and not that nothing recorded them."""
+    if any(span.kind == "tool" for span in spans):
+        return True
+    if models := model_calls(spans):
+        return all(span.tool_calls or span.error is not None or span.output not in (None, _WITHHELD) for span in models)
+    return any(span.attributes.get(INSTRUMENTED) is True for span in spans)
+
+
+def tool_calls_of(spans: Iterable[Span], with_spans: Collection[str] = ()) -> list[dict[str, Any]]:
     """In order, each `{name, arguments}` with its `result` or `error`.
 
     An agent that is only a loop around a model's SDK makes no span for a tool. Its calls are those that the model asked
-    for, with the results that the model was sent next.
+    for, with the results that the model was sent next. The tools in `with_spans` are known to make one if they run.
     """
-    return [call for _, call in _timed_calls(in_order(spans))]
+    return [call for _, call in _timed_calls(in_order(spans), with_spans)]
 
 
-def _timed_calls(spans: Sequence[Span]) -> list[tuple[int, dict[str, Any]]]:
-    tools = [span for span in spans if span.kind == "tool"]
-    tools = without_echoes(tools, [span.tool or span.name for span in tools])
-    results = _results(spans)
-    unmatched: dict[str, list[tuple[int, dict[str, Any]]]] = {}
-    for span in model_calls(spans):
+def _timed_calls(spans: Sequence[Span], with_spans: Collection[str] = ()) -> list[tuple[int, dict[str, Any]]]:
+    every_tool = [span for span in spans if span.kind == "tool"]
+    tools = without_echoes(every_tool, [span.tool or span.name for span in every_tool])
+    models, results = model_calls(spans), _results(spans)
+    unmatched: dict[str, list[dict[str, Any]]] = {}
+    for asked in (asked for span in models for asked in span.tool_calls):
+        unmatched.setdefault(asked["name"], []).append(asked)
+    calls, begun = [], {}
+    for span in tools:
+        request = _take_request(span, unmatched.get(span.tool or span.name, []))
+        calls.append((span.start, _made(span, request["arguments"] if request else {})))
+        begun[id(request)] = span.start
+    recorded, records_all = {call["name"] for _, call in calls}, _records_every_tool(spans)
+    for span in models:
+        time = span.end
         for asked in span.tool_calls:
-            unmatched.setdefault(asked["name"], []).append((span.end, asked))
-    calls = [(span.start, _made(span, unmatched.get(span.tool or span.name, []))) for span in tools]
-    for name, rest in unmatched.items():
-        for time, asked in rest:
-            answer = next((content for at, content in results.get(asked["id"], ()) if at >= time), MISSING)
-            # Where tools have spans, a call with neither a span nor a result was never made.
-            if answer is not MISSING or not (tools or name.startswith(_ANSWER_TOOL)):
+            # A call without a span comes after those that the model asked for before it.
+            time, name = max(time, begun.get(id(asked), 0)), asked["name"]
+            if id(asked) in begun or name in with_spans:
+                continue
+            answer = next((content for at, content in results.get(asked["id"], ()) if at >= span.end), MISSING)
+            # A call that would have had a span, and has no result either, was never made.
+            if answer is not MISSING or not (records_all or name in recorded or name.startswith(_ANSWER_TOOL)):
                 result = None if answer is MISSING else answer
                 calls.append((time, {"name": name, "arguments": asked["arguments"], "result": result}))
     return sorted(calls, key=lambda timed: timed[0])
+
+
+def _records_every_tool(spans: Sequence[Span]) -> bool:
+    """A framework's instrumentor records models and tools alike. A tool that is marked by hand speaks for no other."""
+    of_models, of_tools = ({span.scope for span in spans if span.kind == kind} for kind in ("model", "tool"))
+    return bool(of_models & of_tools - {None, _OUR_SCOPE})
 
 
 def _results(spans: Sequence[Span]) -> dict[str | None, list[tuple[int, Any]]]:
@@ -129,14 +159,18 @@ def _results(spans: Sequence[Span]) -> dict[str | None, list[tuple[int, Any]]]:
     return results
 
 
-def _made(span: Span, requests: list[tuple[int, dict[str, Any]]]) -> dict[str, Any]:
-    """The call that a tool's span records. The model's request for it is taken out of `requests`."""
+def _take_request(span: Span, requests: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The model's request for the call that a tool's span records. It is taken out of `requests`."""
     fitting = (
         index
-        for index, (_, asked) in enumerate(requests)
+        for index, asked in enumerate(requests)
         if (asked["id"] == span.call_id if span.call_id else asked["arguments"] == span.input)
     )
-    asked = requests.pop(next(fitting, 0))[1]["arguments"] if requests else {}
+    return requests.pop(next(fitting, 0)) if requests else None
+
+
+def _made(span: Span, asked: Any) -> dict[str, Any]:
+    """The call that a tool's span records. `asked` are the arguments that the model gave."""
     # LangChain records a tool's arguments as Python prints them, or only the value of a lone one.
     arguments = span.input if isinstance(span.input, dict) or (span.input is not None and not asked) else asked
     answer = {"result": span.output} if span.error is None else {"error": span.error}

@@ -62,6 +62,12 @@ def in_order(spans: Iterable[Span]) -> list[Span]:
     return sorted(spans, key=lambda span: (span.start, -span.end, span.id))
 
 
+def has_orphans(spans: Sequence[Span]) -> bool:
+    """Whether a span names a parent that is not there, which shows that spans are missing."""
+    ids = {span.id for span in spans}
+    return any(span.parent is not None and span.parent not in ids for span in spans)
+
+
 def descendants(spans: Sequence[Span], of: Iterable[Span]) -> set[str]:
     """The ids of the spans that lie below any of `of`."""
     children: dict[str | None, list[str]] = {}

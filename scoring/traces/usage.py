@@ -1,5 +1,6 @@
 """The tokens and cost that a trace states, each counted once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,28 @@ def usage_of(spans: Iterable[Span]) -> list[Entry]:
     tokens has null for them, which makes the run's cost unknown.
     """
     return list(usage_by_span(spans).values())
+
+
+def completed(reported: list[Entry], traced: list[Entry]) -> list[Entry]:
+    """What an agent reported, and the calls in its trace that it left out.
+
+    A reported call is known in the trace by its tokens. If one is not, it may be the sum of several, or a call that the
+    trace lacks. Nothing is added then. The report stands, unless it has no cost, fewer calls and fewer tokens.
+    """
+    unmatched, left_out = Counter(map(_tokens, reported)), []
+    for entry in traced:
+        if unmatched[_tokens(entry)]:
+            unmatched[_tokens(entry)] -= 1
+        else:
+            left_out.append(entry)
+    if not unmatched.total():
+        return reported + left_out
+    states_cost = any("cost" in entry for entry in reported)
+    return traced if len(traced) > len(reported) and _total(traced) > _total(reported) and not states_cost else reported
+
+
+def _total(entries: Iterable[Entry]) -> int:
+    return sum(count or 0 for entry in entries for count in _tokens(entry))
 
 
 def usage_by_span(unordered: Iterable[Span]) -> dict[str, Entry]:
@@ -45,7 +68,7 @@ def _is_stated(entry: Entry) -> bool:
 
 
 def _tokens(entry: Entry) -> tuple[Any, Any]:
-    return entry["input_tokens"], entry["output_tokens"]
+    return entry.get("input_tokens"), entry.get("output_tokens")
 
 
 def _stated_costs(stating: Sequence[Span]) -> dict[Any, float]:

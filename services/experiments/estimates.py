@@ -1,5 +1,7 @@
 """What an experiment would cost, from the last one on its version."""
 
+from typing import Any
+
 from sqlmodel import col
 
 from models.schemas.experiments import Estimate, NewExperiment, Summary
@@ -67,8 +69,14 @@ async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dic
     query = views.own_experiments(caller).where(Experiment.eval_id == row.id, Experiment.version_id == version.id)
     query = query.where(ExperimentProgress.status != "running")
     recent = (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(RECENT))).all()
-    timed = [each for each in recent if each.progress.summary and each.progress.summary["p95_duration"] is not None]
+    timed = [each for each in recent if each.progress.summary and _is_typical(each.progress.summary)]
     return next((each for each in timed if each.config["models"] == models), timed[0] if timed else None)
+
+
+def _is_typical(summary: dict[str, Any]) -> bool:
+    """Calls that mostly failed, as on a wrong key, cost little and say nothing of those that work."""
+    answered = summary["finished"] - summary["outcomes"]["error"]
+    return summary["p95_duration"] is not None and summary["faults"]["agent"] <= answered
 
 
 async def _judge_cost(caller: Caller, row: Eval, last: Experiment, runs: int) -> float | None:

@@ -6,7 +6,7 @@ from models import jsontext
 from models.tables.experiments import Experiment
 from services.core.database import Session, int_array, sql
 from services.experiments.run_store import Answered, lock_progress
-from services.runs.answers import tokens
+from services.runs.answers import tokens_of_run
 
 _UNCOUNTED = """
     SELECT seq, used FROM runs WHERE experiment_id = :id AND seq BETWEEN :low AND :high
@@ -45,5 +45,5 @@ def _row(run: Answered, cost: float | None, used: str | None) -> dict[str, objec
         "details": jsontext.dumps(run.details),
         "used": jsontext.dumps((jsontext.stored(used) or {"read": None}) | {"models": models}),
         "cost": cost,
-        **{kind: tokens(usage, kind) for kind in ("input_tokens", "output_tokens")},
+        **tokens_of_run(usage),
     }

@@ -25,7 +25,7 @@ from services.experiments import limits
 from services.experiments.experiment_items import items_for
 from services.experiments.opponents import opponents_of
 from services.runs import scores, traces
-from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens
+from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens, tokens_of_run
 from services.runs.scores import ByEvaluator, Giver, RunScore
 
 STOP_REASONS = {
@@ -108,8 +108,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
         "used": jsontext.to_store(used),
         "duration": answer.duration,
         "time_to_first_token": answer.time_to_first_token,
-        "input_tokens": tokens(answer.usage, "input_tokens"),
-        "output_tokens": tokens(answer.usage, "output_tokens"),
+        **tokens_of_run(answer.usage),
         "cost": 0 if answer.duration is None else cost,
         "spans": traces.encoded(answer.spans or ()),
     }

@@ -8,6 +8,7 @@ from scoring.traces.spans import Span
 
 Usage = list[dict[str, Any]]
 OUTPUT_SCHEMA = "output_schema"
+_KINDS = ("input_tokens", "output_tokens")
 
 
 @dataclass
@@ -59,6 +60,12 @@ def refusal_note(setting: str) -> str:
 def tokens(usage: Usage, kind: str) -> int | None:
     counts = [entry[kind] for entry in usage if entry.get(kind) is not None]
     return sum(counts) if counts else None
+
+
+def tokens_of_run(usage: Usage) -> dict[str, int | None]:
+    """Its `input_tokens` and `output_tokens`. Both are unknown if any call says nothing of what it used."""
+    is_known = all(any(entry.get(each) is not None for each in (*_KINDS, "cost")) for entry in usage)
+    return {kind: tokens(usage, kind) if is_known else None for kind in _KINDS}
 
 
 LOST = Failure("lost", "platform", "This run's workflow failed or was ended in Temporal; the worker's log may say why.")

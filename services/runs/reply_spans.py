@@ -10,8 +10,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from scoring.redaction import Redactor
-from scoring.traces.spans import Span
-from scoring.traces.usage import usage_of
+from scoring.traces.spans import Span, has_orphans
+from scoring.traces.usage import completed, usage_of
 from services.core.secrets import without_secrets
 from services.runs.answers import Answer, Usage
 from services.runs.span_reader import MOST_PER_ATTRIBUTE, hidden_in_text, read_span
@@ -46,11 +46,14 @@ class _SentSpan(TypedDict):
 _SENT: TypeAdapter[list[_SentSpan]] = TypeAdapter(Annotated[list[_SentSpan], Field(max_length=MOST_SPANS)])
 
 
-def read_trace(answer: Answer, redact: Redactor, known_secrets: Collection[str]) -> None:
-    """Makes `answer.spans` of what the agent sent, and takes the usage from them if it reported none.
+def read_trace(answer: Answer, redact: Redactor, known_secrets: Collection[str], our_span: str | None = None) -> None:
+    """Makes `answer.spans` of what the agent sent, and takes from them the usage that it did not report.
 
-    `known_secrets` are those that we sent with the call, which an error may quote.
+    `known_secrets` are those that we sent with the call, which an error may quote. `our_span` is the id in its
+    `traceparent`.
     """
+    if answer.failure:
+        answer.failure.message = hidden_in_text(answer.failure.message, redact)
     if answer.failure and answer.failure.traceback:
         text = hidden_in_text(without_secrets(answer.failure.traceback, known_secrets), redact)
         answer.failure.traceback = text[-MOST_PER_ATTRIBUTE:]
@@ -67,12 +70,15 @@ def read_trace(answer: Answer, redact: Redactor, known_secrets: Collection[str])
     # Ids that the agent made up need to differ only within one reply, and a conversation's replies share a trace.
     prefix = secrets.token_hex(4) if checked else ""
     answer.spans = [_read(each, f"{prefix}{at:08x}", prefix, redact, known_secrets) for at, each in enumerate(checked)]
-    answer.usage = answer.usage or usage_in(answer.spans)
+    for span in answer.spans:
+        span.parent = None if span.parent == our_span else span.parent
+    answer.usage = completed(answer.usage, usage_in(answer.spans))
 
 
 def usage_in(spans: list[Span]) -> Usage:
     """Empty, which means unknown, also where spans were left out."""
-    return [] if not spans or any(span.attributes.get(CUT) == "spans" for span in spans) else usage_of(spans)
+    lacks_some = has_orphans(spans) or any(span.attributes.get(CUT) == "spans" for span in spans)
+    return [] if lacks_some or not spans else usage_of(spans)
 
 
 def as_evidence(spans: list[Span]) -> list[Span]:

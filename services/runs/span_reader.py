@@ -20,7 +20,16 @@ _CONTENT = ("input", "output", "parameters", "tool_calls", "documents")
 _HINTS = ("pass", "pwd", "secret", "key", "token", "credential", "authorization", "cookie", "sig", "\\u00")
 _NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,60})(?:["']\s*:\s*(?=["'])|\s*=\s*(?=["'])|=)""")
 _VALUE = re.compile(r"""["]([^"]+)|'([^']+)|([^\s&;,"'()\[\]{}]+)""")
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
+_URL_PASSWORD = re.compile(r"""(://[^\s/:@"]*:)([^\s/@"]+)(?=@)""")
+# Keys that their issuers give a prefix, and bearer tokens. The prefix stays, so a reader still sees what stood there.
+_KEY_PREFIXES = (
+    *("sk-", "sk_live_", "sw_", "hf_", "gsk_", "AIza", "Bearer "),
+    *("ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-"),
+)
+# It begins a word, perhaps after a line break in JSON. A digit tells it from a name, and a JWT has further parts.
+_KEY = re.compile(
+    rf"(?:(?<![\w-])|(?<=\\n))({'|'.join(_KEY_PREFIXES)})((?=[\w-]{{0,80}}\d)[\w-]{{20,}}(?:\.[\w-]{{10,}})*)", re.ASCII
+)
 _SIGNATURES = ("sig", "signature", "x-amz-signature", "x-goog-signature")
 
 
@@ -46,8 +55,10 @@ def read_span(
     read_attributes(span, attributes, resource)
     for name in _CONTENT:
         value = getattr(span, name)
-        if value and _may_hold_secret(value if isinstance(value, str) else jsontext.dumps(value)):
-            setattr(span, name, redact(value))
+        text = value if isinstance(value, str) else jsontext.dumps(value) if value else ""
+        if _may_hold_secret(text):
+            value = redact(value)
+        setattr(span, name, _without_credentials(value, redact) if _may_hold_credential(text) else value)
     _keep_the_rest(span, resource | attributes if is_entry else attributes, events, _Room(redact))
     return span
 
@@ -105,7 +116,7 @@ class _Room:
             return hidden_in_text(value, self._redact)
         if isinstance(value, list):
             return [self._hidden("", each) for each in value]
-        return self._redact(value) if isinstance(value, dict) else value
+        return _without_credentials(self._redact(value), self._redact) if isinstance(value, dict) else value
 
 
 def _cut(value: Any) -> tuple[Any, int]:
@@ -122,12 +133,26 @@ def _may_hold_secret(text: str) -> bool:
     return any(hint in lowered for hint in _HINTS)
 
 
+def _may_hold_credential(text: str) -> bool:
+    return ("@" in text and "://" in text) or any(prefix in text for prefix in _KEY_PREFIXES)
+
+
+def _without_credentials(value: Any, redact: Redactor) -> Any:
+    """Hides what is a secret by its form, whatever it is called: a password in a URL, and a key with a known prefix."""
+    if isinstance(value, dict):
+        return {name: _without_credentials(each, redact) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_credentials(each, redact) for each in value]
+    if isinstance(value, str) and _may_hold_credential(value):
+        for form in (_URL_PASSWORD, _KEY):
+            value = form.sub(lambda found: found[1] + redact.placeholder(found[2]), value)
+    return value
+
+
 def hidden_in_text(text: str, redact: Redactor) -> str:
-    """Hides secret fields in JSON, and in the `name=value` of an address, a query or a connection string."""
-    if "@" in text:
-        text = _URL_PASSWORD.sub(lambda found: found[1] + redact.placeholder(found[2]), text)
+    """Hides credentials, secret fields in JSON, and a secret's `name=value` in an address, a query or the like."""
     if not _may_hold_secret(text):
-        return text
+        return str(_without_credentials(text, redact))
     text, pieces, copied, at = redact(text), [], 0, 0
     # A harmless name's value is searched too: it may be an address with a query of its own.
     while name := _NAME.search(text, at):
@@ -137,4 +162,4 @@ def hidden_in_text(text: str, redact: Redactor) -> str:
             if name[1].lower() in _SIGNATURES or is_secret(name[1], text[start:at]):
                 pieces += [text[copied:start], redact.placeholder(text[start:at])]
                 copied = at
-    return "".join([*pieces, text[copied:]])
+    return str(_without_credentials("".join([*pieces, text[copied:]]), redact))

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from models import jsontext
-from scoring.traces.spans import Span
+from scoring.traces.spans import Span, has_orphans
 from services.core.database import Session, sql
 from services.runs.ids import in_experiment
 
@@ -93,15 +93,13 @@ def has_agents_spans(spans: Iterable[Span]) -> bool:
 
 
 def is_whole(spans: Sequence[Span], calls: int = 1, *, at_last: bool = False) -> bool:
-    """Whether an exported trace has all come: the span around a call ends, and so is sent, after those inside it.
+    """Whether a trace has all come: no span lacks its parent, and each call has the span around it, which ends last.
 
-    An agent may make no such span. Its trace is taken as whole `at_last`, if no span of it lacks its parent.
+    An agent may make no such span. `at_last`, any span at the top will do.
     """
     tops = [span for span in spans if span.parent is None and has_agents_spans([span])]
-    if sum(span.kind in ("agent", "step", "other") for span in tops) >= calls:
-        return True
-    ids = {span.id for span in spans}
-    return at_last and len(tops) >= calls and all(span.parent is None or span.parent in ids for span in spans)
+    around = tops if at_last else [span for span in tops if span.kind in ("agent", "step", "other")]
+    return len(around) >= calls and not has_orphans(spans)
 
 
 class Owner(NamedTuple):

@@ -108,7 +108,7 @@ def runs(
     if as_json:
         return show_all(found, as_json)
     named = ({**run, "item": item_name(run), "score": run["scores"].get(score or "")} for run in found)
-    return show_all(named, False, "item", "repeat", "score.value" if sort else "outcome", "input", "output")
+    return show_all(named, False, "id", "item", "repeat", "score.value" if sort else "outcome", "input", "output")
 
 
 @experiments.command()

@@ -82,7 +82,12 @@ def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
 @runs.command("show")
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
     """Show one run: a production run or an experiment's."""
-    show(lasting_client().runs.get(run, wait), as_json)
+    found = lasting_client().runs.get(run, wait)
+    error = dict(found["error"] or {})
+    if as_json or not (traceback := error.pop("traceback", None)):
+        return show(found, as_json)
+    show({**found, "error": error}, False)
+    return say(str(traceback).rstrip())
 
 
 @runs.command()

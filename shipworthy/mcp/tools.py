@@ -39,6 +39,7 @@ class Tools:
         "list_experiments",
         "list_tests",
         "read_config",
+        "group_failures",
         "read_failures",
         "read_item",
         "read_trace",
@@ -95,18 +96,27 @@ class Tools:
         end = offset + PIECE
         return {"next_offset": end if end < len(prompts[prompt]) else None, "text": prompts[prompt][offset:end]}
 
+    def group_failures(self, experiment: str) -> Json:
+        """Why runs did not pass, by cause, the largest first. Give a group's `id` to `read_failures` for its runs."""
+        found = self._get("experiments", experiment, "failures")
+        shown = ("id", "title", "message", "runs", "items", "examples", "out_of", "other_items", "other_out_of")
+        groups = {kind: [pick(each, *shown) for each in found[kind]] for kind in ("groups", "metadata")}
+        return pick(found, "runs", "finished") | groups
+
     def read_failures(
         self,
         experiment: str,
         outcome: Annotated[Outcome | None, Field(description="By default the first that any run has.")] = None,
         change: Annotated[Literal["broken", "fixed"] | None, Field(description="Since the baseline.")] = None,
         cursor: Cursor = None,
+        group: Annotated[str | None, Field(description="A group's `id`, from `group_failures`.")] = None,
     ) -> Json:
         """Runs that did not pass, with input, expected answer, output and reasons. Held-out tests are only counted."""
         counts = summaries.experiment_brief(self._get("experiments", experiment))["outcomes"]
-        if outcome is None and change is None:
+        if outcome is None and change is None and group is None:
             outcome = next((each for each in _NOT_PASSED if each in counts), _NOT_PASSED[0])
-        page = self._get("experiments", experiment, "runs", outcome=outcome, change=change, limit=PAGE, cursor=cursor)
+        only = {"outcome": outcome, "change": change, "group": group}
+        page = self._get("experiments", experiment, "runs", **only, limit=PAGE, cursor=cursor)
         return {"next": page["next"], "outcomes": counts, "runs": [summaries.run_brief(run) for run in page["items"]]}
 
     def read_item(self, experiment: str, item_id: int) -> Json:

@@ -274,6 +274,8 @@ def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Itera
     """What to do after a run without --promote. `saved` says that the baseline came from a file."""
     for result in results:
         yield from _about_baselines(result, live, saved)
+    if example := next((run for result in results for group in result.groups for run in group["examples"]), None):
+        yield f"To see the steps of a run that fell short: shipworthy runs trace {example}"
     if any(result.has_failed_items for result in results) and not saved:
         yield "To run only what fell short, add --failed."
     tested = results[0].experiment

@@ -80,7 +80,7 @@ def details(span: schemas.SpanView) -> Iterator[Line]:
     for number, document in enumerate(span["documents"], 1):
         about = "".join(f", {name} {_text(document[name])}" for name in ("id", "score") if name in document)
         yield _indented(f"document {number}{about}:", document["content"]), None
-    for name, value in [*(span["usage"] or {}).items(), *span["parameters"].items(), *span["attributes"].items()]:
+    for name, value in (span["parameters"] | (span["usage"] or {}) | span["attributes"]).items():
         yield _cut(_indented(f"{name}:", value), LONGEST_VALUE), "dim"
     for event in span["events"]:
         traceback = event["attributes"].get("exception.stacktrace")

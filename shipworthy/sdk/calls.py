@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from shipworthy.errors import ShipworthyError
-from shipworthy.sdk import tracing
+from shipworthy.sdk import env_secrets, tracing
 from shipworthy.sdk.agent import Agent
 from shipworthy.sdk.context import Context, Hold, entered
 from shipworthy.sdk.outputs import Stream, jsonable
@@ -48,7 +48,10 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
             log.exception("Run %s failed", context.run_id)
-        failure = {"error": f"{type(error).__name__}: {error}", "traceback": tracing.traceback_of(error)[-100_000:]}
+        failure = {
+            "error": env_secrets.described(error),
+            "traceback": env_secrets.hidden(tracing.traceback_of(error))[-100_000:],
+        }
         return 500, _encode(failure, image, context, trace, error)
 
 
@@ -121,7 +124,7 @@ class HostedEvaluator:
         except BaseException as error:
             if not isinstance(error, asyncio.CancelledError):
                 log.exception("Scoring %s failed", request.get("run_id"))
-            return 500, json.dumps({"error": f"{type(error).__name__}: {error}"}).encode()
+            return 500, json.dumps({"error": env_secrets.described(error)}).encode()
 
 
 def _measured(call: Callable[..., Any], runs: list[dict[str, Any]], seconds: float) -> dict[str, Any]:

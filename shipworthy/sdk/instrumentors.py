@@ -148,7 +148,7 @@ def _instrument_pydantic_ai(library: Any) -> None:
     if not getattr(library.Agent, "_instrument_default", False):
         settings = importlib.import_module("pydantic_ai.models.instrumented").InstrumentationSettings
         library.Agent.instrument_all(settings(tracer_provider=_provider(), include_binary_content=False))
-    tracing.enabled = True
+    tracing.enabled = tracing.instrumented = True
 
 
 def _entry_points() -> list[EntryPoint]:
@@ -194,4 +194,5 @@ def _instrument(entry: EntryPoint, _library: ModuleType) -> None:
             return instrumentor.instrument(**options)
 
         instrumentor.instrument = hand_over
-    tracing.enabled |= instrumentor.is_instrumented_by_opentelemetry
+    if instrumentor.is_instrumented_by_opentelemetry:
+        tracing.enabled = tracing.instrumented = True

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, overload
 from shipworthy.errors import ShipworthyError, ToolError
 from shipworthy.proxy import Connection, proxy_for
 from shipworthy.sdk import context as contexts
+from shipworthy.sdk import env_secrets
 from shipworthy.sdk.callers import call_headers, follow_requests, known_headers, serving_is_required
 from shipworthy.sdk.context import Context, Hold
 from shipworthy.sdk.outputs import jsonable
@@ -135,10 +136,6 @@ def _is_union(hint: Any) -> bool:
     return typing.get_origin(hint) in (typing.Union, type(int | None))
 
 
-def _described(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
 def _sync(function: Any, name: str) -> Any:
     def through_gateway(*args: Any, **kwargs: Any) -> Any:
         if (context := _context_for(name)) is None:
@@ -149,7 +146,7 @@ def _sync(function: Any, name: str) -> Any:
         try:
             result = function(*call.bound.args, **call.bound.kwargs)
         except Exception as error:
-            call.report(error=_described(error))
+            call.report(error=env_secrets.described(error))
             raise
         call.report(result=result)
         return result
@@ -167,7 +164,7 @@ def _async(function: Any, name: str) -> Any:
         try:
             result = await function(*call.bound.args, **call.bound.kwargs)
         except Exception as error:
-            await asyncio.to_thread(call.report, error=_described(error))
+            await asyncio.to_thread(call.report, error=env_secrets.described(error))
             raise
         await asyncio.to_thread(call.report, result=result)
         return result

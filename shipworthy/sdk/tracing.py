@@ -16,6 +16,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from shipworthy.errors import ShipworthyError
+from shipworthy.sdk import env_secrets
 from shipworthy.sdk.callers import call_headers
 from shipworthy.sdk.context import Context, Hold
 
@@ -29,10 +30,14 @@ MOST_SPANS = 5_000
 _SHORTER = (16_000, 2_000, 200)
 # On the root of a trace that is not whole: "texts" were cut, or "spans" left out.
 CUT = "shipworthy.cut"
+# On the root of a trace in which calls of models or tools would have had spans.
+INSTRUMENTED = "shipworthy.instrumented"
 GIVEN_UP = "It had not ended when the call timed out or was cancelled."
 
 # Whether this process makes spans at all. If so, a call that made none still has a trace: one that says just that.
 enabled = False
+# Whether an instrumentor has started, or a function is marked as a tool.
+instrumented = False
 # The trace that this code is part of, and the id of the span around it, where OpenTelemetry does not keep that.
 _position: ContextVar[tuple[Trace, str] | None] = ContextVar("shipworthy_trace", default=None)
 _open: dict[int, Trace] = {}
@@ -94,7 +99,12 @@ class Trace:
             root |= _failure(error)
         if self._overflowed:
             root["attributes"][CUT] = "spans"
+        if instrumented:
+            root["attributes"][INSTRUMENTED] = True
         spans = [root, *self._own, *(_from_otel(span, self._root_id) for span in self._foreign)]
+        # A parent may have begun before this call, or not be recorded. The server would take it for a lost span.
+        ids = {span["id"] for span in spans}
+        spans[1:] = [span if span["parent"] in ids else span | {"parent": self._root_id} for span in spans[1:]]
         # A span may still be open, as that of a stream which was not read to its end.
         end = time.time()
         return _within([span if span["end"] else ended | span | {"end": end} for span in spans], room)
@@ -150,7 +160,9 @@ def _copied(attributes: Any) -> dict[str, Any]:
 
 
 def _within(spans: list[Span], room: int) -> str:
-    text = json.dumps(spans, default=repr)
+    text = env_secrets.hidden(json.dumps(spans, default=repr))
+    # Texts are cut only once their secrets are hidden, since half of one would not be found.
+    spans = spans if len(text) <= room else json.loads(text)
     for most in _SHORTER:
         if len(text) <= room:
             return text
@@ -303,10 +315,11 @@ def step(name: Any = None, *, kind: str = "step") -> Any:
         raise ShipworthyError(f"A step's kind is one of {', '.join(KINDS)}, not {kind!r}.")
 
     def wrap(function: Any) -> Any:
-        global enabled
+        global enabled, instrumented
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ShipworthyError(f"{function.__name__} cannot be a step: it must return its result, not yield it.")
         enabled, chosen = True, name or getattr(function, "__name__", "step")
+        instrumented |= kind == "tool"
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with _step(chosen, kind, function, args, kwargs) as returned:

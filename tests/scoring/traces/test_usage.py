@@ -1,6 +1,6 @@
 """Each call of a model is counted once."""
 
-from scoring.traces.usage import usage_by_span, usage_of
+from scoring.traces.usage import completed, usage_by_span, usage_of
 from tests.support.spans import chat, of_kind, span
 
 TOTAL = of_kind("AGENT") | {"gen_ai.usage.input_tokens": 300, "gen_ai.usage.output_tokens": 20}
@@ -46,3 +46,17 @@ def test_a_call_without_tokens_is_unknown_unless_it_failed():
         {"model": "gpt-4o-mini", "input_tokens": None, "output_tokens": None},
     ]
     assert usage_of([span("a", None, of_kind("CHAIN"))]) == []
+
+
+def used(*counts):
+    return [{"model": "m", "input_tokens": count, "output_tokens": count and 1} for count in counts]
+
+
+def test_the_trace_adds_the_calls_that_a_report_left_out_and_none_twice():
+    assert completed(used(10), used(10, 10, 30)) == used(10, 10, 30)
+    assert completed(used(10), used(10, None)) == used(10, None)
+    assert completed(used(30, 10), used(10, 30)) == used(30, 10)
+    assert (completed([], used(10)), completed(used(10), [])) == (used(10), used(10))
+    summed = [{"model": "m", "input_tokens": 40, "output_tokens": 2}]
+    assert (completed(summed, used(10, 30)), completed(summed, used(10, 30, 50))) == (summed, used(10, 30, 50))
+    assert completed([{"cost": 0.5}], used(10, 30)) == [{"cost": 0.5}]

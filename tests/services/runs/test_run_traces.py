@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 from functools import partial
 
@@ -67,6 +68,43 @@ def test_a_reply_brings_its_trace_and_its_usage_unless_it_reports_its_own(api, s
     assert (malformed["outcome"], names(api, malformed), names(api, cut)) == ("passed", [], ["cut"])
     assert "spans.0" in malformed["notes"][0]
     assert (api.every("/runs"), api.get("/metrics")["total"]["runs"]) == ([], 0)
+
+
+def test_half_a_trace_is_no_evidence_and_half_a_report_is_not_the_cost(api, serve):
+    key, first = "sk-proj-0123456789abcdefghijklmn", {"model": "gpt-4o", "input_tokens": 1000, "output_tokens": 100}
+    replied = TOKENS | {"gen_ai.output.messages": [{"role": "assistant", "content": "Done."}]}
+    replied |= {"gen_ai.operation.name": "chat"}
+
+    def agent(call):
+        ours = stand_in.headers[stand_in.calls.index(call)]["traceparent"].split("-")[2]
+        whole = [span("run", ours), span("chat", "run", attributes=replied)]
+        silent = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
+        return [
+            {"output": 0, "spans": whole},
+            {"output": 1, "spans": whole[1:]},
+            {"output": 2, "spans": [*whole, span("inner", "lost")]},
+            {"output": 3, "spans": [*whole, span("again", "run", attributes=replied)], "usage": [first]},
+            {"output": 4, "spans": [*whole, span("stream", "run", attributes=silent)]},
+            web.json_response({"error": f"Bad key {key} for db://u:hunter2@host"}, status=500),
+        ][call["input"]]
+
+    stand_in = serve(agent)
+    items = [{"input": number, "expected": []} for number in range(6)]
+    api.add_eval(stand_in.url, items, [{"name": "calls", "kind": "trajectory", "config": {}}])
+    *runs, failed = api.runs(api.run(pack_size=1000))
+    assert [run["outcome"] for run in runs] == ["passed", "no_scores", "no_scores", "passed", "no_scores"]
+    assert [run["cost"] for run in runs] == pytest.approx([0.0035, None, None, 0.007, None])
+    assert [run["input_tokens"] for run in runs] == [1000, None, None, 2000, None]
+    assert re.search(r"Bad key sk-\[hidden:\w+] for db://u:\[hidden:\w+]@host", failed["error"]["message"])
+
+
+def test_an_estimate_does_not_go_by_calls_that_failed(api, serve):
+    api.add_eval((agent := serve(traced)).url, numbered(2))
+    working = api.run(pack_size=1000)
+    agent.behave = lambda _: web.json_response({"error": "Wrong key.", "usage": [{"cost": 0}]}, status=500)
+    api.run(pack_size=1000)
+    estimate = api.post("/evals/answers/estimate")
+    assert (estimate["based_on"], estimate["cost"]) == (working["id"], pytest.approx(0.007))
 
 
 def test_a_retry_keeps_the_traces_that_it_takes_over_and_shows_no_older_attempt(api, serve):

@@ -175,3 +175,13 @@ def test_the_resource_is_kept_only_where_the_trace_enters_the_process():
     entry, below = span("a", resource=resource, is_entry=True), span("b", "a", resource=resource)
 
     assert (entry.attributes, below.attributes, below.facts) == (resource, {}, {"service": "shop"})
+
+
+def test_a_credential_is_hidden_by_its_form_wherever_it_stands():
+    key, kept = "sk-proj-0123456789abcdefghijklmn", "task-0123456789abcdefghijklmn sk-learn-is-a-library-for-python"
+    given = {"dsn": "postgres://u:hunter2@db/x", "auth": [key], "text": kept}
+    attributes = of_kind("CHAIN", given, "Sent Bearer eyJhbGciOiJIUzI1NiJ9abc.eyJzdWIiOiIxMjM0In0.", note={"a": key})
+    read = span("step", None, attributes | {"raw": json.dumps(f"Key:\n{key}")}, error=f"Incorrect API key: {key}")
+
+    assert not any(secret in json.dumps(read.to_store()) for secret in (key, "hunter2", "eyJ"))
+    assert (read.input["text"], read.input["auth"][0][:11]) == (kept, "sk-[hidden:")

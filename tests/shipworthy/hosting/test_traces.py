@@ -10,7 +10,7 @@ from tests.shipworthy.hosting.calls import call
 from tests.support.hosts import hosting
 
 STEPS = """
-import asyncio, sys, threading
+import asyncio, os, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 from shipworthy import Agent, step
 
@@ -37,6 +37,13 @@ def together(query):
 @agent.capability
 async def broken(reason):
     await fail(reason)
+
+@agent.capability
+def leaky(size):
+    os.environ.update(DB_PASSWORD='Hünter"2\\\\x9', SORT_KEY="created_at")
+    said = f"{os.environ['DB_PASSWORD']} by created_at"
+    step("connect")(lambda settings: "x" * 15_995 + said + "x" * size)({"a": [said]})
+    raise ValueError(said)
 
 @agent.capability
 def large(count):
@@ -143,6 +150,14 @@ def test_an_exception_brings_its_traceback_and_marks_its_steps(host):
     assert (first_frame.endswith("in broken"), last_line) == (True, "ValueError: No.")
 
 
+@pytest.mark.parametrize("size", [0, 11_000_000])
+def test_the_secrets_of_the_environment_are_in_no_step_error_or_traceback(host, size):
+    reply = call(host, "leaky", size)[1]
+    assert "nter" not in json.dumps([reply["error"], reply["spans"][1], reply["traceback"].splitlines()[-1]])
+    assert reply["error"] == reply["spans"][0]["error"] == "ValueError: [hidden:DB_PASSWORD] by created_at"
+    assert "shipworthy.instrumented" not in reply["spans"][0]["attributes"]
+
+
 @pytest.mark.parametrize(("count", "kept", "cut"), [(4, 5, "texts"), (5_100, 5_000, "spans")])
 def test_a_trace_that_is_too_large_is_cut_and_says_so(host, count, kept, cut):
     reply = call(host, "large", count)[1]
@@ -163,6 +178,7 @@ def test_the_agents_exporter_gets_what_it_would_without_us_even_if_set_up_late(t
         replies = {name: call(started, name)[1] for name in ("plain", "set_up", "instrument")}
     for name, reply in replies.items():
         assert parents(reply["spans"]) == {name: None, "own": name, "inner": "own", "asked": "inner"}
+    assert replies["plain"]["spans"][0]["attributes"]["shipworthy.instrumented"] is True
     exported = [reply["output"] for reply in replies.values()]
     assert exported == [[], ["inner", "own"], ["inner", "own", "asked", "inner", "own"]]
 
