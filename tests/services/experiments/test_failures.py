@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from shipworthy.client import Client
+from shipworthy.mcp.tools import Tools
 from tests.support.api import numbered
 from tests.support.judges import material
 from tests.support.server import eventually
@@ -40,7 +41,7 @@ def inputs(api, experiment, **query):
     return [run["input"] for run in api.runs(experiment, **query)]
 
 
-def test_groups_and_searches_lead_to_their_runs(api, agent):
+def test_groups_and_searches_lead_to_their_runs(api, agent, monkeypatch):
     experiment = api.run(pack_size=1000, repeats=2)
 
     found = api.get(f"/experiments/{experiment['id']}/failures")
@@ -59,6 +60,12 @@ def test_groups_and_searches_lead_to_their_runs(api, agent):
     assert inputs(api, experiment, q="zebra", outcome="passed") == []
     api.refused(422, "GET", f"/experiments/{experiment['id']}/runs?group=nothing")
 
+    monkeypatch.setenv("SHIPWORTHY_URL", api.url)
+    monkeypatch.setenv("SHIPWORTHY_TOKEN", api.as_role("builder").token)
+    over_mcp = (tools := Tools()).group_failures(experiment["id"])
+    assert [each["id"] for each in over_mcp["groups"] + over_mcp["metadata"]] == [crashed["id"], wrong["id"], outlier["id"]]
+    assert len(tools.read_failures(experiment["id"], group=crashed["id"])["runs"]) == 10
+
 
 def test_items_that_are_run_again_make_no_baseline(api, agent):
     whole = api.run(pack_size=1000)
@@ -72,6 +79,8 @@ def test_items_that_are_run_again_make_no_baseline(api, agent):
     assert inputs(api, again) == [0, *range(2, 13)]
     assert (inputs(api, again, outcome="failed"), inputs(api, searched)) == ([0], [10, 11, 12])
     assert (again["selected_from"], again["selection"].partition(".")[0]) == (39, "This ran only 12 of the 39 items")
+    compared = api.get(f"/experiments/{again['id']}/compare")
+    assert (compared["fixed"], compared["verdict"], again["verdict"]) == (11, "undecided", "undecided")
     assert "picked" in api.refused(409, "POST", f"/experiments/{again['id']}/accept")["detail"]
     every = api.run(items=[1, *range(3, 41)], pack_size=1000)
     api.refused(409, "GET", f"/experiments/{every['id']}/as-baseline")
