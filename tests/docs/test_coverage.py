@@ -15,7 +15,7 @@ NOT_RUN = {
     "ci.md#github-actions": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
     "ci.md#github-actions:2": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
     "failures.md#working-through-failures": "It waits for changes. tests/shipworthy/runner/test_loop.py runs both.",
-    "frameworks.md#frameworks": "It calls OpenAI. tests/e2e/test_frameworks.py runs these agents on a stand-in.",
+    "frameworks.md#with-overrides-and-scripted-tools": "It calls OpenAI. tests/e2e/test_frameworks.py runs these.",
     "operating.md#a-cluster": "It needs outside servers. tests/faults/test_cluster.py runs such a cluster.",
     "operating.md#containers": "It needs a container engine.",
     "operating.md#backup-and-restore": "It would copy all other tests' data. tests/runtime/test_backups.py does both.",

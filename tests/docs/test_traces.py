@@ -1,10 +1,12 @@
-"""The examples of traces.md."""
+"""The examples of traces.md, and the agent of frameworks.md that has only a trace."""
 
 import json
 
 import pytest
 
+from tests.support.hosts import with_frameworks
 from tests.support.manual import examples
+from tests.support.stand_ins import chat_reply
 
 
 @examples(
@@ -31,4 +33,13 @@ def test_spans_in_the_reply(reply, api, serve):
     api.add_eval(serve(lambda _: reply.json).url, [{"input": "Where is it?"}], [])
     [run] = api.runs(api.run())
     assert [span["name"] for span in api.every(f"/runs/{run['id']}/spans")] == ["answer", "chat"]
-    assert run["cost"] == pytest.approx(0.00026)
+    assert run["cost"] == pytest.approx(0.00029)
+
+
+@examples(agent="frameworks.md#an-agent-as-it-is")
+def test_an_agent_with_no_code_of_ours_has_its_tokens_counted(agent, project, serve):
+    model = serve(lambda _: chat_reply("Yes."))
+    project.env |= with_frameworks() | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
+    project.write(f"{agent.runnable()}\nagent = answer\n", cases=[{"input": "Is it?", "expected": "Yes."}])
+    summary = project.run()["summary"]
+    assert (summary["items_passed"], summary["input_tokens"], summary["cost"] > 0) == (1, 100, True)

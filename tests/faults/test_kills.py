@@ -1,5 +1,6 @@
 """Each part is killed at a seeded random moment. FAULT_ROUNDS=20 makes the long version."""
 
+import json
 import os
 import random
 import signal
@@ -12,9 +13,9 @@ import pytest
 from tests.support import numbers
 from tests.support.api import numbered
 from tests.support.faults import assert_whole, ended, kill, repeated_calls, until_served
-from tests.support.judges import JUDGE
+from tests.support.judges import JUDGE, material
 from tests.support.server import eventually
-from tests.support.stand_ins import after, echo, verdicts
+from tests.support.stand_ins import after, chat_reply, echo, gated, verdicts
 
 SEEDS = range(int(os.environ.get("FAULT_ROUNDS", "1")))
 ITEMS, REPEATS, CONCURRENCY = 60, 2, 6
@@ -43,6 +44,30 @@ def test_an_experiment_ends_whole_after_a_kill(server, api, serve, victim, seed)
     assert (experiment["status"], experiment["summary"]["items_passed"]) == ("completed", ITEMS)
     assert repeated_calls(agent) <= CONCURRENCY
     assert agent.most_in_flight <= CONCURRENCY
+
+
+def test_themes_go_on_after_their_worker_is_killed_in_a_call(server, api, serve):
+    def one_theme(call):
+        theme = {
+            "name": "Wrong",
+            "description": "So.",
+            "failures": [each["number"] for each in material(call)["failures"]],
+        }
+        return chat_reply(json.dumps({"themes": [theme]}))
+
+    gate = threading.Event()
+    model = serve(gated(gate, one_theme))
+    api.add_model(model.url)
+    api.add_eval(serve(lambda _: {"output": "wrong"}).url, numbered(30))
+    themes = f"/experiments/{api.run(pack_size=1000)['id']}/themes"
+    api.post(themes)
+    eventually(lambda: model.calls, 120)
+
+    kill(server, "model-1")
+    gate.set()
+
+    found = api.get(themes, wait=120)
+    assert (found["status"], [each["runs"] for each in found["themes"]], len(model.calls)) == ("completed", [30], 3)
 
 
 def test_a_race_goes_on_after_everything_is_killed(server, api, serve):

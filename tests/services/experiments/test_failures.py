@@ -63,7 +63,11 @@ def test_groups_and_searches_lead_to_their_runs(api, agent, monkeypatch):
     monkeypatch.setenv("SHIPWORTHY_URL", api.url)
     monkeypatch.setenv("SHIPWORTHY_TOKEN", api.as_role("builder").token)
     over_mcp = (tools := Tools()).group_failures(experiment["id"])
-    assert [each["id"] for each in over_mcp["groups"] + over_mcp["metadata"]] == [crashed["id"], wrong["id"], outlier["id"]]
+    assert [each["id"] for each in over_mcp["groups"] + over_mcp["metadata"]] == [
+        crashed["id"],
+        wrong["id"],
+        outlier["id"],
+    ]
     assert len(tools.read_failures(experiment["id"], group=crashed["id"])["runs"]) == 10
 
 

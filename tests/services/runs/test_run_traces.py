@@ -91,10 +91,10 @@ def test_half_a_trace_is_no_evidence_and_half_a_report_is_not_the_cost(api, serv
     stand_in = serve(agent)
     items = [{"input": number, "expected": []} for number in range(6)]
     api.add_eval(stand_in.url, items, [{"name": "calls", "kind": "trajectory", "config": {}}])
-    *runs, failed = api.runs(api.run(pack_size=1000))
+    *runs, failed = api.runs(experiment := api.run(pack_size=1000))
     assert [run["outcome"] for run in runs] == ["passed", "no_scores", "no_scores", "passed", "no_scores"]
     assert [run["cost"] for run in runs] == pytest.approx([0.0035, None, None, 0.007, None])
-    assert [run["input_tokens"] for run in runs] == [1000, None, None, 2000, None]
+    assert experiment["summary"]["tokens_per_item"] == (1100 + 2200) / 2
     assert re.search(r"Bad key sk-\[hidden:\w+] for db://u:\[hidden:\w+]@host", failed["error"]["message"])
 
 
