@@ -38,7 +38,7 @@ def test_spans_in_the_reply(reply, api, serve):
 
 @examples(agent="frameworks.md#an-agent-as-it-is")
 def test_an_agent_with_no_code_of_ours_has_its_tokens_counted(agent, project, serve):
-    model = serve(lambda _: chat_reply("Yes."))
+    model = serve(lambda call: chat_reply("Yes.") | {"model": call["model"]})
     project.env |= with_frameworks() | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
     project.write(f"{agent.runnable()}\nagent = answer\n", cases=[{"input": "Is it?", "expected": "Yes."}])
     summary = project.run()["summary"]
