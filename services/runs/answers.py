@@ -1,14 +1,13 @@
 """What came of calling an agent: an output, a hold or a failure, with what the call used."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from models.enums import Fault
 from scoring.traces.spans import Span
 
 Usage = list[dict[str, Any]]
 OUTPUT_SCHEMA = "output_schema"
-_KINDS = ("input_tokens", "output_tokens")
 
 
 @dataclass
@@ -62,10 +61,16 @@ def tokens(usage: Usage, kind: str) -> int | None:
     return sum(counts) if counts else None
 
 
-def tokens_of_run(usage: Usage) -> dict[str, int | None]:
-    """Its `input_tokens` and `output_tokens`. Both are unknown if any call says nothing of what it used."""
-    is_known = all(any(entry.get(each) is not None for each in (*_KINDS, "cost")) for entry in usage)
-    return {kind: tokens(usage, kind) if is_known else None for kind in _KINDS}
+class RunTokens(TypedDict):
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+def tokens_of_run(usage: Usage) -> RunTokens:
+    """Both counts are unknown if any call says nothing of what it used."""
+    stated = ("input_tokens", "output_tokens", "cost")
+    known = usage if all(any(entry.get(each) is not None for each in stated) for entry in usage) else []
+    return RunTokens(input_tokens=tokens(known, "input_tokens"), output_tokens=tokens(known, "output_tokens"))
 
 
 LOST = Failure("lost", "platform", "This run's workflow failed or was ended in Temporal; the worker's log may say why.")
