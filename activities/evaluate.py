@@ -24,7 +24,7 @@ ToolCalls = list[dict[str, Any]]
 CHUNK = 250
 # Outputs that are committed on this worker are announced; those from another are found by looking.
 LOOK_EVERY = 0.15
-# A short rest lets outputs gather, so that more of them share a read and a commit.
+# A short rest lets outputs gather, so that more of them share a read and a commit. It is longer far from the end.
 REST = 0.03
 
 
@@ -54,7 +54,7 @@ async def _judge_all(runtime: ExperimentRuntime, seqs: range, announced: asyncio
                     await _judge_some(runtime, part, calls)
             if not unanswered:
                 break
-            await asyncio.sleep(REST)
+            await asyncio.sleep(REST if unanswered < CHUNK else LOOK_EVERY)
             with suppress(TimeoutError):
                 async with asyncio.timeout(LOOK_EVERY):
                     await announced.wait()

@@ -45,9 +45,13 @@ class Preloader:
 def _load(modules: Sequence[str]) -> None:
     # What is imported lives for ever, so collecting garbage meanwhile only takes time.
     gc.disable()
+    # The supervisor waits this long for this thread after each system call. Python's own choice is 5 ms.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
     with suppress(Exception):  # The child meets the same failure, and reports it in its log.
         for name in modules:
             importlib.import_module(name)
+    sys.setswitchinterval(usual)
     gc.freeze()
     gc.enable()
 

@@ -34,18 +34,20 @@ def folder(name: str) -> Path:
 
 
 @contextmanager
-def private_file(target: Path) -> Iterator[IO[bytes]]:
-    """Write `target` with mode 0600, whole or not at all, and durably."""
+def private_file(target: Path, *, durably: bool = True) -> Iterator[IO[bytes]]:
+    """Write `target` with mode 0600, whole or not at all."""
     descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
+            if durably:
+                os.fsync(descriptor)
         os.replace(draft, target)
     finally:
         Path(draft).unlink(missing_ok=True)
-    sync_folder(target.parent)
+    if durably:
+        sync_folder(target.parent)
 
 
 def sync_folder(location: Path) -> None:
@@ -59,6 +61,12 @@ def sync_folder(location: Path) -> None:
 def write(name: str, text: str) -> None:
     with private_file(path(name)) as file:
         file.write(text.encode())
+
+
+def publish(name: str, content: dict[str, Any]) -> None:
+    """Write what is true only while the server runs: whole and private, but without waiting for the disk."""
+    with private_file(path(name), durably=False) as file:
+        file.write(json.dumps(content).encode())
 
 
 def read_json(name: str) -> dict[str, Any]:

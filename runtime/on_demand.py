@@ -75,11 +75,7 @@ class Lingering:
 
 def mark_stopping(server: dict[str, Any]) -> None:
     server |= {"ready": False, "stopping": True}
-    # Not synced, since it need not outlast this process and a command may be waiting for the stop.
-    draft = home.path(f".{home.SERVER_FILE}.stopping")
-    draft.touch(0o600)
-    draft.write_text(json.dumps(home.read_json(home.SERVER_FILE) | server))
-    draft.replace(home.path(home.SERVER_FILE))
+    home.publish(home.SERVER_FILE, home.read_json(home.SERVER_FILE) | server)
 
 
 @contextmanager

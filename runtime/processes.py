@@ -226,7 +226,7 @@ class Group:
             self._guard.stdin.write(json.dumps(children).encode() + b"\n")
             if self._holds_home:
                 record = {"supervisor": leftovers.identify(os.getpid()), "children": children}
-                home.write(leftovers.RECORD_FILE, json.dumps(record))
+                home.publish(leftovers.RECORD_FILE, record)
             self.on_change()
         except OSError as error:
             # A full disk must not end supervision: Postgres has to be restarted once there is room again.

@@ -2,7 +2,6 @@
 
 import errno
 import http.client
-import json
 import logging
 import os
 import signal
@@ -121,7 +120,7 @@ def serve(
         logs.configure(file=log_folder / "supervisor.log" if log_folder else None)
         server = {"url": _local_url(listener), "ready": False, **leftovers.identify(os.getpid())}
         server |= lingering.described if lingering else {}
-        home.write(home.SERVER_FILE, json.dumps(server | {"temporal_ui_url": "", "children": {}}))
+        home.publish(home.SERVER_FILE, server | {"temporal_ui_url": "", "children": {}})
         with suppress(Stopped), Group(logs=log_folder, holds_home=True) as group, closing(listener):
             group.needs_models = with_models
             group.on_stop = lambda: on_demand.mark_stopping(server)
@@ -145,7 +144,7 @@ def _serve(group: Group, listener: socket.socket, server: dict[str, Any], is_ove
         "temporal_signed": config.temporal_signed,
         **(temporal.described if temporal else {}),
     }
-    group.on_change = lambda: home.write(home.SERVER_FILE, json.dumps(server | {"children": group.pids()}))
+    group.on_change = lambda: home.publish(home.SERVER_FILE, server | {"children": group.pids()})
     env = _completed(server, config.secret_key.get_secret_value() or home.secret(home.SECRET_KEY_FILE))
 
     api = Child("api", Function("api.main:main", listener.fileno(), _SHARED), env, pass_fds=[listener.fileno()])

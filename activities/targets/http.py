@@ -1,5 +1,6 @@
 """An agent in the user's own process, reached over HTTP."""
 
+import asyncio
 import base64
 import secrets
 import time
@@ -100,6 +101,7 @@ class HttpCode(ABC):
         self._seconds = seconds
         self._patience = patience
         self._addresses: list[Address] = []
+        self._lookup: asyncio.Task[list[Address]] | None = None
 
     @abstractmethod
     async def _find(self, db: Session) -> list[Address]: ...
@@ -124,7 +126,7 @@ class HttpCode(ABC):
         """Try each place that runs this code. They are looked up again once none answers, since code can move."""
         # A production call that had to wait must not go to a host that has begun to stop meanwhile.
         if not self._addresses or mode == "production":
-            self._addresses = await with_db_retry(self._find)
+            await self._look_up()
         reason, refusers = f"nothing hosts this version of the {self.noun} now.", []
         key, marks = key or secrets.token_hex(16), marking_headers(mode, trace)
         for address in list(self._addresses):
@@ -139,6 +141,12 @@ class HttpCode(ABC):
                 if address.relay is None or isinstance(problem, RelayRefused):
                     refusers.append(address)
         raise _Unreached(reason, refusers)
+
+    async def _look_up(self) -> None:
+        """Calls that begin together share one query."""
+        if self._lookup is None or self._lookup.done():
+            self._lookup = asyncio.create_task(with_db_retry(self._find))
+        self._addresses = await asyncio.shield(self._lookup)
 
     async def _relayed(
         self, address: Address, endpoint_id: int, body: bytes, key: str, marks: dict[str, str]

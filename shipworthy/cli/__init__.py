@@ -1,5 +1,7 @@
 """The `shipworthy` command. Each module here adds its own commands, and imports heavy things late."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -13,6 +15,9 @@ def add_commands() -> None:
 
 
 def main() -> None:
+    # At Python's own threshold, a tenth of a short command goes on walking the modules that it has just imported.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from shipworthy.cli.app import app, cleanup
 
     add_commands()

@@ -22,6 +22,7 @@ from shipworthy.sdk.calls import Wait, error_reply, on_hang_up
 
 SECRET_HEADER = "X-Shipworthy-Secret"
 _LOOK_EVERY = 0.4
+_MOST_HEADERS, _LONGEST_HEADER = 100, 2**16
 _STOPPED = json.dumps({"error": "The command that hosted it was stopped.", "host_stopped": True}).encode()
 # From a request to the status and body of its reply.
 Respond = Callable[[dict[str, Any], Wait], tuple[int, bytes]]
@@ -107,16 +108,31 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def parse_request(self) -> bool:
+        """The standard library reads headers as those of an e-mail, which takes a third of a quick call's time."""
+        self.requestline = self.raw_requestline.decode("latin-1").strip()
+        self.command, self.request_version = self.requestline.partition(" ")[0], self.requestline.rpartition(" ")[2]
+        self._fields: dict[str, str] = {}
+        for _ in range(_MOST_HEADERS):
+            name, colon, value = self.rfile.readline(_LONGEST_HEADER).decode("latin-1").partition(":")
+            if not colon:
+                break
+            self._fields[name.lower()] = value.strip()
+        self.close_connection = self.request_version != "HTTP/1.1" or self._fields.get("connection") == "close"
+        if name not in ("\r\n", "\n"):
+            self.send_error(400)
+        return name in ("\r\n", "\n")
+
     def do_POST(self) -> None:
         if reply := self._reply():
             self.wfile.write(_response(*reply, close=self.close_connection))
 
     def _reply(self) -> tuple[int, bytes] | None:
-        if not hmac.compare_digest(self.headers.get(SECRET_HEADER, "").encode(), self.server.secret):
+        if not hmac.compare_digest(self._fields.get(SECRET_HEADER.lower(), "").encode(), self.server.secret):
             self.close_connection = True
             return error_reply(401, f"Only the platform may call this agent: {SECRET_HEADER} is missing or wrong.")
         try:
-            request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            request = json.loads(self.rfile.read(int(self._fields.get("content-length", 0))))
         except ValueError:
             request = None
         if not isinstance(request, dict):
@@ -126,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.take(self.connection, on_hang_up.get()):
             self.close_connection = True
             return error_reply(503, "The host is stopping.")
-        with with_headers(CallHeaders.among(self.headers.items())):
+        with with_headers(CallHeaders.among(self._fields.items())):
             reply = self.server.respond(request, self._wait)
         return reply if self.server.release(self.connection) else None
 
