@@ -52,7 +52,7 @@ class EmbeddedPostgres:
             programs.environment(),
             cwd=Path("/"),
             stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave
-            halt_signal=signal.SIGQUIT,
+            halt_signal=signal.SIGINT,  # SIGQUIT would make the next start recover, which takes longer
             stop_order=2,
             before_start=self._forget_last_server,
         )
