@@ -10,7 +10,8 @@ demo: $(INSTALLED)
 
 # The tests mostly wait, so more of them run at once than a small machine has cores.
 # They start hundreds of processes, which would each compile the source where PYTHONDONTWRITEBYTECODE is set.
-test: lint browser $(FRAMEWORKS)
+test:
+	$(MAKE) --jobs 3 lint browser $(FRAMEWORKS)
 	$(BIN)/python -m compileall -q activities api models runtime scoring services shipworthy web workflows worker.py
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
@@ -37,11 +38,12 @@ $(FRAMEWORKS): examples/requirements.txt
 
 # Installing takes root, or sudo without a password, on a system with apt.
 browser:
-	@command -v chromium >/dev/null || { \
+	@command -v chromium-headless-shell >/dev/null || { \
 		root=$$([ "$$(id -u)" = 0 ] || echo sudo -n); \
 		command -v apt-get >/dev/null && $$root apt-get update -qq && \
-		$$root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium >/dev/null; \
-	} || echo "Could not install Chromium, which the browser tests need."
+		$$root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+			chromium-headless-shell >/dev/null; \
+	} || command -v chromium >/dev/null || echo "Could not install Chromium, which the browser tests need."
 
 schema: $(INSTALLED)
 	$(BIN)/python -m tests.shipworthy.evalfile.editor_schema

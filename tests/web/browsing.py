@@ -10,6 +10,13 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 AXE = Axe()
+# Runs in the page, so that the rules of lesser faults take no time and only the findings come back.
+SERIOUS_FAULTS = """async () => {
+  const lesser = axe._audit.rules.filter((rule) => ["minor", "moderate"].includes(rule.impact));
+  const rules = Object.fromEntries(lesser.map((rule) => [rule.id, { enabled: false }]));
+  const { violations } = await axe.run({ rules, resultTypes: ["violations"] });
+  return violations.map((each) => [each.id, each.nodes.slice(0, 3).map((node) => node.html)]);
+}"""
 # Chromium logs every refusal of the API, and tests provoke those on purpose.
 REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 4\d\d")
 PASTE = """(cell, text) => {
@@ -27,8 +34,12 @@ def add_rows(tab, total):
 
 
 def launch(playwright):
-    """The system's Chromium or, without one, the one that `playwright install chromium` fetched."""
-    return playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
+    """The system's Chromium or, without one, the one that `playwright install chromium` fetched.
+
+    The headless shell loads a page in a third of the whole browser's time.
+    """
+    found = filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "google-chrome")))
+    return playwright.chromium.launch(executable_path=next(found, None))
 
 
 class Tab:
@@ -73,9 +84,8 @@ class Tab:
             self._photograph(
                 Path(folder), re.sub(r"\W+", "-", name or self.page.url.removeprefix(self.base)).strip("-")
             )
-        found = AXE.run(self.page).response["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert not [(each["id"], [node["html"] for node in each["nodes"][:3]]) for each in serious], self.page.url
+        self.page.evaluate(AXE.axe_script)
+        assert not self.page.evaluate(SERIOUS_FAULTS), self.page.url
 
     def _photograph(self, folder, name):
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("::test_")[2][:16]
