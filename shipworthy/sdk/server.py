@@ -105,6 +105,7 @@ def _response(status: int, body: bytes, *, close: bool) -> bytes:
 
 class _Handler(BaseHTTPRequestHandler):
     server: AgentServer
+    raw_requestline: bytes
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
