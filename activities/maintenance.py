@@ -12,6 +12,7 @@ from services.core.errors import isolated
 from services.experiments import limits
 from services.gateway import memory
 from services.maintenance import retention
+from services.production import feedback
 from services.relay import connections
 from services.webhooks import outbox
 
@@ -20,6 +21,7 @@ STEPS: tuple[Callable[[Session], Awaitable[int | None]], ...] = (
     connections.sweep,
     limits.drop_expired_leases,
     memory.purge_some,
+    feedback.purge_some,
     outbox.purge_some,
     retention.purge_traces,
     idempotency.purge_some,

@@ -36,6 +36,7 @@ from services.datasets.importing import imports
 
 PREFIX = "/api/v1"
 PathId = Annotated[int, Path(ge=0, lt=2**31)]
+BigPathId = Annotated[int, Path(ge=0, lt=2**63)]
 QueryId = Annotated[int | None, Query(ge=1, lt=2**31)]
 With = Annotated[
     str | None, Query(alias="with", description="The experiment to compare with; by default the baseline.")

@@ -13,7 +13,7 @@ WorkerRole = Literal["engine", "model", "stopping"]
 
 # Datasets. Only a user's are listed; the other purposes are those of the features that keep one for themselves.
 DatasetPurpose = Literal["user", "tests", "branch_cases", "branch_tests", "fill", "trial"]
-CollectWhen = Literal["decided", "edited"]
+CollectWhen = Literal["decided", "edited", "low_score", "bad_feedback"]
 CollectTo = Literal["candidates", "draft"]
 CollectedStatus = Literal["candidate", "accepted", "rejected"]
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import Query
 
 from api.auth import Member, Reader
-from api.routes import IdempotencyKey, Paged, PathId, QueryId, edits, make_router
+from api.routes import BigPathId, IdempotencyKey, Paged, QueryId, edits, make_router
 from models.schemas.annotations import Agreement, JudgedScore, NewMark, NewTrial, Sample, Trial
 from models.schemas.base import Page
-from models.tables.conversations import Annotation
 from models.tables.evals import Evaluator
-from services.annotations import annotations, trials
+from models.tables.runs import StoredScore
+from services.annotations import agreement, trials
 from services.annotations.verdicts import find_subject
 from services.core.caller import Caller
 
@@ -20,12 +20,12 @@ OfEvaluator = Annotated[str | None, Query(description="An `ai_judge` evaluator. 
 OfAgent = Annotated[str | None, Query(description="For the judged checks of this agent's conversation tests.")]
 
 
-async def _marked(caller: Caller, body: NewMark) -> Annotation:
-    return await annotations.find_annotation(caller, body)
+async def _marked(caller: Caller, body: NewMark) -> StoredScore:
+    return await agreement.own_mark(caller, body)
 
 
-async def _mark(caller: Caller, mark: int) -> Annotation:
-    return await caller.get(Annotation, mark)
+async def _mark(caller: Caller, mark: int) -> StoredScore:
+    return await agreement.find_mark(caller, mark)
 
 
 async def _evaluator_tried(caller: Caller, body: NewTrial) -> Evaluator:
@@ -35,14 +35,14 @@ async def _evaluator_tried(caller: Caller, body: NewTrial) -> Evaluator:
 @router.put("/marks")
 @edits(_marked, locks=None)
 async def mark_score(caller: Member, body: NewMark) -> JudgedScore:
-    """Say that a judge's score is right or wrong. It replaces an earlier mark, and changes no run's outcome."""
-    return await annotations.set_annotation(caller, body)
+    """Say that a judge's score is right or wrong. It replaces only your own mark, and changes no run's outcome."""
+    return await agreement.set_mark(caller, body)
 
 
 @router.delete("/marks/{mark}", status_code=204)
-@edits(_mark, locks=Annotation)
-async def remove_mark(caller: Member, mark: PathId) -> None:
-    await annotations.remove_annotation(caller, mark)
+@edits(_mark, locks=None)
+async def remove_mark(caller: Member, mark: BigPathId) -> None:
+    await caller.db.delete(await agreement.find_mark(caller, mark))
 
 
 @router.get("/marks")
@@ -56,15 +56,13 @@ async def list_marks(
     right: Annotated[bool | None, Query(description="False lists the disagreements.")] = None,
 ) -> Page[JudgedScore]:
     subject = await find_subject(caller, evaluator, agent)
-    return await annotations.list_annotations(
-        caller, subject, paging, criterion=criterion, version=version, right=right
-    )
+    return await agreement.list_marks(caller, subject, paging, criterion=criterion, version=version, right=right)
 
 
 @router.get("/agreement")
 async def get_agreement(caller: Reader, evaluator: OfEvaluator = None, agent: OfAgent = None) -> Agreement:
     """For each criterion and version that has marks."""
-    return await annotations.agreement_of(caller, await find_subject(caller, evaluator, agent))
+    return await agreement.agreement_of(caller, await find_subject(caller, evaluator, agent))
 
 
 @router.get("/agreement/sample")
@@ -77,7 +75,7 @@ async def get_sample(
     version: QueryId = None,
 ) -> Sample:
     """Unmarked scores of one version (by default the current one), from runs drawn at random with equal chances."""
-    return await annotations.draw_sample(caller, await find_subject(caller, evaluator, agent), size, seed, version)
+    return await agreement.draw_sample(caller, await find_subject(caller, evaluator, agent), size, seed, version)
 
 
 @router.post("/agreement/trials", status_code=201)

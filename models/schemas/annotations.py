@@ -10,10 +10,13 @@ from models.schemas.experiments import Interval, Spent
 
 
 class NewMark(Request):
-    run: str = Field(max_length=100, pattern=r"^\w+-run-[1-9][0-9]{0,8}$", examples=["exp_0123456789ab-run-1"])
+    run: str = Field(
+        max_length=100, pattern=r"^(\w+-run-[1-9][0-9]{0,8}|run_\w+)$", examples=["exp_0123456789ab-run-1"]
+    )
     score: str = Field(max_length=1000, description="Its name among the run's scores.")
     right: bool = Field(description="Whether the judge's verdict is the one that you would give.")
     sampled: bool = Field(default=False, description="It came up in the sample to review; you did not pick it.")
+    settles: bool = Field(default=False, description="It settles a dispute, and so outranks the other marks.")
 
 
 class MarkView(Reply):
@@ -22,14 +25,16 @@ class MarkView(Reply):
     sampled: bool
     marked_by: str
     marked_at: datetime
+    settles: bool
+    overruled: bool = Field(description="A settlement or the majority says otherwise, so it does not count.")
 
 
 class JudgedScore(Reply):
-    """A judge's verdict, all that it was shown, and the mark on it."""
+    """A judge's verdict, all that it was shown, and the marks on it."""
 
-    experiment: str
+    experiment: str | None = Field(description="Null for a production run.")
     run: str
-    item_id: int
+    item_id: int | None
     score: str
     criterion: str
     version: int
@@ -39,7 +44,8 @@ class JudgedScore(Reply):
     output: Json
     passed: bool
     reason: str
-    mark: MarkView | None = None
+    mark: MarkView | None = Field(default=None, description="The one that is listed, or else the caller's own.")
+    marks: list[MarkView] = Field(default=[], description="Everyone's, oldest first.")
 
 
 class Sample(Reply):
@@ -64,7 +70,8 @@ class CriterionAgreement(Figures):
     criterion: str
     version: int
     rubric: str
-    sampled: Figures = Field(description="Over the marks that came from the sample to review.")
+    sampled: Figures = Field(description="Over the marks that came from a random sample.")
+    disputed: int = Field(description="Cases on which people differ. Their majority counts, and a tie is left out.")
 
 
 class Agreement(Reply):

@@ -1,7 +1,7 @@
 """Production runs, their holds, memory and metrics, and collecting them into datasets."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
@@ -110,6 +110,9 @@ class RunFilter(BaseModel):
     since: QueryTime | None = Field(default=None, description="Only runs that started then or later.")
     until: QueryTime | None = Field(default=None, description="Only runs that started before then.")
     error: SearchText = Field(default=None, description="Only failed runs whose error's code or message has this.")
+    feedback: Literal["bad", "good", "any"] | None = Field(
+        default=None, description="Only runs with an end user's thumb down, thumb up, or any feedback."
+    )
 
 
 class RunError(Reply):
@@ -259,15 +262,29 @@ class NewCollectRule(Request):
     agent: Name
     capability: Name = DEFAULT_CAPABILITY
     when: CollectWhen = Field(
-        default="decided", description="`decided` takes runs with any decision on a hold; `edited` needs an edit."
+        default="decided",
+        description="`decided` takes runs with any decision on a hold; `edited` needs an edit. "
+        "`low_score` goes by a monitor's scores, and `bad_feedback` by end users'.",
     )
+    score: Label | None = Field(default=None, description="Only the score or feedback of this name; else any.")
+    below: float | None = Field(default=None, description="A value of that `score` below this counts, as a fail does.")
     to: CollectTo = "candidates"
+
+    @model_validator(mode="after")
+    def _score_goes_with_when(self) -> Self:
+        if self.score is not None and self.when in ("decided", "edited"):
+            raise ValueError("`score` is only for `low_score` and `bad_feedback`")
+        if self.below is not None and self.score is None:
+            raise ValueError("`below` needs the `score` that it is about")
+        return self
 
 
 class CollectRuleView(Reply):
     agent: str
     capability: str
     when: str
+    score: str | None
+    below: float | None
     to: str
 
 

@@ -1,4 +1,4 @@
-"""Conversations, the tests that belong to an agent, what Builder proposes, and what people said of a judge."""
+"""Conversations, the tests that belong to an agent, and what Builder proposes."""
 
 from datetime import datetime
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from models.enums import ProposalKind, ProposalStatus, ToolCallRetention
-from models.tables.base import Owned, check, json_field, now, one_of, reference
+from models.tables.base import Owned, json_field, now, one_of, reference
 
 
 class Conversation(Owned, table=True):
@@ -64,43 +64,3 @@ class Proposal(Owned, table=True):
     tests: list[dict[str, Any]] = json_field(list)
     override: dict[str, Any] | None = json_field()
     message: str | None = json_field()
-
-
-_JUDGED_SCORE = ("case_key", "criterion", "version", "passed")
-
-
-class Annotation(Owned, table=True):
-    """A person's word on whether a judge's score is right, which the API calls a mark.
-
-    It is about a case and not a run, so it holds for each run in which that version gave that case the same score.
-    """
-
-    __tablename__ = "annotations"
-    __table_args__ = (
-        UniqueConstraint("environment_id", "evaluator", *_JUDGED_SCORE, name="uq_annotations_of_evaluator"),
-        UniqueConstraint("agent_id", *_JUDGED_SCORE, name="uq_annotations_of_checks"),
-        check("ck_annotations_judge", "num_nonnulls(evaluator, agent_id) = 1"),
-    )
-
-    # The judge: an evaluator, or the judged checks of an agent's tests.
-    evaluator: str | None = None
-    agent_id: int | None = reference("agents", default=None)
-    version: int
-    criterion: str
-    rubric: str = json_field(str)
-    # A hash of all that the judge was shown.
-    case_key: str
-    passed: bool
-
-    # The run on which it was made.
-    experiment_id: str = Field(foreign_key="experiments.id", index=True)
-    seq: int
-    item_id: int = Field(sa_type=BigInteger)
-
-    is_right: bool
-    sampled: bool
-    marked_by: str
-
-    @property
-    def should_pass(self) -> bool:
-        return self.passed == self.is_right

@@ -97,6 +97,9 @@ class CollectRule(Record, table=True):
     agent_id: int = reference("agents", index=True)
     capability: str
     when: CollectWhen = one_of(CollectWhen)
+    # For a low score or bad feedback: the one score that counts, and the value below which any is low.
+    score: str | None = json_field()
+    below: float | None = None
     to: CollectTo = one_of(CollectTo)
 
 

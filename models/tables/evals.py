@@ -12,7 +12,7 @@ from scoring.evaluators.base import PinnedEvaluator
 
 
 class Evaluator(FileEntry, table=True):
-    """Experiments, scores and annotations know it by its `first_name`, so that results pair across a rename."""
+    """Experiments and scores know it by its `first_name`, so that results pair across a rename."""
 
     __tablename__ = "evaluators"
     __table_args__ = (UniqueConstraint("environment_id", "name"),)

@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import TSVECTOR
 from sqlmodel import Field, SQLModel
 
 from models.enums import Grain, RunSource, RunStatus
-from models.tables.base import counter, json_field, now, one_of
+from models.tables.base import Owned, counter, json_field, now, one_of
 
 UNFINISHED = ("running", "waiting")
 
@@ -66,6 +66,17 @@ class ProductionRun(SQLModel, table=True):
     meta: Any = json_field()
     # The holds that people have decided.
     holds: list[dict[str, Any]] = json_field(list)
+
+
+class EarlyFeedback(Owned, table=True):
+    """An end user's feedback on a run that has not arrived. It becomes a score when the run does."""
+
+    __tablename__ = "early_feedback"
+    __table_args__ = (Index(None, "environment_id", "key"),)
+
+    # The sender's own name for the run.
+    key: str
+    content: dict[str, Any] = json_field(dict)
 
 
 class RunTerms(SQLModel, table=True):

@@ -11,16 +11,21 @@ from models.tables.base import Owned, Record, check, json_field, now, one_of, re
 
 
 class StoredScore(SQLModel, table=True):
-    """One score of one run. Written in bulk, so without foreign keys; only `services.runs.scores` touches it."""
+    """One score of one run. Written in bulk, so without foreign keys; see `services.runs.scores`."""
 
     __tablename__ = "scores"
     __table_args__ = (
         Index(None, "experiment_id", "evaluator"),
+        Index(None, "environment_id", "source", "id", postgresql_where=text("id IS NOT NULL")),
+        Index(None, "case_key", postgresql_where=text("case_key IS NOT NULL")),
+        Index(None, "queue_id", postgresql_where=text("queue_id IS NOT NULL")),
         check(
             "ck_scores_giver",
             """
-            CASE source WHEN 'evaluator' THEN evaluator IS NOT NULL AND num_nonnulls(account_id, token_id, end_user) = 0
-            WHEN 'person' THEN num_nonnulls(account_id, token_id) > 0 AND num_nonnulls(evaluator, end_user) = 0
+            CASE source WHEN 'evaluator' THEN evaluator IS NOT NULL
+                AND num_nonnulls(account_id, token_id, end_user, given_by, id) = 0
+            WHEN 'person' THEN num_nonnulls(account_id, token_id, given_by) > 0
+                AND num_nonnulls(evaluator, end_user) = 0
             ELSE num_nonnulls(evaluator, account_id, token_id) = 0 END
             """,
         ),
@@ -47,9 +52,33 @@ class StoredScore(SQLModel, table=True):
     value: float | None = None
     label: str | None = json_field()
     reason: str = json_field(str)
-    broke: bool
+    broke: bool = False
     # The run that a pairwise score compares this one with.
     other_run_id: str | None = None
+
+    # Only for a person's label and an end user's feedback. The id is from the sequence `score_ids`.
+    id: int | None = Field(default=None, sa_type=BigInteger)
+    environment_id: int | None = Field(default=None, sa_type=BigInteger)
+    # Only for a label: the person's name, and the labelling queue in which they gave it.
+    given_by: str | None = None
+    queue_id: int | None = Field(default=None, sa_type=BigInteger)
+    # Its run came up at random; the person did not pick it.
+    sampled: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+    # It settles a dispute, and so outranks the other labels.
+    settles: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+    # A hash of all that a judge was shown for its score of this name. The label holds for every run that shares it.
+    case_key: str | None = None
+    # The answer that the run should have given.
+    expected: Any = json_field()
+
+    @property
+    def person(self) -> str:
+        return person_key(self.account_id, self.token_id, self.given_by)
+
+
+def person_key(account_id: int | None, token_id: int | None, name: str | None) -> str:
+    """Tells people apart. A label from the first release may know only its maker's name."""
+    return f"account {account_id}" if account_id else f"token {token_id}" if token_id else f"name {name}"
 
 
 class ToolCall(SQLModel, table=True):

@@ -73,7 +73,7 @@ async def replace_model(caller: Caller, name: str, request: ModelSettings) -> Mo
     before = meaning(model)
     model.sqlmodel_update(_columns(request, _kept(model, request)))
     if meaning(model) != before:
-        # With another model it is another judge, and annotations on the old one say nothing of it.
+        # With another model it is another judge, and labels on the old one say nothing of it.
         for judge in await judges_calling(caller, model):
             judge.version += 1
             caller.db.add(EvaluatorVersion.of(judge, caller.name))

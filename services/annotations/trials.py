@@ -1,4 +1,4 @@
-"""Trying a judge's config against people's annotations, without saving it.
+"""Trying a judge's config against people's marks, without saving it.
 
 A trial is an experiment whose runs start out answered, on a copy of the marked cases that no dataset list shows.
 """
@@ -6,24 +6,23 @@ A trial is an experiment whose runs start out answered, on a copy of the marked 
 from collections import defaultdict
 from typing import Any
 
-from sqlmodel import col
+from sqlmodel import col, select
 
 from models import jsontext
 from models.schemas.annotations import NewTrial, Trial, TriedCriterion
 from models.schemas.experiments import RunOptions
-from models.tables.agents import AgentVersion
-from models.tables.conversations import Annotation
+from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from scoring.evaluators import from_pinned
 from scoring.scores import Case
 from scoring.values import digest
 from services.annotations import verdicts as judge_verdicts
-from services.annotations.annotations import annotated_verdicts, figures_of
-from services.annotations.verdicts import JudgeId, Verdict, annotations_of, verdicts_in
+from services.annotations.agreement import Mark, all_marks, figures_of, judged_view, standing
+from services.annotations.verdicts import JudgeId, Verdict, verdicts_in
 from services.core.caller import Caller, save
 from services.core.database import after_commit, copy_rows
-from services.core.errors import Invalid, NotFound
+from services.core.errors import Conflict, Invalid, NotFound
 from services.core.preconditions import etag_of
 from services.datasets import items
 from services.evaluators import evaluators
@@ -47,33 +46,47 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
         await evaluators.check_config(caller, pinned["kind"], request.config)
         pinned["config"] = request.config
     names = list(from_pinned(pinned).rubrics())
-    annotations = [
-        annotation
-        for annotation in (await _newest_annotations(caller, subject.judge)).values()
-        if annotation.criterion in names
-    ]
-    if not annotations:
+    marks = [mark for (_, name), mark in (await _newest_marks(caller, subject.judge)).items() if name in names]
+    if not marks:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")
-    cases = {each.case_key: verdict.case for each, verdict in (await annotated_verdicts(caller, annotations)).items()}
-    marked = {annotation.case_key: cases[annotation.case_key] for annotation in annotations}
+    marked = {verdict.identity.case_key: verdict.case for verdict, _ in marks}
 
-    # Every experiment is on some version. This one's is never called.
-    source = await caller.db.get_one(Experiment, annotations[0].experiment_id)
-    version = await caller.db.get_one(AgentVersion, source.version_id)
+    version = await _any_version(caller, marks)
     rows, refs = await _store_cases(caller, marked)
     options = RunOptions(concurrency=request.concurrency, max_cost=request.max_cost, pack_size=PACK_SIZE)
     settings: dict[str, Any] = {"evaluators": [pinned], "score_names": names, "items": len(refs)}
-    settings |= {"kind": KIND, "capability": source.capability, "idempotency_key": key, "request_digest": asked}
+    settings |= {
+        "kind": KIND,
+        "capability": version.capabilities[0]["name"],
+        "idempotency_key": key,
+        "request_digest": asked,
+    }
     experiment = await save(caller.db, await lifecycle.outline(caller, version, rows, options, **settings))
     await _store_runs(caller, experiment, dict(zip(refs, marked.values(), strict=True)))
     after_commit(caller.db, lambda: lifecycle.try_to_start(experiment))
     return experiment
 
 
-async def _newest_annotations(caller: Caller, judge: JudgeId) -> dict[tuple[str, str], Annotation]:
-    """By case and criterion, over all versions: what a person would say does not depend on what the judge did."""
-    query = annotations_of(caller, judge).order_by(col(Annotation.created_at))
-    return {(annotation.case_key, annotation.criterion): annotation for annotation in await caller.db.exec(query)}
+async def _any_version(caller: Caller, marks: list[Mark]) -> AgentVersion:
+    """Every experiment is on some version. A trial's is never called, and a production run may have had none."""
+    if source := next(filter(None, (mark.verdict.experiment_id for mark in marks)), None):
+        return await caller.db.get_one(AgentVersion, (await caller.db.get_one(Experiment, source)).version_id)
+    query = select(AgentVersion).join(Agent, col(Agent.id) == AgentVersion.agent_id)
+    query = query.where(Agent.environment_id == caller.environment_id).order_by(
+        col(Agent.deleted), col(AgentVersion.id)
+    )
+    if version := (await caller.db.exec(query.limit(1))).first():
+        return version
+    raise Conflict("A trial runs as an experiment, and no agent here has a version. Add one; it will not be called.")
+
+
+async def _newest_marks(caller: Caller, judge: JudgeId) -> dict[tuple[str, str], Mark]:
+    """By case and criterion, over all versions: what people would say does not depend on what the judge did."""
+    counting = filter(None, map(standing, (await all_marks(caller, judge)).values()))
+    return {
+        (mark.verdict.identity.case_key, mark.verdict.identity.criterion): mark
+        for mark in sorted(counting, key=lambda mark: mark.label.created_at)
+    }
 
 
 async def _store_cases(caller: Caller, cases: dict[str, Case]) -> tuple[Dataset, list[ItemRef]]:
@@ -92,26 +105,26 @@ async def _store_runs(caller: Caller, experiment: Experiment, cases: dict[ItemRe
 
 
 async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
-    """The trial's figures against the annotations as they are now, so correcting one needs no new call."""
+    """The trial's figures against the marks as they are now, so correcting one needs no new call."""
     if (await views.find_experiment(caller, trial_id)).kind != KIND:
         raise NotFound(f"There is no trial {trial_id!r}.")
     experiment = await views.wait_for(caller, trial_id, wait)
     [pinned] = experiment.evaluators
-    annotations = await _newest_annotations(caller, JudgeId(evaluator=pinned["name"]))
+    marks = await _newest_marks(caller, JudgeId(evaluator=pinned["name"]))
     verdicts = (
         []
         if experiment.progress.status == "running"
         else await verdicts_in(caller.db, experiment, range(experiment.runs))
     )
-    tried: defaultdict[str, list[tuple[Verdict, Annotation]]] = defaultdict(list)
-    for verdict in sorted(verdicts, key=lambda each: each.item_id):
-        if annotation := annotations.get((verdict.identity.case_key, verdict.identity.criterion)):
-            tried[annotation.criterion].append((verdict, annotation))
+    tried: defaultdict[str, list[tuple[Verdict, Mark]]] = defaultdict(list)
+    for verdict in sorted(verdicts, key=lambda each: each.item_id or 0):
+        if mark := marks.get((verdict.identity.case_key, verdict.identity.criterion)):
+            tried[verdict.identity.criterion].append((verdict, mark))
     against = [
-        (verdict, annotation)
+        (verdict, mark)
         for pairs in tried.values()
-        for verdict, annotation in pairs
-        if verdict.score.passed is (not annotation.should_pass)
+        for verdict, mark in pairs
+        if verdict.score.passed is (not mark.label.passed)
     ]
     view = await views.view_of(caller, experiment)
     return Trial(
@@ -123,19 +136,18 @@ async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
         cases=experiment.runs,
         finished=experiment.progress.finished,
         criteria=[_compared(name, tried[name]) for name in experiment.score_names if name in tried],
-        disagreements=[verdict.view(annotation) for verdict, annotation in against[:DISAGREEMENTS_SHOWN]],
+        disagreements=[judged_view(verdict, [mark], mark.label) for verdict, mark in against[:DISAGREEMENTS_SHOWN]],
     )
 
 
-def _compared(criterion: str, pairs: list[tuple[Verdict, Annotation]]) -> TriedCriterion:
-    judged = [(verdict.score.passed, annotation) for verdict, annotation in pairs if verdict.score.passed is not None]
-    changed = [annotation for passed, annotation in judged if passed != annotation.passed]
+def _compared(criterion: str, pairs: list[tuple[Verdict, Mark]]) -> TriedCriterion:
+    judged = [(verdict.score.passed, *mark.pair) for verdict, mark in pairs if verdict.score.passed is not None]
     return TriedCriterion(
         criterion=criterion,
-        before=figures_of((annotation.passed, annotation.should_pass) for _, annotation in judged),
-        after=figures_of((passed, annotation.should_pass) for passed, annotation in judged),
-        fixed=sum(not annotation.is_right for annotation in changed),
-        broken=sum(annotation.is_right for annotation in changed),
+        before=figures_of((before, wanted) for _, before, wanted in judged),
+        after=figures_of((after, wanted) for after, _, wanted in judged),
+        fixed=sum(before != wanted == after for after, before, wanted in judged),
+        broken=sum(before == wanted != after for after, before, wanted in judged),
         no_score=len(pairs) - len(judged),
         cause=next((verdict.score.reason for verdict, _ in pairs if verdict.score.passed is None), None),
     )

@@ -1,27 +1,26 @@
 """A judge's verdicts, read out of stored runs. The judge is an evaluator, or the judged checks of an agent's tests.
 
-Annotations keep no copy of a run, so an erased one gives nothing here.
+Labels keep no copy of a run, so an erased one gives nothing here.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
-from sqlmodel import col, or_
-from sqlmodel.sql.expression import SelectOfScalar
+from sqlmodel import col, func, select
 
 from activities.contracts import run_id
 from models import jsontext
 from models.schemas.annotations import JudgedScore, MarkView
 from models.schemas.datasets import ItemContent
 from models.tables.agents import Agent
-from models.tables.conversations import Annotation
-from models.tables.evals import Evaluator
+from models.tables.evals import Evaluator, EvaluatorVersion
 from models.tables.experiments import Experiment
+from models.tables.production import ProductionRun
 from scoring.errors import Malformed
-from scoring.evaluators import KINDS, checks, from_pinned
+from scoring.evaluators import KINDS, build_evaluator, checks, from_pinned
 from scoring.evaluators.base import PinnedEvaluator
 from scoring.mapping import CASE_ROOTS, ItemMapping
 from scoring.scores import Case, Score, name_scores
@@ -33,17 +32,17 @@ from services.core.errors import Forbidden, Invalid
 from services.evaluators.evaluators import BRANCH_VERSION
 from services.experiments import cases, experiment_items, views
 from services.experiments.cases import case_of, key_of_copy
+from services.production import runs
 from services.runs import scores
+from services.runs.ids import in_experiment
 from services.runs.scores import ByEvaluator
 
 # A check has no versions: with another rubric or model it is another criterion.
 CHECKS_VERSION = 1
-Place = tuple[str, int]
-"""A run, as its experiment's id and its `seq`."""
 
 
 class JudgeId(NamedTuple):
-    """An evaluator or the judged checks of an agent's tests, as an annotation's two columns."""
+    """An evaluator or the judged checks of an agent's tests."""
 
     evaluator: str | None = None
     agent_id: int | None = None
@@ -57,10 +56,6 @@ class Subject:
     version: int
     evaluator: Evaluator | None = None
     agent: Agent | None = None
-
-
-def annotations_of(caller: Caller, judge: JudgeId) -> SelectOfScalar[Annotation]:
-    return caller.own(Annotation).filter_by(**judge._asdict())
 
 
 async def find_subject(caller: Caller, evaluator: str | None = None, agent: str | None = None) -> Subject:
@@ -78,7 +73,7 @@ async def find_subject(caller: Caller, evaluator: str | None = None, agent: str 
 
 
 class Identity(NamedTuple):
-    """The score that an annotation is about. Runs with the same case and the same result share it."""
+    """The score that a label is about. Runs with the same case and the same result share it."""
 
     judge: JudgeId
     case_key: str
@@ -86,54 +81,44 @@ class Identity(NamedTuple):
     version: int
     passed: bool | None
 
-    @classmethod
-    def of(cls, annotation: Annotation) -> "Identity":
-        judge = JudgeId(annotation.evaluator, annotation.agent_id)
-        return cls(judge, annotation.case_key, annotation.criterion, annotation.version, annotation.passed)
-
 
 @dataclass(frozen=True)
 class Verdict:
     identity: Identity
-    place: Place
-    item_id: int
+    run_id: str
+    # Both are None for a production run.
+    experiment_id: str | None
+    item_id: int | None
     name: str
     rubric: str
     case: Case
     score: Score
 
-    def view(self, annotation: Annotation | None) -> JudgedScore:
+    def view(self, mark: MarkView | None = None, marks: Sequence[MarkView] = ()) -> JudgedScore:
         return JudgedScore(
-            experiment=self.place[0],
-            run=run_id(*self.place),
+            experiment=self.experiment_id,
+            run=self.run_id,
             item_id=self.item_id,
             score=self.name,
             criterion=self.identity.criterion,
             version=self.identity.version,
-            rubric=self._rubric_as_asked(),
+            rubric=as_asked(self.rubric, self.case),
             input=self.case.input,
             expected=self.case.expected,
             output=self.case.output,
             passed=bool(self.score.passed),
             reason=self.score.reason,
-            mark=self._mark_view(annotation) if annotation else None,
+            mark=mark,
+            marks=list(marks),
         )
 
-    def _rubric_as_asked(self) -> str:
-        try:
-            return Text(self.rubric, self.case.values.keys()).fill(self.case.values)
-        except Malformed:
-            return as_read(self.rubric)
 
-    def _mark_view(self, annotation: Annotation) -> MarkView:
-        right = annotation.should_pass == self.score.passed
-        return MarkView(
-            id=annotation.id,
-            right=right,
-            sampled=annotation.sampled,
-            marked_by=annotation.marked_by,
-            marked_at=annotation.created_at,
-        )
+def as_asked(rubric: str, case: Case) -> str:
+    """With its placeholders filled in, if the case has what they ask for."""
+    try:
+        return Text(rubric, case.values.keys()).fill(case.values)
+    except Malformed:
+        return as_read(rubric)
 
 
 class _Criterion(NamedTuple):
@@ -157,17 +142,51 @@ _RUNS = """
 """
 
 
-async def verdicts_at(caller: Caller, places: Iterable[Place]) -> dict[Place, list[Verdict]]:
+async def verdicts_at(caller: Caller, run_ids: Iterable[str]) -> dict[str, list[Verdict]]:
     """Every judge's scores in these runs, those that are no score included."""
+    places = {run: in_experiment(run) for run in run_ids}
     seqs: defaultdict[str, set[int]] = defaultdict(set)
-    for experiment_id, seq in places:
+    for experiment_id, seq in filter(None, places.values()):
         seqs[experiment_id].add(seq)
-    found: defaultdict[Place, list[Verdict]] = defaultdict(list)
+    found: defaultdict[str, list[Verdict]] = defaultdict(list)
+    if in_production := [run for run, place in places.items() if place is None]:
+        found.update(await _in_production(caller, in_production))
     for experiment_id, wanted in seqs.items():
         experiment = await views.find_experiment(caller, experiment_id)
         for verdict in await verdicts_in(caller.db, experiment, wanted):
-            found[verdict.place].append(verdict)
+            found[verdict.run_id].append(verdict)
     return found
+
+
+def production_case(run: ProductionRun) -> Case:
+    content = runs.redacted_content(run)
+    return ItemMapping(None).case(content["input"], None, run.meta, content["output"])
+
+
+async def _in_production(caller: Caller, run_ids: list[str]) -> dict[str, list[Verdict]]:
+    """Those of monitors' judges. Each run is a case of its own."""
+    query = runs.own_runs(caller).where(ProductionRun.id == func.any(run_ids)).filter_by(conversation_deleted=False)
+    found, given = (await caller.db.exec(query)).all(), await scores.of_runs(caller.db, run_ids)
+    rubrics, verdicts = await _stored_rubrics(caller), defaultdict(list)
+    for run in found:
+        versions = {each.giver.evaluator: each.giver.evaluator_version or 0 for each in given[run.id]}
+        for name, evaluator, score in name_scores(list(scores.by_evaluator(given[run.id]).items()), ()):
+            if rubric := rubrics.get((evaluator, versions[evaluator]), {}).get(score.name):
+                identity = Identity(JudgeId(evaluator), run.id, score.name, versions[evaluator], score.passed)
+                verdicts[run.id].append(
+                    Verdict(identity, run.id, None, None, name, rubric, production_case(run), score)
+                )
+    return verdicts
+
+
+async def _stored_rubrics(caller: Caller) -> dict[tuple[str, int], dict[str, str]]:
+    """By the first name and the version of each of the environment's judges."""
+    judges = [kind for kind, each in KINDS.items() if each.is_judge]
+    query = select(Evaluator, EvaluatorVersion).join(EvaluatorVersion).where(col(EvaluatorVersion.kind).in_(judges))
+    return {
+        (evaluator.first_name, stored.version): build_evaluator(stored.kind, stored.config).rubrics()
+        for evaluator, stored in await caller.db.exec(query.where(Evaluator.environment_id == caller.environment_id))
+    }
 
 
 async def verdicts_in(db: Session, experiment: Experiment, seqs: Collection[int]) -> list[Verdict]:
@@ -207,7 +226,8 @@ def _of_run(
             # Through placeholders, two items with the same input and answer may put different questions.
             case_key = key_of_copy(item) or (digest([shown, case.values]) if criterion.reads_item else plain_key)
             identity = Identity(criterion.judge, case_key, criterion.name, criterion.version, score.passed)
-            yield Verdict(identity, (experiment.id, row.seq), row.item_id, name, criterion.rubric, case, score)
+            place = (run_id(experiment.id, row.seq), experiment.id, row.item_id)
+            yield Verdict(identity, *place, name, criterion.rubric, case, score)
 
 
 def _of_evaluators(experiment: Experiment) -> dict[tuple[str, str], _Criterion]:
@@ -239,14 +259,3 @@ def _of_checks(experiment: Experiment, item: ItemContent) -> dict[tuple[str, str
         for check in cases.Scenario.of(item).checks
         if check["op"] == checks.JUDGED
     }
-
-
-async def annotations_on(caller: Caller, verdicts: Collection[Verdict]) -> dict[Identity, Annotation]:
-    query = caller.own(Annotation).where(
-        or_(
-            col(Annotation.evaluator).in_({each.identity.judge.evaluator for each in verdicts}),
-            col(Annotation.agent_id).in_({each.identity.judge.agent_id for each in verdicts}),
-        ),
-        col(Annotation.case_key).in_({each.identity.case_key for each in verdicts}),
-    )
-    return {Identity.of(annotation): annotation for annotation in await caller.db.exec(query)}

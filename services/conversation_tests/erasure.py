@@ -11,7 +11,6 @@ from models.tables.conversations import AgentTest, Proposal
 from models.tables.experiments import Experiment
 from scoring.aggregate import read_item_result
 from scoring.readiness import result_of
-from services.annotations import annotations
 from services.conversation_tests import store
 from services.core.database import Session, sql
 from services.core.errors import Conflict
@@ -104,7 +103,6 @@ async def _erase(db: Session, agent: Agent, row: AgentTest) -> None:
     )
     await sql(db, query, agent=agent.id, id=test_id)
     await forget_fixes(db, agent, [test_id])
-    await annotations.forget_test(db, agent.id, test_id)
     row.removed, row.name, row.recording, row.conversation_id, row.session_id = True, "", None, None, None
 
 

@@ -113,7 +113,7 @@ def _evaluators(tests: list[Test]) -> list[PinnedEvaluator]:
 
 
 async def _note_judges(caller: Caller, experiment: Experiment) -> None:
-    """Annotations go by the model that judged, and its name may later stand for another."""
+    """Labels go by the model that judged, and its name may later stand for another."""
     for pinned in experiment.evaluators:
         if pinned["name"] == CRITERIA:
             models = await registry.models_for(caller.db, experiment)

@@ -21,8 +21,8 @@ from models.schemas.rollouts import RolloutChange, RolloutView
 from models.schemas.schedules import ScheduleChange, ScheduleView
 from models.schemas.webhooks import WebhookChange, WebhookView
 from models.tables.agents import Agent
-from models.tables.conversations import Annotation
 from models.tables.evals import Evaluator
+from models.tables.runs import StoredScore
 from scoring.values import digest, json_equal
 from services.core.errors import Conflict, DomainError
 
@@ -62,12 +62,12 @@ EDITABLE: dict[type, Callable[[Any], Fields]] = {
     EvalView: _set_by(EvalChange),
     ItemView: _set_by(ItemChange),
     JudgedScore: lambda judged: {"should_pass": judged.mark and judged.mark.right == judged.passed},
-    Annotation: lambda mark: {"should_pass": mark.should_pass},
     ModelView: _set_by(ModelSettings),
     MonitorView: _set_by(MonitorChange),
     PersonView: _set_by(RoleChange),
     RolloutView: _set_by(RolloutChange),
     ScheduleView: _set_by(ScheduleChange),
+    StoredScore: lambda label: {"should_pass": label.passed},
     TestDetail: _of_test,
     TestView: _of_test,
     # Only its headers can be edited, and they are meant for the URL that was read.

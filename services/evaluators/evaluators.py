@@ -42,7 +42,7 @@ async def planned_evaluator(
         built = build_evaluator(kind, config)
     planned = Evaluator(environment_id=caller.environment_id, name=name, kind=kind, config=config)
     if before is None:
-        # Results and annotations know an evaluator by name and version, and must not take it for a deleted namesake.
+        # Results and labels know an evaluator by name and version, and must not take it for a deleted namesake.
         planned.version = await _last_version_called(caller, name) + 1
     else:
         planned.name, planned.former_names = before.name, before.former_names

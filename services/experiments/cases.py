@@ -27,7 +27,7 @@ def case_of(mapping: ItemMapping, item: ItemContent, output: Any, details: dict[
 
 
 def as_item(case: Case, key: str) -> ItemContent:
-    """An item that gives this case again with no mapping, and that remembers the key which its annotations go by."""
+    """An item that gives this case again with no mapping, and that remembers the key which its labels go by."""
     return ItemContent(case.input, case.expected, extras={_VALUES: case.values, _KEY: key})
 
 

@@ -9,20 +9,24 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sqlmodel import col
+
 from activities.contracts import run_id
 from models import jsontext
 from models.schemas.agents import Config
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import ItemContent, NewDataset
 from models.schemas.experiments import NewFill, ProposedAnswer, SavedOutputs, SaveOutputs
+from models.schemas.production import RunToAdd
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
+from models.tables.production import ProductionRun
 from scoring.mapping import ItemMapping
 from scoring.values import MISSING, digest, json_equal
 from services.agents import versions
 from services.core.caller import Caller, save
-from services.core.database import Session, sql
+from services.core.database import Session, int_array, sql
 from services.core.errors import Invalid, checking
 from services.core.sizes import PART_BYTES, bytes_in, read_part
 from services.datasets import datasets, items
@@ -30,6 +34,11 @@ from services.datasets.items import StoredItem
 from services.evaluators import evals
 from services.experiments import experiment_items, lifecycle, results
 from services.experiments.experiment_items import ITEM_CONTENT, Selection
+from services.production import collection
+from services.production.runs import own_runs
+
+OWN_OUTPUT = object()
+"""In place of an expected answer: the run's own output is right."""
 
 
 async def start_fill(caller: Caller, name: str, request: NewFill, key: str | None = None) -> Experiment:
@@ -151,6 +160,58 @@ async def _chunks(db: Session, experiment: Experiment, only: list[int] | None) -
 
 
 async def save_outputs(caller: Caller, experiment: Experiment, request: SaveOutputs) -> SavedOutputs:
+    return await _save(caller, experiment, request, _chunks(caller.db, experiment, request.items))
+
+
+_OF_RUNS = f"""
+    SELECT item.*, run.seq, run.outcome, run.output, run.error FROM unnest(CAST(:seqs AS int[])) AS wanted,
+    LATERAL (SELECT * FROM runs WHERE experiment_id = :id AND seq = wanted OFFSET 0) run,
+    LATERAL (SELECT * FROM experiment_items WHERE experiment_id = :id AND position = wanted / :repeats OFFSET 0) ei,
+    {ITEM_CONTENT}
+"""
+
+
+async def save_for_runs(
+    caller: Caller, experiment: Experiment, answers: dict[int, Any], request: SaveOutputs
+) -> SavedOutputs:
+    """`answers` are by `seq`, and each may be `OWN_OUTPUT`. Of an item's repeats, a given answer wins over that."""
+    place = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
+    mapping, by_item = ItemMapping(experiment.mapping), dict[int, _Answer]()
+    rows = await sql(caller.db, _OF_RUNS, **place, seqs=int_array(answers))
+    for row in sorted(rows, key=lambda row: (row.id, answers[row.seq] is OWN_OUTPUT, row.seq)):
+        answer = _expected(row, mapping) if answers[row.seq] is OWN_OUTPUT else (answers[row.seq], None)
+        by_item.setdefault(row.id, _Answer(row.id, StoredItem._make(row[: len(StoredItem._fields)]).content(), *answer))
+
+    async def chunks() -> AsyncIterator[list[_Answer]]:
+        yield list(by_item.values())
+
+    return await _save(caller, experiment, request, chunks())
+
+
+async def save_for_production(caller: Caller, answers: dict[str, Any], request: SaveOutputs) -> SavedOutputs:
+    """The same by run id. A run that the draft has already, as from a collect rule, gets its answer there."""
+    db, dataset = caller.db, await _destination(caller, None, request)
+    saver = _Saver(db, dataset, request.overwrite)
+    found = await db.exec(
+        own_runs(caller).where(col(ProductionRun.id).in_(answers)).order_by(col(ProductionRun.number))
+    )
+    allowed = [run for run in found.all() if run.input is not None and not await collection.why_not(db, run)]
+    in_draft, known = await collection.items_from(db, dataset, list(answers)), {}
+    saver.saved.no_answer = len(answers) - len(allowed)
+    for run, own in zip(allowed, await collection.contents_of(db, allowed), strict=True):
+        content = own if answers[run.id] is OWN_OUTPUT else replace(own, expected=answers[run.id])
+        if run.id in in_draft:
+            known[in_draft[run.id]] = _Answer(in_draft[run.id], content, content.expected, None)
+        else:
+            await collection.add_content(db, dataset, RunToAdd(run=run.id), content)
+            saver.saved.added += 1
+    await saver.update(known)
+    return saver.saved
+
+
+async def _save(
+    caller: Caller, experiment: Experiment, request: SaveOutputs, chunks: AsyncIterator[list[_Answer]]
+) -> SavedOutputs:
     """An item that the draft already has gets the answer; any other is added."""
     home_id = experiment.fills_id if experiment.kind == "fill" else experiment.dataset_id
     # A branch's items are not those of any dataset that can be edited.
@@ -158,7 +219,7 @@ async def save_outputs(caller: Caller, experiment: Experiment, request: SaveOutp
     dataset = await _destination(caller, home_id, request)
     saver = _Saver(caller.db, dataset, request.overwrite)
     twins = None if dataset.id == home_id else await _ids_by_case(caller.db, dataset)
-    async for chunk in _chunks(caller.db, experiment, request.items):
+    async for chunk in chunks:
         answered = [each for each in chunk if each.problem is None]
         saver.saved.no_answer += len(chunk) - len(answered)
         if twins is None:

@@ -215,11 +215,7 @@ async def again(caller: Caller, source_id: str, request: Again, key: str | None 
     name = await views.stored_eval(caller, source)
     if name is None or (await caller.find(Eval, name)).dataset_id != source.dataset_id:
         raise Conflict(f"The eval of {source.id} is gone, or now has another dataset.")
-    only = request.only
-    shared = only.model_dump(exclude={"q", "metadata", "item", "baseline"})
-    wanted = Search(
-        **shared, text=only.q, metadata=tuple(only.metadata or ()), item_id=only.item, baseline_id=only.baseline
-    )
+    wanted = Search.of(request.only)
     dataset = await caller.db.get_one(Dataset, source.dataset_id)
     in_draft = await items.items_by_id(caller.db, dataset, await find_items(caller, source, wanted))
     if not in_draft:

@@ -148,7 +148,7 @@ async def read_run(caller: Caller, experiment_id: str, seq: int, wait: float = 0
     if wait and seq < experiment.runs and await _unfinished(db, [(experiment.id, seq)]):
         await _UNFINISHED.wait(db, (experiment.id, seq), wait)
     found = await find_run(caller, experiment_id, seq)
-    [run] = await _views(caller, experiment, [found.row])
+    [run] = await _views(caller, experiment, [found.row], with_labels=True)
     return ExperimentRunView(
         **{name: value for name, value in run if name != "outcome"},
         outcome=run.outcome if found.row.state == "done" else None,
@@ -170,11 +170,16 @@ def _status(state: str, run: RunView) -> RunStatus:
     return "cancelled" if run.error.code == "cancelled" else "failed"
 
 
-async def _views(caller: Caller, experiment: Experiment, rows: Sequence[Row[Any]]) -> list[RunView]:
+async def _views(
+    caller: Caller, experiment: Experiment, rows: Sequence[Row[Any]], *, with_labels: bool = False
+) -> list[RunView]:
+    """Gates, reports and exports are made from lists of runs, so those have only evaluators' scores."""
     runs = {run_id(experiment.id, row.seq): row for row in rows}
     calls = await tool_calls.calls_of(caller.db, {run: row.attempt for run, row in runs.items()})
     # Until it is done, a run of a re-score has its source's scores.
     given = await scores.of_runs(caller.db, (run for run, row in runs.items() if row.state == "done"))
+    if not with_labels:
+        given.update({run: [each for each in own if each.giver.evaluator] for run, own in given.items()})
     shown = [_view(experiment, row, calls.get(run, []), given[run]) for run, row in runs.items()]
     return await redaction.redact_runs(caller, experiment, shown)
 
@@ -194,7 +199,7 @@ def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], gi
         metadata=read(row.meta),
         output=read(row.output),
         error=row.error_code and RunError(code=row.error_code, fault=row.fault, **cause),
-        scores=scores.views(given, experiment.clashes),
+        scores=scores.views(given, experiment.clashes, experiment.score_names),
         tool_calls=calls,
         duration=row.duration,
         time_to_first_token=row.time_to_first_token,

@@ -10,11 +10,14 @@ from itertools import islice
 from math import isnan
 from typing import Any
 
+from sqlalchemy import ARRAY, ColumnElement, Integer, cast, func, literal, select
+from sqlmodel import col
+
 from models import jsontext
 from models.schemas.base import Page, Paging
 from models.schemas.comparisons import Change, PairedItem, Result, Sort
-from models.schemas.experiments import RunView, ScoreSummary
-from models.tables.experiments import Experiment
+from models.schemas.experiments import ChosenRuns, RunView, ScoreSummary
+from models.tables.experiments import Experiment, Run
 from scoring import means
 from scoring.aggregate import ResultCode, is_flaky, read_item_result, result_code
 from scoring.metrics import Classifier
@@ -53,6 +56,12 @@ class Search:
     metadata: tuple[str, ...] = ()
     # One of its groups of failures.
     group: str | None = None
+
+    @classmethod
+    def of(cls, only: ChosenRuns) -> "Search":
+        shared = only.model_dump(exclude={"q", "metadata", "item", "baseline"})
+        metadata = tuple(only.metadata or ())
+        return cls(**shared, text=only.q, metadata=metadata, item_id=only.item, baseline_id=only.baseline)
 
     @property
     def reads_measures(self) -> bool:
@@ -253,6 +262,16 @@ async def find_items(caller: Caller, experiment: Experiment, search: Search) -> 
     """The ids of the items that have a run which the search wants."""
     matches = await _Matches.of(caller, experiment, search)
     return [matches.index.ids[at] for _, at in (await matches.take(0, experiment.items))[0]]
+
+
+async def conditions_on_runs(caller: Caller, experiment: Experiment, search: Search) -> list[ColumnElement[bool]]:
+    """On the experiment's rows of `runs`: the search wants it."""
+    matches = await _Matches.of(caller, experiment, search)
+    index, repeats, places = matches.index, experiment.repeats, [at for _, at in matches.places(0)]
+    codes = {code for at in places for code in matches.codes_of(index.codes[at])}
+    seqs = (index.positions[at] * repeats + each for at in places for each in range(repeats) if matches.has(at, each))
+    wanted = select(func.unnest(cast(literal(int_array(seqs)), ARRAY(Integer))))
+    return [col(Run.seq).in_(wanted), col(Run.result_code) == func.any(list(codes))]
 
 
 async def find_runs(caller: Caller, experiment: Experiment, paging: Paging, search: Search) -> Page[RunView]:

@@ -121,7 +121,9 @@ _IDLE = """
     WHERE branch IS NOT NULL OR kind IN ('fill', 'trial')
     GROUP BY environment_id, branch, CASE WHEN branch IS NULL THEN dataset_id END
     HAVING max(coalesce(finished_at, now())) < :before AND NOT bool_or(id IN (
-        SELECT experiment_id FROM annotations UNION SELECT source_id FROM proposals WHERE source_id IS NOT NULL
+        SELECT experiment_id FROM scores WHERE id IS NOT NULL AND source = 'person' AND experiment_id IS NOT NULL
+        UNION SELECT experiment_id FROM label_queues WHERE experiment_id IS NOT NULL
+        UNION SELECT source_id FROM proposals WHERE source_id IS NOT NULL
     )) LIMIT 1
 """
 _UNUSED_SNAPSHOTS = """
@@ -143,7 +145,7 @@ _UNPINNED_ITEMS = """
 
 
 async def drop_idle_experiments(db: Session) -> int:
-    """Delete one idle branch, fill or trial, unless an annotation or one of Builder's fixes refers to it."""
+    """Delete one idle branch, fill or trial, unless labels, a queue of them or a fix of Builder's refers to it."""
     ids = (await sql(db, _IDLE, before=now() - KEPT_FOR)).scalar() or []
     for table, column in _OF_EXPERIMENTS if ids else ():
         await sql(db, f"DELETE FROM {table} WHERE {column} = ANY(:ids)", ids=ids)

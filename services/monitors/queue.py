@@ -25,7 +25,7 @@ from services.core.database import Session, copy_rows, sql, transaction
 from services.core.errors import isolated
 from services.monitors import cells, monitors, spending
 from services.monitors.cells import Counted
-from services.production import alert_inputs
+from services.production import alert_inputs, collection
 from services.runs import scores, traces
 from services.runs.scores import ByEvaluator, Giver, RunScore
 
@@ -192,6 +192,7 @@ async def _store_scores(db: Session, monitor: Monitor, versions: dict[str, int],
             spans[traces.TraceKey(run_id, traces.EVERY_ATTEMPT, name)] = traces.encoded(each.judge_spans[name])
     await scores.drop(db, outdated)
     await scores.store(db, new)
+    await collection.collect_scored(db, "evaluator", [monitor.agent_id], list({each.run_id for each in new}))
     await traces.store(db, monitor.environment_id, spans)
 
 

@@ -1,11 +1,12 @@
 """Turning runs into a dataset's items: by hand, or by the dataset's collect rule."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from sqlmodel import and_, col, delete, select
 
+from models.enums import ScoreSource
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import ItemContent, ItemView
 from models.schemas.production import CandidateView, CollectRuleView, ItemEdits, ItemSource, NewCollectRule, RunToAdd
@@ -21,6 +22,9 @@ from services.core.errors import Conflict, Invalid, NotFound
 from services.datasets import items
 from services.production import runs
 from services.production.runs import answer_of, calls_of, redacted_content
+from services.runs import scores
+
+_SCORED_BY: dict[str, ScoreSource] = {"low_score": "evaluator", "bad_feedback": "end_user"}
 
 
 async def why_not(db: Session, run: ProductionRun) -> str | None:
@@ -34,7 +38,7 @@ async def why_not(db: Session, run: ProductionRun) -> str | None:
     return None
 
 
-async def _contents(db: Session, runs: Sequence[ProductionRun]) -> list[ItemContent]:
+async def contents_of(db: Session, runs: Sequence[ProductionRun]) -> list[ItemContent]:
     calls, contents = await calls_of(db, (run.id for run in runs)), []
     for run in runs:
         extras = {"recorded_holds": run.holds, "tools": _script(calls.get(run.id, []))}
@@ -67,7 +71,7 @@ async def add_run(caller: Caller, dataset: Dataset, request: RunToAdd) -> ItemVi
         raise Invalid(reason, "run")
     if run.source == "trace" and run.input is None and "input" not in request.model_fields_set:
         raise Invalid("Its trace holds no input: give one here, or have the instrumentation record content.", "input")
-    [content] = await _contents(db, [run])
+    [content] = await contents_of(db, [run])
     return await add_content(db, dataset, request, content)
 
 
@@ -86,6 +90,14 @@ async def items_of_run(caller: Caller, run_id: str) -> list[ItemSource]:
     pairs = query.join(Item, in_draft).with_only_columns(col(Dataset.name), col(Item.id))
     found = await (await caller.db.connection()).execute(pairs)
     return [ItemSource(dataset=name, item=item_id, run=run_id) for name, item_id in found]
+
+
+async def items_from(db: Session, dataset: Dataset, run_ids: Sequence[str]) -> dict[str, int]:
+    """By run id, the items of the draft that were made from these runs."""
+    query = select(CollectedRun).filter_by(dataset_id=dataset.id).where(col(CollectedRun.run_id).in_(run_ids))
+    made = {row.run_id: row.item_id for row in await db.exec(query) if row.item_id}
+    in_draft = await items.items_by_id(db, dataset, list(made.values()))
+    return {run_id: item_id for run_id, item_id in made.items() if item_id in in_draft}
 
 
 async def source_of_item(db: Session, dataset: Dataset, item_id: int) -> ItemSource | None:
@@ -122,20 +134,44 @@ async def remove_rule(db: Session, dataset: Dataset) -> None:
 
 
 async def collect(db: Session, runs: Sequence[ProductionRun]) -> None:
-    """Apply every rule to runs that have just ended. A failure, or one turn of a session, needs a person to add it."""
-    decided = [run for run in runs if run.holds and run.status == "completed" and run.session is None]
-    if not decided:
-        return
-    query = select(CollectRule).where(col(CollectRule.agent_id).in_({run.agent_id for run in decided}))
-    for rule in (await db.exec(query.order_by(col(CollectRule.dataset_id)))).all():
-        if wanted := [run for run in decided if _wants(rule, run)]:
+    """Apply every rule to runs that have just ended. They may have scores already, such as feedback that came first."""
+    ended = list(filter(_may_be_collected, runs))
+    for rule in await _rules(db, {run.agent_id for run in ended}):
+        low = await _scored_low(db, rule, [run.id for run in ended]) if rule.when in _SCORED_BY else set()
+        if wanted := [run for run in ended if _is_for(rule, run) and (run.id in low or _was_decided(rule, run))]:
             await _collect(db, rule, wanted)
 
 
-def _wants(rule: CollectRule, run: ProductionRun) -> bool:
-    if (run.agent_id, run.capability) != (rule.agent_id, rule.capability):
-        return False
-    return rule.when == "decided" or any(hold["decision"] == "edit" for hold in run.holds)
+async def collect_scored(db: Session, source: ScoreSource, agent_ids: Collection[int], run_ids: Sequence[str]) -> None:
+    """Apply the rules that go by this source's scores to runs of these agents that it has just scored."""
+    for rule in await _rules(db, agent_ids):
+        if _SCORED_BY.get(rule.when) == source and (low := await _scored_low(db, rule, run_ids)):
+            query = select(ProductionRun).where(col(ProductionRun.id).in_(low)).order_by(col(ProductionRun.number))
+            if wanted := [run for run in await db.exec(query) if _may_be_collected(run) and _is_for(rule, run)]:
+                await _collect(db, rule, wanted)
+
+
+async def _rules(db: Session, agent_ids: Collection[int]) -> Sequence[CollectRule]:
+    query = select(CollectRule).where(col(CollectRule.agent_id).in_(agent_ids)).order_by(col(CollectRule.dataset_id))
+    return (await db.exec(query)).all() if agent_ids else []
+
+
+def _may_be_collected(run: ProductionRun) -> bool:
+    """One turn of a session needs a person to add it: a held-out test may yet be saved from that session."""
+    return run.status in ("completed", "failed") and run.session is None
+
+
+def _is_for(rule: CollectRule, run: ProductionRun) -> bool:
+    return (run.agent_id, run.capability) == (rule.agent_id, rule.capability)
+
+
+def _was_decided(rule: CollectRule, run: ProductionRun) -> bool:
+    decisions = {hold["decision"] for hold in run.holds} if run.status == "completed" else set()
+    return (rule.when == "decided" and bool(decisions)) or (rule.when == "edited" and "edit" in decisions)
+
+
+async def _scored_low(db: Session, rule: CollectRule, run_ids: Sequence[str]) -> set[str]:
+    return await scores.runs_scored_low(db, run_ids, _SCORED_BY[rule.when], rule.score, rule.below)
 
 
 async def _collect(db: Session, rule: CollectRule, runs: Sequence[ProductionRun]) -> None:
@@ -144,7 +180,9 @@ async def _collect(db: Session, rule: CollectRule, runs: Sequence[ProductionRun]
     before = set(await db.exec(seen.where(col(CollectedRun.run_id).in_([run.id for run in runs]))))
     new, schema = [run for run in runs if run.id not in before], versions.compiled(dataset.item_schema)
     for_draft: dict[str, ItemContent] = {}
-    for run, content in zip(new, await _contents(db, new), strict=True):
+    for run, whole in zip(new, await contents_of(db, new), strict=True):
+        # An answer that was found wanting must not become the one to expect.
+        content = replace(whole, expected=None) if rule.when in _SCORED_BY else whole
         if rule.to == "draft" and not _problems(schema, content):
             for_draft[run.id] = content
         else:

@@ -12,7 +12,7 @@ from services.agents.prices import Prices
 from services.core.caller import Caller
 from services.core.database import Session, lock, sql
 from services.core.secrets import redactor
-from services.production import alert_inputs, collection, conversations, runs, sampling
+from services.production import alert_inputs, collection, conversations, feedback, runs, sampling
 from services.production.metrics import Tally
 from services.production.runs import agent_names, cost_of, unindex
 from services.runs import trace_context
@@ -28,6 +28,7 @@ async def finished(db: Session, environment_id: int, runs: Sequence[ProductionRu
         events = (_event(run, names[run.agent_id]) for run in runs if run.status == status)
         await outbox.emit(db, environment_id, f"run.{status}", events)
     await conversations.update_conversations(db, environment_id, runs)
+    await feedback.attach_early(db, environment_id, runs)
     await collection.collect(db, runs)
     await sampling.enqueue(db, runs)
     await alert_inputs.add_ended(db, runs)

@@ -23,8 +23,10 @@ from scoring.search import Query, Words, metadata_terms, terms_in, text_in
 from services.core import held_out
 from services.core.caller import Caller
 from services.core.database import Session, copy_rows, sql, transaction
+from services.core.errors import Invalid
 from services.core.sizes import bytes_of_json, first_part, parts
 from services.production import monitored, runs
+from services.runs import scores
 
 # This many of the newest runs are looked through before the index is asked. A word that is too common for the index to
 # narrow anything down fills a page from them.
@@ -33,6 +35,8 @@ LOOKED_UP_AT_ONCE, READ_AT_ONCE = 1000, 125
 # A search that has not filled its page by then answers with what it has, and a cursor to go on from.
 SECONDS = 2
 INDEXED_AT_ONCE = 500
+# Of a search whose matches are all wanted at once.
+MOST_MATCHES = 20_000
 # A tsvector holds 1 MB. A run with more words has only this term, and is a candidate in every search.
 MOST_BYTES, TOO_MANY_WORDS = 500_000, "=all"
 
@@ -48,6 +52,7 @@ _TAKE = """
         SELECT number FROM unindexed_runs ORDER BY number DESC LIMIT :most FOR UPDATE SKIP LOCKED
     )) RETURNING environment_id, number
 """
+_THUMBS = {"bad": False, "good": True, "any": None}
 Conditions = list[ColumnElement[bool]]
 
 
@@ -134,6 +139,8 @@ async def _conditions(caller: Caller, wanted: RunFilter) -> Conditions:
     found += [_COLUMNS.started_at >= wanted.since] if wanted.since else []
     found += [_COLUMNS.started_at < wanted.until] if wanted.until else []
     found += [_COLUMNS.status == "failed"] if wanted.error else []
+    if wanted.feedback:
+        found.append(scores.has_feedback(caller.environment_id, _COLUMNS.id, _THUMBS[wanted.feedback]))
     return [*found, held_out.run_is_open(caller, ProductionRun.id)]
 
 
@@ -225,6 +232,19 @@ async def _listed(caller: Caller, conditions: Conditions, after: Place | None, p
 
 def _matching(search: Search, read: Sequence[Any]) -> set[int]:
     return {run.number for run in read if search.matches(run)}
+
+
+async def all_matching(caller: Caller, wanted: RunFilter, also: Conditions) -> Conditions:
+    """Conditions that hold for just the runs which match, and which meet `also`."""
+    conditions = [*await _conditions(caller, wanted), *also]
+    search, found = Search(Query(wanted.q, wanted.metadata), Words(wanted.error)), set[int]()
+    if not (search.query or search.error):
+        return conditions
+    async for numbers in _candidates(caller, conditions, search, None):
+        found |= await asyncio.to_thread(_matching, search, await _read(caller.db, [caller.environment_id], numbers))
+        if len(found) > MOST_MATCHES:
+            raise Invalid(f"Over {MOST_MATCHES:,} runs match this search. Narrow it, for example with `since`.")
+    return [_COLUMNS.environment_id == caller.environment_id, _COLUMNS.number == func.any(list(found))]
 
 
 async def list_runs(caller: Caller, wanted: RunFilter, paging: Paging) -> Page[ProductionRunView]:

@@ -5,20 +5,27 @@ its measures, which repeat their numbers and labels.
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from sqlalchemy import ColumnElement, exists
+from sqlmodel import and_, col, func, or_, select
+
 from models import jsontext
 from models.enums import ScoreSource
 from models.schemas.experiments import ScoreView
+from models.schemas.feedback import GivenScore
 from models.tables.runs import StoredScore
 from scoring.scores import Score, name_scores
 from services.core.database import Session, copy_rows, copy_statement, lock, sql
+from services.core.errors import Invalid
 from services.runs.ids import run_id_sql
 
 ByEvaluator = dict[str, list[Score]]
+MOST_GIVEN = 500
+"""The labels and feedback of one run."""
 
 
 class Giver(NamedTuple):
@@ -89,14 +96,21 @@ def by_evaluator(given: Iterable[RunScore]) -> ByEvaluator:
     return grouped
 
 
-def views(given: Sequence[RunScore], clashes: Collection[str] = ()) -> dict[str, ScoreView]:
-    """One run's scores, each under a name of its own. What people add never renames an evaluator's score."""
+def views(
+    given: Sequence[RunScore], clashes: Collection[str] = (), reserved: Collection[str] = ()
+) -> dict[str, ScoreView]:
+    """One run's scores, each under a name of its own.
+
+    What people add never renames an evaluator's score, nor takes one of the names that are `reserved` for those.
+    """
     named = name_scores(list(by_evaluator(given).items()), clashes)
     shown = {name: _view(score, "evaluator", evaluator) for name, evaluator, score in named}
     for _, giver, score in given:
         if giver.evaluator is None:
             names = chain([score.name], (f"{score.name}#{number}" for number in count(2)))
-            shown[next(name for name in names if name not in shown)] = _view(score, giver.source, None)
+            shown[next(name for name in names if name not in shown and name not in reserved)] = _view(
+                score, giver.source, None
+            )
     return shown
 
 
@@ -131,11 +145,11 @@ async def names_by_evaluator(db: Session, experiment_id: str) -> dict[str, list[
 
 
 async def copy(db: Session, source_id: str, experiment_id: str) -> None:
-    """Give each run whose output an experiment took over from its source the scores that it had there."""
+    """Give each run whose output an experiment took over from its source the evaluators' scores from there."""
     query = f"""
         {copy_statement(StoredScore, {"run_id": run_id_sql(":id", "run.seq"), "experiment_id": ":id"})}
         FROM runs run, LATERAL (SELECT * FROM scores WHERE run_id = {run_id_sql(":origin", "run.seq")} OFFSET 0) old
-        WHERE run.experiment_id = :id AND run.state <> 'pending'
+        WHERE run.experiment_id = :id AND run.state <> 'pending' AND old.source = 'evaluator'
     """
     await sql(db, query, origin=source_id, id=experiment_id)
 
@@ -166,6 +180,76 @@ async def drop_experiments(db: Session, experiment_ids: Iterable[str]) -> None:
 
 
 async def erase(db: Session, run_ids: Iterable[str], note: str) -> None:
-    """Remove what may quote these runs: labels go, and `note` replaces each reason. Results and values stay."""
-    query = "UPDATE scores SET reason = :note, label = NULL WHERE run_id = ANY(:ids)"
+    """Remove what may quote these runs or name their users. `note` replaces each reason. Results and values stay."""
+    query = """
+        UPDATE scores SET reason = :note, label = NULL, expected = NULL, end_user = NULL, case_key = NULL
+        WHERE run_id = ANY(:ids)
+    """
     await sql(db, query, ids=list(run_ids), note=jsontext.dumps(note))
+
+
+def given_in(environment_id: int, source: ScoreSource) -> ColumnElement[bool]:
+    """A condition on scores: it is one of an environment's labels, or of its feedback."""
+    own = and_(StoredScore.environment_id == environment_id, StoredScore.source == source)
+    return and_(own, col(StoredScore.id).is_not(None))
+
+
+def has_feedback(environment_id: int, run_id: Any, passed: bool | None) -> ColumnElement[bool]:
+    """A condition on runs: an end user gave it this thumb or, for None, anything."""
+    found = exists().where(given_in(environment_id, "end_user"), StoredScore.run_id == run_id)
+    return found if passed is None else found.where(col(StoredScore.passed) == passed)
+
+
+async def runs_scored_low(
+    db: Session, run_ids: Sequence[str], source: ScoreSource, name: str | None, below: float | None
+) -> set[str]:
+    """Those of these runs on which that source failed the score, or any score, or gave it less than `below`."""
+    low = or_(~col(StoredScore.passed), *([] if below is None else [col(StoredScore.value) < below]))
+    query = select(StoredScore.run_id).where(StoredScore.run_id == func.any(list(run_ids)), low)
+    return set(await db.exec(query.filter_by(source=source, broke=False, **{"name": name} if name else {})))
+
+
+async def rows_of(db: Session, run_id: str) -> Sequence[StoredScore]:
+    return (await db.exec(select(StoredScore).filter_by(run_id=run_id).order_by(col(StoredScore.number)))).all()
+
+
+def _slot(row: StoredScore) -> tuple[Any, ...]:
+    """What a new label or piece of feedback must share with an earlier one to replace it."""
+    return row.run_id, row.name, row.source, row.person, row.end_user, row.queue_id, row.settles
+
+
+async def give(db: Session, rows: Sequence[StoredScore], *, limited: bool = True) -> list[StoredScore]:
+    """Store labels or feedback on runs that are locked, each in place of its giver's earlier one. Returns those."""
+    if not rows:
+        return []
+    query = select(StoredScore).where(StoredScore.run_id == func.any(list({row.run_id for row in rows})))
+    stored = {_slot(row): row for row in await db.exec(query.where(StoredScore.source != "evaluator"))}
+    new = []
+    for row in rows:
+        if (earlier := stored.setdefault(_slot(row), row)) is row:
+            new.append(row)
+        elif earlier.created_at <= row.created_at:
+            _replace(earlier, row)
+    counts = Counter(row.run_id for row in stored.values())
+    if limited and any(counts[row.run_id] > MOST_GIVEN for row in new):
+        raise Invalid(f"A run takes at most {MOST_GIVEN} labels and pieces of feedback.")
+    ids = await sql(db, "SELECT nextval('score_ids') FROM generate_series(1, :count)", count=len(new))
+    for row, score_id in zip(new, ids.scalars(), strict=True):
+        row.id = score_id
+    db.add_all(new)
+    await db.flush()
+    return [stored[_slot(row)] for row in rows]
+
+
+def _replace(earlier: StoredScore, row: StoredScore) -> None:
+    """A comment and a thumb may come apart, in either order. A change of mind does not change how a run was found."""
+    results = ("passed", "value", "label", "expected")
+    has_result = any(getattr(row, part) is not None for part in results)
+    has_reason = row.reason or row.source == "person"
+    for part in ("created_at", "given_by", *(results if has_result else ()), *(["reason"] if has_reason else ())):
+        setattr(earlier, part, getattr(row, part))
+
+
+def given_view(row: StoredScore) -> GivenScore:
+    shown = {name: getattr(row, name) for name in GivenScore.model_fields.keys() - {"run", "by"}}
+    return GivenScore(**shown, run=row.run_id, by=row.evaluator or row.given_by or row.end_user)

@@ -165,13 +165,16 @@ def set_rule(
     dataset: str,
     agent: Annotated[str, typer.Option()],
     capability: str = "answer",
-    when: Annotated[str, typer.Option(help="decided: a person decided a hold; edited: they edited it.")] = "decided",
+    when: Annotated[str, typer.Option(help="decided or edited, of a hold; low_score; or bad_feedback.")] = "decided",
+    score: Annotated[str | None, typer.Option(help="Only the score or feedback of this name.")] = None,
+    below: Annotated[float | None, typer.Option(help="A value below this counts too.")] = None,
     to: Annotated[str, typer.Option(help="candidates or draft.")] = "candidates",
     if_match: IfMatch = None,
     as_json: AsJson = False,
 ) -> None:
     """Set a dataset's collect rule."""
-    show(client().collecting.set_rule(dataset, agent, capability=capability, when=when, to=to, etag=if_match), as_json)
+    rule = {"capability": capability, "when": when, "score": score, "below": below, "to": to}
+    show(client().collecting.set_rule(dataset, agent, etag=if_match, **rule), as_json)
 
 
 @collect.command("show")

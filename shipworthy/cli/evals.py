@@ -18,7 +18,6 @@ from shipworthy.cli.app import (
 )
 from shipworthy.cli.catalog import catalog_group
 from shipworthy.cli.output import say, show, show_all, table
-from shipworthy.errors import ApiError
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -147,6 +146,8 @@ def show_agreement(evaluator: Evaluator = None, tests_of: TestsOf = None, as_jso
         for each in found
     ]
     table(["criterion", "version", *_FIGURES, "in the sample alone"], rows)
+    if disputed := sum(each["disputed"] for each in found):
+        say(f"Cases on which people differ: {disputed:,}. Their majority counts, and a tie is left out.", "yellow")
     return None if found else say("No score is marked yet. Start with `shipworthy agreement review`.")
 
 
@@ -165,19 +166,20 @@ def review(
             {name: dict(judged)[name] for name in ("input", "expected", "output", "rubric", "passed", "reason")}, False
         )
         right = typer.confirm("Is the judge right?", default=None)
-        try:
-            server.agreement.mark(judged["run"], judged["score"], right=right, sampled=True, etag="")
-        except ApiError as error:
-            if error.status != 412:
-                raise
-            say("Someone else has marked it meanwhile, and that mark stays.", "yellow")
+        server.agreement.mark(judged["run"], judged["score"], right=right, sampled=True)
     return show_agreement(evaluator, tests_of)
 
 
 @agreement.command()
-def mark(run: str, score: str, opinion: Opinion, as_json: AsJson = False) -> None:
+def mark(
+    run: str,
+    score: str,
+    opinion: Opinion,
+    settles: Annotated[bool, typer.Option("--settles", help="Decide a dispute.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Mark one score of a run right or wrong."""
-    judged = client().agreement.mark(run, score, right=opinion is Opinion.right)
+    judged = client().agreement.mark(run, score, right=opinion is Opinion.right, settles=settles)
     show(judged if as_json else judged["mark"] or {}, as_json)
 
 

@@ -23,6 +23,7 @@ from shipworthy.cli.app import (
     label_of,
     lasting_client,
 )
+from shipworthy.cli.labelling import say_corrected
 from shipworthy.cli.output import say, show, show_all
 from shipworthy.home import local_server
 
@@ -80,6 +81,8 @@ def show_one(experiment: str, wait: Wait = False, as_json: AsJson = False) -> No
 
     found = client().experiments.wait(experiment) if wait else client().experiments.get(experiment)
     show(found, as_json, lambda: show_experiment(found, client().experiments.report(experiment)))
+    if not as_json:
+        say_corrected(client().label_queues.corrected(experiment))
     if wait and found["gate"]:
         raise typer.Exit(EXIT_CODES[found["gate"]["result"]])
 

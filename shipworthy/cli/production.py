@@ -60,6 +60,7 @@ def list_runs(
     monitor: Annotated[str | None, typer.Option(help="Only runs that this monitor of the agent sampled.")] = None,
     monitor_score: Annotated[str | None, typer.Option(help="Only those to which it gave this score.")] = None,
     monitor_result: Annotated[str | None, typer.Option(help="passed, failed, broken, skipped or error.")] = None,
+    feedback: Annotated[str | None, typer.Option(help="Only with bad, good or any feedback.")] = None,
     since: Time = None,
     until: Time = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
@@ -68,6 +69,7 @@ def list_runs(
     """List or search the runs. The last to start comes first."""
     exact: dict[str, Any] = {"agent": agent, "status": status, "session": session, "user": user, "metadata": metadata}
     exact |= {"version": version, "monitor": monitor, "monitor_score": monitor_score, "monitor_result": monitor_result}
+    exact |= {"feedback": feedback}
     found = islice(lasting_client().runs.list(q=search, error=error, since=since, until=until, **exact), limit)
     columns = ("id", "agent", "status", "started", "took", "cost", "question")
     show_all(found if as_json else map(_rounded, found), as_json, *columns)
@@ -88,6 +90,31 @@ def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
         return show(found, as_json)
     show({**found, "error": error}, False)
     return say(str(traceback).rstrip())
+
+
+@runs.command()
+def scores(run: str, as_json: AsJson = False) -> None:
+    """List a run's scores, labels and feedback, with who gave each."""
+    show_all(client().runs.scores(run), as_json, "id", "source", "by", "name", "passed", "value", "label", "reason")
+
+
+@runs.command()
+def label(
+    run: str,
+    name: str,
+    passed: Annotated[bool | None, typer.Option("--pass/--fail", show_default=False)] = None,
+    value: float | None = None,
+    comment: str | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a run a label of your own."""
+    show(client().runs.label(run, name, passed=passed, value=value, reason=comment), as_json)
+
+
+@runs.command()
+def unscore(run: str, score_id: int) -> None:
+    """Remove a label or a piece of feedback."""
+    client().runs.remove_score(run, score_id)
 
 
 @runs.command()

@@ -15,6 +15,7 @@ from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
 from shipworthy.client.failures import Failures
 from shipworthy.client.monitors import Backfills, Monitors
+from shipworthy.client.labelling import Feedback, LabelQueues
 from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.releases import Alerts, Rollouts
 from shipworthy.client.settings import Models, People, Tokens, Webhooks
@@ -65,8 +66,10 @@ class Client:
         self.evaluators = Evaluators(self.http)
         self.experiments = Experiments(self.http)
         self.failures = Failures(self.http)
+        self.feedback = Feedback(self.http)
         self.files = Files(self.http)
         self.holds = Holds(self.http)
+        self.label_queues = LabelQueues(self.http)
         self.labelling = Labelling(self.http)
         self.memory = Memory(self.http)
         self.models = Models(self.http)

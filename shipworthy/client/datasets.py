@@ -115,8 +115,8 @@ class Collecting(Resource):
         """`edits` replace the run's `input`, `expected` or `metadata`."""
         return self._post("datasets", dataset, "runs", body={"run": run_id, **edits})
 
-    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: str) -> schemas.CollectRuleView:
-        """`rule` takes `capability`, `when` (decided, edited) and `to` (candidates, draft)."""
+    def set_rule(self, dataset: str, agent: str, *, etag: str | None = None, **rule: Any) -> schemas.CollectRuleView:
+        """`rule` takes `capability`, `when`, `score`, `below` and `to` (candidates, draft)."""
         return self._put("datasets", dataset, "collect-rule", body={"agent": agent, **rule}, etag=etag)
 
     def rule(self, dataset: str) -> schemas.CollectRuleView:

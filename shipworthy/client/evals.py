@@ -68,10 +68,18 @@ class Agreement(Resource):
         return list(self._get("agreement", "sample", evaluator=evaluator, agent=agent, size=size, seed=seed)["items"])
 
     def mark(
-        self, run: str, score: str, *, right: bool, sampled: bool = False, etag: str | None = None
+        self,
+        run: str,
+        score: str,
+        *,
+        right: bool,
+        sampled: bool = False,
+        settles: bool = False,
+        etag: str | None = None,
     ) -> schemas.JudgedScore:
-        """Pass `sampled` for a score that came from `sample`."""
-        return self._put("marks", body={"run": run, "score": score, "right": right, "sampled": sampled}, etag=etag)
+        """Pass `sampled` for a score that came from `sample`, and `settles` to decide a dispute."""
+        body = {"run": run, "score": score, "right": right, "sampled": sampled, "settles": settles}
+        return self._put("marks", body=body, etag=etag)
 
     def unmark(self, mark: int, *, etag: str | None = None) -> None:
         self._delete("marks", mark, etag=etag)

@@ -18,7 +18,7 @@ def frame_of(runs: Iterable[Mapping[str, Any]], columns: Sequence[str], score_na
         import pandas as pd
     except ImportError:
         raise ShipworthyError("This needs pandas: pip install pandas") from None
-    rows = list(runs)
+    rows = [{**run, "scores": _by_source(run["scores"])} for run in runs]
     index = pd.Index([run["id"] for run in rows], name="run")
     series = {name: pd.Series(values, index, dtype) for name, values, dtype in _columns(rows, columns, score_names)}
     frame = pd.DataFrame(series, index)
@@ -27,8 +27,18 @@ def frame_of(runs: Iterable[Mapping[str, Any]], columns: Sequence[str], score_na
     return frame
 
 
+def _by_source(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """A person's or an end user's score never shares a column with an evaluator's."""
+    named: dict[str, Any] = {}
+    for name, score in scores.items():
+        # The server numbers a name that an evaluator has too, which differs from run to run.
+        plain = name if score["source"] == "evaluator" else f"{score['source']}.{name.partition('#')[0]}"
+        named[f"{score['source']}.{name}" if plain in named else plain] = score
+    return named
+
+
 def _columns(
-    runs: list[Mapping[str, Any]], columns: Sequence[str], score_names: Iterable[str]
+    runs: Sequence[Mapping[str, Any]], columns: Sequence[str], score_names: Iterable[str]
 ) -> Iterator[tuple[str, list[Any], str | None]]:
     for name in columns:
         # Left to itself, pandas would make a float of a long integer that stands beside a null.

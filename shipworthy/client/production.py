@@ -32,6 +32,18 @@ class Runs(Resource):
     def cancel(self, run_id: str) -> schemas.ProductionRunView:
         return self._post("runs", run_id, "cancel", safe=True)
 
+    def scores(self, run_id: str) -> Iterator[schemas.GivenScore]:
+        """Evaluators', people's and end users', with who gave each."""
+        return self._list("runs", run_id, "scores")
+
+    def label(self, run_id: str, name: str, **said: Any) -> schemas.GivenScore:
+        """Your own `passed`, `value`, `label` or `reason`. For an end user's, use `client.feedback`."""
+        return self._post("runs", run_id, "scores", body={"name": name, "source": "person", **said})
+
+    def remove_score(self, run_id: str, score: int) -> None:
+        """A label or feedback."""
+        self._delete("runs", run_id, "scores", score)
+
     def spans(self, run_id: str) -> Iterator[schemas.SpanView]:
         """Each step of the run's trace in full, by its start."""
         return self._list("runs", run_id, "spans")
@@ -68,7 +80,7 @@ class Runs(Resource):
 
         Filter by `agent`, `capability`, `status`, `source`, `session`, `user`, `since`, `until`, `error`, or
         `metadata`, which is `"KEY=VALUE"` or a list of those. With `agent`, also by `version`, and by `monitor` with
-        `monitor_score` and `monitor_result`.
+        `monitor_score` and `monitor_result`. `feedback` is bad, good or any.
         """
         return self._list("runs", **filters)
 

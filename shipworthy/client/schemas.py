@@ -192,6 +192,8 @@ class CollectRuleView(TypedDict):
     agent: str
     capability: str
     when: str
+    score: str | None
+    below: float | None
     to: str
     etag: NotRequired[str]
 
@@ -291,6 +293,24 @@ class ConversationView(TypedDict):
     messages: list[dict[str, Any]]
 
 
+class CorrectedRate(TypedDict):
+    score: str
+    queue: str
+    runs: int
+    since: str | None
+    until: str | None
+    judge_rate: float
+    rate: float
+    interval: list[float]
+    labels: int
+    skipped: int
+    labels_rate: float
+    labels_interval: list[float]
+    labels_to_halve: int
+    needs_more_runs: bool
+    message: str
+
+
 class CreatedEnvironment(TypedDict):
     name: str
     token: str
@@ -319,6 +339,7 @@ class CriterionAgreement(TypedDict):
     version: int
     rubric: str
     sampled: Figures
+    disputed: int
 
 
 class DatasetVersionView(TypedDict):
@@ -572,6 +593,47 @@ class Failures(TypedDict):
     metadata: list[MetadataGroup]
 
 
+class FeedbackStored(TypedDict):
+    stored: int
+    waiting: int
+
+
+class FeedbackSummary(TypedDict):
+    items: list[FeedbackTotals]
+    waiting: int
+
+
+class FeedbackTotals(TypedDict):
+    agent: str
+    name: str
+    count: int
+    passed: int
+    failed: int
+    rate: float | None
+    interval: list[float] | None
+    values: int
+    mean: float | None
+    comments: int
+
+
+class FeedbackView(TypedDict):
+    id: int | None
+    run: str | None
+    source: Literal["evaluator", "person", "end_user"]
+    by: str | None
+    name: str
+    passed: bool | None
+    value: float | None
+    label: str | None
+    reason: str
+    expected: Any
+    settles: bool
+    created_at: str
+    agent: str
+    version: int | None
+    question: str
+
+
 class FigureChange(TypedDict):
     verdict: Literal["better", "worse", "undecided"]
     before: str
@@ -681,6 +743,21 @@ class GateCheck(TypedDict):
     verdict: Literal["passed", "failed", "inconclusive"]
     detail: str
     names: str
+
+
+class GivenScore(TypedDict):
+    id: int | None
+    run: str | None
+    source: Literal["evaluator", "person", "end_user"]
+    by: str | None
+    name: str
+    passed: bool | None
+    value: float | None
+    label: str | None
+    reason: str
+    expected: Any
+    settles: bool
+    created_at: str
 
 
 class Goal(TypedDict):
@@ -810,9 +887,9 @@ class ItemView(TypedDict):
 
 
 class JudgedScore(TypedDict):
-    experiment: str
+    experiment: str | None
     run: str
-    item_id: int
+    item_id: int | None
     score: str
     criterion: str
     version: int
@@ -823,7 +900,69 @@ class JudgedScore(TypedDict):
     passed: bool
     reason: str
     mark: MarkView | None
+    marks: list[MarkView]
     etag: NotRequired[str]
+
+
+class LabelQuestion(TypedDict):
+    name: str
+    rubric: str
+    scale: list[int] | None
+    choices: list[str] | None
+
+
+class LabelQueueDetail(TypedDict):
+    name: str
+    experiment: str | None
+    agent: str
+    monitor: str | None
+    filter: dict[str, Any]
+    is_random_sample: bool
+    rubric: list[dict[str, Any]]
+    instructions: str
+    labels_per_run: int
+    runs: int
+    drawn_from: int
+    done: int
+    yours: int
+    created_by: str
+    created_at: str
+    disputed: int
+    agreement: list[PeoplesAgreement]
+    people: list[Labeller]
+    corrected: list[CorrectedRate]
+
+
+class LabelQueueView(TypedDict):
+    name: str
+    experiment: str | None
+    agent: str
+    monitor: str | None
+    filter: dict[str, Any]
+    is_random_sample: bool
+    rubric: list[dict[str, Any]]
+    instructions: str
+    labels_per_run: int
+    runs: int
+    drawn_from: int
+    done: int
+    yours: int
+    created_by: str
+    created_at: str
+
+
+class LabelledRun(TypedDict):
+    position: int
+    status: Literal["open", "agreed", "disputed", "settled"]
+    run: str | None
+    labels: list[PersonsLabel]
+
+
+class Labeller(TypedDict):
+    name: str
+    runs: int
+    pairs: int
+    agreed: int
 
 
 class Latency(TypedDict):
@@ -850,6 +989,8 @@ class MarkView(TypedDict):
     sampled: bool
     marked_by: str
     marked_at: str
+    settles: bool
+    overruled: bool
 
 
 class Matrix(TypedDict):
@@ -1000,6 +1141,11 @@ class NamedMeasures(TypedDict):
     name: str
 
 
+class NextRun(TypedDict):
+    run: RunToLabel | None
+    skipped: int
+
+
 class NumberCell(TypedDict):
     value: float | None
     interval: list[float] | None
@@ -1024,6 +1170,15 @@ class PairedItem(TypedDict):
     baseline_runs: list[RunView]
 
 
+class PeoplesAgreement(TypedDict):
+    criterion: str
+    runs: int
+    pairs: int
+    agreed: int
+    agreement: float | None
+    alpha: float | None
+
+
 class PersonView(TypedDict):
     id: int
     name: str
@@ -1032,6 +1187,15 @@ class PersonView(TypedDict):
     tokens: int
     created_at: str
     etag: NotRequired[str]
+
+
+class PersonsLabel(TypedDict):
+    by: str
+    answers: dict[str, Any]
+    comment: str
+    expected: Any
+    settles: bool
+    created_at: str
 
 
 class Phrase(TypedDict):
@@ -1192,6 +1356,17 @@ class RunBrief(TypedDict):
     id: str
     repeat: int
     outcome: str
+
+
+class RunToLabel(TypedDict):
+    position: int
+    input: Any
+    expected: Any
+    output: Any
+    compared: Any
+    tool_calls: list[dict[str, Any]]
+    questions: list[LabelQuestion]
+    yours: PersonsLabel | None
 
 
 class RunView(TypedDict):

@@ -84,9 +84,10 @@ def _labels(run: Served, before: Served | None, stated: int | None) -> dict[str,
 
 
 class Run:
-    """A run that is being reported. Set `output` before its block ends."""
+    """A run that is being reported. Set `output` before its block ends. Feedback names it by its `id`."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_id: Any = None) -> None:
+        self.id = uuid.uuid4().hex if run_id is None else str(run_id)
         self.output: Any = None
         self.usage: list[dict[str, Any]] = []
         self.tool_calls: list[dict[str, Any]] = []
@@ -108,17 +109,41 @@ class Reporter:
         self, agent: str, *, version: int | None = None, url: str | None = None, token: str | None = None
     ) -> None:
         self._agent: dict[str, Any] = {"agent": agent, "version": version}
-        self._sender = Sender(url, token)
+        self._sender, self._feedback = Sender(url, token, "runs"), Sender(url, token, "feedback")
         callers.follow_requests()
 
     @property
     def dropped(self) -> int:
-        """How many runs were given up: the queue was full, or the server refused them."""
-        return self._sender.dropped
+        """How many runs and pieces of feedback were given up: the queue was full, or the server refused them."""
+        return self._sender.dropped + self._feedback.dropped
 
     def flush(self, timeout: float = 5) -> bool:
         """Wait for the queue to empty, and say whether it did."""
-        return self._sender.flush(timeout)
+        return _flush([self._sender, self._feedback], timeout)
+
+    def feedback(
+        self,
+        run_id: Any,
+        name: str = "feedback",
+        *,
+        passed: bool | None = None,
+        value: float | None = None,
+        label: str | None = None,
+        comment: str | None = None,
+        user: Any = None,
+    ) -> None:
+        """Report what an end user said of a run, which may be reported later, or by another process.
+
+        `run_id` is the `id` of a reported run, a trace id, or Shipworthy's id of any production run.
+        """
+        if _is_the_platforms():
+            return
+        said = {"name": name, "passed": passed, "value": value, "label": label, "reason": comment}
+        about = {"run": str(run_id), "agent": self._agent["agent"], "user": None if user is None else str(user)}
+        try:
+            self._feedback.put(json.dumps(about | said, default=_plain).encode())
+        except Exception as problem:
+            self._feedback.drop(1, repr(problem))
 
     @contextmanager
     def run(
@@ -130,14 +155,15 @@ class Reporter:
         session: Any = None,
         user: Any = None,
         metadata: Any = None,
+        run_id: Any = None,
     ) -> Iterator[Run]:
         """Report the block as one run with the input `given`. An exception makes it a failed run, and goes on."""
-        run = Run()
+        run = Run(run_id)
         if _is_the_platforms():
             yield run
             return
         started_at = datetime.now(timezone.utc).isoformat()  # noqa: UP017
-        report = {**self._agent, "id": uuid.uuid4().hex, "capability": capability, "started_at": started_at}
+        report = {**self._agent, "id": run.id, "capability": capability, "started_at": started_at}
         report |= {"input": _snapshot(given), **_claims()}
         served = Served(report["agent"], None if user is None else str(user), None if session is None else str(session))
         outer, outer_run, before = reported_usage.get(), reported_run.get(), served_last.get()
@@ -207,10 +233,10 @@ _senders: weakref.WeakSet[Sender] = weakref.WeakSet()
 
 
 class Sender:
-    """Sends reported runs from a thread of its own, through a bounded queue."""
+    """Sends runs or feedback from a thread of its own, through a bounded queue. `what` names the route and its list."""
 
-    def __init__(self, url: str | None, token: str | None) -> None:
-        self._url, self._token = url, token
+    def __init__(self, url: str | None, token: str | None, what: str) -> None:
+        self._url, self._token, self._what = url, token, what
         self.start_afresh()
         _senders.add(self)
 
@@ -240,7 +266,7 @@ class Sender:
     def drop(self, count: int, reason: str) -> None:
         with self._lock:
             self.dropped += count
-        self._warn(f"Shipworthy has dropped {self.dropped} reported runs; the last because: {reason}")
+        self._warn(f"Shipworthy has dropped {self.dropped} of the reported {self._what}; the last because: {reason}")
 
     def _warn(self, message: str) -> None:
         if time.monotonic() - self._warned_at > WARN_EVERY:
@@ -263,7 +289,7 @@ class Sender:
             try:
                 self._send(batch)
             except Exception as problem:
-                self._warn(f"Shipworthy will try again to report runs: {problem}")
+                self._warn(f"Shipworthy will try again to report {self._what}: {problem}")
                 delay = min(max(delay * 2, LINGER), LONGEST_BACKOFF)
                 continue
             with self._lock:
@@ -286,14 +312,14 @@ class Sender:
     def _send(self, batch: list[bytes]) -> None:
         """Sends a batch, and drops what the server refuses. Raises if the batch should be sent again."""
         http = Client(self._url or default_url(), self._token, timeout=TIMEOUT).http
-        body = b'{"runs":[%s]}' % b",".join(batch)
+        body = b'{"%s":[%s]}' % (self._what.encode(), b",".join(batch))
         try:
-            with http.open("POST", "/runs", body, {"Content-Type": "application/json"}) as response:
+            with http.open("POST", f"/{self._what}", body, {"Content-Type": "application/json"}) as response:
                 response.read()
         except ApiError as error:
             if error.status is None or error.status in (408, 429) or error.status >= 500:
                 raise
-            if error.status not in (413, 422) or len(batch) == 1:
+            if error.status not in (409, 413, 422) or len(batch) == 1:
                 return self.drop(len(batch), error.detail)
             # One bad run must not take the others with it.
             self._send(batch[: len(batch) // 2])
@@ -301,9 +327,13 @@ class Sender:
         return None
 
 
+def _flush(senders: list[Sender], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    return all([sender.flush(max(0, deadline - time.monotonic())) for sender in senders])  # noqa: C419
+
+
 def _flush_all() -> None:
-    deadline = time.monotonic() + AT_EXIT
-    if not all([sender.flush(max(0, deadline - time.monotonic())) for sender in list(_senders)]):  # noqa: C419
+    if not _flush(list(_senders), AT_EXIT):
         log.warning("Shipworthy could not report every run before the process ended.")
 
 

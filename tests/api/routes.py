@@ -169,6 +169,20 @@ _RULES = """
 /experiments/{experiment}/candidate                 POST=admin
 /marks                                              GET=viewer PUT=member
 /marks/{mark}                                       DELETE=member
+/label-queues                                       GET=not-builder POST=member
+/label-queues/{queue}                               GET=not-builder DELETE=member
+/label-queues/{queue}/next                          POST=member
+/label-queues/{queue}/runs                          GET=not-builder POST=member
+/label-queues/{queue}/runs/{position}               GET=not-builder
+/label-queues/{queue}/runs/{position}/labels        POST=member
+/label-queues/{queue}/runs/{position}/skip          POST=member
+/label-queues/{queue}/save-expected                 POST=member
+/experiments/{experiment}/corrected                 GET=viewer
+/agents/{agent}/monitors/{monitor}/corrected        GET=viewer
+/feedback                                           GET=viewer POST=member
+/feedback/summary                                   GET=viewer
+/runs/{run}/scores                                  GET=viewer POST=member
+/runs/{run}/scores/{score}                          DELETE=member
 /agreement                                          GET=viewer
 /agreement/sample                                   GET=viewer
 /agreement/trials                                   POST=member

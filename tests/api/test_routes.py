@@ -89,6 +89,8 @@ def furnish(api, serve, text=SECRET):
     experiments.append(start_tests(api, tests=tests[-1:]))
     [judged] = api.every(f"/experiments/{experiments[0]}/runs", item=2)
     api.put("/marks", run=judged["id"], score="check-2-1", right=True)
+    label = api.post(f"/runs/{judged['id']}/scores", name=text, reason=text)["id"]
+    api.post("/label-queues", name="sample", experiment=experiments[2], rubric=[{"name": "good", "rubric": OWNED}])
     hold = pending_hold(api)["id"]
     sweep = api.post("/evals/answers/sweeps", grid={"prompts.system": [OWNED, "Other"]})["id"]
     api.get(f"/sweeps/{sweep}", wait=60)
@@ -126,6 +128,9 @@ def furnish(api, serve, text=SECRET):
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],
         "run": [api.post("/agents/agent/runs", input=OWNED)["id"], f"{experiments[0]}-run-1", judged["id"]],
+        "score": [label],
+        "queue": ["sample"],
+        "position": [1],
         "span": ["gateway-1"],
         "token_id": [api.post("/tokens", name=OWNED, role="viewer")["id"]],
         "invitation": [each["id"] for each in api.every("/invitations")],

@@ -128,7 +128,10 @@ def test_names_and_keys_become_columns(home):
         (f"answers (removed {home.eval + 1})", ["answers"], True),
     ]
     assert home.read("endpoints", "image", "code_url") == [("my image", None), (None, "http://127.0.0.1:1")]
-    assert home.read("annotations", "evaluator", "agent_id") == [("my tone", None), (None, home.agent)]
+    assert home.read("scores", "source", "experiment_id") == [
+        ("person", f"checks {home.agent}"),
+        ("person", "evaluator my tone"),
+    ]
 
 
 def test_a_branchs_tests_get_a_dataset_and_keep_their_ids(home):
@@ -191,3 +194,23 @@ def test_evaluators_old_versions_are_recovered_from_experiments(home):
     home.database.upgrade()
     assert [row["version"] for row in home.database.rows("evaluator_versions")] == [1, 3]
     assert home.database.rows("evaluator_versions", "config") == [{"fields": [AWKWARD]}, {"fields": ["c"]}]
+
+
+def test_marks_become_labels_with_their_ids_and_their_makers(home):
+    home.experiment(clashes=["good"])
+    token = home.add("tokens", name="ann", role="member", digest="1")
+    for digest in "23":
+        home.add("tokens", name="ci", role="member", digest=digest)
+    columns = ("marked_by", "criterion", "version", "passed", "is_right")
+    marks = [("ann", "good", 1, True, True), ("ci", "a@b@0a1b2c", 0, True, False), ("gone", "kind", 1, False, False)]
+    ids = [
+        home.add("marks", judge="evaluator tone", experiment_id="exp_1", seq=2, **dict(zip(columns, mark, strict=True)))
+        for mark in marks
+    ]
+    home.database.upgrade()
+    assert home.read("scores", "id", "run_id", "given_by", "token_id", "name", "passed") == [
+        (ids[0], "exp_1-run-3", "ann", token, '"tone.good"', True),
+        (ids[1], "exp_1-run-3", "ci", None, '"a@b"', False),
+        (ids[2], "exp_1-run-3", "gone", None, '"kind"', True),
+    ]
+    assert home.database.sql("SELECT nextval('score_ids')") == [(ids[2] + 1,)]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import Response
 
 from models.tables.agents import Model
-from services.annotations import annotations, trials
+from services.annotations import agreement, trials
 from services.annotations.verdicts import find_subject
 from services.core.errors import NotFound
 from web import lookups
@@ -29,10 +29,10 @@ async def agreement_page(
     subject = await find_subject(caller, evaluator, agent)
     shown: dict[str, Any]
     if show == "review":
-        shown = {"sample": await annotations.draw_sample(caller, subject, SAMPLE_SIZE, seed=0)}
+        shown = {"sample": await agreement.draw_sample(caller, subject, SAMPLE_SIZE, seed=0)}
     elif show != "try":
         right = False if show == "disagreements" else None
-        marks = await annotations.list_annotations(
+        marks = await agreement.list_marks(
             caller, subject, visit.paging, criterion=criterion, version=version, right=right
         )
         shown = {"marks": marks}
@@ -41,5 +41,5 @@ async def agreement_page(
         if evaluator is None or (tried and tried.evaluator != evaluator):
             raise NotFound("There is no page at this address.")
         shown = {"trial": tried, "models": await lookups.names(visit, Model)}
-    agreement = await annotations.agreement_of(caller, subject)
-    return visit.render("agreement/agreement.html", subject=subject, show=show, agreement=agreement, **shown)
+    figures = await agreement.agreement_of(caller, subject)
+    return visit.render("agreement/agreement.html", subject=subject, show=show, agreement=figures, **shown)

@@ -12,7 +12,7 @@ from models.schemas.experiments import RunView
 from models.tables.agents import Agent, Model
 from models.tables.experiments import Experiment
 from services.agents import drafts
-from services.annotations import annotations
+from services.annotations import agreement
 from services.conversation_tests import builder, reports, store, views
 from services.core.caller import Caller
 from services.experiments import results
@@ -123,7 +123,7 @@ async def report_page(
         earlier=(await reports.list_test_runs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
         opened=opened,
         run=run,
-        judged=await annotations.scores_of_runs(caller, [run.id]) if run and caller.reads_held_out else [],
+        judged=await agreement.scores_of_runs(caller, [run.id]) if run and caller.reads_held_out else [],
         **await _with_builder(visit, agent, fixes),
     )
 

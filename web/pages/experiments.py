@@ -14,7 +14,7 @@ from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.agents import versions
-from services.annotations import annotations
+from services.annotations import agreement
 from services.core.caller import Caller
 from services.experiments import (
     baselines,
@@ -57,7 +57,7 @@ async def _item(
     runs.sort(key=lambda run: run is not first)
     pairs = baseline and await side_by_side(caller, experiment, Paging(1, item), Search(baseline_id=baseline))
     answers = [expected_answers.compared_part(experiment, run.output) for run in runs]
-    judged = await annotations.scores_of_runs(caller, [run.id for run in runs])
+    judged = await agreement.scores_of_runs(caller, [run.id for run in runs])
     pair = pairs.items[0] if pairs else None
     beside = await _beside_baseline(caller, first, pair.baseline_runs if pair else [])
     return {"runs": runs, "answers": answers, "judged": judged, "pair": pair, **beside}

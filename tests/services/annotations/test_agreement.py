@@ -56,21 +56,30 @@ def test_llmbar_gives_the_published_agreement(api, serve):
     )
 
 
-def test_a_mark_says_who_made_it_and_can_be_changed_or_removed(api, serve):
-    judged_eval(api, serve, 1)
-    experiment = api.run()
-    mark = {"run": api.runs(experiment)[0]["id"], "score": "good", "right": True}
+def test_each_person_keeps_their_own_mark_and_one_can_settle_a_dispute(api, serve):
+    judged_eval(api, serve, 1, repeats=2)
+    experiment, member = api.run(), api.as_role("member")
+    mark, repeat = ({"run": run["id"], "score": "good", "right": True} for run in api.runs(experiment))
+
+    def counts():
+        return [(each["marks"], each["false_passes"], each["disputed"]) for each in figures(api)]
 
     first = api.put("/marks", **mark)["mark"]
-    second = api.as_role("member").put("/marks", **mark | {"right": False})["mark"]
+    changed = api.put("/marks", **repeat | {"right": False})["mark"]
+    assert (changed["id"], changed["right"], counts()) == (first["id"], False, [(1, 1, 0)])
+    assert changed["marked_at"] > first["marked_at"]
 
-    assert (second["id"], second["marked_by"], second["right"]) == (first["id"], "member", False)
-    assert second["marked_at"] > first["marked_at"]
-    assert [(each["marks"], each["false_passes"], each["should_fail"]) for each in figures(api)] == [(1, 1, 1)]
+    theirs = member.put("/marks", **repeat)
+    assert [(each["marked_by"], each["right"]) for each in theirs["marks"]] == [("admin", False), ("member", True)]
+    assert counts() == [(0, 0, 1)]
+    settled = api.put("/marks", **mark, settles=True)
+    assert ([each["overruled"] for each in settled["marks"]], counts()) == ([True, False, False], [(1, 0, 0)])
+
     assert api.runs(experiment)[0]["outcome"] == "passed"
     for role in ("viewer", "builder"):
         api.as_role(role).refused(403, "PUT", "/marks", mark)
-    api.delete(f"/marks/{first['id']}")
+    for each in settled["marks"]:
+        api.delete(f"/marks/{each['id']}")
     assert figures(api) == []
 
 
@@ -172,8 +181,7 @@ def test_marks_on_a_test_are_sealed_from_a_builder_and_erased_with_it(server, ap
         builder.refused(403, "GET", f"{path}?agent=agent")
     api.delete(f"/agents/agent/tests/{test['id']}")
     assert figures(api, agent="agent") == api.get("/agreement/sample", agent="agent")["items"] == []
-    own = "SELECT 1 FROM annotations JOIN environments own ON own.id = environment_id WHERE own.name = %s"
-    assert server.sql(f"{own} AND strpos(rubric, 'to forget') > 0", api.get("/me")["environment"]) == []
+    assert "to forget" not in str(server.sql("SELECT * FROM scores WHERE run_id = %s", score["run"]))
     api.refused(422, "PUT", "/marks", mark)
 
 
