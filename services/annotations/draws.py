@@ -36,7 +36,8 @@ def checked_filter(given: dict[str, Any], *, of_experiment: bool) -> dict[str, A
     except ValidationError as invalid:
         problem = invalid.errors()[0]
         raise Invalid(f"{problem['msg']}.", ".".join(["filter", *map(str, problem["loc"])])) from None
-    return {name: value for name, value in wanted.model_dump(mode="json").items() if value not in (None, False, "", [])}
+    fields = wanted.model_dump(mode="json", exclude_defaults=True)
+    return {name: value for name, value in fields.items() if value not in ("", [])}
 
 
 async def _of_experiment(caller: Caller, queue: LabelQueue) -> Select[Any]:
@@ -54,7 +55,7 @@ def monitored_before(queue: LabelQueue, monitor_id: int) -> list[Any]:
     wanted, started = RunFilter(**queue.filter), col(MonitoredRun.started_at)
     found = [col(MonitoredRun.monitor_id) == monitor_id, col(MonitoredRun.number) <= queue.last_number]
     found += [col(MonitoredRun.scored_at) <= queue.created_at] if queue.monitor_id else []
-    found += [col(MonitoredRun.version) == queue.filter["version"]] if "version" in queue.filter else []
+    found += [func.coalesce(MonitoredRun.version, 0) == queue.filter["version"]] if "version" in queue.filter else []
     found += [started >= wanted.since] if wanted.since else []
     return found + ([started < wanted.until] if wanted.until else [])
 

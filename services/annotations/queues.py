@@ -215,11 +215,15 @@ async def _content(caller: Caller, run_id: str) -> tuple[Case, list[dict[str, An
     return case, (await tool_calls.calls_of(caller.db, {run_id: row.attempt})).get(run_id, [])
 
 
+async def _own_labels(caller: Caller, queue: LabelQueue, run_id: str) -> list[StoredScore]:
+    wanted = (queue.id, labels.person_of(caller), False)
+    return [row for row in await scores.rows_of(caller.db, run_id) if (row.queue_id, row.person, row.settles) == wanted]
+
+
 async def run_to_label(caller: Caller, queue: LabelQueue, position: int) -> RunToLabel:
     run_id, rubric = await _run_at(caller, queue, position), Rubric(queue.rubric)
     case, calls = await _content(caller, run_id)
-    wanted = (queue.id, labels.person_of(caller), False)
-    own = [row for row in await scores.rows_of(caller.db, run_id) if (row.queue_id, row.person, row.settles) == wanted]
+    own = await _own_labels(caller, queue, run_id)
     return RunToLabel(
         position=position,
         input=case.input,
@@ -276,5 +280,5 @@ def _claim(caller: Caller, queue: LabelQueue, position: int) -> dict[str, Any]:
 
 async def skip(caller: Caller, queue: LabelQueue, position: int) -> None:
     """The run is left for the others."""
-    await _run_at(caller, queue, position)
-    await caller.db.merge(LabelClaim(**_claim(caller, queue, position), expires_at=None))
+    if not await _own_labels(caller, queue, await _run_at(caller, queue, position)):
+        await caller.db.merge(LabelClaim(**_claim(caller, queue, position), expires_at=None))

@@ -14,7 +14,7 @@ from models.tables.agents import Agent, Model
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
 from services.agents import versions
-from services.annotations import agreement
+from services.annotations import agreement, correction, labels
 from services.core.caller import Caller
 from services.experiments import (
     baselines,
@@ -60,7 +60,8 @@ async def _item(
     judged = await agreement.scores_of_runs(caller, [run.id for run in runs])
     pair = pairs.items[0] if pairs else None
     beside = await _beside_baseline(caller, first, pair.baseline_runs if pair else [])
-    return {"runs": runs, "answers": answers, "judged": judged, "pair": pair, **beside}
+    given = {run.id: (await labels.list_scores(caller, run.id)).items for run in runs}
+    return {"runs": runs, "answers": answers, "judged": judged, "given": given, "pair": pair, **beside}
 
 
 async def _beside_baseline(caller: Caller, run: RunView, baseline_runs: list[RunView]) -> dict[str, Any]:
@@ -145,6 +146,7 @@ async def experiment_page(
         runs=await find_runs(caller, found, visit.paging, search),
         slices=await summaries.slices_of(caller.db, found, by) if by else None,
         opened=await _item(caller, found, item, baseline),
+        corrected=(await correction.of_experiment(caller, found)).items,
         datasets=await lookups.names(visit, Dataset),
         **await _about_failures(visit, found, search),
     )

@@ -8,6 +8,7 @@ from models.schemas.base import Paging
 from models.schemas.production import Period
 from models.tables.agents import Agent
 from models.tables.base import now
+from services.annotations import correction
 from services.monitors import backfills, monitors, series
 from web import lookups
 from web.pages.production import PERIODS, Days
@@ -37,6 +38,7 @@ async def monitor_page(visit: Visit, agent: str, name: str, days: Days = "1") ->
         agent=await caller.find(Agent, agent),
         monitor=await monitors.view(caller.db, monitor),
         scored=await series.read_scores(caller.db, monitor, Period(since=now() - timedelta(days=int(days)))),
+        corrected=(await correction.of_monitor(caller, monitor)).items,
         backfills=await backfills.list_backfills(caller, monitor, RECENT_BACKFILLS),
         evaluators=await lookups.all_evaluators(visit.caller),
         periods=PERIODS,

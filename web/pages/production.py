@@ -13,6 +13,7 @@ from models.tables.agents import Agent
 from models.tables.base import now
 from models.tables.datasets import Dataset
 from services.alerts import incidents
+from services.annotations import agreement, labels
 from services.experiments import trace_views
 from services.monitors import series
 from services.production import collection, metrics, search
@@ -80,6 +81,8 @@ async def run_page(visit: Visit, run_id: str, step: str | None = None) -> Respon
         "production/run.html",
         run=await view(caller.db, run),
         pending=(await holds.list_holds(caller, EVERYTHING, "pending", run_id=run.id)).items,
+        given=(await labels.list_scores(caller, run.id)).items,
+        judged=await agreement.scores_of_runs(caller, [run.id]),
         trace=trace.view,
         opened=trace.step(step),
         why_not=await collection.why_not(caller.db, run),

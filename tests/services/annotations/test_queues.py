@@ -63,7 +63,7 @@ def test_people_work_blind_and_a_dispute_is_settled(api, serve):
 
 
 def test_no_label_reaches_an_experiments_results(api, serve):
-    judged_eval(api, serve, 10, require={"pass_rate": 0.9})
+    judged_eval(api, serve, 10, require={"items_passed": 0.9})
     experiment = api.run(pack_size=10)
     runs, export = api.runs(experiment), api.send("GET", f"/experiments/{experiment['id']}/export").text
     for each in runs[-2:]:
