@@ -91,6 +91,10 @@ def _judged(scene: Scene, agent: StandIn) -> None:
     api.post("/evals", name="judged", agent="traced", dataset="few", evaluators=["judge"])
     run = f"{[api.run('judged', concurrency=20) for _ in range(2)][1]['id']}-run-1"
     api.put("/marks", run=run, score="quality", right=False)
+    api.post("/label-queues", name="sample", experiment=run.partition("-run-")[0])
+    for position in range(1, 21):
+        api.post(f"/label-queues/sample/runs/{position}/labels", answers={"quality": position > 5})
+    scene.add(label_queues="sample", labelling="sample", runs=1)
     trial = api.post("/agreement/trials", evaluator="judge")["id"]
     api.get(f"/agreement/trials/{trial}", wait=600)
     added = api.post("/datasets/few/runs", run=run)["id"]
@@ -98,6 +102,7 @@ def _judged(scene: Scene, agent: StandIn) -> None:
     scene.add(
         runs=run, spans=api.get(f"/runs/{run}/spans")["items"][0]["id"], trials=trial, datasets="few", items=added
     )
+    scene.queries |= {"/labelling/{}/label": ["run=1"], "/new-queue": ["agent=traced"]}
     scene.queries |= {path: ["evaluator=judge"] for path in ("/marks", "/agreement", "/agreement/sample")}
 
 
@@ -121,6 +126,7 @@ def _production(scene: Scene, count: int) -> None:
     api.post(f"/{AGENT}/monitors", name="watch", evaluators=["rules"], sample=1)
     backfill = api.post(f"/{AGENT}/monitors/watch/backfills", since=(now - timedelta(days=91)).isoformat())["id"]
     api.get(f"/backfills/{backfill}", wait=3600)
+    api.post("/feedback", feedback=[{"run": run, "passed": number % 5 > 0} for number, run in enumerate(ids)])
     scene.add(runs=ids[0], monitors="watch", backfills=backfill)
     scene.queries |= {
         "/dashboard": ["", "days=90"],

@@ -8,6 +8,7 @@ import random
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from models.schemas.annotations import Agreement, CriterionAgreement, Figures, J
 from models.schemas.base import Page, Paging
 from models.tables.experiments import Experiment, ExperimentProgress
 from models.tables.runs import StoredScore
-from scoring.scores import Score
+from scoring.scores import Case, Score
 from scoring.statistics import cohens_kappa, wilson
 from services.annotations import labels
 from services.annotations.labels import Opinions
@@ -33,7 +34,8 @@ from services.runs import scores
 
 # Bounds the search where nearly every run is an error, is marked, or repeats another.
 MOST_RUNS = 5_000
-READ_AT_ONCE = 500
+READ_AT_ONCE = 200
+_NO_CASE = Case(None, None, None, None)
 
 
 class Mark(NamedTuple):
@@ -78,9 +80,14 @@ def _by_identity(marks: Iterable[Mark]) -> defaultdict[Identity, list[Mark]]:
     return grouped
 
 
-async def all_marks(caller: Caller, judge: JudgeId) -> dict[Identity, list[Mark]]:
+async def all_marks(caller: Caller, judge: JudgeId, *, with_cases: bool = False) -> dict[Identity, list[Mark]]:
+    """The figures need no case, and all of them together may be large."""
     given = (await caller.db.exec(_labels_for(caller, judge).order_by(col(StoredScore.id)))).all()
-    return _by_identity(await _as_marks(caller, judge, given))
+    marks: list[Mark] = []
+    for first in range(0, len(given), READ_AT_ONCE):
+        read = await _as_marks(caller, judge, given[first : first + READ_AT_ONCE])
+        marks += read if with_cases else (Mark(replace(verdict, case=_NO_CASE), label) for verdict, label in read)
+    return _by_identity(marks)
 
 
 async def _marks_on(caller: Caller, verdicts: Collection[Verdict]) -> defaultdict[Identity, list[Mark]]:

@@ -19,7 +19,7 @@ from scoring.scores import Case
 from scoring.values import digest
 from services.annotations import verdicts as judge_verdicts
 from services.annotations.agreement import Mark, all_marks, figures_of, judged_view, standing
-from services.annotations.verdicts import JudgeId, Verdict, verdicts_in
+from services.annotations.verdicts import Identity, JudgeId, Verdict, verdicts_in
 from services.core.caller import Caller, save
 from services.core.database import after_commit, copy_rows
 from services.core.errors import Conflict, Invalid, NotFound
@@ -46,7 +46,8 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
         await evaluators.check_config(caller, pinned["kind"], request.config)
         pinned["config"] = request.config
     names = list(from_pinned(pinned).rubrics())
-    marks = [mark for (_, name), mark in (await _newest_marks(caller, subject.judge)).items() if name in names]
+    newest = _newest(await all_marks(caller, subject.judge, with_cases=True))
+    marks = [mark for (_, name), mark in newest.items() if name in names]
     if not marks:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")
     marked = {verdict.identity.case_key: verdict.case for verdict, _ in marks}
@@ -80,9 +81,9 @@ async def _any_version(caller: Caller, marks: list[Mark]) -> AgentVersion:
     raise Conflict("A trial runs as an experiment, and no agent here has a version. Add one; it will not be called.")
 
 
-async def _newest_marks(caller: Caller, judge: JudgeId) -> dict[tuple[str, str], Mark]:
+def _newest(marks: dict[Identity, list[Mark]]) -> dict[tuple[str, str], Mark]:
     """By case and criterion, over all versions: what people would say does not depend on what the judge did."""
-    counting = filter(None, map(standing, (await all_marks(caller, judge)).values()))
+    counting = filter(None, map(standing, marks.values()))
     return {
         (mark.verdict.identity.case_key, mark.verdict.identity.criterion): mark
         for mark in sorted(counting, key=lambda mark: mark.label.created_at)
@@ -110,7 +111,7 @@ async def read_trial(caller: Caller, trial_id: str, wait: float = 0) -> Trial:
         raise NotFound(f"There is no trial {trial_id!r}.")
     experiment = await views.wait_for(caller, trial_id, wait)
     [pinned] = experiment.evaluators
-    marks = await _newest_marks(caller, JudgeId(evaluator=pinned["name"]))
+    marks = _newest(await all_marks(caller, JudgeId(evaluator=pinned["name"])))
     verdicts = (
         []
         if experiment.progress.status == "running"

@@ -240,8 +240,9 @@ async def all_matching(caller: Caller, wanted: RunFilter, also: Conditions) -> C
     search, found = Search(Query(wanted.q, wanted.metadata), Words(wanted.error)), set[int]()
     if not (search.query or search.error):
         return conditions
-    async for numbers in _candidates(caller, conditions, search, None):
-        found |= await asyncio.to_thread(_matching, search, await _read(caller.db, [caller.environment_id], numbers))
+    async for sizes in _candidates(caller, conditions, search, None):
+        read = await _read(caller.db, [caller.environment_id], list(sizes))
+        found |= await asyncio.to_thread(_matching, search, read)
         if len(found) > MOST_MATCHES:
             raise Invalid(f"Over {MOST_MATCHES:,} runs match this search. Narrow it, for example with `since`.")
     return [_COLUMNS.environment_id == caller.environment_id, _COLUMNS.number == func.any(list(found))]
