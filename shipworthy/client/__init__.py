@@ -14,8 +14,8 @@ from shipworthy.client.datasets import Collecting, Datasets, Files
 from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
 from shipworthy.client.failures import Failures
-from shipworthy.client.monitors import Backfills, Monitors
 from shipworthy.client.labelling import Feedback, LabelQueues
+from shipworthy.client.monitors import Backfills, Monitors
 from shipworthy.client.production import Holds, Memory, Runs
 from shipworthy.client.releases import Alerts, Rollouts
 from shipworthy.client.settings import Models, People, Tokens, Webhooks

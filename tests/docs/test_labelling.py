@@ -2,6 +2,7 @@
 
 import re
 
+import shipworthy
 from tests.support.judges import judged_eval
 from tests.support.manual import Block, examples
 from tests.support.production import report, run
@@ -13,7 +14,7 @@ def lines(text):
 
 @examples(script="feedback.md#end-users-feedback")
 def test_feedback_from_the_sdk(script, python, api):
-    assert python(script)["reporter"].flush(30)
+    assert python(script, shipworthy=shipworthy)["reporter"].flush(30)
     assert [(each["by"], each["passed"]) for each in api.every("/feedback")] == [("ann", False)]
 
 

@@ -70,6 +70,7 @@ def test_no_label_reaches_an_experiments_results(api, serve):
         assert api.post(f"/runs/{each['id']}/scores", name="good", passed=True)["source"] == "person"
     api.refused(422, "POST", f"/runs/{runs[0]['id']}/scores", {"passed": True, "source": "end_user"})
 
+    api.patch("/evaluators/tone", config=config("It is fine."))
     again = api.wait(api.post(f"/experiments/{experiment['id']}/rescore")["id"])
 
     assert (api.runs(experiment), api.send("GET", f"/experiments/{experiment['id']}/export").text) == (runs, export)
