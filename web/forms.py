@@ -89,14 +89,15 @@ def _control(key: str, schema: JsonSchema, required: bool) -> Control:
     hints, default = schema.get("x-form", {}), schema.get("default")
     values = [schema["const"]] if "const" in schema else schema.get("enum", [])
     example = next(iter(schema.get("examples", ())), None) if default in (None, [], {}, "all") else default
+    widget = hints.get("widget") or ("select" if values else _widget_by_type(schema))
     return Control(
         key,
         label=schema.get("title") or key.replace("_", " ").capitalize(),
-        widget=hints.get("widget") or ("select" if values else _widget_by_type(schema)),
+        widget=widget,
         hint=schema.get("description", "").replace("`", "") or None,
         required=required,
         default=default,
-        example=None if example is None else _as_typed(example),
+        example=None if example is None else as_json(example, None) if widget == "json" else _as_typed(example),
         hints=hints,
         choices=[(value, hints.get("labels", {}).get(value, value)) for value in values],
         row=_row(schema["items"], hints) if _widget_by_type(schema) == "rows" else [],

@@ -38,7 +38,7 @@ def test_label_from_the_keyboard_and_settle_a_dispute(tab, api, serve):
     on_run(page, 2)
     press(page, "b")
     on_run(page, 1)
-    expect(page.get_by_label("No")).to_be_checked()
+    expect(page.get_by_role("radio", name="No")).to_be_checked()
     press(page, "y", "Enter")
     on_run(page, 2)
     press(page, "s")
