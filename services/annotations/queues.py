@@ -268,7 +268,7 @@ async def label(caller: Caller, queue: LabelQueue, position: int, request: Answe
     await labels.lock_run(caller, run_id)
     if request.settles and not any(row.queue_id == queue.id for row in await scores.rows_of(caller.db, run_id)):
         raise Conflict("Nobody has labelled this run, so there is nothing to settle.", "settles")
-    about = {"queue_id": queue.id, "sampled": queue.is_random_sample, "settles": request.settles}
+    about: dict[str, Any] = {"queue_id": queue.id, "sampled": queue.is_random_sample, "settles": request.settles}
     stored = await labels.store(caller, run_id, given, expected=request.expected, **about)
     await caller.db.exec(delete(LabelClaim).filter_by(**_claim(caller, queue, position)))
     return persons_label(stored)

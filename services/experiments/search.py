@@ -267,7 +267,8 @@ async def find_items(caller: Caller, experiment: Experiment, search: Search) -> 
 async def conditions_on_runs(caller: Caller, experiment: Experiment, search: Search) -> list[ColumnElement[bool]]:
     """On the experiment's rows of `runs`: the search wants it."""
     matches = await _Matches.of(caller, experiment, search)
-    index, repeats, places = matches.index, experiment.repeats, [at for _, at in matches.places(0)]
+    index, repeats = matches.index, experiment.repeats
+    places = [at for _, at in (await matches.take(0, experiment.items))[0]]
     codes = {code for at in places for code in matches.codes_of(index.codes[at])}
     seqs = (index.positions[at] * repeats + each for at in places for each in range(repeats) if matches.has(at, each))
     wanted = select(func.unnest(cast(literal(int_array(seqs)), ARRAY(Integer))))

@@ -43,3 +43,8 @@ def test_labelling(commands, output, shell, api, serve):
     shown = shell(Block("sh", commands.text.replace("exp_3f...", experiment)), typed="y\nn\n" * 5)
     wording = re.sub(r"\d[\d,.]*", "N", " ".join(output.text.split()).removesuffix("."))
     assert wording in re.sub(r"\d[\d,.]*", "N", shown)
+    member = api.as_role("member")
+    member.post("/label-queues/spot-check/runs/2/labels", answers={"good": True})
+    assert "Disputed runs: 1." in shell(Block("sh", "shipworthy labels show spot-check"))
+    rest = "shipworthy labels settle spot-check\nshipworthy labels save spot-check"
+    assert "updated: 6" in shell(Block("sh", rest), typed="maybe\ny\n")
