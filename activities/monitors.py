@@ -34,7 +34,8 @@ from services.monitors.queue import Entry, Result
 from services.monitors.spending import Budget
 from services.runs import traces
 
-RUNS_IN_BATCH, SESSIONS_IN_BATCH = 1000, 50
+# A batch of runs; and one of sessions, or of runs with their traces.
+BATCH, SMALL_BATCH = 1000, 100
 # Runs on which models or users' code are being called. Live runs and a backfill each have this many.
 CALLS_AT_ONCE = 16
 # A rest lets runs gather, so that more of them share a read and a commit.
@@ -141,12 +142,12 @@ class _Scorer:
 
     async def _take(self, backfill_id: int | None, budget: Budget, busy: int) -> tuple[int, bool]:
         budget = budget if self._runner.calls_models else Budget(None)
-        most = SESSIONS_IN_BATCH if self._monitor.unit == "session" else RUNS_IN_BATCH
+        most = SMALL_BATCH if self._monitor.unit == "session" or self._runner.read_trace else BATCH
         if self._runner.makes_calls and not budget.refusal:
             most = budget.runs_at_once(CALLS_AT_ONCE) - busy
         if most <= 0:
             return 0, False
-        ready, taken = await with_db_retry(partial(self._load, backfill_id=backfill_id, most=most))
+        ready, taken, is_cut = await with_db_retry(partial(self._load, backfill_id=backfill_id, most=most))
         turns = self._rule_thread.map(lambda each: self._try_to_prepare(*each, budget.refusal), ready)
         prepared = [each async for turn in turns for each in turn]
         done = []
@@ -158,23 +159,25 @@ class _Scorer:
                 done.append(result)
         if done:
             await self._record(done)
-        return taken, taken == most and bool(done)
+        return taken, is_cut and (bool(done) or taken < most)
 
     async def _load(
         self, db: Session, backfill_id: int | None, most: int
-    ) -> tuple[list[tuple[Result, Sampled | None]], int]:
-        """Those of the next entries that can be scored now, and how many entries there were."""
+    ) -> tuple[list[tuple[Result, Sampled | None]], int, bool]:
+        """Those of the next entries that can be scored now, how many it took, and whether more may be due."""
         monitor = self._monitor
-        if not (entries := await queue.due(db, monitor.id, backfill_id, most, self._in_flight)):
-            return [], 0
-        found = await self._reader.load(db, [entry.key for entry in entries], with_traces=self._runner.read_trace)
+        if not (due := await queue.due(db, monitor.id, backfill_id, most, self._in_flight)):
+            return [], 0, False
+        keys = await self._reader.first_keys(db, [entry.key for entry in due])
+        entries = due[: len(keys)]
+        found = await self._reader.load(db, keys, with_traces=self._runner.read_trace)
         early = await self._put_off_early(db, [(entry, found[entry.key]) for entry in entries if entry.key in found])
         ready = [(Result(entry), found.get(entry.key)) for entry in entries if entry not in early]
         if self._runner.makes_calls and monitor.unit == "run":
             given = await queue.reusable_scores(db, self._versions, found.keys())
             for result, _ in ready:
                 result.scores = given[result.entry.key]
-        return ready, len(entries)
+        return ready, len(entries), len(due) == most or len(entries) < len(due)
 
     async def _put_off_early(self, db: Session, loaded: list[tuple[Entry, Sampled]]) -> set[Entry]:
         """Sessions that have a run under way, and runs whose spans may be on their way."""

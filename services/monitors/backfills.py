@@ -92,7 +92,8 @@ async def estimate(caller: Caller, monitor: Monitor, request: NewBackfill) -> Ba
     db, backfill, reader = caller.db, await _planned(caller, monitor, request), CaseReader(monitor)
     query, values = _candidates(monitor, backfill)
     probe = f"SELECT key FROM ({query}) wanted ORDER BY md5(key) LIMIT {PROBED}"
-    probed = list((await reader.load(db, (await sql(db, probe, **values)).scalars().all())).values())
+    keys = await reader.first_keys(db, (await sql(db, probe, **values)).scalars().all())
+    probed = list((await reader.load(db, keys)).values())
     matching = await asyncio.to_thread(lambda: [each for each in probed if reader.matches(each)])
     answered, each_stands_for = [each for each in matching if each.answered], backfill.runs / (len(probed) or 1)
     per_run, basis = await _cost_of_one(db, monitor, [reader.case(each) for each in answered[:PRICED]])

@@ -24,6 +24,7 @@ from scoring.transcripts import said_by, transcript_of
 from services.agents import versions
 from services.core.database import Session, sql
 from services.core.secrets import redactor
+from services.core.sizes import PART_BYTES, bytes_in, first_part
 from services.experiments.run_traces import production_traces
 from services.production import conversations, runs, sampling
 from services.runs import traces
@@ -33,6 +34,7 @@ _COLUMNS = """
     id, number, started_at, finished_at, version, capability, source, key, session, "user", status,
     conversation_deleted, input, output, error, meta
 """
+_BYTES = bytes_in("input", "output", "error", "meta")
 _RUNS = f"""
     SELECT id AS wanted, {_COLUMNS} FROM production_runs
     WHERE id = ANY(ARRAY(SELECT json_array_elements_text(CAST(:keys AS json))))
@@ -74,15 +76,26 @@ class CaseReader:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._redactor = monitor, redactor(monitor.environment_id)
+        self._runs = _SESSIONS if monitor.unit == "session" else _RUNS
         self._query = Query(monitor.filter.get("q"), monitor.filter.get("metadata", ()))
         self._schemas: dict[tuple[int, str], Schema | None] = {}
         self._tools: dict[int, set[str]] = {}
 
+    async def first_keys(self, db: Session, keys: Sequence[str]) -> list[str]:
+        """As many of the keys as can be loaded together, however large their runs are."""
+        query = f"SELECT wanted, sum({_BYTES}) FROM ({self._runs}) run GROUP BY wanted"
+        sizes: dict[str, int] = dict((await sql(db, query, **self._of(keys))).tuples().all())
+        return first_part(((key, sizes.get(key, 0)) for key in keys), PART_BYTES)
+
+    def _of(self, keys: Sequence[str]) -> dict[str, Any]:
+        return {"keys": jsontext.dumps(keys), "agent": self._monitor.agent_id}
+
     async def load(self, db: Session, keys: Sequence[str], *, with_traces: bool = False) -> dict[str, Sampled]:
         """By key. One whose runs are gone is left out."""
-        query = _SESSIONS if self._monitor.unit == "session" else _RUNS
-        rows = (await sql(db, query, keys=jsontext.dumps(keys), agent=self._monitor.agent_id)).all()
-        calls, turns = await runs.calls_of(db, [row.id for row in rows]), defaultdict(list)
+        rows, turns = (await sql(db, self._runs, **self._of(keys))).all(), defaultdict(list)
+        # An evaluator that reads tool calls reads the trace too, since they may be in either.
+        has_steps = with_traces or self._monitor.unit == "session"
+        calls = await runs.calls_of(db, [row.id for row in rows]) if has_steps else {}
         for row in rows:
             turns[row[0]].append(row)
         await self._load_versions(db, {row.version for row in rows} - {None} - self._tools.keys())
