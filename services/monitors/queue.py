@@ -8,13 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlmodel import select
 
 from activities import contracts
 from models import jsontext
-from models.enums import SkipReason
+from models.enums import MonitoredOutcome, SkipReason
 from models.tables.base import now
 from models.tables.evals import Evaluator
 from models.tables.monitors import Monitor
@@ -39,19 +40,18 @@ _WITH_WORK = """
     )
 """
 _DUE = """
-    SELECT key, due_at, backfill_id FROM monitor_queue
+    SELECT key, due_at, backfill_id, CAST(ctid AS text) FROM monitor_queue
     WHERE monitor_id = :monitor AND due_at <= now() AND backfill_id IS NOT DISTINCT FROM :backfill
         AND key <> ALL(:taken)
     ORDER BY due_at LIMIT :most
 """
-# A row that is locked, or that has another time by now, is of a session that has gone on. It stays.
+# Rows are found by where they lie, since the statistics of a table that keeps emptying mislead the planner.
+# One that is locked, or that has another time by now, is of a session that has gone on. It stays.
 _AS_TAKEN = """
     ctid = ANY(ARRAY(
-        SELECT queued.ctid FROM json_each_text(CAST(:entries AS json)) entry, LATERAL (
-            SELECT ctid FROM monitor_queue
-            WHERE monitor_id = :monitor AND key = entry.key AND due_at = CAST(entry.value AS timestamptz)
-            FOR UPDATE SKIP LOCKED
-        ) queued
+        SELECT ctid FROM monitor_queue WHERE ctid = ANY(CAST(string_to_array(:places, ' ') AS tid[]))
+            AND monitor_id = :monitor AND due_at = CAST(CAST(:times AS jsonb) ->> key AS timestamptz)
+        FOR UPDATE SKIP LOCKED
     ))
 """
 _REPLACED = f"""
@@ -67,6 +67,8 @@ class Entry(NamedTuple):
     key: str
     due_at: datetime
     backfill_id: int | None
+    # Its row's `ctid`.
+    place: str
 
 
 @dataclass(slots=True)
@@ -106,15 +108,17 @@ async def due(db: Session, monitor_id: int, backfill_id: int | None, most: int, 
     return [Entry(*row) for row in rows]
 
 
-def _times(entries: Sequence[Entry]) -> str:
+def _as_taken(monitor_id: int, entries: Sequence[Entry]) -> dict[str, Any]:
+    """The values for `_AS_TAKEN`."""
     # Entries that were queued together have one time.
     texts = {moment: moment.isoformat() for moment in {entry.due_at for entry in entries}}
-    return jsontext.dumps({entry.key: texts[entry.due_at] for entry in entries})
+    times = jsontext.dumps({entry.key: texts[entry.due_at] for entry in entries})
+    return {"monitor": monitor_id, "times": times, "places": " ".join(entry.place for entry in entries)}
 
 
 async def put_off(db: Session, monitor_id: int, entries: Sequence[Entry], seconds: float) -> None:
     query = f"UPDATE monitor_queue SET due_at = now() + make_interval(secs => :seconds) WHERE {_AS_TAKEN}"
-    await sql(db, query, monitor=monitor_id, entries=_times(entries), seconds=seconds)
+    await sql(db, query, **_as_taken(monitor_id, entries), seconds=seconds)
 
 
 async def reusable_scores(
@@ -142,7 +146,7 @@ async def record(db: Session, monitor: Monitor, versions: dict[str, int], result
         costs = [cost for each in results if each.entry.backfill_id == backfill_id for cost in each.costs]
         await spending.add(db, monitor.id, backfill_id, costs)
     query = f"DELETE FROM monitor_queue WHERE {_AS_TAKEN} RETURNING key"
-    left = set((await sql(db, query, monitor=monitor.id, entries=_times([each.entry for each in results]))).scalars())
+    left = set((await sql(db, query, **_as_taken(monitor.id, [each.entry for each in results]))).scalars())
     done = [each for each in results if each.entry.key in left]
     await _note_progress(db, done)
     await scores.lock_production(db, monitor.agent_id)
@@ -207,16 +211,37 @@ def _in_short(evaluator: str, score: Score) -> dict[str, Any]:
     return {name: value for name, value in short.items() if value is not None}
 
 
-def _counted(result: Result, versions: dict[str, int]) -> Counted:
-    run = result.run
-    if result.skipped or (run.status != "completed" and not result.scores):
-        outcome: Any = "skipped" if result.skipped else "error"
-        return Counted(run.started_at, run.version, outcome, result.skipped, False, versions, {})
-    named = name_scores([(name, result.scores[name]) for name in versions], ())
+class _Summary(NamedTuple):
+    outcome: MonitoredOutcome
+    broke: bool
+    results: dict[str, dict[str, Any]]
+    results_json: str
+
+
+@lru_cache(maxsize=1024)
+def _summary(scores_in_short: tuple[tuple[Any, ...], ...]) -> _Summary:
+    """Most runs of a batch are alike in all but their reasons."""
+    given = [(by, [Score(name, passed, "", *rest)]) for by, name, passed, *rest in scores_in_short]
+    named = name_scores(given, ())
     results = {name: _in_short(by, score) for name, by, score in named if score.broke or score.is_given}
-    given = [score for _, _, score in named]
-    broke = any(score.broke for score in given)
-    return Counted(run.started_at, run.version, outcome_of(given), None, broke, versions, results)
+    plain = [score for _, _, score in named]
+    return _Summary(outcome_of(plain), any(score.broke for score in plain), results, jsontext.dumps(results))
+
+
+def _counted(result: Result, versions: dict[str, int]) -> tuple[Counted, str]:
+    """Also gives its results as JSON."""
+    run = result.run
+    if result.skipped or not result.scores:
+        summary = _Summary("skipped" if result.skipped else "error", False, {}, "{}")
+    else:
+        in_short = [
+            (by, score.name, score.passed, score.broke, score.value, None if score.label is None else "")
+            for by in versions
+            for score in result.scores[by]
+        ]
+        summary = _summary(tuple(in_short))
+    outcome, broke, results, as_json = summary
+    return Counted(run.started_at, run.version, outcome, result.skipped, broke, versions, results), as_json
 
 
 async def _store_runs(db: Session, monitor: Monitor, versions: dict[str, int], results: Sequence[Result]) -> None:
@@ -224,16 +249,17 @@ async def _store_runs(db: Session, monitor: Monitor, versions: dict[str, int], r
     again = [each.entry.key for each in results if monitor.unit == "session" or each.entry.backfill_id is not None]
     rows = (await sql(db, _REPLACED, monitor=monitor.id, keys=again)).all() if again else []
     replaced = [Counted(*row)._replace(evaluators=jsontext.stored(row.evaluators)) for row in rows]
-    counted, moment, evaluators = [_counted(each, versions) for each in results], now(), jsontext.dumps(versions)
+    counted, as_json = zip(*(_counted(each, versions) for each in results), strict=True)
+    moment, evaluators = now(), jsontext.dumps(versions)
     await copy_rows(
         db,
         _MONITORED,
         (
             (
                 *(monitor.id, each.entry.key, each.run.id, each.run.number, each.run.session, each.run.user),
-                *(moment, each.entry.backfill_id, *run[:-2], evaluators, jsontext.dumps(run.results)),
+                *(moment, each.entry.backfill_id, *run[:-2], evaluators, text),
             )
-            for each, run in zip(results, counted, strict=True)
+            for each, run, text in zip(results, counted, as_json, strict=True)
         ),
     )
     await cells.update(db, monitor.id, counted, replaced)

@@ -15,13 +15,13 @@ _MONITORS = """
     SELECT id, agent_id, sample, filter, unit, idle_seconds FROM monitors
     WHERE agent_id = ANY(:agents) AND NOT paused ORDER BY id
 """
-# A session's next run puts it off. In the order of the key, so that two writers never wait for each other.
 _ENQUEUE = """
     INSERT INTO monitor_queue (monitor_id, key, due_at)
     SELECT :monitor, key, statement_timestamp() + make_interval(secs => :delay)
     FROM json_array_elements_text(CAST(:keys AS json)) key
-    ON CONFLICT (monitor_id, key) DO UPDATE SET due_at = excluded.due_at, backfill_id = NULL
 """
+# A session's next run puts it off. The keys come in order, so that two writers never wait for each other.
+_REQUEUE = f"{_ENQUEUE} ON CONFLICT (monitor_id, key) DO UPDATE SET due_at = excluded.due_at, backfill_id = NULL"
 
 
 def is_sampled(key: str, share: float) -> bool:
@@ -52,4 +52,5 @@ async def enqueue(db: Session, runs: Sequence[ProductionRun]) -> None:
             wanted = jsontext.stored(monitor.filter)
             keys, delay = {run.id for run in own if not wanted or has_columns(run, wanted)}, 0
         if sampled := sorted(key for key in keys if is_sampled(key, monitor.sample)):
-            await sql(db, _ENQUEUE, monitor=monitor.id, delay=delay, keys=jsontext.dumps(sampled))
+            query = _REQUEUE if monitor.unit == "session" else _ENQUEUE
+            await sql(db, query, monitor=monitor.id, delay=delay, keys=jsontext.dumps(sampled))

@@ -106,7 +106,8 @@ def _describe(monitor: "schemas.MonitorView") -> None:
     does = "is paused. It would score" if monitor["paused"] else "scores"
     what = f"{monitor['sample'] * 100:g}% of the {monitor['unit']}s of {monitor['agent']}"
     say(f"{monitor['name']} {does} {what} with {', '.join(monitor['evaluators'])}.")
-    if wanted := [f"{name} {value}" for name, value in monitor["filter"].items() if value]:
+    parts = {**monitor["filter"], "metadata": " and ".join(monitor["filter"]["metadata"])}
+    if wanted := [f"{name} {value}" for name, value in parts.items() if value]:
         say(f"Only those with {', '.join(wanted)}.")
     say(f"{_counts(monitor['counts'])}, {monitor['waiting']:,} waiting.")
     if (limit := monitor["daily_cost_limit"]) is not None or monitor["cost_today"]:

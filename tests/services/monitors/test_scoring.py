@@ -7,6 +7,7 @@ from tests.support.monitors import MONITOR, POLITE, add_monitor, passes, settled
 from tests.support.production import invoke, report, run
 from tests.support.server import eventually
 from tests.support.stand_ins import echo, verdicts
+from tests.support.traces import export, json_span
 
 
 def counts(monitor):
@@ -119,3 +120,16 @@ def test_a_conversation_that_is_deleted_while_it_is_scored_leaves_no_words(api, 
 
     assert counts(settled(api)) == {"skipped": 1, "skipped_for": {"erased": 1}}
     assert server.tables_holding("a-private-word") == []
+
+
+def test_a_function_that_needs_the_trace_gets_it_and_breaks_without_one(api, serve):
+    code = serve(lambda call: {"passed": True, "reason": " ".join(span["name"] for span in call["trace"])})
+    add_monitor(api, [{"name": "steps", "kind": "code", "config": {"url": code.url, "reads": ["trace"]}}])
+    attributes = {"openinference.span.kind": "AGENT", "shipworthy.agent": "agent", "output.value": "Done."}
+    export(api, json_span(1, None, attributes))
+    report(api, run())
+
+    eventually(lambda: counts(api.get(MONITOR)) == {"scored": 1, "broken": 1})
+
+    [traced] = api.every("/runs", source="trace")
+    assert (traced["scores"]["steps"]["reason"], len(code.calls)) == ("step", 1)
