@@ -19,7 +19,7 @@ from activities import lifecycle
 from activities.call_agent import call_agent
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
-from activities.exclusion import ExclusivePacks
+from activities.exclusion import ExclusiveActivities
 from activities.maintenance import purge
 from activities.monitors import score_runs
 from activities.rollouts import watch_rollout
@@ -107,7 +107,7 @@ def _build(client: Client, role: str) -> Worker:
     }
     if settings().temporal_signed:
         # A history that a stranger has spoilt must end its experiment, which would otherwise wait for ever.
-        options |= {"interceptors": [ExclusivePacks()], "workflow_failure_exception_types": [Exception]}
+        options |= {"interceptors": [ExclusiveActivities()], "workflow_failure_exception_types": [Exception]}
     if role == "model":
         # With one poller each, model workers take packs in turn.
         return Worker(
