@@ -293,9 +293,13 @@ def _repeated(probe: Callable[[], Any], pause: float) -> Iterator[list[float]]:
 
 def _beside(work: Work, other: Api) -> tuple[str, dict[str, list[float]]]:
     """What came of the work, and the times that another user saw meanwhile."""
+
+    def until_ready() -> None:
+        eventually(lambda: other.http.get(f"{other.url}/readyz").is_success)
+
     with (
         _repeated(lambda: run(other, SMALL), 0.3) as experiments,
-        _repeated(lambda: other.http.get(f"{other.url}/readyz").raise_for_status(), 0.1) as checks,
+        _repeated(until_ready, 0.1) as checks,
     ):
         return work(), {"20 items": experiments, "/readyz": checks}
 

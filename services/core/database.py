@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import CursorResult, Dialect, ExceptionContext, TextClause, event, exc, text
+from sqlalchemy import CursorResult, Dialect, ExceptionContext, Row, TextClause, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlmodel import SQLModel
@@ -157,6 +157,13 @@ def _statement(source: str) -> TextClause:
 async def sql(db: Session, source: str, **values: Any) -> CursorResult[*tuple[Any, ...]]:
     """Plain SQL with `:name` parameters, for work on many rows. It does not flush the session's pending objects."""
     return await (await db.connection()).execute(_statement(source), values)
+
+
+async def sql_in_parts(db: Session, source: str, **values: Any) -> AsyncIterator[Sequence[Row[Any]]]:
+    """`sql`, for more small rows than should be held at once. Postgres keeps the rest, behind a cursor."""
+    async with (await db.connection()).stream(_statement(source), values) as result:
+        async for rows in result.partitions(5000):
+            yield rows
 
 
 async def copy_rows(db: Session, table_and_columns: str, rows: Iterable[Sequence[Any]]) -> None:

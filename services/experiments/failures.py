@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from activities.contracts import run_id
@@ -16,7 +17,7 @@ from scoring.statistics import figure, tally
 from scoring.text import shorten
 from scoring.transcripts import text_of
 from scoring.values import digest
-from services.core.database import Session, int_array, sql
+from services.core.database import Session, int_array, sql, sql_in_parts
 from services.core.errors import Invalid
 from services.experiments import measures
 from services.experiments.experiment_items import ITEM_CONTENT
@@ -46,18 +47,22 @@ async def causes_in(db: Session, experiment: Experiment) -> Causes:
         SELECT seq, outcome, error_code, error, CASE WHEN outcome = 'asked' THEN details END AS details FROM runs
         WHERE experiment_id = :id AND state = 'done' AND outcome NOT IN ('passed', 'scored') ORDER BY seq
     """
-    rows = (await sql(db, query, id=experiment.id)).all()
-    given = await scores.failed_or_broken(db, experiment.id) if rows else []
-    found = await asyncio.to_thread(_causes, experiment, rows, given)
+    found: Causes = {}
+    async for rows in sql_in_parts(db, query, id=experiment.id):
+        found |= await asyncio.to_thread(dict, ((row.seq, _own_cause(row)) for row in rows))
+    by_scores = {seq: causes for seq, causes in found.items() if not causes}
+    if by_scores:
+        async for given in scores.failed_or_broken(db, experiment.id):
+            await asyncio.to_thread(_add_causes, experiment, given, by_scores)
+    found.update((seq, [_NO_SCORE]) for seq, causes in by_scores.items() if not causes)
     return found | await _poor_runs(db, experiment)
 
 
-def _causes(experiment: Experiment, rows: Sequence[Any], given: Sequence[scores.RunScore]) -> Causes:
-    of_scores: Causes = defaultdict(list)
+def _add_causes(experiment: Experiment, given: Iterable[scores.RunScore], causes: Causes) -> None:
     for run, giver, score in given:
-        name = f"{giver.evaluator}.{score.name}" if score.name in experiment.clashes else score.name
-        of_scores[split_run_id(run)[1]].append(Cause("unscored" if score.broke else "score", name, score.reason))
-    return {row.seq: _own_cause(row) or of_scores.get(row.seq) or [_NO_SCORE] for row in rows}
+        if (own := causes.get(split_run_id(run)[1])) is not None:
+            name = f"{giver.evaluator}.{score.name}" if score.name in experiment.clashes else score.name
+            own.append(Cause("unscored" if score.broke else "score", sys.intern(name), score.reason))
 
 
 _NO_SCORE = Cause("unscored", "any evaluator", "Has the item an expected answer?")

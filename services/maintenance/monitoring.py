@@ -5,7 +5,6 @@ The figures come from Postgres, so every API process has the same.
 
 import asyncio
 import shutil
-import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -21,6 +20,7 @@ from services.core.database import OUTAGES, Session, sql, transaction
 LOG_FILE_BYTES = 16 * 2**20
 # A part that takes longer to answer a health check counts as missing. Probes usually give up after a second.
 CHECK_SECONDS = 0.9
+_TICK_SECONDS = 0.02
 T = TypeVar("T")
 _EXPERIMENTS = "experiments JOIN experiment_progress ON experiment_id = id"
 # Name, kind, help, label, and a query that gives (label value, figure) rows.
@@ -70,13 +70,22 @@ class HealthCheck(Generic[T]):
     def __init__(self, ask: Callable[[], Coroutine[Any, Any, T | None]]) -> None:
         self._ask = ask
         self._asking: asyncio.Task[T | None] | None = None
-        self._deadline = 0.0
+        self._patience: asyncio.Task[None] | None = None
 
     async def __call__(self) -> T | None:
-        if self._asking is None or self._asking.done():
-            self._asking, self._deadline = asyncio.create_task(self._ask()), time.monotonic() + CHECK_SECONDS
-        done, _ = await asyncio.wait([self._asking], timeout=max(0, self._deadline - time.monotonic()))
-        return done.pop().result() if done else None
+        if self._asking is None or self._patience is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask())
+            self._patience = asyncio.create_task(_wait_a_while(self._asking))
+        asking = self._asking
+        await asyncio.shield(self._patience)
+        return asking.result() if asking.done() else None
+
+
+async def _wait_a_while(asking: asyncio.Task[Any]) -> None:
+    """Counted in ticks, which grow longer while this process is busy. Its own delays are not the other part's fault."""
+    for _ in range(round(CHECK_SECONDS / _TICK_SECONDS)):
+        if (await asyncio.wait([asking], timeout=_TICK_SECONDS))[0]:
+            return
 
 
 @HealthCheck

@@ -4,9 +4,8 @@ An experiment's figures are counted from its result codes, which repeat in short
 its measures, which repeat their numbers and labels.
 """
 
-import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from models.schemas.experiments import ScoreView
 from models.schemas.feedback import GivenScore
 from models.tables.runs import StoredScore
 from scoring.scores import Score, name_scores
-from services.core.database import Session, copy_rows, copy_statement, lock, sql
+from services.core.database import Session, copy_rows, copy_statement, lock, sql, sql_in_parts
 from services.core.errors import Invalid
 from services.runs.ids import run_id_sql
 
@@ -71,12 +70,13 @@ async def of_runs(db: Session, run_ids: Iterable[str]) -> defaultdict[str, list[
     return found
 
 
-async def failed_or_broken(db: Session, experiment_id: str) -> list[RunScore]:
-    """The experiment's scores that failed, and those that an evaluator could not give."""
+async def failed_or_broken(db: Session, experiment_id: str) -> AsyncIterator[Iterator[RunScore]]:
+    """The experiment's scores that failed, and those that an evaluator could not give, some at a time."""
     query = f"""
         SELECT {_COLUMNS} FROM scores WHERE experiment_id = :id AND evaluator IS NOT NULL AND (broke OR NOT passed)
     """
-    return await asyncio.to_thread(list, map(_read, (await sql(db, query, id=experiment_id)).all()))
+    async for rows in sql_in_parts(db, query, id=experiment_id):
+        yield map(_read, rows)
 
 
 def _read(row: Sequence[Any]) -> RunScore:

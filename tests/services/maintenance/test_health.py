@@ -1,6 +1,7 @@
 """A health check answers although the part that it asks does not."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 from api import monitoring as routes
@@ -39,3 +40,16 @@ def test_health_checks_do_not_wait_for_a_postgres_that_stands_still(monkeypatch)
     assert [reply.status_code for reply in replies] == [503, 503, 503, 200]
     assert b"Waiting for Postgres and Temporal." in replies[1].body
     assert len(asked) == 2
+
+
+def test_a_busy_process_does_not_blame_the_part_that_it_asks(monkeypatch):
+    monkeypatch.setattr(monitoring, "CHECK_SECONDS", 0.1)
+
+    async def ask():
+        for _ in range(3):
+            asyncio.get_running_loop().call_soon(time.sleep, 0.06)
+            await asyncio.sleep(0)
+        await asyncio.sleep(0.001)
+        return "up"
+
+    assert asyncio.run(monitoring.HealthCheck(ask)()) == "up"
