@@ -28,7 +28,7 @@ import psutil
 from benchmarks.pages import signed_in
 from benchmarks.stand_in import StandIn
 from benchmarks.workloads import JUDGE, SMALL, Workload, rig, run, set_up, timed
-from tests.support.api import Api, numbered
+from tests.support.api import Api, finished, numbered
 from tests.support.server import Server, eventually
 
 MOST_MEGABYTES = 400
@@ -168,10 +168,10 @@ def aliases(bench: Bench) -> Work:
 
 def _for_a_while(api: Api, experiments: list[str]) -> str:
     time.sleep(SECONDS)
-    finished = sum(api.get(f"/experiments/{each}")["summary"]["finished"] for each in experiments)
+    scored = sum(finished(api, each) for each in experiments)
     for each in experiments:
         api.post(f"/experiments/{each}/cancel")
-    return f"{finished} of its runs were scored"
+    return f"{scored} of its runs were scored"
 
 
 def slow_pattern(bench: Bench) -> Work:
@@ -179,7 +179,13 @@ def slow_pattern(bench: Bench) -> Work:
     check = {"name": "as", "path": "output", "op": "matches", "value": "(a|aa)+"}
     evaluator = {"name": "slow", "kind": "assertion", "config": {"checks": [check]}}
     bench.api.add_eval(f"{bench.agent.url}/echo", [{"input": "a" * 60 + "!"}] * 2000, [evaluator])
-    return lambda: _for_a_while(bench.api, [bench.api.start(concurrency=64) for _ in range(bench.scaled(1))])
+
+    def score() -> str:
+        experiments = [bench.api.start(concurrency=64) for _ in range(bench.scaled(1))]
+        eventually(lambda: time.sleep(0.5) or finished(bench.api, experiments[0]), 300)
+        return _for_a_while(bench.api, experiments)
+
+    return score
 
 
 def imports(bench: Bench) -> Work:

@@ -20,7 +20,7 @@ from services.core.database import OUTAGES, Session, sql, transaction
 LOG_FILE_BYTES = 16 * 2**20
 # A part that takes longer to answer a health check counts as missing. Probes usually give up after a second.
 CHECK_SECONDS = 0.9
-_TICK_SECONDS = 0.02
+_TICK_SECONDS = 0.1
 T = TypeVar("T")
 _EXPERIMENTS = "experiments JOIN experiment_progress ON experiment_id = id"
 # Name, kind, help, label, and a query that gives (label value, figure) rows.

@@ -27,7 +27,7 @@ def test_health_checks_do_not_wait_for_a_postgres_that_stands_still(monkeypatch)
         monkeypatch.setattr(monitoring.workers, "roles_present", roles)
         monkeypatch.setattr(monitoring.temporal, "client", thawed.wait)
         monkeypatch.setattr(monitoring, "home_is_full", lambda: False)
-        monkeypatch.setattr(monitoring, "CHECK_SECONDS", 0.05)
+        monkeypatch.setattr(monitoring, "CHECK_SECONDS", 0.1)
         replies = [await routes._ready(), await routes._healthy(), await routes._ready()]
         monitoring._has_temporal._asking.cancel()
         thawed.set()
@@ -43,11 +43,11 @@ def test_health_checks_do_not_wait_for_a_postgres_that_stands_still(monkeypatch)
 
 
 def test_a_busy_process_does_not_blame_the_part_that_it_asks(monkeypatch):
-    monkeypatch.setattr(monitoring, "CHECK_SECONDS", 0.1)
+    monkeypatch.setattr(monitoring, "CHECK_SECONDS", 0.5)
 
     async def ask():
         for _ in range(3):
-            asyncio.get_running_loop().call_soon(time.sleep, 0.06)
+            asyncio.get_running_loop().call_soon(time.sleep, 0.2)
             await asyncio.sleep(0)
         await asyncio.sleep(0.001)
         return "up"
