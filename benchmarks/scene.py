@@ -43,6 +43,7 @@ def set_scene(server: Server, agent: StandIn, runs: int) -> Scene:
     _experiments(scene, agent, runs)
     _judged(scene, agent)
     _production(scene, runs)
+    _rollout(scene, agent)
     _conversations(scene)
     _tests(scene)
     _settings(scene, agent)
@@ -133,6 +134,14 @@ def _production(scene: Scene, count: int) -> None:
         "/metrics": ["", f"since={now - timedelta(days=90):%Y-%m-%dT%H:%M:%SZ}"],
         "/runs": ["", "status=failed", "agent=support&source=trace", "q=question", f"q={count - 1}"],
     }
+
+
+def _rollout(scene: Scene, agent: StandIn) -> None:
+    api = scene.api
+    api.post(f"/{AGENT}/alerts", name="drift", monitor="watch")
+    version = api.add_version(agent.agent_url(name="next"), "support")["version"]
+    rollout = api.post(f"/{AGENT}/rollouts", version=version, share=0.1, monitor="watch")["id"]
+    scene.add(alerts="drift", rollouts=rollout)
 
 
 def _conversations(scene: Scene) -> None:
