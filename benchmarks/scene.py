@@ -43,7 +43,7 @@ def set_scene(server: Server, agent: StandIn, runs: int) -> Scene:
     _experiments(scene, agent, runs)
     _judged(scene, agent)
     _production(scene, runs)
-    _rollout(scene, agent)
+    _alerts(scene, server, agent)
     _conversations(scene)
     _tests(scene)
     _settings(scene, agent)
@@ -136,12 +136,17 @@ def _production(scene: Scene, count: int) -> None:
     }
 
 
-def _rollout(scene: Scene, agent: StandIn) -> None:
+def _alerts(scene: Scene, server: Server, agent: StandIn) -> None:
+    """And a rollout. The incident is written to its table, since a real one needs traffic that changes."""
     api = scene.api
     api.post(f"/{AGENT}/alerts", name="drift", monitor="watch")
     version = api.add_version(agent.agent_url(name="next"), "support")["version"]
     rollout = api.post(f"/{AGENT}/rollouts", version=version, share=0.1, monitor="watch")["id"]
-    scene.add(alerts="drift", rollouts=rollout)
+    [(incident,)] = server.sql("""
+        INSERT INTO incidents (created_at, environment_id, agent_id, alert_id, alert, kind, runs, message)
+        SELECT now(), environment_id, agent_id, id, name, 'scores', '[]', '"It has moved."' FROM alerts RETURNING id
+    """)
+    scene.add(alerts="drift", rollouts=rollout, incidents=incident)
 
 
 def _conversations(scene: Scene) -> None:
