@@ -197,8 +197,8 @@ async def _with_text(
     unread: Counter[int] = Counter()
     for seq, size, texts in rows:
         unread[seq // experiment.repeats] += 0 if texts else size
-    for part in parts((position, unread[position]) for position in positions):
-        wanted = [position for position in part if unread[position]]
+    for part in parts((position, unread.get(position, 0)) for position in positions):
+        wanted = [position for position in part if unread.get(position)]
         read = (await sql(db, _CONTENT, **place, positions=int_array(wanted))).all() if wanted else []
         large = await asyncio.to_thread(matching, read)
         yield part, small.keys() | large.keys(), sum(large.values())
@@ -250,7 +250,8 @@ class _Matches:
         while batch := {self.index.positions[each[1]]: each for each in islice(places, at_once)}:
             async for positions, matching, size in _with_text(self._db, self._experiment, self._query, list(batch)):
                 self._with_text |= matching
-                found += (batch[each] for each in positions if self._has_any(batch[each][1]))
+                hits = {seq // self._experiment.repeats for seq in matching}
+                found += (batch[each] for each in positions if each in hits and self._has_any(batch[each][1]))
                 total += size
                 if len(found) >= count or (found and most_bytes and total >= most_bytes):
                     return found[:count], True
