@@ -94,10 +94,10 @@ def furnish(api, serve, text=SECRET):
     hold = pending_hold(api)["id"]
     sweep = api.post("/evals/answers/sweeps", grid={"prompts.system": [OWNED, "Other"]})["id"]
     api.get(f"/sweeps/{sweep}", wait=60)
-    add_monitor(api)
-    api.post("/agents/agent/alerts", name=OWNED, monitor="watch")
+    add_monitor(api, name="guard")
+    api.post("/agents/agent/alerts", name=OWNED, monitor="guard")
     candidate = api.add_version(agent.url, config={"prompts": {"system": "Candidate"}})["version"]
-    rollout = api.post("/agents/agent/rollouts", version=candidate, share=0.5, monitor="watch")["id"]
+    rollout = api.post("/agents/agent/rollouts", version=candidate, share=0.5, monitor="guard")["id"]
     api.post(f"/rollouts/{rollout}/cancel")
     api.patch("/agents/agent", require_passing_tests=True)
     api.post("/schedules", name="nightly", eval="answers", cron="0 3 29 2 *")
