@@ -68,9 +68,10 @@ _SCORES = f"""
             FROM sampled, jsonb_each(results) result WHERE NOT value ? 'broke' GROUP BY 1, 2, 3
         ) named GROUP BY 1, 2
     )
-    SELECT * FROM units LEFT JOIN sums USING (version, unit)
+    SELECT * FROM units FULL JOIN sums USING (version, unit)
 """
-_KEPT = "SELECT * FROM ({}) every WHERE place <= :most ORDER BY began, first"
+# A full join, which this keeps whole, is never made by nested loops, however few rows Postgres expects.
+_KEPT = "WITH every AS MATERIALIZED ({}) SELECT * FROM every WHERE place <= :most ORDER BY began, first"
 _FAILED_RUNS = f"SELECT id FROM {_RUNS} AND version = :canary AND status = 'failed' ORDER BY number DESC LIMIT :shown"
 _WORST_RUNS = f"""
     SELECT run_id FROM monitored_runs WHERE monitor_id = :monitor AND {_SINCE} AND version = :canary

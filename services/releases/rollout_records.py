@@ -64,5 +64,5 @@ async def end(db: Session, agent: Agent, rollout: Rollout, status: RolloutStatus
     if status == "rolled_back":
         about = {"kind": "rollout", "rollout": rollout.id, "monitor": rollout.monitor, "runs": shown.runs}
         await incidents.open_incident(
-            db, agent, message, ended_at=now(), ending=f"v{rollout.live} serves all.", **about
+            db, agent, message, ended_at=now(), ending=f"Everyone gets v{rollout.live} again.", **about
         )

@@ -205,7 +205,8 @@ def _what_is_lacking(rollout: Rollout, look: Look) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+    *first, last = [*names[:4], f"{len(names) - 4} more"] if names[5:] else names
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 async def _promote(db: Session, agent: Agent, rollout: Rollout) -> None:

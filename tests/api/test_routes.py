@@ -95,7 +95,7 @@ def furnish(api, serve, text=SECRET):
     sweep = api.post("/evals/answers/sweeps", grid={"prompts.system": [OWNED, "Other"]})["id"]
     api.get(f"/sweeps/{sweep}", wait=60)
     add_monitor(api, name="guard")
-    api.post("/agents/agent/alerts", name=OWNED, monitor="guard")
+    api.post("/agents/agent/alerts", name="health", monitor="guard")
     candidate = api.add_version(agent.url, config={"prompts": {"system": "Candidate"}})["version"]
     rollout = api.post("/agents/agent/rollouts", version=candidate, share=0.5, monitor="guard")["id"]
     api.post(f"/rollouts/{rollout}/cancel")
@@ -123,7 +123,7 @@ def furnish(api, serve, text=SECRET):
         "snapshot": [snapshot],
         "sweep": [sweep],
         "rollout": [rollout],
-        "alert": [OWNED],
+        "alert": ["health"],
         "incident": [0],
         "proposal": [api.post("/agents/agent/proposals", tests=[NEW_TEST | {"name": OWNED}])["id"]],
         "file": [api.ok("POST", "/files", content=OWNED.encode())["id"]],

@@ -18,6 +18,7 @@ from scoring.redaction import Redactor
 from scoring.traces.spans import Span
 from services.production.spans import assemble
 from services.runs.span_reader import read_span
+from tests.support import spans
 from tests.support.api import EXACT, numbered
 from tests.support.production import deliveries, invoke
 from tests.support.server import eventually
@@ -168,3 +169,10 @@ def test_any_spans_make_the_same_run_in_any_order(data):
         for index, (parent, start, took, attributes) in enumerate(drawn)
     ]
     assert assemble(data.draw(st.permutations(spans))) == assemble(spans)
+
+
+@pytest.mark.parametrize(
+    ("stated", "version"), [(2, 2), ("2", 2), ("v2", None), (0, None), (2**31, None), (True, None)]
+)
+def test_a_trace_may_state_its_version(stated, version):
+    assert assemble([spans.span("root", None, chat("Hi", 1) | {"shipworthy.version": stated})]).version == version

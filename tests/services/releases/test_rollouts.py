@@ -108,7 +108,7 @@ def test_nothing_passes_for_want_of_evidence(server, serve):
         "v2 has had no runs yet": ([], None),
         "count against it: 30": ([GOOD, odd] * 30, None),
         "count against it: 20": ([GOOD, GOOD, CRASH] * 20, [GOOD, GOOD, CRASH] * 20),
-        "needed to decide the error rate, 'own'": ([one_user] * 60, None),
+        "needed to decide the error rate and 'own'": ([one_user] * 60, None),
         "none of the monitor's scores can be better or worse": ([red] * 60, [red] * 60),
     }
     started = {}
