@@ -86,7 +86,7 @@ def measure_reporting(server: Server, rate: int, seconds: int) -> None:
         print(f"  {reached:,.0f} runs/s, {statistics.mean(each) * 1000:.0f} ms a report, scored {behind:.1f} s later")
     without, with_it = (statistics.mean(took[is_on]) * 1000 for is_on in (False, True))
     print(f"A report of {BATCH} runs: {without:.1f} ms, and with the monitor {with_it / without - 1:+.1%}")
-    delays = "SELECT max(scored_at - created_at) FROM monitored_runs JOIN production_runs ON id = key"
+    delays = "SELECT max(scored_at - created_at) FROM monitored_runs JOIN production_runs ON id = run_id"
     longest = server.sql(delays)[0][0].total_seconds()
     print(f"The longest that any of those runs waited for its scores: {longest:.1f} s")
 
