@@ -36,9 +36,21 @@ class Labelled:
 
     @property
     def corrections(self) -> list[Any]:
-        """The different answers that people say it should have given. A settlement's is the only one that counts."""
-        first = next(iter(self.by_criterion.values()))
-        given = [first.settlement] if first.settlement else first.own
+        """The different answers that people say it should have given.
+
+        A settlement's is the only one that counts. If it has none, those of the people whom it sides with do.
+        """
+        opinions = list(self.by_criterion.values())
+        given, settlement = opinions[0].own, opinions[0].settlement
+        if settlement and settlement.expected is not None:
+            return [settlement.expected]
+        overruled = {
+            row.person
+            for each in opinions
+            for row in each.own
+            if each.settlement and result_of(row) != result_of(each.settlement)
+        }
+        given = [row for row in given if row.person not in overruled]
         return list({canonical(row.expected): row.expected for row in given if row.expected is not None}.values())
 
     def status(self, labels_per_run: int) -> LabelStatus:
@@ -120,7 +132,7 @@ def people(runs: list[Labelled]) -> list[Labeller]:
 
 def _expected_of(queue: LabelQueue, run: Labelled) -> Any:
     """People's correction, or else the run's own output if they passed it. None if they have not decided either."""
-    if run.status(queue.labels_per_run) not in ("agreed", "settled"):
+    if run.status(queue.labels_per_run) not in ("agreed", "settled") or len(run.corrections) > 1:
         return None
     verdicts = {label.passed for each in run.by_criterion.values() if (label := each.standing)} - {None}
     return next(iter(run.corrections), OWN_OUTPUT if verdicts == {True} else None)

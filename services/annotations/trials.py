@@ -6,7 +6,7 @@ A trial is an experiment whose runs start out answered, on a copy of the marked 
 from collections import defaultdict
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from models import jsontext
 from models.schemas.annotations import NewTrial, Trial, TriedCriterion
@@ -14,6 +14,7 @@ from models.schemas.experiments import RunOptions
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment
+from models.tables.production import ProductionRun
 from scoring.evaluators import from_pinned
 from scoring.scores import Case
 from scoring.values import digest
@@ -47,7 +48,7 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
         pinned["config"] = request.config
     names = list(from_pinned(pinned).rubrics())
     newest = _newest(await all_marks(caller, subject.judge, with_cases=True))
-    marks = [mark for (_, name), mark in newest.items() if name in names]
+    marks = await _outside_sessions(caller, [mark for (_, name), mark in newest.items() if name in names])
     if not marks:
         raise Invalid("No criterion of these names has a mark to try it against. Mark some scores first.", "config")
     marked = {verdict.identity.case_key: verdict.case for verdict, _ in marks}
@@ -66,6 +67,13 @@ async def start_trial(caller: Caller, request: NewTrial, key: str | None = None)
     await _store_runs(caller, experiment, dict(zip(refs, marked.values(), strict=True)))
     after_commit(caller.db, lambda: lifecycle.try_to_start(experiment))
     return experiment
+
+
+async def _outside_sessions(caller: Caller, marks: list[Mark]) -> list[Mark]:
+    """A copy of a session's run would outlast its conversation, and could show a builder a held-out test."""
+    marked = ProductionRun.id == func.any([mark.verdict.run_id for mark in marks])
+    turns = set(await caller.db.exec(select(ProductionRun.id).where(marked, col(ProductionRun.session).is_not(None))))
+    return [mark for mark in marks if mark.verdict.run_id not in turns]
 
 
 async def _any_version(caller: Caller, marks: list[Mark]) -> AgentVersion:

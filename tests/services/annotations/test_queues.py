@@ -116,7 +116,7 @@ def test_a_monitors_judge_is_corrected_and_tried_on_the_labels(api, serve):
     api.add_agent(serve(echo).url)
     report(api, run(99, output=0))
     add_monitor(api, [judge()])
-    report(api, *(run(number, output=number) for number in range(10)))
+    report(api, *(run(number, output=number) for number in range(9)), run(9, output=9, session="s"))
     settled(api)
     assert api.post("/label-queues", name="sample", agent="agent", monitor="watch")["runs"] == 10
     report(api, run(100, output=0))
@@ -128,7 +128,8 @@ def test_a_monitors_judge_is_corrected_and_tried_on_the_labels(api, serve):
     assert api.get(QUEUE)["corrected"] == [rate]
     api.refused(409, "POST", f"{QUEUE}/runs", {"size": 1})
     [tried] = try_config(api, config=config("Be strict."))["criteria"]
-    assert (tried["before"]["agreed"], tried["after"]["agreed"], tried["after"]["marks"]) == (7, 9, 10)
+    assert (tried["before"]["agreed"], tried["after"]["agreed"], tried["after"]["marks"]) == (6, 8, 9)
+    assert [len(each.every("/marks", evaluator="tone")) for each in (api, api.as_role("builder"))] == [10, 9]
 
 
 def test_two_people_get_different_runs_and_answers_must_fit_the_rubric(api):
@@ -175,7 +176,11 @@ def test_labels_become_expected_answers(api, serve):
 
     judged_eval(api, serve, 3)
     api.post("/label-queues", name="sample", experiment=api.run()["id"])
-    work(api, answer)
+    order = work(api, answer)
+    disputed = f"{QUEUE}/runs/{order.index(1) + 1}/labels"
+    person(api, "bo").post(disputed, answers={"good": True}, expected="overruled")
+    assert api.post(f"{QUEUE}/save-expected", dataset="early", new=True)["added"] == 1
+    api.post(disputed, answers={"good": False}, settles=True)
     saved = api.post(f"{QUEUE}/save-expected")
     assert (saved["updated"], saved["no_answer"]) == (2, 1)
     assert [item["expected"] for item in api.every("/datasets/cases/items")] == [0, "fixed", None]
