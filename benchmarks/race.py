@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -46,20 +46,20 @@ def race(agent: StandIn, name: str, rounds: int, only: list[str]) -> None:
     workload = WORKLOADS[name]
     tools = [tool for tool in FIELD if tool in (OURS, *only) and (tool != FIRST_MODEL or workload is JUDGED)]
     results: dict[str, list[Result]] = {tool: [] for tool in tools}
-    with tempfile.TemporaryDirectory() as top:
+    with tempfile.TemporaryDirectory() as top, ExitStack() as servers:
         folders = {tool: Path(top) / tool.replace(", ", "-").replace(" ", "-") for tool in tools}
+        for tool, folder in folders.items():
+            (folder / "project").mkdir(parents=True)
+            if isinstance(contestant := FIELD[tool], Shipworthy):
+                servers.callback(contestant.stop, folder)
         for _ in range(rounds + 1):
             for tool, folder in folders.items():
                 results[tool].append(_checked(FIELD[tool], workload, agent, folder))
-        for tool, folder in folders.items():
-            if isinstance(contestant := FIELD[tool], Shipworthy):
-                contestant.stop(folder)
     _print_table(name, workload, results)
 
 
 def _checked(contestant: Contestant, workload: Workload, agent: StandIn, folder: Path) -> Result:
     """A time counts only if every call was really made and every run passed."""
-    folder.mkdir(exist_ok=True)
     agent.take_counts()
     result, seen = contestant(workload, agent, folder), agent.take_counts()
     counts = (result.passed, seen["agent_calls"], seen["judge_calls"])
