@@ -12,11 +12,13 @@ ALLOWED = {
     "builder": {"builder", "member", "admin"},
     "member": {"member", "admin"},
     "admin": {"admin"},
+    # Only an admin of `default`, which is not the environment of any walk.
+    "operator": set(),
 }
 # Besides the roles: `gateway` takes a run's own token, `cookie` a signed-in browser, and `anyone` nothing.
 _RULES = """
 /me                                                 GET=viewer
-/server                                             GET=admin
+/server                                             GET=operator
 /tokens                                             GET=admin POST=admin
 /tokens/{token_id}                                  DELETE=admin
 /environments                                       POST=admin
