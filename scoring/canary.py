@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from scoring.scores import Scale
-from scoring.statistics import STAKES, WEALTH_TO_STOP, Interval, log_wealth_of
+from scoring.statistics import STAKES, WEALTH_TO_STOP, Interval, log_wealth_of, mixed
 
 Finding = Literal["worse", "within", "undecided"]
 # Production has the traffic to show a difference of a point or two, which takes a small stake.
@@ -23,6 +23,8 @@ _STEPS = 1000
 # The 5% of equal canaries that may be found worse are shared out: this much to the error rate, the rest to the scores.
 RISK_OF_ERRORS, RISK_OF_SCORES = 0.01, 0.04
 ERROR_RATE = Scale(lower_is_better=True)
+# The parts of its traffic that a canary might be left with, if the rest were lost without a trace.
+_PARTS_LEFT = (0.85, 0.7, 0.5, 0.2)
 
 
 class Unit(NamedTuple):
@@ -33,6 +35,7 @@ class Unit(NamedTuple):
     mean: float | None
     # The share of its runs whose result is missing.
     missing: float = 0
+    runs: int = 1
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Evidence:
     interval: Interval | None
     # The lower end of the interval, had every missing result gone against the canary.
     at_worst: float | None
+    # The difference in that case, if each run counts and not each user.
+    by_run: float | None
     # Its values have no known range, so gains are in rank: 1 is from the lowest value to the highest.
     by_rank: bool
 
@@ -76,29 +81,49 @@ class Pairs:
         return _shows_above(self.losses, 0, 1 / risk)
 
 
-def weigh(units: Sequence[Unit], scale: Scale, max_drop: float, risk: float) -> Evidence:
+def weigh(units: Sequence[Unit], scale: Scale, max_drop: float, risk: float, unseen: float = 0) -> Evidence:
     """`units` are in the order of their start. `risk` is how often an equal canary may be found worse.
 
     Missing results count against a canary that is to pass. They do not shelter one that is worse on the known ones.
+    `unseen` is the share of the canary's runs that may not be among the units at all. It counts as lost.
     """
     means = [unit.mean for unit in units if unit.mean is not None]
     bounds = scale.bounds or ((0, 1) if all(0 <= mean <= 1 for mean in means) else None)
     graded = list(_graded(units, bounds, bool(scale.lower_is_better)))
     known = Pairs((unit.on_canary, unit.mean) for unit in graded if unit.mean is not None)
     at_worst = Pairs((unit.on_canary, _against_canary(unit)) for unit in graded).gains
+    by_run = _gain_by_run(graded)
+    # A few users may make most of the runs, and would not move a test in which each counts once.
+    is_within = by_run is not None and by_run > unseen - max_drop and _shows_above(at_worst, unseen - max_drop)
     canary, live = (
         [unit.mean for unit in units if unit.on_canary == side and unit.mean is not None] for side in (True, False)
     )
     return Evidence(
-        finding="worse" if known.show_loss(risk) else "within" if _shows_above(at_worst, -max_drop) else "undecided",
+        finding="worse" if known.show_loss(risk) else "within" if is_within else "undecided",
         pairs=known.gains.total(),
         canary=fmean(canary) if canary else None,
         live=fmean(live) if live else None,
         difference=fmean(known.gains.keys(), known.gains.values()) if known.gains else None,
         interval=(_lower_end(known.gains), -_lower_end(known.losses, 1 / risk)) if known.gains else None,
-        at_worst=_lower_end(at_worst) if at_worst else None,
+        at_worst=max(-1, _lower_end(at_worst) - unseen) if at_worst else None,
+        by_run=by_run,
         by_rank=bounds is None,
     )
+
+
+def falls_short(arrivals: Mapping[tuple[bool, float], float], max_drop: float) -> bool:
+    """Whether so few came on the canary that more than `max_drop` of them were likelier lost than not.
+
+    `arrivals` counts users, sessions or runs by whether they had the canary, and by its share at the time.
+    """
+
+    def log_likelihood(left: float) -> float:
+        return sum(
+            count * log((share * left if on_canary else 1 - share) / (share * left + 1 - share))
+            for (on_canary, share), count in arrivals.items()
+        )
+
+    return mixed([log_likelihood((1 - max_drop) * part) for part in _PARTS_LEFT]) > log_likelihood(1)
 
 
 def verdict(findings: Iterable[Finding], *, lacks_evidence: bool) -> Finding:
@@ -118,12 +143,20 @@ def _graded(units: Sequence[Unit], bounds: tuple[float, float] | None, lower_is_
             grade = (mean - bounds[0]) / (bounds[1] - bounds[0])
         else:
             grade = (bisect_left(ranked, mean) + bisect_right(ranked, mean)) / (2 * len(ranked))
-        yield Unit(unit.on_canary, 1 - grade if lower_is_better else grade, unit.missing)
+        yield unit._replace(mean=1 - grade if lower_is_better else grade)
 
 
 def _against_canary(unit: Unit) -> float:
     """Its grade if the missing results were the worst on the canary, and the best on the live version."""
     return (unit.mean or 0) * (1 - unit.missing) + (0 if unit.on_canary else unit.missing)
+
+
+def _gain_by_run(graded: Sequence[Unit]) -> float | None:
+    sides = [[unit for unit in graded if unit.on_canary == side] for side in (True, False)]
+    if not all(sides):
+        return None
+    canary, live = (fmean(map(_against_canary, side), [unit.runs for unit in side]) for side in sides)
+    return canary - live
 
 
 def _shows_above(differences: Mapping[float, int], level: float, wealth: float = WEALTH_TO_STOP) -> bool:

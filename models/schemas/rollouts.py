@@ -31,7 +31,7 @@ class RolloutChange(Request):
 
 
 class FigureEvidence(Reply):
-    """`difference`, `interval` and `at_worst` are gains, as shares of the range: below zero, the canary is worse."""
+    """From `difference` to `by_run` they are gains, as shares of the range: below zero, the canary is worse."""
 
     name: str
     kind: FigureKind
@@ -42,6 +42,9 @@ class FigureEvidence(Reply):
     difference: float | None
     interval: tuple[float, float] | None = Field(description="It holds however often you look.")
     at_worst: float | None = Field(description="Its lower end, had every missing result gone against the canary.")
+    by_run: float | None = Field(
+        default=None, description="The difference with those results against it, if each run counts and not each user."
+    )
     by_rank: bool = Field(description="The values have no known range, so their ranks are compared.")
 
 
@@ -57,6 +60,7 @@ class Traffic(Reply):
 class RolloutEvidence(Reply):
     canary_traffic: Traffic = Traffic()
     live_traffic: Traffic = Traffic()
+    unversioned_runs: int = Field(default=0, description="Those that name no version, and so may be the canary's.")
     figures: list[FigureEvidence] = []
     runs: list[str] = Field(default=[], description="Of a canary that was taken out: its runs that show why.")
 

@@ -31,6 +31,8 @@ class Rollout(SQLModel, table=True):
     version: int
     live: int
     share: float
+    # Each share that it had before, oldest first, as the number of the last run under it and the share.
+    earlier_shares: list[list[float]] = json_field(list)
     monitor: str
     max_drop: float
     promote: bool

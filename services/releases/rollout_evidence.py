@@ -1,15 +1,17 @@
 """What production has shown of a rollout so far. Each look reads it afresh, so no crash can count a run twice."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from models.schemas.rollouts import FigureEvidence, FigureKind, RolloutEvidence, Traffic
 from models.tables.monitors import Monitor
 from models.tables.rollouts import Rollout
-from scoring.canary import ERROR_RATE, RISK_OF_ERRORS, RISK_OF_SCORES, Unit, weigh
+from scoring.canary import ERROR_RATE, RISK_OF_ERRORS, RISK_OF_SCORES, Unit, falls_short, weigh
 from scoring.evaluators.base import Evaluator
 from scoring.scores import Scale
 from services.core.database import Session, sql
@@ -21,7 +23,9 @@ MOST_RUNS_SHOWN = 20
 # A reported run's start is by its sender's clock.
 CLOCK_SLACK = timedelta(minutes=1)
 
-_SINCE = "started_at >= :since AND number > :after AND version IN (:canary, :live)"
+_BEGUN = "started_at >= :since AND number > :after"
+_SINCE = f"{_BEGUN} AND version IN (:canary, :live)"
+_UNVERSIONED = f"SELECT count(*) FROM production_runs WHERE agent_id = :agent AND {_BEGUN} AND version IS NULL"
 _RUNS = f"production_runs WHERE agent_id = :agent AND {_SINCE}"
 # A session that began before the rollout has turns of the live version, whichever version its last run had.
 _IS_WHOLE = """(:unit = 'run' OR NOT EXISTS (
@@ -46,7 +50,7 @@ _SAMPLED = f"""
 _PLACE = "min(started_at) AS began, min(number) AS first, row_number() OVER (PARTITION BY version ORDER BY md5(unit))"
 _ERRORS = f"""
     SELECT *, sum(runs) OVER totals AS all_runs, sum(errors) OVER totals AS all_errors FROM (
-        SELECT version, count(*) AS runs, count(*) FILTER (WHERE status = 'failed') AS errors,
+        SELECT version, unit, count(*) AS runs, count(*) FILTER (WHERE status = 'failed') AS errors,
             count(*) FILTER (WHERE status = 'completed') AS completed, {_PLACE} AS place
         FROM (SELECT *, coalesce("user", session, id) AS unit FROM {_RUNS}) run GROUP BY version, unit
     ) units WINDOW totals AS (PARTITION BY version)
@@ -71,7 +75,10 @@ _SCORES = f"""
     SELECT * FROM units FULL JOIN sums USING (version, unit)
 """
 # A full join, which this keeps whole, is never made by nested loops, however few rows Postgres expects.
-_KEPT = "WITH every AS MATERIALIZED ({}) SELECT * FROM every WHERE place <= :most ORDER BY began, first"
+_KEPT = """
+    WITH every AS MATERIALIZED (SELECT *, count(*) OVER (PARTITION BY version) AS all_units FROM ({}) uncounted)
+    SELECT * FROM every WHERE place <= :most ORDER BY began, first
+"""
 _FAILED_RUNS = f"SELECT id FROM {_RUNS} AND version = :canary AND status = 'failed' ORDER BY number DESC LIMIT :shown"
 _WORST_RUNS = f"""
     SELECT run_id FROM monitored_runs WHERE monitor_id = :monitor AND {_SINCE} AND version = :canary
@@ -104,6 +111,9 @@ class Look:
     # Of the canary's users, sessions or runs: how many got an answer, and whether the monitor has sampled any.
     answered: int
     is_sampled: bool
+    # Whether the canary has less than its share: of all traffic, and of what the monitor has sampled.
+    lacks_runs: bool
+    lacks_samples: bool
 
 
 async def look(db: Session, rollout: Rollout, monitor: Monitor) -> Look:
@@ -112,8 +122,9 @@ async def look(db: Session, rollout: Rollout, monitor: Monitor) -> Look:
     scope |= {"canary": rollout.version, "live": rollout.live}
     ran = (await sql(db, _KEPT.format(_ERRORS), **scope)).all()
     sampled = (await sql(db, _KEPT.format(_SCORES), **scope)).all()
+    unversioned = (await sql(db, _UNVERSIONED, **scope)).scalar_one()
     evaluators = {each.name: each for each in monitors.built(await monitors.stored_evaluators(db, monitor))}
-    figures, found = await asyncio.to_thread(_weigh_all, rollout, ran, sampled, evaluators)
+    figures, found = await asyncio.to_thread(_weigh_all, rollout, ran, sampled, unversioned, evaluators)
     for shown, figure in zip(found.evidence.figures, [None, *figures], strict=True):
         if shown.finding == "worse":
             runs = await sql(db, _WORST_RUNS if figure else _FAILED_RUNS, **scope, **_ordering(figure))
@@ -128,10 +139,17 @@ def _ordering(figure: _Figure | None) -> dict[str, Any]:
 
 
 def _weigh_all(
-    rollout: Rollout, ran: Sequence[Any], sampled: Sequence[Any], evaluators: dict[str, Evaluator[Any]]
+    rollout: Rollout,
+    ran: Sequence[Any],
+    sampled: Sequence[Any],
+    unversioned: int,
+    evaluators: dict[str, Evaluator[Any]],
 ) -> tuple[list[_Figure], Look]:
+    canary, live = (_traffic(version, ran, sampled) for version in (rollout.version, rollout.live))
+    unseen = unversioned / (unversioned + canary.runs or 1)
+
     def weighed(name: str, kind: FigureKind, units: list[Unit], scale: Scale, risk: float) -> FigureEvidence:
-        return FigureEvidence(name=name, kind=kind, **asdict(weigh(units, scale, rollout.max_drop, risk)))
+        return FigureEvidence(name=name, kind=kind, **asdict(weigh(units, scale, rollout.max_drop, risk, unseen)))
 
     due = [(row, {name: _Sums(*sums) for name, sums in (row.sums or {}).items()}) for row in sampled if row.runs]
     given = {
@@ -143,13 +161,26 @@ def _weigh_all(
     for name, kind, scale in figures:
         units = [_unit(rollout, row, *_total_and_count(own.get(name), kind)) for row, own in due]
         shown.append(weighed(name, kind, units, scale, RISK_OF_SCORES / len(figures)))
-    canary, live = (_traffic(version, ran, sampled) for version in (rollout.version, rollout.live))
     return figures, Look(
-        RolloutEvidence(canary_traffic=canary, live_traffic=live, figures=shown),
+        RolloutEvidence(canary_traffic=canary, live_traffic=live, unversioned_runs=unversioned, figures=shown),
         silent=list(_silent({(by, name.removeprefix(f"{by}.")) for name, by, _, _ in given}, evaluators)),
         answered=sum(row.version == rollout.version and row.completed > 0 for row in ran),
         is_sampled=any(row.version == rollout.version for row in sampled),
+        lacks_runs=_falls_short(rollout, ran),
+        lacks_samples=_falls_short(rollout, sampled),
     )
+
+
+def _falls_short(rollout: Rollout, rows: Sequence[Any]) -> bool:
+    """It counts from the canary's first run, since apps learn of a rollout late. Whoever had both is the canary's."""
+    on_canary = {row.unit for row in rows if row.version == rollout.version}
+    since_first = dropwhile(lambda row: row.unit not in on_canary, rows)
+    firsts = {row.unit: row for row in reversed(list(since_first))}
+    arrivals: defaultdict[tuple[bool, float], float] = defaultdict(float)
+    for unit, row in firsts.items():
+        share = next((share for last_run, share in rollout.earlier_shares if row.first <= last_run), rollout.share)
+        arrivals[unit in on_canary, share] += max(1, row.all_units / MOST_UNITS)
+    return bool(arrivals) and falls_short(arrivals, rollout.max_drop)
 
 
 def _figures(given: set[tuple[str, str, bool, bool]], evaluators: dict[str, Evaluator[Any]]) -> Iterator[_Figure]:
@@ -177,7 +208,7 @@ def _total_and_count(sums: _Sums | None, kind: str) -> tuple[float, int]:
 
 
 def _unit(rollout: Rollout, row: Any, total: float, known: int) -> Unit:
-    return Unit(row.version == rollout.version, total / known if known else None, 1 - known / row.runs)
+    return Unit(row.version == rollout.version, total / known if known else None, 1 - known / row.runs, row.runs)
 
 
 def _traffic(version: int, ran: Sequence[Any], sampled: Sequence[Any]) -> Traffic:

@@ -41,8 +41,7 @@ async def start(caller: Caller, name: str, request: NewRollout) -> Rollout:
     monitor = await monitors.find(caller, name, request.monitor, field="monitor")
     if stall := await stall_of(db, monitor, since=now()):
         raise Conflict(f"The monitor {monitor.name!r} is not scoring: {stall.reason}. Mend it first.", "monitor")
-    if "version" in monitor.filter:
-        raise Invalid("It scores one version only. A rollout needs a monitor that scores both.", "monitor")
+    _require_reach(monitor, request)
     await deployments.require_ready(caller, agent, version)
     rollout = Rollout(
         **request.model_dump(),
@@ -51,12 +50,27 @@ async def start(caller: Caller, name: str, request: NewRollout) -> Rollout:
         environment_id=caller.environment_id,
         agent_id=agent.id,
         live=agent.live,
-        after_run=(await sql(db, _LAST_RUN, environment=caller.environment_id)).scalar_one(),
+        after_run=await _last_run(caller),
         message=f"v{version.number} has had no runs yet.",
     )
     rollout.basis = await _basis(db, agent, rollout, monitor)
     after_commit(db, lambda: try_to_start(rollout.id))
     return await save(db, rollout)
+
+
+async def _last_run(caller: Caller) -> int:
+    return int((await sql(caller.db, _LAST_RUN, environment=caller.environment_id)).scalar_one())
+
+
+def _require_reach(monitor: Monitor, request: NewRollout) -> None:
+    if "version" in monitor.filter:
+        raise Invalid("It scores one version only. A rollout needs a monitor that scores both.", "monitor")
+    if monitor.filter and request.promote:
+        message = (
+            "Its filter leaves runs out, and the canary would go live for those too, unscored. Use a monitor that has "
+            "no filter, with a lower `sample` if need be, or leave out `promote`."
+        )
+        raise Invalid(message, "monitor")
 
 
 def _require_stand_in(version: AgentVersion, live: AgentVersion) -> None:
@@ -105,6 +119,7 @@ async def change_share(caller: Caller, rollout_id: str, share: float) -> Rollout
     rollout = await rollout_records.find(caller, rollout_id, locked=True)
     if rollout.status != "running":
         raise Conflict(f"The rollout has ended. {rollout.message}")
+    rollout.earlier_shares = [*rollout.earlier_shares, [await _last_run(caller), rollout.share]]
     rollout.share = share
     return rollout
 
@@ -153,7 +168,8 @@ async def _decide(
     if basis["versions"] != rollout.basis["versions"]:
         return "rolled_back", f"{canary} was taken out, because a model that is being compared was changed.", earlier
     evidence = look.evidence
-    found = verdict((each.finding for each in evidence.figures), lacks_evidence=_lacks_scores(look))
+    lacks_evidence = _lacks_scores(look) or look.lacks_runs or look.lacks_samples
+    found = verdict((each.finding for each in evidence.figures), lacks_evidence=lacks_evidence)
     if found == "worse":
         losses = "; ".join(_loss(each) for each in evidence.figures if each.finding == "worse")
         return "rolled_back", f"{canary} was taken out, because it is worse than v{rollout.live}: {losses}.", evidence
@@ -162,7 +178,8 @@ async def _decide(
         return "rolled_back", f"{stopped} has stopped scoring: {stall.reason}.", evidence
     if found == "within":
         limit = f"{100 * rollout.max_drop:g} points"
-        return "passed", f"{canary} passed: every figure is within {limit} of v{rollout.live}.", evidence
+        note = " Runs outside the monitor's filter were not scored." if monitor.filter else ""
+        return "passed", f"{canary} passed: every figure is within {limit} of v{rollout.live}.{note}", evidence
     return "running", _what_is_lacking(rollout, look), evidence
 
 
@@ -191,6 +208,13 @@ def _loss(shown: FigureEvidence) -> str:
 
 def _what_is_lacking(rollout: Rollout, look: Look) -> str:
     evidence = look.evidence
+    unversioned = evidence.unversioned_runs
+    unnamed = f" Runs that name no version count against v{rollout.version}: {unversioned:,}." if unversioned else ""
+    return _main_lack(rollout, look) + unnamed
+
+
+def _main_lack(rollout: Rollout, look: Look) -> str:
+    evidence, canary = look.evidence, f"v{rollout.version}"
     for version, seen in ((rollout.version, evidence.canary_traffic), (rollout.live, evidence.live_traffic)):
         if not seen.scored:
             return f"v{version} has had no {'scored ' if seen.runs else ''}runs yet."
@@ -198,10 +222,19 @@ def _what_is_lacking(rollout: Rollout, look: Look) -> str:
         return f"It cannot pass while no run has a score from {_listed([repr(each) for each in look.silent])}."
     if _lacks_scores(look):
         return "It cannot pass: none of the monitor's scores can be better or worse."
-    undecided = _listed([_title(each) for each in evidence.figures if each.finding == "undecided"])
+    if not (undecided := [each for each in evidence.figures if each.finding == "undecided"]):
+        if look.lacks_runs:
+            return f"It cannot pass while {canary} has less than its share of the runs. Some may be going unreported."
+        return f"It cannot pass while the monitor samples less of {canary} than its share. Its filter may be why."
+    for each in undecided:
+        if (each.by_run or 0) <= -rollout.max_drop < (-1 if each.at_worst is None else each.at_worst):
+            return (
+                f"It cannot pass while {canary} does worse for the users with most runs: counted by run, "
+                f"{_title(each)} is {-100 * (each.by_run or 0):.1f} points worse."
+            )
     missing = evidence.canary_traffic.missing
-    note = f" Sampled runs of v{rollout.version} that lack a score count against it: {missing:,}." if missing else ""
-    return f"More runs are needed to decide {undecided}.{note}"
+    note = f" Sampled runs of {canary} that lack a score count against it: {missing:,}." if missing else ""
+    return f"More runs are needed to decide {_listed([_title(each) for each in undecided])}.{note}"
 
 
 def _listed(names: Sequence[str]) -> str:

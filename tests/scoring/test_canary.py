@@ -1,12 +1,13 @@
 """A canary against the live version, in seeded simulations."""
 
+from collections import Counter
 from math import inf
 from random import Random
 from statistics import median
 
 import pytest
 
-from scoring.canary import RISK_OF_ERRORS, RISK_OF_SCORES, Pairs, Unit, verdict, weigh
+from scoring.canary import RISK_OF_ERRORS, RISK_OF_SCORES, Pairs, Unit, falls_short, verdict, weigh
 from scoring.scores import Scale
 
 RATE = Scale()
@@ -38,7 +39,7 @@ def finding(
 def stopped_after(units, risk=RISK_OF_SCORES, every=1):
     """How many canary runs it took to show a loss, looking after every few. Infinite if none was shown."""
     pairs, count = Pairs(), 0
-    for on_canary, grade, _ in units:
+    for on_canary, grade, *_ in units:
         pairs.add(on_canary, grade)
         count += on_canary
         if on_canary and count % every == 0 and pairs.show_loss(risk):
@@ -103,6 +104,36 @@ def test_missing_results_do_not_shelter_a_worse_canary():
         return None if random.random() < 0.5 else passing(0.6)(random)
 
     assert finding(traffic(0, 400, half_missing, passing(0.9))) == "worse"
+
+
+def test_runs_that_may_be_the_canarys_and_are_not_seen_count_as_lost():
+    units = traffic(0, 2000, passing(1), passing(1))
+
+    assert [weigh(units, RATE, 0.05, RISK_OF_SCORES, unseen).finding for unseen in (0.02, 0.06)] == [
+        "within",
+        "undecided",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("heavy", "expected"),
+    [(Unit(True, 1.0), "within"), (Unit(True, 0.0), "undecided"), (Unit(True, None, 1), "undecided")],
+)
+def test_a_loss_for_a_few_users_with_many_runs_does_not_pass(heavy, expected):
+    assert finding([*traffic(0, 500, passing(1), passing(1)), *[heavy._replace(runs=100)] * 3]) == expected
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_a_canary_that_loses_runs_falls_short_and_a_whole_one_seldom_does(share):
+    def short(lost):
+        def is_short(random):
+            sides = [random.random() < share for _ in range(int(500 / share))]
+            return falls_short(Counter((side, share) for side in sides if not side or random.random() >= lost), 0.05)
+
+        return sum(is_short(Random(seed)) for seed in range(40))
+
+    assert short(0) <= 2
+    assert short(0.3) == 40
 
 
 def test_an_outage_of_both_versions_is_not_held_against_the_canary():

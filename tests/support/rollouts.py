@@ -28,12 +28,11 @@ def report_many(api, results):
     return report(api, *(run(next(_numbers), **fields) for fields in results))
 
 
-def report_pairs(api, canary, live=None):
-    """Reports a run of v2 for each of `canary`, and beside it one of v1, which by default is good."""
+def report_pairs(api, canary, live=None, others=()):
+    """Reports a run of v2 for each of `canary`, and beside it one of v1, which by default is good. Then `others`."""
     pairs = zip(canary, live or [GOOD] * len(canary), strict=True)
-    return report_many(
-        api, [fields | {"version": number} for pair in pairs for number, fields in zip((2, 1), pair, strict=True)]
-    )[::2]
+    paired = [fields | {"version": number} for pair in pairs for number, fields in zip((2, 1), pair, strict=True)]
+    return report_many(api, [*paired, *others])[: len(paired) : 2]
 
 
 def ended(api, rollout):

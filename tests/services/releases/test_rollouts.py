@@ -99,9 +99,9 @@ def test_nothing_passes_for_want_of_evidence(server, serve):
     """Each case would pass on the results that are known."""
 
     def judge(output):
-        return (
-            web.Response(status=400) if output == "Odd" else {"label": output} if output == "Red" else {"passed": True}
-        )
+        if output == "Odd":
+            return web.Response(status=400)
+        return {"label": output} if output == "Red" else {"passed": output != BAD["output"]}
 
     one_user, odd, red = GOOD | {"user": "ann"}, {"output": "Odd"}, {"output": "Red"}
     cases = {
@@ -109,19 +109,50 @@ def test_nothing_passes_for_want_of_evidence(server, serve):
         "count against it: 30": ([GOOD, odd] * 30, None),
         "count against it: 20": ([GOOD, GOOD, CRASH] * 20, [GOOD, GOOD, CRASH] * 20),
         "needed to decide the error rate and 'own'": ([one_user] * 60, None),
+        "less than its share of the runs": ([GOOD] * 60, [GOOD] * 60, [GOOD | {"version": 1}] * 60),
+        "name no version count against v2: 30": ([GOOD] * 60, None, [CRASH] * 30),
+        "counted by run, 'own' is 50.0 points worse": (
+            [GOOD] * 60 + [BAD | {"user": "bob"}] * 60,
+            [GOOD] * 60 + [one_user] * 60,
+        ),
         "none of the monitor's scores can be better or worse": ([red] * 60, [red] * 60),
     }
     started = {}
-    for words, (canary, live) in cases.items():
+    for words, (canary, live, *others) in cases.items():
         api = server.new_environment()
         add_canary(api, evaluators=[code(serve, judge)])
         started[words] = api, roll_out(api, promote=True), len(canary)
-        report_pairs(api, canary, live) if canary else report_many(api, [GOOD | {"version": 1}] * 60)
+        report_pairs(api, canary, live, *others) if canary else report_many(api, [GOOD | {"version": 1}] * 60)
 
     for words, (api, rollout, runs) in started.items():
         found = weighed(api, rollout, runs)
         assert found["status"] == "running" and words in found["message"], found
         assert api.post(f"{rollout}/cancel")["status"] == "cancelled"
+
+
+def test_a_filter_cannot_hide_the_canarys_bad_runs_and_a_pass_says_what_it_left_out(api):
+    add_canary(api, filter={"q": "please"})
+    rollout = roll_out(api)
+    report_pairs(api, [GOOD, BAD] * 60)
+
+    assert "samples less of v2 than its share" in weighed(api, rollout, 120)["message"]
+
+    api.post(f"{rollout}/cancel")
+    rollout = roll_out(api)
+    report_pairs(api, [GOOD] * 60)
+
+    assert ended(api, rollout)["message"].endswith("of v1. Runs outside the monitor's filter were not scored.")
+
+
+def test_each_run_is_held_to_the_share_of_its_time(api):
+    add_canary(api)
+    rollout = roll_out(api, share=0.1)
+    report_many(api, ([GOOD | {"version": 2}] + [GOOD | {"version": 1}] * 9) * 10)
+
+    api.patch(rollout, share=0.5)
+    report_pairs(api, [GOOD] * 50)
+
+    assert ended(api, rollout)["status"] == "passed"
 
 
 def test_it_is_taken_out_when_its_monitor_stops_or_changes(server, serve):
@@ -141,7 +172,7 @@ def test_it_is_taken_out_when_its_monitor_stops_or_changes(server, serve):
     for words, (monitor, upset) in cases.items():
         api = server.new_environment()
         add_canary(api, **monitor)
-        started[words] = api, roll_out(api, promote=True)
+        started[words] = api, roll_out(api)
         upset(api)
 
     for words, (api, rollout) in started.items():
@@ -221,10 +252,11 @@ def test_what_could_not_be_judged_is_refused(api):
     add_canary(api)
     api.add_version(NOWHERE, capabilities=[{"name": "other"}])
     add_monitor(api, name="narrow", filter={"version": 1})
+    add_monitor(api, name="partial", filter={"metadata": ["plan=pro"]})
     add_monitor(api, name="resting", paused=True)
     wrong = [{"share": 0}, {"share": 1}, {"version": 1}, {"version": 3}, {"version": 9}, {"monitor": "nothing"}]
 
-    for change in [*wrong, {"monitor": "narrow"}]:
+    for change in [*wrong, {"monitor": "narrow"}, {"monitor": "partial", "promote": True}]:
         api.refused(422, "POST", START, REQUEST | change)
     api.refused(409, "POST", START, REQUEST | {"monitor": "resting"})
     rollout = roll_out(api)
