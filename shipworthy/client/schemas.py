@@ -654,6 +654,7 @@ class FigureEvidence(TypedDict):
     difference: float | None
     interval: list[float] | None
     at_worst: float | None
+    by_run: float | None
     by_rank: bool
 
 
@@ -1333,6 +1334,7 @@ class Reported(TypedDict):
 class RolloutView(TypedDict):
     canary_traffic: Traffic
     live_traffic: Traffic
+    unversioned_runs: int
     figures: list[FigureEvidence]
     runs: list[str]
     id: str
