@@ -20,11 +20,14 @@ class LazyRoute(APIRoute):
         self._options: dict[str, Any] | None = options
         self._start = path.partition("{")[0]
 
-    def __getattr__(self, name: str) -> Any:
-        """Called for any attribute that is not there, as most are not until the route is prepared."""
+    def prepare(self) -> None:
         options, self._options = vars(self).get("_options"), None
         if options is not None:
             super().__init__(self.path, self.endpoint, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """Called for any attribute that is not there, as most are not until the route is prepared."""
+        self.prepare()
         return object.__getattribute__(self, name)
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:

@@ -44,7 +44,7 @@ async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
 def create_app() -> FastAPI:
     # FastAPI silences this while it prepares a body's schema, but ours are built later, at their first use.
     warnings.filterwarnings("ignore", "The 'alias' attribute", UnsupportedFieldAttributeWarning)
-    app = FastAPI(title="Shipworthy", version=version("shipworthy"), lifespan=_lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(title="Shipworthy", version=version("shipworthy"), lifespan=_lifespan, openapi_url=None)
     problems.install(app)
     monitoring.install_reference(app)
     monitoring.install(app)

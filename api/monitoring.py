@@ -1,6 +1,8 @@
 """The routes outside the API proper: health checks, Prometheus metrics, and the reference at /docs."""
 
+import asyncio
 import time
+from functools import cache
 
 from fastapi import FastAPI, Response
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -11,7 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
 from api.auth import Reader
+from api.lazy_route import LazyRoute
 from api.routes import PREFIX
+from models.jsontext import dumps
 from services.accounts import tokens
 from services.maintenance import monitoring
 from services.maintenance.monitoring import installation_figures
@@ -79,6 +83,21 @@ async def _page() -> HTMLResponse:
     )
 
 
+async def _build_schema(app: FastAPI) -> bytes:
+    """Takes seconds, so it gives way to other requests. Routes are prepared here, since no two threads may do that."""
+    for route in app.routes:
+        if isinstance(route, LazyRoute):
+            route.prepare()
+            await asyncio.sleep(0)
+    return await asyncio.to_thread(lambda: dumps(app.openapi()).encode())
+
+
 def install_reference(app: FastAPI) -> None:
+    building = cache(lambda: asyncio.create_task(_build_schema(app)))
+
+    async def schema() -> Response:
+        return Response(await asyncio.shield(building()), media_type="application/json")
+
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_offline", "static")]))
     app.add_api_route("/docs", _page, include_in_schema=False)
+    app.add_api_route("/openapi.json", schema, include_in_schema=False)

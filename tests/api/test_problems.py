@@ -99,4 +99,4 @@ def test_the_api_reference_loads_nothing_from_another_host(server):
 
     assert "//" not in page.replace("\n", "").split("<script>")[0]
     assert httpx.get(f"{server.url}/docs/assets/swagger-ui-bundle.js").is_success
-    assert "/api/v1/evals/{name}/experiments" in httpx.get(f"{server.url}/openapi.json").json()["paths"]
+    assert "/api/v1/evals/{name}/experiments" in httpx.get(f"{server.url}/openapi.json", timeout=60).json()["paths"]
