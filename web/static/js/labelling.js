@@ -118,7 +118,11 @@ document.addEventListener("keydown", (event) => {
 
 on("focusin", "[data-question]", (question) => (current = questions().indexOf(question)));
 on("click", "[data-does]", (button) => act(button.dataset.does));
-on("api:request", "#screen form", (source, { detail }) => source.elements._corrects.checked || delete detail.body.expected);
+on(
+  "api:request",
+  "#screen form",
+  (source, { detail }) => source.elements._corrects.checked || delete detail.body.expected,
+);
 on("api:done", "#screen form", (_, { detail }) => (detail.next = advance()));
 
 if ("starts" in screen().dataset) attempt(screen(), advance);
