@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 Reply = TypeVar("Reply", covariant=True)
 MOST_TEST_REPEATS = 5
+BLAME_SECONDS = 3
 _OF_EVALS_ONLY = ("sample", "stop_early", "no_regression", "label")
 
 
@@ -206,7 +207,9 @@ class Session:
                 while work["status"] == "running":
                     if self.process and self.process.process.poll() is not None:
                         print(self.process.ended(), file=sys.stderr)
-                        return api.cancel(work["id"])
+                        # The server blames a crash on the agent only once it has seen this command outlive it.
+                        work = api.get(work["id"], BLAME_SECONDS)
+                        return api.cancel(work["id"]) if work["status"] == "running" else work
                     work = api.get(work["id"], 0.5)
                     label = ": ".join(filter(None, (name, work["message"])))
                     progress.update(bar, completed=counts(work)[0], description=label)
