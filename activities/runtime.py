@@ -108,11 +108,7 @@ class ExperimentRuntime:
     @cached_property
     def agent(self) -> CallableAgent:
         return connect(
-            self.setup.agent,
-            self.setup.version,
-            self._pause_unless_halted,
-            self.experiment.endpoint_id,
-            self.setup.models,
+            self.setup.agent, self.setup.version, self._pause_unless_halted, self.experiment, self.setup.models
         )
 
     @cached_property

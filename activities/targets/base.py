@@ -8,6 +8,7 @@ from activities.targets.http import HttpAgent
 from activities.targets.prompt import PromptAgent
 from models.agent_contract import AgentRequest
 from models.tables.agents import Agent, AgentVersion, Model
+from models.tables.experiments import Experiment
 from services.runs.answers import Answer
 
 
@@ -23,8 +24,8 @@ def connect(
     agent: Agent,
     version: AgentVersion,
     pause: Pause,
-    endpoint_id: int | None = None,
+    experiment: Experiment | None = None,
     models: dict[str, Model] | None = None,
 ) -> CallableAgent:
-    """An experiment may name the endpoint to try first, and bring its own models."""
-    return CALLERS[version.target["kind"]](agent, version, pause, endpoint_id=endpoint_id, models=models)
+    """An experiment may name the endpoints to call, and bring its own models."""
+    return CALLERS[version.target["kind"]](agent, version, pause, experiment=experiment, models=models)

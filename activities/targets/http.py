@@ -21,6 +21,7 @@ from models import jsontext
 from models.agent_contract import REQUEST_ROOTS, AgentRequest, Gateway, filled_address, filled_for_relay
 from models.enums import Fault
 from models.tables.agents import Agent, AgentVersion
+from models.tables.experiments import Experiment
 from scoring.errors import Malformed
 from scoring.redaction import Redactor
 from scoring.templates import Template
@@ -241,12 +242,14 @@ def _with_duration(answer: Answer, seconds: float, stalled: float) -> Answer:
 class HttpAgent(HttpCode):
     noun = "agent"
 
-    def __init__(self, agent: Agent, version: AgentVersion, pause: Pause, endpoint_id: int | None, **_: object) -> None:
+    def __init__(
+        self, agent: Agent, version: AgentVersion, pause: Pause, experiment: Experiment | None, **_: object
+    ) -> None:
         target = version.target
         patience = RetryPolicy(target["patience"], pause, f"agent {agent.id}", agent.requests_per_minute)
         super().__init__(target["timeout"], patience)
         self._version = version
-        self._endpoint_id = endpoint_id
+        self._experiment = experiment
         self._redact = redactor(agent.environment_id)
         self._template = None if target["template"] is None else Template(target["template"], REQUEST_ROOTS)
         self._output_path = _output_path(target)
@@ -279,7 +282,7 @@ class HttpAgent(HttpCode):
         return request if self._output_path is None else request["input"]
 
     async def _find(self, db: Session) -> list[Address]:
-        return await endpoints.addresses_of(db, self._version, self._endpoint_id)
+        return await endpoints.addresses_of(db, self._version, self._experiment)
 
     def _read(self, reply: Received) -> Answer:
         return read_answer(reply, self._version.image, self._output_path)

@@ -13,6 +13,10 @@ from models.schemas.evals import Gate, Repeats
 from scoring.statistics import figure, percent
 
 Interval = tuple[float, float]
+Hosts = Annotated[
+    dict[Label, list[Id | str]] | None,
+    Field(max_length=5000, description="By image, the only endpoints that may run it: their URLs, or relays' ids."),
+]
 
 
 class RunOptions(Request):
@@ -25,6 +29,7 @@ class RunOptions(Request):
     max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, agent and judge together.")
     seed: Annotated[int, Field(ge=0, lt=2**53)] | None = Field(default=None, description="Fixes the order of items.")
     endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+    hosts: Hosts = None
     origin: Label | None = Field(default=None, description="Run only the items that this eval file made.")
 
 
@@ -71,6 +76,7 @@ class Rescoring(Request):
     like: Label | None = Field(default=None, description="Score as this experiment did, not as the eval now does.")
     against: Against = None
     max_cost: Annotated[float, Field(gt=0)] | None = None
+    hosts: Hosts = None
 
 
 class Retrying(Request):

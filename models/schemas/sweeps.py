@@ -11,7 +11,7 @@ from models.enums import ExperimentStatus
 from models.schemas.agents import Config
 from models.schemas.base import Id, Json, Label, Reply, Request
 from models.schemas.evals import Repeats
-from models.schemas.experiments import Interval, NewExperiment
+from models.schemas.experiments import Hosts, Interval, NewExperiment
 
 MOST_VARIANTS = 50
 
@@ -35,6 +35,7 @@ class NewSweep(Request):
     max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, for all variants together.")
     seed: Annotated[int, Field(ge=0, lt=2**53)] | None = Field(default=None, description="Fixes the order of items.")
     endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
+    hosts: Hosts = None
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:

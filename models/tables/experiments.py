@@ -107,6 +107,8 @@ class Experiment(SQLModel, table=True):
     version_id: int = reference("agent_versions")
     fingerprint: str
     endpoint_id: int | None = Field(default=None, sa_type=BigInteger)
+    # By image, the URLs and relays of the command that started it. No other endpoint runs that code for it.
+    hosts: dict[str, list[int | str]] | None = json_field()
     capability: str
     override: dict[str, Any] | None = json_field()
     # The user's name for the override.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, false
+from sqlalchemy import ColumnElement, false, true
 from sqlmodel import col, delete, or_, select
 from sqlmodel.sql.expression import Select
 
@@ -198,9 +198,11 @@ async def withdraw_all(db: Session, owner: Agent | Evaluator) -> None:
     await db.exec(delete(Endpoint).where(_owned_by(owner)))
 
 
-async def addresses_of(db: Session, version: AgentVersion, preferred: int | None = None) -> list[Address]:
+async def addresses_of(db: Session, version: AgentVersion, experiment: Experiment | None = None) -> list[Address]:
     """Every place that runs the version's code: the preferred one, its own, the one that it shares, then the newest."""
-    query = _offered(Code.of(version), col(Endpoint.id) == preferred).where(Endpoint.agent_id == version.agent_id)
+    preferred = experiment.endpoint_id if experiment else None
+    query = _offered(Code.of(version), col(Endpoint.id) == preferred, experiment)
+    query = query.where(Endpoint.agent_id == version.agent_id)
     query = query.where(or_(~col(Endpoint.lent), col(Endpoint.id) == preferred, Endpoint.version_id == version.id))
     shared = version.shares_address_with or version.id
 
@@ -212,11 +214,22 @@ async def addresses_of(db: Session, version: AgentVersion, preferred: int | None
     return [_address(endpoint, relay) for endpoint, relay in found]
 
 
-def _offered(code: Code, asked_for: ColumnElement[bool]) -> Select[Endpoint, Relay]:
+def _offered(code: Code, asked_for: ColumnElement[bool], experiment: Experiment | None) -> Select[Endpoint, Relay]:
     """An image is only its host's word, so a relay that is not shared answers nobody who did not ask for it."""
     allowed = or_(col(Relay.endpoint_id).is_(None), col(Relay.shared), asked_for)
     takes_calls = _alive() & col(Endpoint.draining_since).is_(None)
-    return select(Endpoint, Relay).outerjoin(Relay).where(code.condition(), takes_calls, allowed)
+    return (
+        select(Endpoint, Relay).outerjoin(Relay).where(code.condition(), takes_calls, allowed, _own(code, experiment))
+    )
+
+
+def _own(code: Code, experiment: Experiment | None) -> ColumnElement[bool]:
+    """An image leaves out a process's variables and libraries, so another host of it may well answer otherwise."""
+    hosts = (experiment.hosts or {}).get(code.image) if experiment and code.image else None
+    if hosts is None:
+        return true()
+    urls, relays = [host for host in hosts if isinstance(host, str)], [host for host in hosts if isinstance(host, int)]
+    return col(Endpoint.url).in_(urls) | col(Endpoint.id).in_(relays)
 
 
 def _address(endpoint: Endpoint, relay: Relay | None) -> Address:
@@ -252,7 +265,7 @@ async def evaluator_addresses(
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.
     on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment and experiment.branch else []
-    query = _offered(code, own).where(or_(*owners, *on_branch))
+    query = _offered(code, own, experiment).where(or_(*owners, *on_branch))
     found = await db.exec(query.order_by(col(Endpoint.agent_id).is_(None), col(Endpoint.id).desc()))
     return [_address(endpoint, relay) for endpoint, relay in found]
 

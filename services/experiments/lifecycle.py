@@ -133,6 +133,7 @@ async def outline(
         version_id=version.id,
         fingerprint="",
         endpoint_id=options.endpoint,
+        hosts=options.hosts,
         override=override,
         config=versions.overridden(version.config, override),
         dataset_id=dataset.id,

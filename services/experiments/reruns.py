@@ -31,7 +31,7 @@ from services.runs.ids import run_id_sql
 _NEVER_SCORED = "(outcome = 'error' AND duration IS NOT NULL AND error_code IN ('cancelled', 'not_started', 'lost'))"
 _NEVER_ANSWERED = f"(outcome = 'error' AND (fault = 'platform' OR error_code = 'unreachable') AND NOT {_NEVER_SCORED})"
 # What a new experiment has of its own, rather than from its source.
-_OWN = {"number", "created_at", "stop_early", "sweep_id"}
+_OWN = {"number", "created_at", "stop_early", "sweep_id", "hosts"}
 
 
 class Rule(NamedTuple):
@@ -125,6 +125,7 @@ async def rescore(caller: Caller, source_id: str, request: Rescoring, key: str |
         idempotency_key=key,
         request_digest=asked,
         max_cost=request.max_cost,
+        hosts=request.hosts,
         stop_early=source.stop_early,
         **await _scoring(caller, source, request.like),
     )

@@ -1,6 +1,7 @@
 """The commands that work on a project's eval file: `run`, `pull`, `init`, `schema` and `demo`."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -110,8 +111,17 @@ def init(
         if source.name not in kept:
             (folder / source.name).write_bytes(source.read_bytes())
         print(f"{'Kept your' if source.name in kept else 'Wrote'} {folder / source.name}")
+    if template is None:
+        file.write_text(file.read_text("utf-8").replace("my-agent", f'"{_agent_name(folder)}"'), "utf-8")
     first = f"name your function and your cases in {file}, then " if kept else ""
     print(f"Next: {first}shipworthy run {file}")
+
+
+def _agent_name(folder: Path) -> str:
+    """The project's name, since projects whose agents share a name would share one live version."""
+    from shipworthy.sdk.imports import project_root
+
+    return "-".join(re.findall(r"[^\W_]+", project_root(folder.resolve()).name.lower()[:100])) or "my-agent"
 
 
 @app.command()

@@ -90,6 +90,12 @@ class Registration:
         else:
             yield None
 
+    def hosts(self) -> dict[str, list[int | str]]:
+        """By its image, what the server knows it by while it is open. Unlike its id, a URL outlasts a lapse."""
+        if self.relay:
+            return {self.process.image if self.process else self.declared["image"]: [self.relay.endpoint.result()]}
+        return {self.process.image: [self.url or self.process.url]} if self.process else {}
+
     def _local(self) -> tuple[str, dict[str, str]]:
         if self.process:
             return self.process.url, {SECRET_HEADER: self.process.secret}

@@ -81,13 +81,16 @@ class HostedEvaluators:
             listed[at.number] = {"name": evaluator.name, "kind": evaluator.kind, "config": config}
         return replace(self._file, spec=spec)
 
-    def announce(self, client: Client, applied: schemas.Applied, stack: ExitStack, *, to_all: bool) -> None:
+    def announce(
+        self, client: Client, applied: schemas.Applied, stack: ExitStack, *, to_all: bool
+    ) -> list[Registration]:
         stored: dict[str, Any] = {"evals": applied["evals"], "monitors": applied.get("monitors")}
         hosted = ((at, process) for at, (_, process) in self._hosted.items() if stored[at.key])
         names = {stored[at.key][at.part]["evaluators"][at.number]: process for at, process in hosted}
-        for name, process in names.items():
-            registration = Registration(client, process)
+        registrations = {name: Registration(client, process) for name, process in names.items()}
+        for name, registration in registrations.items():
             if applied["branch"]:  # Its evaluators are not stored, so their addresses are kept with the agent.
                 stack.enter_context(registration.open(applied["agent"], to_all=to_all))
             else:
                 stack.enter_context(registration.open(name, to_all=to_all, kind="evaluator"))
+        return list(registrations.values())

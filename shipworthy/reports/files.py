@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 _OPENING = '{"shipworthy_report": 1, '
+_VERDICT = re.compile(rb'\{\s*(?:"shipworthy_report": 1,\s*)?"verdict": ("\w+")')
 # To JSON it is a space, and no text in the report holds one. So a reader of baselines can skip the runs unparsed.
 _AROUND_RUNS = "\t"
 _READ_BYTES = 2**20
@@ -44,6 +46,8 @@ class ReportFiles:
             # An older verdict must not outlast a run that breaks off. An older JSON report may be the baseline.
             if path.exists() or path != self.json:
                 path.open("w" if path in (self.junit, self.markdown) else "a").close()
+        if self.json and self.json.is_file():
+            _withdraw_verdict(self.json)
 
     def write(self, results: list[Result], promotion: schemas.GateCheck | None, given: Baselines) -> None:
         if self.json:
@@ -57,6 +61,14 @@ class ReportFiles:
         if self.step_summary:
             with self.step_summary.open("a", encoding="utf-8") as summary:
                 summary.write(f"\n{as_markdown(results, promotion)}")
+
+
+def _withdraw_verdict(path: Path) -> None:
+    """Writes null over an older report's verdict. Nothing else moves, so it still serves as a baseline."""
+    with path.open("r+b") as file:
+        if found := _VERDICT.match(file.read(_READ_BYTES)):
+            file.seek(found.start(1))
+            file.write(b"null".ljust(len(found[1])))
 
 
 @contextmanager

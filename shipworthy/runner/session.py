@@ -51,6 +51,8 @@ class Session:
     process: AgentProcess | None
     endpoint: int | None
     registration: Registration
+    # By image, where this command hosts the agent and the evaluators. Its experiments call that code nowhere else.
+    hosts: dict[str, list[int | str]]
     # By eval, the baselines of a saved report. They take the place of the server's.
     saved: Baselines | None = None
     # Where the server's pages are, unless it ends with this command.
@@ -99,7 +101,7 @@ class Session:
 
     def _start(self, route: str, place: str, options: dict[str, Any], api: _Api[Work]) -> Work:
         """Starts an experiment or a sweep from this file's snapshot, whatever file has been applied since."""
-        body = given(**options, endpoint=self.endpoint)
+        body = given(**options, endpoint=self.endpoint, hosts=self.hosts or None)
         route = path("snapshots", self.applied["snapshot"]) + route
         start: Callable[[], Work] = partial(self.client.http.request, "POST", route, body, key=os.urandom(16).hex())
         try:
@@ -162,7 +164,8 @@ class Session:
                 baseline, changed = found["baseline"]["id"], ", ".join(found["changed_evaluators"])
                 notice = f"evaluators were changed, added or removed ({changed}), so {baseline} is scored again"
                 print(f"{result.name}: {notice}.", file=sys.stderr)
-                started = self.client.experiments.rescore(baseline, like=result.experiment["id"], max_cost=left)
+                body = given(like=result.experiment["id"], max_cost=left, hosts=self.hosts or None)
+                started = self.client.http.request("POST", path("experiments", baseline, "rescore"), body)
                 paid_for.append(self.follow(f"re-scoring {baseline}", started))
                 result = self._refreshed(result, self.client.experiments.get(result.experiment["id"]))
             settled.append(result)
@@ -216,6 +219,10 @@ class Session:
         except KeyboardInterrupt:
             self.interrupted = True
             return api.cancel(work["id"])
+        except ApiError as error:
+            if error.status is not None:
+                raise
+            raise ApiError(f"{error} It went away while {work['id']} ran, so there is no verdict.") from None
         return work
 
 
@@ -248,11 +255,20 @@ def opened(
         registration = Registration(client, process, file, reports, url)
         applied = apply(client, evaluators.ready(), registration.declared, branch, saved)
         client.http.before_post("/experiments")  # If the file's models need another server, now is the time.
-        evaluators.announce(client, applied, stack, to_all=to_all)
+        announced = evaluators.announce(client, applied, stack, to_all=to_all)
         endpoint = stack.enter_context(registration.open(applied["agent"], to_all=to_all))
         environment = outlasts_command() and client.http.request("GET", "/me")["environment"]
         pages = client.http.url + path("e", environment) if environment else None
-        yield Session(client, file, applied, process, endpoint or applied["endpoint"], registration, saved, pages)
+        endpoint, hosts = endpoint or applied["endpoint"], _hosts([registration, *announced])
+        yield Session(client, file, applied, process, endpoint, registration, hosts, saved, pages)
+
+
+def _hosts(registrations: list[Registration]) -> dict[str, list[int | str]]:
+    found: dict[str, list[int | str]] = {}
+    for registration in registrations:
+        for image, hosts in registration.hosts().items():
+            found.setdefault(image, []).extend(hosts)
+    return found
 
 
 def promote(client: Client, results: list[Result], live_before: int | None) -> schemas.GateCheck:

@@ -1,8 +1,10 @@
 """A host that is killed or frozen has not made its agent answer wrongly. An agent that crashes has."""
 
+import json
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -139,3 +141,46 @@ def test_a_frozen_host_gives_no_time_out_and_no_long_duration(project, server, a
     expected = {"code": "host_stopped", "fault": "platform"} if (route, timeout) == ("direct", 3) else None
     assert [run["error"] and {key: run["error"][key] for key in ("code", "fault")} for run in runs] == [expected] * 2
     assert max(run["duration"] for run in runs) < 2.9
+
+
+@contextmanager
+def served_by_another_shell(project):
+    """The same files, with a variable that the first shell lacks."""
+    project.env = project.env | {"LENIENT": "1"}
+    host = project.start("agent", "serve", "shipworthy.yaml")
+    try:
+        assert " v1 is " in (host.stdout.readline() or host.stderr.read())
+        yield
+    finally:
+        host.terminate()
+        host.communicate()
+
+
+@pytest.mark.parametrize("route", ["direct", "relayed"])
+def test_another_host_of_an_evaluator_does_not_score_a_commands_runs(project, api, route):
+    file = prepare(project, api, "python", route, range(2), "")
+    (project.folder / "checks.py").write_text("import os\ndef check(output): return 'LENIENT' in os.environ")
+    file.write_text(file.read_text().replace("evaluators: [", "evaluators: [{name: mine, python: checks.py:check}, "))
+    command = project.start("run", "--json")
+    callee(project, 2)
+
+    with served_by_another_shell(project):
+        (project.folder / "go.log").touch()
+        [report] = json.loads(command.communicate()[0])["evals"]
+
+    assert (command.returncode, report["summary"]["scores"]["mine"]["failed"]) == (1, 2)
+
+
+def test_another_host_of_an_agent_does_not_finish_a_killed_commands_experiment(project, server, api):
+    prepare(project, api, "python", "direct", range(4), "patience: 0.2")
+    command = project.start("run", "--concurrency", 1)
+    callee(project, 1)
+
+    with served_by_another_shell(project):
+        command.kill()
+        command.communicate()
+        (project.folder / "go.log").touch()
+        runs = api.runs(ended(server, api))
+
+    assert sum(run["outcome"] == "passed" for run in runs) <= 1  # The call in flight may still have been answered.
+    assert {run["error"]["fault"] for run in runs if run["error"]} == {"platform"}

@@ -1,5 +1,6 @@
 """What a newcomer is told, on the usual path and beside it."""
 
+from shipworthy.evalfile.loader import load
 from tests.support.projects import ECHO, Project, wrong_below
 
 LENIENT = "require: {items_passed: 0}"
@@ -57,3 +58,9 @@ def test_stored_things_need_no_running_server(tmp_path, env):
     assert alone.json("datasets", "create", "cases")["name"] == "cases"
     assert not (tmp_path / "home" / "server.json").exists()
     alone.call("experiments", "start", "answers", code=3)
+
+
+def test_the_starters_of_two_projects_are_two_agents(project):
+    for folder, name in {"Billing bot (é)": "billing-bot-é", "2024": "2024", "---": "my-agent"}.items():
+        project.call("init", project.folder / folder)
+        assert load(project.folder / folder).spec.agent.name == name

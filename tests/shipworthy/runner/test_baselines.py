@@ -2,6 +2,7 @@
 
 import json
 
+from shipworthy.reports.files import baselines_in
 from tests.support.projects import ECHO, wrong_below
 
 NO_REGRESSION = "require: {no_regression: true}"
@@ -89,3 +90,13 @@ def test_waiting_for_an_experiment_gives_its_gates_exit_code(project):
 
     project.call("experiments", "show", failed["id"])
     project.call("experiments", "show", failed["id"], "--wait", code=1)
+
+
+def test_a_run_that_breaks_off_leaves_an_older_report_its_baseline_but_not_its_verdict(project):
+    report = project.folder / "report.json"
+    project.write().call("run", "--json-file", report)
+    before, baselines = json.loads(report.read_text()), baselines_in(report)
+    project.write("not Python").call("run", "--json-file", report, code=2)
+    assert (before["verdict"], list(baselines)) == ("passed", ["answers"])
+    assert json.loads(report.read_text()) == before | {"verdict": None}
+    assert baselines_in(report) == baselines

@@ -1,0 +1,11 @@
+"""Let an experiment name the only hosts that may run its code."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0029"
+down_revision = "0028"
+
+
+def upgrade() -> None:
+    op.add_column("experiments", sa.Column("hosts", sa.Text(), nullable=True))
