@@ -37,8 +37,8 @@ class RunCommand:
     interrupted: bool = False
 
     def run(self) -> int:
-        saved = baselines_in(self.baseline) if self.baseline else None
         self.files.prepare()
+        saved = baselines_in(self.baseline) if self.baseline else None
         loaded = load(self.file)
         if not (loaded.spec.evals or loaded.spec.tests):
             raise loaded.document.error("evals", "there is nothing to run; add an eval or a test.")
