@@ -17,11 +17,11 @@ def environment_for(api, tmp_path):
     return os.environ | own | {"BROWSER": "true"}
 
 
-def read_until(terminal, words):
+def read_until(terminal, pattern):
     shown = ""
-    while words not in shown:
+    while not (found := re.search(pattern, shown)):
         shown += os.read(terminal, 4096).decode(errors="replace")
-    return shown
+    return found[0]
 
 
 def test_open_prints_a_link_to_the_page(api, new_tab, tmp_path):
@@ -37,13 +37,12 @@ def test_on_a_terminal_the_demo_ends_at_its_verdict(api, new_tab, tmp_path):
     with subprocess.Popen([*COMMAND, "demo"], env=environment_for(api, tmp_path), **streams) as demo:
         os.close(its_end)
         try:
-            read_until(terminal, "in the browser?")
+            read_until(terminal, r"in the browser\?")
             os.write(terminal, b"\n")
             tab = new_tab()
-            tab.page.goto(re.search(r"http\S+", read_until(terminal, "Press Enter"))[0])
+            tab.page.goto(read_until(terminal, r"http\S+\s").strip())
             expect(tab.page.get_by_label("Verdict")).to_contain_text("Better than v1")
             tab.check("demo")
-            os.write(terminal, b"\n")
             assert demo.wait(30) == 0
         finally:
             demo.terminate()
