@@ -167,12 +167,15 @@ class _Answering:
                 calls.create_task(self._answer(seq, attempt, item)).add_done_callback(lambda _: limiter.release())
 
     async def _claim(self, first: int, end: int) -> list[tuple[int, int, ItemContent]]:
-        async def load(db: Session) -> tuple[dict[int, ItemContent], dict[int, int]]:
+        async def load(db: Session) -> tuple[dict[int, ItemContent], dict[int, int] | None]:
             # The claim comes last, since it locks the experiment until the commit.
             items = await experiment_items.items_for(db, self._experiment, range(first, end))
             return items, await run_store.claim(db, self._experiment.id, first, end, self._scheduled)
 
         items, attempts = await with_db_retry(load)
+        if attempts is None:
+            # Nobody may be at work on them, if the clock was set back. So the pack must not be reported as done.
+            raise Halted
         self._owed.update(attempts)
         return [(seq, attempts[seq], items[seq]) for seq in sorted(attempts)]
 

@@ -166,10 +166,11 @@ async def lock_progress(db: Session, experiment_id: str) -> Progress:
     return Progress._make((await sql(db, f"{_PROGRESS} FOR NO KEY UPDATE", id=experiment_id)).one())
 
 
-async def claim(db: Session, experiment_id: str, first: int, end: int, at: datetime) -> dict[int, int]:
+async def claim(db: Session, experiment_id: str, first: int, end: int, at: datetime) -> dict[int, int] | None:
     """Begin a new attempt at each unanswered run of a range, and return the attempt numbers by `seq`.
 
-    `at` is when Temporal scheduled the caller, so a worker that was given up for lost cannot take runs back.
+    `at` is when Temporal scheduled the caller, so a worker that was given up for lost cannot take runs back. None if
+    a later caller has one of the runs.
     """
     if (await lock_progress(db, experiment_id)).closed:
         return {}
@@ -180,7 +181,13 @@ async def claim(db: Session, experiment_id: str, first: int, end: int, at: datet
         WHERE runs.state = 'pending' AND (runs.claimed_at IS NULL OR runs.claimed_at <= excluded.claimed_at)
         RETURNING seq, attempt
     """
-    return dict((await sql(db, query, id=experiment_id, first=first, end=end, at=at)).tuples().all())
+    later = """
+        SELECT seq FROM runs
+        WHERE experiment_id = :id AND seq >= :first AND seq < :end AND state = 'pending' AND claimed_at > :at LIMIT 1
+    """
+    scope = {"id": experiment_id, "first": first, "end": end, "at": at}
+    claimed = dict((await sql(db, query, **scope)).tuples().all())
+    return None if len(claimed) < end - first and (await sql(db, later, **scope)).all() else claimed
 
 
 _ANSWERS = """
