@@ -6,6 +6,7 @@ import sys
 import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.data import ROOT
 
@@ -61,7 +62,11 @@ def test_the_two_distributions_agree():
     whole, sdk = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"] for folder in (".", "sdk"))
     for field in ("version", "requires-python", "scripts", "entry-points"):
         assert sdk.get(field) == whole.get(field)
-    assert {*sdk["dependencies"], *sdk["optional-dependencies"]["mcp"]} <= set(whole["dependencies"])
+    of_whole = {each.name: each for each in map(Requirement, whole["dependencies"])}
+    for needed in map(Requirement, [*sdk["dependencies"], *sdk["optional-dependencies"]["mcp"]]):
+        # The server may need a newer release than an agent does.
+        [oldest] = [bound.version for bound in of_whole[needed.name].specifier if bound.operator == ">="]
+        assert oldest in needed.specifier, needed
 
 
 def loaded_by(code):

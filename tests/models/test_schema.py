@@ -1,5 +1,7 @@
 """The migrations make exactly the schema that the tables describe."""
 
+import sys
+
 import psycopg
 from alembic import command
 from alembic.script import ScriptDirectory
@@ -11,7 +13,10 @@ from models import migrations
 def test_no_migration_is_missing(server):
     engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(server.info()["database_url"]))
     with engine.connect() as connection:
-        command.check(migrations.configured(connection))
+        config = migrations.configured(connection)
+        # Alembic keeps the stream that it found when it was imported, which an earlier test may have closed.
+        config.stdout = sys.stdout
+        command.check(config)
     engine.dispose()
 
 
