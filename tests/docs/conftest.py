@@ -6,18 +6,29 @@ from pathlib import Path
 import pytest
 
 from tests.support.stand_ins import echo
+from tests.support.terminal import STRICT_CURL, Terminal
+
+
+@pytest.fixture
+def project(project):
+    """With the command on its path, and the keys that the manual takes for granted."""
+    project.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    project.env |= {"OPENAI_API_KEY": "stand-in", "SHOP_KEY": "stand-in", "no_proxy": "127.0.0.1"}
+    return project
+
+
+@pytest.fixture
+def terminal(project):
+    """Follows `console` blocks, and checks their output. tests/support/terminal.py says how."""
+    return Terminal(project.folder, project.env)
 
 
 @pytest.fixture
 def shell(project):
     """Runs a block in bash, in a user's folder, against this test's environment. Any command that fails, fails it."""
-    project.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    project.env |= {"OPENAI_API_KEY": "stand-in", "SHOP_KEY": "stand-in", "no_proxy": "127.0.0.1"}
 
     def run(block, typed=""):
-        # Left to itself, curl exits 0 on a refusal.
-        script = 'curl() { command curl --silent --show-error --fail-with-body "$@"; }\n' + block.runnable()
-        command = ["bash", "-eu", "-o", "pipefail", "-c", script]
+        command = ["bash", "-eu", "-o", "pipefail", "-c", STRICT_CURL + block.runnable()]
         done = subprocess.run(command, cwd=project.folder, env=project.env, input=typed, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

@@ -3,15 +3,17 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from tests.support.data import ROOT
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {"README.md": ROOT / "README.md"} | {
+    "docs/README.md" if path.name == "README.md" else path.name: path for path in sorted(ROOT.glob("docs/*.md"))
+}
 
-_FENCE = r"^ *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$"
+_FENCE = r"^ *```(?P<language>\w*)(?: write=(?P<write>\S+)| shows=(?P<shows>\S+))?\n(?P<text>(?s:.*?))^ *```$"
 _HEADING = r"^#+ (?P<heading>.+)$"
 _ADDRESS = re.compile(r"https://[\w.]*example\.com|http://127\.0\.0\.1:\d+")
 
@@ -20,6 +22,9 @@ _ADDRESS = re.compile(r"https://[\w.]*example\.com|http://127\.0\.0\.1:\d+")
 class Block:
     language: str
     text: str
+    # The file that a reader writes it to, or the file that it is a copy of. See terminal.py.
+    write: str | None = None
+    shows: str | None = None
 
     @property
     def json(self):
@@ -28,7 +33,7 @@ class Block:
     def aimed_at(self, stand_in):
         """The same example, with its addresses and its providers' models leading to a stand-in."""
         text = _ADDRESS.sub(stand_in.url, self.text)
-        return Block(self.language, re.sub(r"model: \w+/[\w.-]+", rf"\g<0>, api_base: '{stand_in.url}'", text))
+        return replace(self, text=re.sub(r"model: \w+/[\w.-]+", rf"\g<0>, api_base: '{stand_in.url}'", text))
 
     def runnable(self):
         """Its text, once it is sure to call nothing outside this machine."""
@@ -63,7 +68,7 @@ def _blocks():
                 continue
             seen[section] += 1
             key = section if seen[section] == 1 else f"{section}:{seen[section]}"
-            yield key, Block(found["language"], found["text"])
+            yield key, Block(found["language"], found["text"], found["write"], found["shows"])
 
 
 # Known as `page.md#heading`, and the later ones under a heading as `page.md#heading:2` and so on.
@@ -76,3 +81,15 @@ def examples(**keys):
     CLAIMED.update(keys.values())
     blocks = [BLOCKS.get(key) for key in keys.values()]
     return pytest.mark.parametrize(list(keys), [blocks], ids=[next(iter(keys.values()))])
+
+
+def walkthrough(*places):
+    """Hands a test, as `steps`, the console blocks and the files of a page or a section. Each place is one case."""
+    cases = []
+    for place in places:
+        inside = {key: block for key, block in BLOCKS.items() if re.match(f"{re.escape(place)}($|[#:])", key)}
+        steps = {key: each for key, each in inside.items() if each.language == "console" or each.write or each.shows}
+        assert steps, f"{place} has nothing to follow"
+        CLAIMED.update(steps)
+        cases.append(list(steps.values()))
+    return pytest.mark.parametrize("steps", cases, ids=places)
