@@ -1,0 +1,67 @@
+import random
+
+import pytest
+
+from scoring.documents import passages
+
+TEXT = """Our “no questions” pol-
+icy: you don’t pay for non-refundable ﬁttings.  Delivery takes 3-5 days and costs $1,250.50 at -5 degrees.
+> Staff are not able to
+> waive the 130 day limit. 退货期限为三十天。"""
+
+
+@pytest.mark.parametrize(
+    ("quote", "found"),
+    [
+        ('our "no questions" policy: you don\'t pay', "Our “no questions” pol-\nicy: you don’t pay"),
+        ("pay for nonrefundable fittings", "pay for non-refundable ﬁttings."),
+        ("pay for non refundable fittings.", "pay for non-refundable ﬁttings."),
+        ("takes 3 – 5 days and costs $ 1,250.50", "takes 3-5 days and costs $1,250.50"),
+        ("not able to waive the 130-day limit", "not able to\n> waive the 130 day limit."),
+        ("退货期限为 三十天", "退货期限为三十天。"),
+    ],
+)
+def test_layout_may_differ(quote, found):
+    assert TEXT[slice(*passages.find(quote, TEXT))] == found
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        "Delivery takes 35 days",
+        "Delivery takes 3.5 days",
+        "and costs $1,250",
+        "and costs €1,250.50",
+        "and costs $125,050",
+        "costs $1,250.50 at 5 degrees",
+        "5 degrees. Staff are",
+        "30 day limit",
+        "refundable fittings. Delivery",
+        "Staff are notable to waive",
+        "Staff are able to waive",
+        "Staff are ... to waive",
+        "退货期限为六十天",
+        "",
+    ],
+)
+def test_words_and_numbers_may_not(quote):
+    assert passages.find(quote, TEXT) is None
+
+
+def test_any_stretch_is_found_until_a_word_changes():
+    draw = random.Random(1)
+    for _ in range(200):
+        words = [draw.choice([str(draw.randrange(999)), "".join(draw.choices("abcé", k=4))]) for _ in range(30)]
+        text = "".join(word + draw.choice([" ", "\n", ",  ", ". "]) for word in words)
+        start = draw.randrange(20)
+        quote = words[start : start + 8]
+        assert passages.find(" ".join(quote).upper(), text)
+        quote[draw.randrange(8)] += draw.choice("x7")
+        assert passages.find(" ".join(quote), text) is None
+
+
+def test_a_few_words_are_no_support():
+    assert all(
+        map(passages.is_trivial, ["30 days", "it is in a", "... - ... - ... - ...", "Internationalisation rules"])
+    )
+    assert not any(map(passages.is_trivial, ["Refunds take five days.", "退货期限为三十天"]))
