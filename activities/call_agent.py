@@ -18,16 +18,17 @@ from activities.runtime import ExperimentRuntime, runtime_of
 from activities.setup import Setup
 from activities.targets.base import CallableAgent
 from activities.targets.replies import failed
+from activities.worlds import AgentInWorld
 from models.agent_contract import AgentRequest, Context, EvalContext, Message
 from models.schemas.datasets import ItemContent
-from scoring.transcripts import Step, text_of
+from scoring.transcripts import Step, calls_in, said_by, text_of
 from services.core.database import Session, with_db_retry
 from services.core.secrets import redactor
 from services.experiments import cases, experiment_items, held_runs, lifecycle, run_store
 from services.experiments.cases import Scenario
 from services.experiments.run_store import answer_row
 from services.gateway import attempts, tools
-from services.runs import holds, tool_calls
+from services.runs import tool_calls
 from services.runs.answers import Answer
 
 # Runs are claimed and their items loaded this many at a time, so a waiting pack holds no content.
@@ -53,7 +54,9 @@ class Dialogue:
             return failed("removed", "The test was removed.", "platform")
         if self._scenario.mode == "live" and self._attempt > 1:
             await with_db_retry(self._resume)
-        for said in self._scenario.says:
+        for number, said in enumerate(self._scenario.says[len(said_by("user", total.transcript)) :]):
+            if number and self._scenario.mode == "live":
+                await self._keep_progress()
             total.transcript.append({"role": "user", "content": said})
             if total.failure is None:
                 await self._say(said)
@@ -66,10 +69,16 @@ class Dialogue:
         return total
 
     async def _resume(self, db: Session) -> None:
-        spent = await attempts.load_checkpoint(db, self._run_id, held_runs.CHECKPOINT)
-        self._total.usage, self._total.duration = spent.get("usage", []), spent.get("duration")
-        self._context["holds"] = await holds.decisions_of(db, self._run_id)
+        self._messages, self._context["holds"] = await held_runs.resume(db, self._run_id, self._total)
+        self._calls_seen = len(calls_in(self._total.transcript))
         self._total.failure = await tools.unsettled(db, self._run_id)
+
+    async def _keep_progress(self) -> None:
+        """Between two messages of a live test, so that a pause or a crash sends only the later one again."""
+        self._context["holds"] = []
+        await with_db_retry(
+            lambda db: held_runs.keep_progress(db, self._run_id, self._attempt, self._total, self._messages)
+        )
 
     async def _say(self, said: str) -> None:
         self._messages.append({"role": "user", "content": said})
@@ -214,14 +223,22 @@ class _Answering:
     async def _ask(self, seq: int, attempt: int, item: ItemContent) -> Answer:
         if self._runtime.setup.agent_drifted:
             return failed("model_changed", DRIFTED, "platform")
+        world, state = experiment_items.world_of(self._experiment, item)
+        if world is None:
+            return await self._ask_agent(self._runtime.agent, seq, attempt, item)
+        run_id = contracts.run_id(self._experiment.id, seq)
+        in_world = AgentInWorld(self._runtime.agent, self._runtime.worlds.of(world), run_id, attempt, state)
+        return await in_world.run(lambda: self._ask_agent(in_world, seq, attempt, item))
+
+    async def _ask_agent(self, agent: CallableAgent, seq: int, attempt: int, item: ItemContent) -> Answer:
         if self._of_tests:
             test = Scenario.of(item)
             context = self._context(seq, attempt, item, test.mode)
-            return await Dialogue(self._runtime.setup, self._runtime.agent, test, context, attempt).run()
+            return await Dialogue(self._runtime.setup, agent, test, context, attempt).run()
         context = self._context(seq, attempt, item, "dataset")
         sent = self._runtime.setup.mapping.input_for(item.input, item.expected, item.metadata)
         request = AgentRequest(capability=self._experiment.capability, input=sent, context=context)
-        answer = await self._runtime.agent.call(request)
+        answer = await agent.call(request)
         if self._experiment.live_tools:
             answer.failure = await with_db_retry(lambda db: tools.unsettled(db, context["run_id"])) or answer.failure
         return answer

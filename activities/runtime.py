@@ -17,6 +17,7 @@ from activities.limiter import ConcurrencyLimiter, Halted
 from activities.rule_threads import RuleThread
 from activities.setup import Setup, load_setup
 from activities.targets.base import CallableAgent, connect
+from activities.worlds import WorldClients
 from models.enums import StopReason
 from models.tables.experiments import Experiment
 from services.core.database import Session, with_db_retry
@@ -76,7 +77,7 @@ def _awaited(batch: list[tuple[Entry, asyncio.Future[Result]]]) -> list[asyncio.
 
 
 def _length_of_answer(row: run_store.AnswerRow) -> int:
-    return len(row["output"] or "") + sum(map(len, row["spans"].values()))
+    return len(row["output"] or "") + len(row["details"] or "") + sum(map(len, row["spans"].values()))
 
 
 def _length_of_verdict(row: VerdictRow) -> int:
@@ -114,6 +115,10 @@ class ExperimentRuntime:
     @cached_property
     def evaluators(self) -> ExperimentEvaluators:
         return ExperimentEvaluators(self.setup, self._pause)
+
+    @cached_property
+    def worlds(self) -> WorldClients:
+        return WorldClients(self.experiment, self._pause)
 
     async def while_open(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Do `work`, but drop it, with its calls in flight, as soon as the experiment is cancelled or over."""

@@ -100,6 +100,19 @@ class Redactor:
         """`value`, with each placeholder that stands for some plain part of `known` replaced by that part."""
         return _swap(value, {self.placeholder(leaf): leaf for leaf in leaves(known)})
 
+    def hiding_as_in(self, known: Any) -> Callable[[Any], Any]:
+        """A function that puts placeholders in place of just those values which are hidden in `known`."""
+        hidden = set(_PLACEHOLDER.findall(canonical(known)))
+
+        def hide(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: hide(each) for name, each in value.items()}
+            if isinstance(value, list):
+                return [hide(each) for each in value]
+            return placeholder if (placeholder := self.placeholder(value)) in hidden else value
+
+        return hide if hidden else lambda value: value
+
     def _originals(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, str) and (hidden := self(value)) != value:
             yield hidden, value

@@ -96,6 +96,9 @@ class Case:
     rounds: int = 0
     # One entry for each model call, or an empty one where the agent did not say.
     usage: Sequence[Mapping[str, Any]] = ()
+    # Of a run in a world: the state at its end, and how that differs from the start; see `scoring.values.changes`.
+    state: dict[str, Any] | None = None
+    state_changes: Sequence[Mapping[str, Any]] = ()
     # The tools that the version has. None where that is not known, as for a recorded conversation.
     declared_tools: Collection[str] | None = None
     # What redacted the secrets in its tool calls and transcript.

@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any
 
 from scoring.errors import Malformed
 from scoring.text import shorten
-from scoring.values import MISSING, Pointer, differences, json_equal, parse_pointer, refuse_deep, show, spell
+from scoring.values import MISSING, Difference, Pointer, differences, parse_pointer, refuse_deep, show, spell
 
 Step = dict[str, Any]
 """`{role: user or assistant, content}`, or `{role: tool, name, arguments, result or error}`.
@@ -17,7 +18,7 @@ Where a person edited a call, `arguments` are those that were sent, and `asked` 
 """
 NO_ANSWER = "The recording holds no answer to this call."
 Entry = Mapping[str, Any]
-PATHS_SHOWN = 20
+PATHS_SHOWN, VALUES_SHOWN = 20, 5
 
 
 def text_of(content: Any) -> str:
@@ -128,7 +129,7 @@ def recording_of(transcript: Sequence[Step]) -> list[Step]:
 @dataclass(frozen=True)
 class Divergence:
     reason: str
-    # The recorded call that is most like this one, and the paths at which the two differ.
+    # The script's entry or the recorded call that is most like this one, and the paths at which the two differ.
     nearest: dict[str, Any] | None = None
     paths: Sequence[str] = ()
 
@@ -136,16 +137,48 @@ class Divergence:
 def match_script(script: Sequence[Entry], used: Collection[int], name: str, arguments: Any) -> int | Divergence:
     """The first entry that fits and has not answered yet, or else the last that fits."""
     of_tool = [index for index, entry in enumerate(script) if entry["name"] == name]
-    fitting = [index for index in of_tool if _within(script[index].get("when") or {}, arguments)]
-    if not fitting:
-        return Divergence(f"The script has no answer for {name}{' with these arguments' if of_tool else ''}.")
-    return next((index for index in fitting if index not in used), fitting[-1])
+    if not of_tool:
+        return Divergence(f"The script has no answer for {name}.{_instead(script)}")
+    wanted = {index: script[index].get("when") or {} for index in of_tool}
+    apart = {index: list(_unmet(wanted[index], arguments)) for index in of_tool}
+    if fitting := [index for index in of_tool if not apart[index]]:
+        return next((index for index in fitting if index not in used), fitting[-1])
+    best = min(of_tool, key=lambda index: _distance(apart[index]))
+    lead = f"The script has no answer for {name} with these arguments. Its nearest entry"
+    return _near_miss(lead, {"name": name, "arguments": wanted[best]}, apart[best])
 
 
-def _within(wanted: Any, given: Any) -> bool:
+def _unmet(wanted: Any, given: Any, at: Pointer = ()) -> Iterator[Difference]:
+    """Where `given` lacks what is wanted. Its objects may have more fields, but not inside a list."""
     if isinstance(wanted, dict) and isinstance(given, dict):
-        return all(_within(value, given.get(name, MISSING)) for name, value in wanted.items())
-    return json_equal(wanted, given)
+        for name, value in wanted.items():
+            yield from _unmet(value, given.get(name, MISSING), (*at, name))
+    else:
+        yield from differences(wanted, given, at=at)
+
+
+def _instead(entries: Sequence[Entry]) -> str:
+    names = dict.fromkeys(entry["name"] for entry in entries)
+    return f" It has {shorten(', '.join(names), 500)}." if names else ""
+
+
+def _distance(apart: Sequence[Difference]) -> tuple[int, float]:
+    """Few differences count first, and then values that are spelt alike, as "1042" and 1042 are."""
+    alike = (
+        SequenceMatcher(None, show(left)[:40], show(right)[:40]).ratio() for _, left, right in apart[:VALUES_SHOWN]
+    )
+    return len(apart), -sum(alike)
+
+
+def _near_miss(lead: str, nearest: dict[str, Any], apart: Sequence[Difference]) -> Divergence:
+    """`lead` ends by naming the nearest entry."""
+    shown = [
+        f"{show(left)} at {spell(at)}, where this call has {show(right)}" for at, left, right in apart[:VALUES_SHOWN]
+    ]
+    more = f"; and {len(apart) - VALUES_SHOWN} more" if len(apart) > VALUES_SHOWN else ""
+    return Divergence(
+        f"{lead} has {'; '.join(shown)}{more}.", nearest, [spell(each.at) for each in apart[:PATHS_SHOWN]]
+    )
 
 
 def match_recording(
@@ -155,18 +188,16 @@ def match_recording(
     ignored = [pointer for tool, pointer in (parse_ignored(each, "ignore") for each in ignore) if tool in ("", name)]
     of_tool = [index for index, entry in enumerate(recording) if entry["name"] == name]
     if not of_tool:
-        return Divergence(f"The recording has no call of {name}.")
+        return Divergence(f"The recording has no call of {name}.{_instead(recording)}")
     for index in of_tool:
         if index not in used and next(differences(recording[index]["arguments"], arguments, ignored), None) is None:
             return index
     apart = {index: list(differences(recording[index]["arguments"], arguments, ignored)) for index in of_tool}
-    best = min(of_tool, key=lambda index: (len(apart[index]), index in used))
+    best = min(of_tool, key=lambda index: (_distance(apart[index]), index in used))
     nearest = {"name": name, "arguments": recording[best]["arguments"]}
-    paths = [spell(pointer) for pointer in apart[best][:PATHS_SHOWN]]
-    if not paths:
+    if not apart[best]:
         return Divergence(f"{name} was called with these arguments more often than in the recording.", nearest)
-    reason = f"The nearest recorded call of {name}, {show(nearest['arguments'])}, differs at {', '.join(paths)}."
-    return Divergence(reason, nearest, paths)
+    return _near_miss(f"The nearest recorded call of {name}", nearest, apart[best])
 
 
 def parse_ignored(text: str, field: str) -> tuple[str, Pointer]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from scoring.errors import Malformed
 from scoring.text import shorten
@@ -166,7 +166,15 @@ def value_at(value: Any, pointer: Pointer) -> Any:
     return value
 
 
-def differences(a: Any, b: Any, ignored: Sequence[Pointer] = (), at: Pointer = ()) -> Iterator[Pointer]:
+class Difference(NamedTuple):
+    """Either side may be MISSING."""
+
+    at: Pointer
+    left: Any
+    right: Any
+
+
+def differences(a: Any, b: Any, ignored: Sequence[Pointer] = (), at: Pointer = ()) -> Iterator[Difference]:
     """Where two values differ. In an ignored path, `*` stands for any one name or index."""
     if any(_fits(at, pattern) for pattern in ignored):
         return
@@ -175,7 +183,13 @@ def differences(a: Any, b: Any, ignored: Sequence[Pointer] = (), at: Pointer = (
         for name in left | right:
             yield from differences(left.get(name, MISSING), right.get(name, MISSING), ignored, (*at, name))
     elif not json_equal(a, b):
-        yield at
+        yield Difference(at, a, b)
+
+
+def changes(before: Any, after: Any) -> list[dict[str, Any]]:
+    """Each has a `path`. One that added a value has no `before`, and one that removed a value has no `after`."""
+    found = ({"path": spell(at), "before": old, "after": new} for at, old, new in differences(before, after))
+    return [{name: value for name, value in each.items() if value is not MISSING} for each in found]
 
 
 def _fits(pointer: Pointer, pattern: Pointer) -> bool:

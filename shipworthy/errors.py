@@ -10,7 +10,10 @@ class ShipworthyError(Exception):
 
 
 class ToolError(Exception):
-    """Raised by a wrapped tool in place of running: its script says that it fails, or the call was refused."""
+    """A tool's failure. A world raises it to give the agent one.
+
+    A wrapped tool raises it in place of running: its script or its world says that it fails, or the call was refused.
+    """
 
 
 class ApiError(ShipworthyError):

@@ -27,7 +27,7 @@ from services.agents import registry, versions
 from services.core.database import Session, with_db_retry
 from services.core.errors import Conflict
 from services.core.secrets import redactor, without_secrets
-from services.gateway import attempts, tools
+from services.gateway import attempts, tools, world_calls
 from services.runs.answers import OUTPUT_SCHEMA, Answer, Failure
 from shipworthy.clock import Stopwatch
 
@@ -241,6 +241,7 @@ class _Loop:
         for call in steps[-1]["tool_calls"] if steps else ():
             name, arguments = call["function"]["name"] or "", arguments_of(call["function"]["arguments"])
             given = await with_db_retry(partial(self._ask_gateway, name=name, arguments=arguments))
+            given = await world_calls.answered(self._run_id, self._attempt, given)
             if "hold" in given:
                 self.answer.hold = given["hold"]
                 return False

@@ -10,7 +10,8 @@ from models.schemas.base import Label, Page
 from models.schemas.gateway import ToolAnswer, ToolOutcome, ToolRequest
 from models.schemas.production import MemoryValue, MemoryView
 from models.tables.agents import Agent
-from services.gateway import memory, tools
+from services.core.database import commit
+from services.gateway import memory, tools, world_calls
 from services.gateway.spans import add_to_trace
 
 Key = Annotated[Label, Path()]
@@ -22,7 +23,9 @@ router = make_router("Gateway", "/gateway")
 @router.post("/tools", response_model=ToolAnswer)
 async def call_tool(attempt: CurrentAttempt, body: ToolRequest) -> dict[str, Any]:
     """Ask before running any tool, and run it only if the answer says so."""
-    return await tools.call_tool(attempt, body.name, body.arguments, body.requires_approval)
+    given = await tools.call_tool(attempt, body.name, body.arguments, body.requires_approval)
+    await commit(attempt.db)
+    return await world_calls.answered(attempt.run_id, attempt.number, given)
 
 
 @router.post("/tools/{call}/result")

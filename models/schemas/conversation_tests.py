@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.datasets import ScriptEntry
 from models.schemas.experiments import ExperimentView, RunOptions
+from models.schemas.worlds import State, World
 
 TestType = Literal["simulated", "conversation", "live"]
 
@@ -78,6 +79,8 @@ class Check(Request):
 class _Editable(Request):
     says: list[str] = Field(default=[], max_length=200, description="What the person says, message by message.")
     tools: list[ScriptEntry] = Field(default=[], max_length=1000, description="What a simulated test's tools answer.")
+    world: World | None = Field(default=None, description="Answers the tool calls that the script does not.")
+    state: State = Field(default={}, description="What its world starts from.")
     ignore: list[str] = Field(default=[], max_length=100, description="For a replay: `/body` or `send_email:/body`.")
     recorded_holds: list[dict[str, Json]] = Field(default=[], description="Decisions that the agent may reuse.")
     checks: list[Check] = Field(default=[], max_length=100)
@@ -147,6 +150,8 @@ class TestView(Reply):
     type: TestType | None = None
     says: list[str] = []
     tools: list[dict[str, Any]] = Field(default=[], description="The script, or the recorded calls.")
+    world: dict[str, Any] | None = None
+    state: dict[str, Any] = Field(default={}, description="What its world starts from.")
     ignore: list[str] = []
     recorded_holds: list[Json] = []
     checks: list[dict[str, Any]] = Field(default=[], description="Each with `label`, `changed`, `status` and `latest`.")

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.catalog import FileEntryView
+from models.schemas.worlds import State
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class ScriptEntry(Request):
 class ItemExtras(Request):
     recorded_holds: list[dict[str, Json]] = Field(default=[], description="Decisions that the agent may reuse.")
     tools: list[ScriptEntry] = Field(default=[], max_length=1000, description="A script of tool answers.")
+    world_state: State = Field(default={}, description="What the eval's world starts from.")
     must_pass: bool = False
 
     def extras(self) -> dict[str, Any]:
@@ -76,6 +78,7 @@ class ItemView(Reply):
     metadata: Json
     recorded_holds: list[Json] = []
     tools: list[Json] = []
+    world_state: dict[str, Json] = {}
     must_pass: bool = False
 
 

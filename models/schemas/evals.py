@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, SerializerFunctionWrapHa
 from models.schemas.base import Headers, Json, Label, Name, Reply, Request, Url, whole_schema
 from models.schemas.catalog import FileEntryView
 from models.schemas.datasets import SchemaFit
+from models.schemas.worlds import World
 from scoring.evaluators import PUBLIC_KINDS
 from scoring.gate import Check, Result
 
@@ -112,6 +113,7 @@ class EvalChange(Request):
     mapping: dict[str, Json] | None = Field(default=None, description="Null sends each item's input as it is.")
     repeats: Repeats = 1
     live_tools: bool = Field(default=False, description="Let gateway tools run for real.")
+    world: World | None = Field(default=None, description="Answers the tool calls that an item's script does not.")
     require: Require | None = Field(default=None, description="What an experiment must meet. Null for no gate.")
     goal: Label | None = Field(default=None, description="The score or metric that gives the verdict.")
 
@@ -132,6 +134,7 @@ class EvalView(FileEntryView):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    world: dict[str, Any] | None
     require: dict[str, Any] | None
     goal: str | None
     created_at: datetime

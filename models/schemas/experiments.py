@@ -280,6 +280,10 @@ class _Run(Reply):
     notes: list[str] = []
     transcript: list[dict[str, Any]] = Field(default=[], description="Of a conversation test.")
     rounds: int | None = None
+    state: dict[str, Any] | None = Field(default=None, description="Of its world, when the run ended.")
+    state_changes: list[dict[str, Any]] = Field(
+        default=[], description="Since the start. Each has a `path`, and `before`, `after` or both."
+    )
     sealed: bool = Field(default=False, description="A held-out test, of which a builder gets only the outcome.")
     duration: float | None
     time_to_first_token: float | None = Field(default=None, description="Seconds, if its answer was streamed.")

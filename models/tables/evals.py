@@ -55,6 +55,7 @@ class Eval(FileEntry, table=True):
     mapping: dict[str, Any] | None = json_field()
     repeats: int = 1
     live_tools: bool = False
+    world: dict[str, Any] | None = json_field()
     require: dict[str, Any] | None = json_field()
     goal: str | None = json_field()
 
@@ -70,6 +71,7 @@ class SnapshotEval(TypedDict):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    world: NotRequired[dict[str, Any] | None]
     require: NotRequired[dict[str, Any] | None]
     goal: NotRequired[str | None]
     dataset_id: int

@@ -123,6 +123,8 @@ class Experiment(SQLModel, table=True):
     items: int = counter()
     repeats: int = 1
     live_tools: bool = False
+    # An eval's. Each conversation test has its own.
+    world: dict[str, Any] | None = json_field()
     # Evaluator name -> a hash of all that decides its scores.
     scoring: dict[str, str] = json_field(dict)
     require: dict[str, Any] | None = json_field()

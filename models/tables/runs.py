@@ -97,7 +97,9 @@ class ToolCall(SQLModel, table=True):
     lasting: bool = False
     # A later attempt that makes it again is given this answer.
     resumable: bool = False
-    # That answer as it came, kept only if it has secret fields.
+    # It waits for the run's world to answer.
+    waiting: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
+    # The answer as it came or, while it waits, the arguments. Kept only if they have secret fields.
     encrypted_answer: str | None = None
 
 

@@ -19,14 +19,15 @@ from scoring.mapping import item_values
 from scoring.redaction import holds_hidden, is_hidden, is_secret, leaves, structure_in
 from scoring.scores import Case, Score, outcome_of
 from scoring.templates import Template, Text, as_read, in_check, meaning
-from scoring.text import normalize
+from scoring.text import normalize, shorten
 from scoring.traces.evidence import with_traced_calls
 from scoring.transcripts import Step, arguments_of, calls_in, said_by
-from scoring.values import digest, json_equal, parse_pointer, show, value_at
+from scoring.values import MISSING, Pointer, digest, json_equal, parse_pointer, show, spell, value_at
 
 Check = Mapping[str, Any]
 Verdict = tuple[bool | None, str]
 JUDGED, EVALUATOR = "ai_judge", "evaluator"
+OF_STATE = ("state_equals", "state_unchanged")
 MAX_TEXT_LENGTH = 10_000
 # A placeholder in a check reads what the person says in the test, as in `{{ says.0 }}`.
 ROOTS = ("says",)
@@ -87,7 +88,7 @@ def _tool_order(check: Check, run: Case) -> Verdict:
 
 
 def names_a_secret(check: Check) -> bool:
-    if check["op"] != "tool_sent":
+    if "path" not in check or "value" not in check:
         return False
     value = check["value"]
     for name in reversed(parse_pointer(check["path"], "path")):
@@ -115,6 +116,50 @@ def _no_divergence(_: Check, run: Case) -> Verdict:
             said = f"{call['name']} with {show(call['arguments'])}"
             return False, f"Call {number}, {said}, was refused. {call['divergence']['reason']}"
     return True, f"Every tool call was answered ({len(calls)} in all)."
+
+
+def _unreadable(run: Case, pointer: Pointer) -> str | None:
+    """Why the end state can say nothing about a path."""
+    if run.state is None:
+        return "The run had no world, so there is no state to check."
+    if pointer and pointer[0] not in run.state:
+        return (
+            f"The world's state has no {spell(pointer[:1])}; it has {shorten(', '.join(run.state), 500) or 'nothing'}."
+        )
+    if any(is_hidden(value_at(run.state, pointer[:depth])) for depth in range(len(pointer))):
+        return f"{spell(pointer)} lies in a field that is named as a password or key, which is stored hidden."
+    return None
+
+
+def _state_equals(check: Check, run: Case) -> Verdict:
+    """A field that the state lacks altogether is taken for a slip. Below one, the agent may have failed to add it."""
+    path, pointer = check["path"], parse_pointer(check["path"], "path")
+    if problem := _unreadable(run, pointer):
+        return None, problem
+    found = value_at(run.state, pointer)
+    if json_equal(found, check["value"]):
+        return True, f"{path} ended as {show(found)}."
+    if found is not MISSING:
+        return False, f"{path} ended as {show(found)}, not {show(check['value'])}."
+    while value_at(run.state, pointer) is MISSING:
+        pointer = pointer[:-1]
+    return False, f"There is nothing at {path}: {spell(pointer)} ended as {show(value_at(run.state, pointer))}."
+
+
+def _state_unchanged(check: Check, run: Case) -> Verdict:
+    path = check.get("path") or ""
+    pointer = parse_pointer(path, "path") if path else ()
+    for change in run.state_changes:
+        below = pointer[change["path"].count("/") :]
+        before, after = (value_at(change.get(side, MISSING), below) for side in ("before", "after"))
+        is_within = f"{change['path']}/".startswith(f"{path}/")
+        if is_within or (path.startswith(f"{change['path']}/") and (before, after) != (MISSING, MISSING)):
+            return False, f"{change['path'] if is_within else path} changed from {show(before)} to {show(after)}."
+    if problem := _unreadable(run, pointer):
+        return None, problem
+    if value_at(run.state, pointer) is MISSING:
+        return None, f"There was nothing at {path}, before or after. Check the list or object that would hold it."
+    return True, f"{path or 'The state'} did not change."
 
 
 def _max_tokens(check: Check, run: Case) -> Verdict:
@@ -163,6 +208,8 @@ _OPS = {
     "tool_sent": _Op("{tool} sends {value} at {path}", _tool_sent, tool=_Text, path=str, value=(Any, ...)),
     "tool_count": _Op("{tool} is called exactly {count}", _tool_count, tool=_Text, count=Annotated[int, Field(ge=0)]),
     "no_divergence": _Op("Every tool call is answered by the script or recording", _no_divergence),
+    "state_equals": _Op("{path} ends as {value}", _state_equals, path=str, value=(Any, ...)),
+    "state_unchanged": _Op("{path} does not change", _state_unchanged, path=(str | None, None)),
     "max_tokens": _Op("At most {value} tokens", _max_tokens, value=_Limit),
     "max_rounds": _Op("At most {value} rounds", _max_rounds, value=_Limit),
     JUDGED: _Op("{rubric}", None, rubric=Rubric, model=ModelName),
@@ -178,7 +225,7 @@ def read_check(check: Check) -> None:
     if check.get("op") not in _OPS:
         raise Malformed("op", f"Give one of {', '.join(_OPS)}, not {show(check.get('op'))}.")
     validated(_OPS[check["op"]].config, dict(check))
-    if "path" in check:
+    if check.get("path") is not None:
         parse_pointer(check["path"], "path")
     if "first" in check and check["first"] == check["then"]:
         raise Malformed("then", "Name two different tools.")
@@ -196,7 +243,7 @@ def filled(check: Check, says: Sequence[str]) -> Check:
 
 
 def describe(check: Check) -> str:
-    worded = {**check, "value": show(check.get("value")), "count": _times(check.get("count", 0))}
+    worded = {"path": "The state", **check, "value": show(check.get("value")), "count": _times(check.get("count", 0))}
     return str(check.get("description") or _OPS[check["op"]].wording.format_map(worded))
 
 

@@ -26,6 +26,7 @@ MAX_SECONDS = 3_600
 _VERDICT_KEYS = {"passed", "value", "label", "reason"}
 _RESULT_KEYS = _VERDICT_KEYS - {"reason"}
 _STEPS = {"tool_calls": tool_calls_in, "transcript": transcript_in, "trace": trace_in}
+NO_WORLD = "The evaluator reads `state`, and this run had no world."
 _NO_REASON = "The evaluator gave no reason."
 
 
@@ -59,7 +60,7 @@ class CodeConfig(NumbersConfig, UserCodeConfig):
     range: Bounds | dict[str, Bounds] | None = Field(
         default=None, description="The least and the most that a value can be. One pair, or one by score."
     )
-    reads: Annotated[list[Literal["tool_calls", "transcript", "trace"]] | None, form(widget="hidden")] = Field(
+    reads: Annotated[list[Literal["tool_calls", "transcript", "trace", "state"]] | None, form(widget="hidden")] = Field(
         default=None, description="Which of these it is sent, and cannot do without. By default, all that a run has."
     )
 
@@ -93,11 +94,12 @@ class Code(Grader[CodeConfig]):
                 raise Malformed(subfield("range", name), "Give the least value, and then a greater one.")
         self._promised = list(dict.fromkeys(self.config.scores))
         # A hosted function's `reads` are its parameters, so there none means none.
-        self._sent = list(_STEPS) if self.config.reads is None and self.config.url else self.config.reads or []
-        self.reads_trace = bool(self._sent)
+        self._sent = [*_STEPS, "state"] if self.config.reads is None and self.config.url else self.config.reads or []
+        self._needed_steps = [name for name in self.config.reads or () if name in _STEPS]
+        self.reads_trace = not _STEPS.keys().isdisjoint(self._sent)
 
     def needs_trace(self, case: Case) -> bool:
-        return any(_STEPS[name](case) is None for name in self.config.reads or ())
+        return any(_STEPS[name](case) is None for name in self._needed_steps)
 
     def score_names(self, expected: Any) -> list[str]:
         return self._promised
@@ -119,9 +121,13 @@ class Code(Grader[CodeConfig]):
     async def grade(self, case: Case, calls: Calls) -> list[Score]:
         request = {"input": case.input, "output": case.output, "expected": case.expected, "metadata": case.metadata}
         request |= {"params": self.config.params, "run_id": case.run_id}
-        request |= {name: _STEPS[name](case) for name in self._sent}
-        if any(request[name] is None for name in self.config.reads or ()):
+        request |= {name: _STEPS[name](case) for name in self._sent if name in _STEPS}
+        if any(request[name] is None for name in self._needed_steps):
             return self.broken(UNSEEN, case)
+        if case.state is None and "state" in (self.config.reads or ()):
+            return self.broken(NO_WORLD, case)
+        if case.state is not None and "state" in self._sent:
+            request["state"] = case.state
         return self._read(await calls.call_code(self.user_code(), request))
 
     def _read(self, reply: Any) -> list[Score]:

@@ -1,4 +1,4 @@
-"""Where a version's code, or an evaluator's, can be reached."""
+"""Where a version's code, an evaluator's or a world's can be reached."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -258,16 +258,26 @@ async def evaluator_addresses(
 ) -> list[Address]:
     """Its URL or, without one, every place that hosts its image, the newest first. A relay serves its own token."""
     code = Code(code_url=pinned.url) if pinned.url else Code(image=pinned.image)
-    own = col(Relay.token_id) == experiment.token_id if experiment else false()
     stored = select(Evaluator.id).where(
         Evaluator.environment_id == environment_id, Evaluator.answers_to([pinned.evaluator])
     )
     owners = [col(Endpoint.evaluator_id).in_(stored)]
     # A branch keeps its evaluators' addresses with its agent.
     on_branch = [col(Endpoint.agent_id) == experiment.agent_id] if experiment and experiment.branch else []
-    query = _offered(code, own, experiment).where(or_(*owners, *on_branch))
+    query = _offered(code, _own_relays(experiment), experiment).where(or_(*owners, *on_branch))
     found = await db.exec(query.order_by(col(Endpoint.agent_id).is_(None), col(Endpoint.id).desc()))
     return [_address(endpoint, relay) for endpoint, relay in found]
+
+
+async def world_addresses(db: Session, image: str, experiment: Experiment) -> list[Address]:
+    """Every place that hosts a world's code, the newest first. They are kept with the agent."""
+    query = _offered(Code(image=image), _own_relays(experiment), experiment)
+    found = await db.exec(query.where(Endpoint.agent_id == experiment.agent_id).order_by(col(Endpoint.id).desc()))
+    return [_address(endpoint, relay) for endpoint, relay in found]
+
+
+def _own_relays(experiment: Experiment | None) -> ColumnElement[bool]:
+    return col(Relay.token_id) == experiment.token_id if experiment else false()
 
 
 async def production_calls_in_flight(

@@ -33,6 +33,8 @@ from services.production import conversations
 _ONLY_FOR = {
     "says": ("simulated", "live"),
     "tools": ("simulated",),
+    "world": ("simulated",),
+    "state": ("simulated",),
     "ignore": ("conversation",),
     "recorded_holds": ("simulated", "conversation"),
 }
@@ -57,7 +59,7 @@ async def as_proposed(caller: Caller, agent: Agent, request: NewTest) -> dict[st
     checked = [
         {name: value for name, value in check.items() if name not in ("id", "pinned")} for check in scenario.checks
     ]
-    redacted = {name: getattr(scenario, name) for name in ("tools", "recorded_holds") if written.get(name)}
+    redacted = {name: getattr(scenario, name) for name in ("tools", "state", "recorded_holds") if written.get(name)}
     return written | redacted | {"checks": checked}
 
 
@@ -83,7 +85,7 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
     changes: dict[str, Any] = {}
     for name in given & _ONLY_FOR.keys():
         if kind in _ONLY_FOR[name]:
-            changes[name] = _redacted(name, values.get(name, []), redact)
+            changes[name] = _redacted(name, values.get(name) or getattr(Scenario(""), name), redact)
         elif values.get(name):
             raise Invalid(f"A {kind} test cannot have this; only {' and '.join(_ONLY_FOR[name])} tests do.", name)
     test.scenario = replace(test.scenario, **changes)
@@ -98,16 +100,16 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
         setattr(test.row, name, getattr(request, name))
 
 
-def _redacted(field: str, entries: list[Any], redact: Redactor) -> Any:
+def _redacted(field: str, entries: Any, redact: Redactor) -> Any:
     if field == "recorded_holds":
         # A hold's own `key` only names it.
         return [{name: redact(value) for name, value in hold.items()} for hold in entries]
-    return redact(entries) if field == "tools" else entries
+    return redact(entries) if field in ("tools", "state") else entries
 
 
 def _check_scenario(scenario: Scenario) -> None:
-    if scenario.mode == "live" and len(scenario.says) != 1:
-        raise Invalid("A live test carries exactly one message.", "says")
+    if scenario.state and not scenario.world:
+        raise Invalid("A starting state is for a world. Name one, as in `world: shop.py:Shop`.", "state")
     if not scenario.says:
         raise Invalid("Give at least one message that the person says.", "says")
     for index, path in enumerate(scenario.ignore):
@@ -149,7 +151,7 @@ async def held_to(
     with checking(field):
         checks.read_check(check)
         checks.filled(check, test.scenario.says)
-    if check["op"] == "tool_sent":
+    if "path" in check and "value" in check:
         redact = redactor(caller.environment_id)
         check["value"] = redact.placeholder(check["value"]) if checks.names_a_secret(check) else redact(check["value"])
     if check["op"] == checks.JUDGED:
@@ -159,6 +161,8 @@ async def held_to(
         check |= {"evaluator": evaluator.name, "pinned": pinned_copy(evaluator)}
     if check["op"] == "no_divergence" and test.scenario.mode == "live":
         raise Invalid("A live test has no script or recording to diverge from.", f"{prefix}op")
+    if check["op"] in checks.OF_STATE and not test.scenario.world:
+        raise Invalid("This check reads the state of a world, and the test has no `world`.", f"{prefix}op")
     if test.row.recording is not None:
         recorded = Case(None, None, None, None, redactor=redactor(caller.environment_id), **test.row.recording)
         passed, reason = checks.verdict_on(check, recorded)
@@ -264,7 +268,7 @@ async def plan_file(
             stored = made.get(each.name)
             if stored and (stored.scenario.type, stored.row.conversation_id) == (each.type, each.conversation):
                 # A test that someone held out by hand stays so, unless the file says otherwise.
-                given = {"says", "tools", "ignore", "checks"} | each.model_fields_set
+                given = {"says", "tools", "world", "state", "ignore", "checks"} | each.model_fields_set
                 given |= {"recorded_holds"} if each.type == "simulated" else set()
                 planned[each.name] = await _changed(caller, stored, each, given), made.pop(each.name)
             else:

@@ -156,6 +156,7 @@ async def _store_cases(caller: Caller, plan: Plan) -> list[SnapshotEval]:
                 mapping=settings.mapping,
                 repeats=settings.repeats,
                 live_tools=settings.live_tools,
+                world=settings.world.model_dump() if settings.world else None,
                 require=settings.model_dump(include={"require"})["require"],
                 goal=settings.goal,
                 dataset_id=dataset.id,

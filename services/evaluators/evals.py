@@ -43,6 +43,12 @@ async def check(caller: Caller, change: EvalChange) -> None:
         change.evaluators = [each.name for each in await evaluators.find_all(caller, change.evaluators)]
     with checking("mapping"):
         ItemMapping(change.mapping)
+    _refuse_real_tools_in_world(change)
+
+
+def _refuse_real_tools_in_world(settings: EvalChange | Eval) -> None:
+    if settings.world and settings.live_tools:
+        raise Invalid("No tool runs for real in a world. Leave out either `world` or `live_tools`.", "live_tools")
 
 
 async def choose_capability(db: Session, agent: Agent, wanted: str | None) -> str:
@@ -69,6 +75,7 @@ async def change_eval(caller: Caller, name: str, change: EvalChange) -> Eval:
     row = await caller.find(Eval, name, locked=True)
     await check(caller, change)
     row.sqlmodel_update(change.model_dump(exclude_unset=True))
+    _refuse_real_tools_in_world(row)
     return row
 
 

@@ -23,6 +23,7 @@ def case_of(mapping: ItemMapping, item: ItemContent, output: Any, details: dict[
     case.values = item.extras.get(_VALUES, case.values)
     case.transcript, case.rounds = details.get("transcript", ()), details.get("rounds", 0)
     case.usage = details.get("usage", ())
+    case.state, case.state_changes = details.get("state"), details.get("state_changes", ())
     return case
 
 
@@ -43,6 +44,9 @@ class Scenario:
     tools: list[dict[str, Any]] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
     recorded_holds: list[dict[str, Any]] = field(default_factory=list)
+    # See `models.schemas.worlds`.
+    world: dict[str, Any] | None = None
+    state: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, item: ItemContent) -> "Scenario":
@@ -55,11 +59,13 @@ class Scenario:
         return next(name for name, mode in MODES.items() if mode == self.mode)
 
     def item(self) -> ItemContent:
-        extras = {"tools": self.tools, "ignore": self.ignore, "recorded_holds": self.recorded_holds}
+        extras: dict[str, Any] = {"tools": self.tools, "ignore": self.ignore, "recorded_holds": self.recorded_holds}
+        extras |= {"world": self.world, "state": self.state}
         kept = {name: value for name, value in extras.items() if value}
         return ItemContent(self.says, {"checks": self.checks}, {"mode": self.mode}, extras=kept)
 
     def demands(self) -> list[Any]:
         """All that decides a result. Renaming a test or a check changes none of it, and so clears no failure."""
         checks = sorted({canonical(substance(check)) for check in self.checks})
-        return [self.mode, self.says, checks, self.tools, sorted(self.ignore), self.recorded_holds]
+        world = [self.world["image"], self.state] if self.world else []
+        return [self.mode, self.says, checks, self.tools, sorted(self.ignore), self.recorded_holds, *world]

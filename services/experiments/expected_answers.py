@@ -290,6 +290,7 @@ async def item_from_run(caller: Caller, experiment_id: str, seq: int) -> ItemCon
         raise Invalid("Only a run that has ended can be added; this one is still running.", "run")
     item = (await experiment_items.items_for(caller.db, experiment, [seq]))[seq]
     metadata = (item.metadata if isinstance(item.metadata, dict) else {}) | {"run": run_id(experiment.id, seq)}
-    extras = {name: item.extras[name] for name in experiment_items.GIVEN_TO_AGENT if name in item.extras}
+    given = (*experiment_items.GIVEN_TO_AGENT, experiment_items.WORLD_STATE)
+    extras = {name: item.extras[name] for name in given if name in item.extras}
     answer = None if row.output is None else compared_part(experiment, jsontext.stored(row.output))
     return ItemContent(item.input, answer, metadata, extras=extras)

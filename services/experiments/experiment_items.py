@@ -37,6 +37,7 @@ ITEM_CONTENT = """LATERAL (
 MISFITS_SHOWN = 20
 # Extras that change what the agent is given, and so make an item a different case.
 GIVEN_TO_AGENT = ("recorded_holds", "tools")
+WORLD_STATE = "world_state"
 
 
 async def items_for(db: Session, experiment: Experiment, seqs: Collection[int]) -> dict[int, ItemContent]:
@@ -87,11 +88,13 @@ class _Survey:
         self._evaluators = {each["name"]: from_pinned(each) for each in experiment.evaluators}
         self.score_names: dict[str, dict[str, None]] = {name: {} for name in self._evaluators}
         self._occurrences: Counter[str] = Counter()
+        self._world = experiment.world
 
     def take(self, chunk: Sequence[StoredItem]) -> None:
         for stored in chunk:
             item = stored.content()
             given = [item.extras.get(name) for name in GIVEN_TO_AGENT]
+            given += [self._world["image"], item.extras.get(WORLD_STATE)] if self._world else []
             case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given])
             self._occurrences[case] += 1
             self.refs.append(ItemRef(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
@@ -99,6 +102,14 @@ class _Survey:
                 self.must_pass.add(stored.id)
             for name, evaluator in self._evaluators.items():
                 self.score_names[name].update(dict.fromkeys(evaluator.score_names(item.expected)))
+
+
+def world_of(experiment: Experiment, item: ItemContent) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The world in which an item runs, if any, and the state that it starts from."""
+    if experiment.kind == cases.KIND:
+        test = Scenario.of(item)
+        return test.world, test.state
+    return experiment.world, item.extras.get(WORLD_STATE, {})
 
 
 def _pair_key(case: str, occurrence: int) -> int:

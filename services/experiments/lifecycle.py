@@ -84,6 +84,7 @@ async def start_eval(
         evaluators=await evaluators.pin_evaluators(caller, row.evaluators),
         repeats=request.repeats or row.repeats,
         live_tools=row.live_tools,
+        world=row.world,
         require=row.require,
         idempotency_key=key,
         request_digest=asked,

@@ -89,6 +89,9 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
     details |= {"traceback": failure and failure.traceback, SPANS_IN_REPLY: answer.spans is not None}
     if answer.transcript:
         details |= {"transcript": answer.transcript, "rounds": answer.rounds}
+    details = {name: value for name, value in details.items() if value}
+    if answer.state is not None:
+        details |= {"state": answer.state, "state_changes": answer.state_changes}
     models = sorted({entry["model"] for entry in answer.usage if entry.get("model")})
     used = {"models": models, "read": answer.read} if models or answer.read is not None else None
     if used and answer.refused:
@@ -104,7 +107,7 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
         "error_code": failure.code if failure else None,
         "error": jsontext.dumps(failure.message) if failure else None,
         "output": jsontext.to_store(answer.output),
-        "details": jsontext.to_store({name: value for name, value in details.items() if value} or None),
+        "details": jsontext.to_store(details or None),
         "used": jsontext.to_store(used),
         "duration": answer.duration,
         "time_to_first_token": answer.time_to_first_token,

@@ -62,6 +62,8 @@ class Attempt:
     # These two are None in production. The item is its dataset's id, its own id and the revision that added it.
     experiment_id: str | None = None
     item: tuple[int, int, int] | None = None
+    # The eval's. A test's is in its item.
+    world: dict[str, Any] | None = None
 
     @property
     def has_real_tools(self) -> bool:
@@ -82,7 +84,7 @@ async def current(db: Session, run_id: str, number: int) -> Attempt:
 
 
 _OF_EXPERIMENT = """
-    SELECT e.environment_id, e.agent_id, e.version_id, e.live_tools, e.dataset_id, ei.item_id, ei.added_in,
+    SELECT e.environment_id, e.agent_id, e.version_id, e.live_tools, e.world, e.dataset_id, ei.item_id, ei.added_in,
         CASE WHEN e.kind = 'tests' THEN (
             SELECT meta FROM items WHERE dataset_id = e.dataset_id AND id = ei.item_id AND added_in = ei.added_in
         ) END AS meta
@@ -102,7 +104,7 @@ async def _of_experiment(db: Session, run_id: str, number: int, experiment_id: s
         return None
     mode = (jsontext.stored(row.meta) or {}).get("mode", "dataset")
     owners, item = (row.environment_id, row.agent_id, row.version_id), (row.dataset_id, row.item_id, row.added_in)
-    return Attempt(db, run_id, number, *owners, mode, row.live_tools, experiment_id, item)
+    return Attempt(db, run_id, number, *owners, mode, row.live_tools, experiment_id, item, jsontext.stored(row.world))
 
 
 async def _of_production(db: Session, run_id: str, number: int) -> Attempt | None:

@@ -1,11 +1,12 @@
-"""What becomes of a tool call: answered from a script or a recording, refused, or run for real.
+"""What becomes of a tool call: answered by a script, a recording or a world, refused, or run for real.
 
-For a real call, the intent is committed first and the answer after it, so that no tool runs twice.
+For a real call, the intent is committed first and the answer after it, so that no tool runs twice. A call to a world
+waits in its row for the worker that has the run; see `services.gateway.world_calls`.
 """
 
 import time
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 from sqlmodel import col, select
 
@@ -13,6 +14,7 @@ from models import jsontext
 from models.tables.agents import AgentVersion
 from models.tables.runs import ToolCall
 from scoring.redaction import holds_hidden
+from scoring.text import shorten
 from scoring.traces.spans import Span
 from scoring.transcripts import Divergence, arguments_of, match_recording, match_script
 from scoring.values import digest, json_equal
@@ -24,12 +26,19 @@ from services.runs import holds, traces
 from services.runs.answers import Failure
 
 MOST_CALLS = 1000
+# In place of an answer: the number of the call that its world has yet to answer.
+WAITING = "waiting"
 UNANSWERED = "It was started, and no result has come back."
 NOT_LIVE = "It was not run: in an experiment, only a read_only tool runs for real, unless the eval sets live_tools."
 
 
 def _answer_in(call: dict[str, Any]) -> dict[str, Any]:
     return {key: call[key] for key in ("result", "error") if key in call}
+
+
+def answer_of(row: ToolCall) -> dict[str, Any]:
+    """What to tell the agent of a call that has its answer."""
+    return decrypt(row.encrypted_answer) or _answer_in(row.call)
 
 
 def may_have_run(name: str) -> str:
@@ -68,7 +77,7 @@ async def _from_earlier_attempt(attempt: Attempt, row: ToolCall) -> dict[str, An
     same = next((old for old in earlier if json_equal(old.call.get("asked", old.call["arguments"]), arguments)), None)
     if same is not None and _answer_in(same.call):
         same.attempt = attempt.number
-        return decrypt(same.encrypted_answer) or _answer_in(same.call)
+        return answer_of(same)
     if not earlier or row.call["read_only"]:
         return None
     if unanswered := [old for old in earlier if not _answer_in(old.call)]:
@@ -83,11 +92,16 @@ async def settle(attempt: Attempt, number: int, answer: dict[str, Any]) -> None:
     row = await attempt.db.get(ToolCall, (attempt.run_id, attempt.number, number))
     if row is None or row.call["source"] != "live":
         raise NotFound(f"This attempt was not told to run a call {number}.")
+    await record_answer(attempt, row, answer, keep_secrets=row.resumable)
+
+
+async def record_answer(attempt: Attempt, row: ToolCall, answer: dict[str, Any], *, keep_secrets: bool) -> None:
+    """`keep_secrets` also keeps the answer as it came, for `answer_of`."""
     redacted = redactor(attempt.environment_id)(answer)
     if (known := _answer_in(row.call)) and not json_equal(known, redacted):
-        raise Conflict(f"Call {number} already has another result.")
+        raise Conflict(f"Call {row.number} already has another result.")
     row.call = row.call | redacted
-    row.encrypted_answer = encrypt(answer) if row.resumable and redacted != answer else None
+    row.encrypted_answer = encrypt(answer) if keep_secrets and redacted != answer else None
     await traces.replace(attempt.db, attempt.environment_id, _trace_of(attempt), _span_of(row))
 
 
@@ -125,12 +139,15 @@ async def unsettled(db: Session, run_id: str) -> Failure | None:
 
 async def move_on(db: Session, run_id: str) -> None:
     """Stop answering from the run's earlier calls: from now on, a like call is a new one."""
-    query = "UPDATE tool_calls SET resumable = false, encrypted_answer = NULL WHERE run_id = :run AND resumable"
+    query = """
+        UPDATE tool_calls SET resumable = false, encrypted_answer = NULL
+        WHERE run_id = :run AND (resumable OR encrypted_answer IS NOT NULL)
+    """
     await sql(db, query, run=run_id)
 
 
 async def call_tool(attempt: Attempt, name: str, arguments: Any, requires_approval: bool = False) -> dict[str, Any]:
-    """A `ToolAnswer`. The call is on record, once this commits, before the agent hears of it."""
+    """A `ToolAnswer`, or `WAITING`. The call is on record, once this commits, before the agent hears of it."""
     arguments = arguments_of(arguments)
     await lock(attempt.db, f"tools {attempt.run_id}")
     row, used = await _next_row(attempt)
@@ -146,10 +163,14 @@ async def _decide(
     attempt: Attempt, row: ToolCall, used: set[int], arguments: Any, requires_approval: bool
 ) -> dict[str, Any]:
     name = row.call["name"]
-    script, ignore = await _script(attempt)
+    script, ignore, world = await _stand_ins(attempt)
     row.call = {"name": name, "arguments": _as_stored(attempt, arguments, script)}
     if attempt.mode == "replay":
         return _answer(attempt, row, script, match_recording(script, used, name, row.call["arguments"], ignore))
+    if world is not None:
+        return _in_world(
+            attempt, row, script, match_script(script, used, name, row.call["arguments"]), world, arguments
+        )
     if attempt.mode == "simulated" or any(entry["name"] == name for entry in script):
         return _answer(attempt, row, script, match_script(script, used, name, row.call["arguments"]))
     version = await attempt.db.get_one(AgentVersion, attempt.version_id)
@@ -159,6 +180,30 @@ async def _decide(
     if attempt.has_real_tools or tool.get("read_only"):
         return await let_run(attempt, row, tool, arguments)
     return _answer(attempt, row, script, Divergence(f"The item has no script for {name}. {NOT_LIVE}"))
+
+
+def _in_world(
+    attempt: Attempt,
+    row: ToolCall,
+    script: list[dict[str, Any]],
+    match: int | Divergence,
+    world: dict[str, Any],
+    arguments: Any,
+) -> dict[str, Any]:
+    """The script comes first, so that a test can have one of the world's tools fail."""
+    name = row.call["name"]
+    if not isinstance(match, Divergence):
+        return _answer(attempt, row, script, match)
+    if name not in world["tools"]:
+        lacks = f"The world has no tool {name}; it has {shorten(', '.join(world['tools']), 500)}."
+        return _answer(
+            attempt, row, script, replace(match, reason=f"{lacks} {match.reason}" if match.nearest else lacks)
+        )
+    row.call |= {"source": "world"}
+    row.waiting = True
+    row.encrypted_answer = None if row.call["arguments"] == arguments else encrypt({"arguments": arguments})
+    attempt.db.add(row)
+    return {WAITING: row.number}
 
 
 def _as_stored(attempt: Attempt, arguments: Any, script: list[dict[str, Any]]) -> Any:
@@ -182,16 +227,25 @@ async def _next_row(attempt: Attempt) -> tuple[ToolCall, set[int]]:
     return ToolCall(run_id=attempt.run_id, attempt=attempt.number, number=last + 1), set(used or ())
 
 
-async def _script(attempt: Attempt) -> tuple[list[dict[str, Any]], list[str]]:
-    """The item's script or recorded calls, with their secrets redacted as the call's are, and the paths to ignore."""
+class _StandIns(NamedTuple):
+    """What answers in the place of real tools."""
+
+    # The item's script or recorded calls, with their secrets redacted as the call's are.
+    script: list[dict[str, Any]]
+    # The paths that a replay leaves out of the match.
+    ignore: list[str]
+    world: dict[str, Any] | None
+
+
+async def _stand_ins(attempt: Attempt) -> _StandIns:
     if attempt.item is None or attempt.mode == "live":
-        return [], []
+        return _StandIns([], [], None)
     dataset, item, added_in = attempt.item
     query = "SELECT extras FROM items WHERE dataset_id = :dataset AND id = :item AND added_in = :added_in"
     stored = (await sql(attempt.db, query, dataset=dataset, item=item, added_in=added_in)).scalar_one()
     extras, redact = jsontext.stored(stored) or {}, redactor(attempt.environment_id)
     script = [entry | {"when": redact(entry.get("when"))} for entry in extras.get("tools", [])]
-    return script, extras.get("ignore", [])
+    return _StandIns(script, extras.get("ignore", []), extras.get("world", attempt.world))
 
 
 def _answer(attempt: Attempt, row: ToolCall, script: list[dict[str, Any]], match: int | Divergence) -> dict[str, Any]:

@@ -42,6 +42,9 @@ class Answer:
     steps: list[dict[str, Any]] = field(default_factory=list)
     # Of a conversation test; see `scoring.transcripts`.
     transcript: list[dict[str, Any]] = field(default_factory=list)
+    # Of a run in a world: the state at its end, and how that differs from the start; see `scoring.values.changes`.
+    state: dict[str, Any] | None = None
+    state_changes: list[dict[str, Any]] = field(default_factory=list)
     # Its trace. None if the reply says nothing of one, so that it may yet come by OTLP.
     spans: list[Span] | None = None
     # The reply's `spans`, until `services.runs.reply_spans` has read them.

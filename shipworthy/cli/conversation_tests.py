@@ -46,6 +46,8 @@ def _show_test(test: Any, as_json: bool) -> None:
         show(test, as_json)
         return
     show({name: test[name] for name in ("id", "name", "type", "held_out", "says", "tools", "ignore", "etag")}, as_json)
+    if test["world"]:
+        show({"world": test["world"]["name"], "state": test["state"]}, as_json)
     if test["conversation_gone"]:
         say("The conversation that it came from is gone; the test keeps its own copy.")
     checks = [

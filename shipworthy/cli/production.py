@@ -1,5 +1,6 @@
 """`shipworthy runs`, `shipworthy metrics`, `shipworthy memory` and `shipworthy holds`."""
 
+import json
 from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
@@ -90,6 +91,22 @@ def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
         return show(found, as_json)
     show({**found, "error": error}, False)
     return say(str(traceback).rstrip())
+
+
+@runs.command()
+def state(run: str, as_json: AsJson = False) -> None:
+    """Show what a run changed in its world. With --json, also the whole end state."""
+    found: Any = lasting_client().runs.get(run)
+    if found.get("state") is None:
+        raise ShipworthyError(f"{run} has no end state: it had no world, or it has not ended, or its world was lost.")
+    if as_json:
+        return show({name: found[name] for name in ("state", "state_changes")}, as_json)
+    sides = ("before", "after")
+    rows = [
+        [change["path"], *(json.dumps(change[side], ensure_ascii=False) if side in change else "" for side in sides)]
+        for change in found["state_changes"]
+    ]
+    return table(["path", *sides], rows) if rows else say("Nothing changed.")
 
 
 @runs.command()

@@ -457,6 +457,7 @@ class EvalView(TypedDict):
     mapping: dict[str, Any] | None
     repeats: int
     live_tools: bool
+    world: dict[str, Any] | None
     require: dict[str, Any] | None
     goal: str | None
     created_at: str
@@ -510,6 +511,8 @@ class ExperimentRunView(TypedDict):
     notes: list[str]
     transcript: list[dict[str, Any]]
     rounds: int | None
+    state: dict[str, Any] | None
+    state_changes: list[dict[str, Any]]
     sealed: bool
     duration: float | None
     time_to_first_token: float | None
@@ -883,6 +886,7 @@ class ItemView(TypedDict):
     metadata: Any
     recorded_holds: list[Any]
     tools: list[Any]
+    world_state: dict[str, Any]
     must_pass: bool
     etag: NotRequired[str]
 
@@ -1388,6 +1392,8 @@ class RunView(TypedDict):
     notes: list[str]
     transcript: list[dict[str, Any]]
     rounds: int | None
+    state: dict[str, Any] | None
+    state_changes: list[dict[str, Any]]
     sealed: bool
     duration: float | None
     time_to_first_token: float | None
@@ -1719,6 +1725,8 @@ class TestDetail(TypedDict):
     type: Literal["simulated", "conversation", "live"] | None
     says: list[str]
     tools: list[dict[str, Any]]
+    world: dict[str, Any] | None
+    state: dict[str, Any]
     ignore: list[str]
     recorded_holds: list[Any]
     checks: list[dict[str, Any]]
@@ -1851,6 +1859,8 @@ class TestView(TypedDict):
     type: Literal["simulated", "conversation", "live"] | None
     says: list[str]
     tools: list[dict[str, Any]]
+    world: dict[str, Any] | None
+    state: dict[str, Any]
     ignore: list[str]
     recorded_holds: list[Any]
     checks: list[dict[str, Any]]

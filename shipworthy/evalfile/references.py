@@ -1,4 +1,4 @@
-"""Recognising an eval file on sight, so that an image can leave out it, its datasets and its evaluators."""
+"""Recognising an eval file on sight, so that an image can leave out it, its datasets, evaluators and worlds."""
 
 import glob
 import re
@@ -16,19 +16,27 @@ _MALFORMED = (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError)
 def data_files(path: Path) -> list[Path]:
     """The eval file and the datasets that it names; nothing if it is some other file."""
     try:
-        return [path, *(path.parent / each["dataset"] for each in _evals(path))]
+        return [path, *(path.parent / each["dataset"] for each in _listed(path)["evals"])]
     except _MALFORMED:
         return []
 
 
 def evaluator_files(path: Path) -> set[Path]:
-    """The file of each Python evaluator that an eval file names, and what its `files` match."""
+    """The file of each Python evaluator and each world that an eval file names, and what its `files` match."""
     try:
-        listed = [each for part in _evals(path) for each in part["evaluators"] if isinstance(each, dict)]
-        found = [file for each in listed if "python" in each for file in _files_of(each, path)]
+        evals, tests = _listed(path).values()
+        listed = [*(each for part in evals for each in part["evaluators"]), *map(world_in, evals + tests)]
+        hosted = [each for each in listed if isinstance(each, dict) and "python" in each]
+        found = [file for each in hosted for file in _files_of(each, path)]
     except _MALFORMED:
         return set()
     return {file.resolve() for file in found if file.is_file()}
+
+
+def world_in(part: dict[str, Any]) -> Any:
+    """The `world` of an eval or a test. A class's name alone is short for `{python: NAME}`."""
+    world = part.get("world")
+    return {"python": world} if isinstance(world, str) else world
 
 
 def _files_of(evaluator: dict[str, Any], path: Path) -> list[Path]:
@@ -44,15 +52,15 @@ def _files_of(evaluator: dict[str, Any], path: Path) -> list[Path]:
     return files
 
 
-def _evals(path: Path) -> list[Any]:
-    """Raises one of `_MALFORMED` unless it is an eval file."""
-    return _evals_in(path.read_bytes() if path.suffix in (".yaml", ".yml") else b"")
+def _listed(path: Path) -> dict[str, list[Any]]:
+    """Its evals and its tests. Raises one of `_MALFORMED` unless it is an eval file."""
+    return _listed_in(path.read_bytes() if path.suffix in (".yaml", ".yml") else b"")
 
 
 @lru_cache(maxsize=32)
-def _evals_in(text: bytes) -> list[Any]:
+def _listed_in(text: bytes) -> dict[str, list[Any]]:
     if re.search(rb"\bagent\W?:", text) and re.search(rb"\b(evals|tests)\W?:", text):
         document = yaml.load(text, yaml.BaseLoader)
         if document["agent"].keys() & {"python", "command", "url", "prompt"}:
-            return list(document.get("evals") or [])
+            return {key: list(document.get(key) or []) for key in ("evals", "tests")}
     raise LookupError

@@ -52,6 +52,11 @@ class PythonEvaluator(Part):
     config: dict[str, Any] = {}
 
 
+class PythonWorld(Part):
+    python: Function = Field(examples=["shop.py:Shop"])
+    files: list[str] = Field(default=[], description="Data that it reads. An edit to these counts as one to its code.")
+
+
 class VariantPart(Part):
     label: str | None = None
     override: Config = Config.model_construct()
@@ -83,6 +88,7 @@ class EvalPart(Part):
     repeats: int = Field(default=1, ge=1, le=10)
     concurrency: int | None = Field(default=None, ge=1, le=1000)
     live_tools: bool = False
+    world: Any = None
     require: dict[str, Any] = {}
     goal: str | None = Field(default=None, description="The score or metric that gives the verdict.")
     sweep: SweepPart | None = Field(default=None, description="What `shipworthy sweep` tries.")

@@ -122,7 +122,12 @@ class Tools:
     def read_item(self, experiment: str, item_id: int) -> Json:
         """Every repeat of one item or test in detail, with its tool calls and transcript."""
         runs = self._get("experiments", experiment, "runs", item=item_id)["items"]
-        return {"runs": [summaries.run_brief(run, "metadata", "transcript", "tool_calls", "notes") for run in runs]}
+        return {
+            "runs": [
+                summaries.run_brief(run, "metadata", "transcript", "tool_calls", "state_changes", "notes")
+                for run in runs
+            ]
+        }
 
     def read_trace(
         self,

@@ -21,6 +21,7 @@ from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
+from shipworthy.hosting.worlds import HostedWorlds
 from shipworthy.reports.results import Baselines, Result, brief, command_check, dropped_check, overall
 from shipworthy.reports.runs import Runs
 from shipworthy.runner.selection import Plan
@@ -51,7 +52,7 @@ class Session:
     process: AgentProcess | None
     endpoint: int | None
     registration: Registration
-    # By image, where this command hosts the agent and the evaluators. Its experiments call that code nowhere else.
+    # By image, where this command hosts the agent, evaluators and worlds. Its experiments call that code nowhere else.
     hosts: dict[str, list[int | str]]
     # By eval, the baselines of a saved report. They take the place of the server's.
     saved: Baselines | None = None
@@ -241,7 +242,7 @@ def opened(
     branch: str | None = None,
     saved: Baselines | None = None,
 ) -> Iterator[Session]:
-    """Hosts the file's agent and evaluators, and applies the file. They load while the server is found or started.
+    """Hosts the file's agent, evaluators and worlds, and applies the file. They load while the server is found.
 
     `reports` are files that the agent's image must leave out.
     """
@@ -250,12 +251,13 @@ def opened(
     with ExitStack() as stack:
         place = place or Place(file.folder, file.environment, log_of(file))
         process = stack.enter_context(hosted(file, place, reports))
-        evaluators = HostedEvaluators(file, place, stack)
+        evaluators, worlds = HostedEvaluators(file, place, stack), HostedWorlds(file, place, stack)
         client = stack.enter_context(connected(hold=not to_all, with_models=bool(file.spec.models)))
         registration = Registration(client, process, file, reports, url)
-        applied = apply(client, evaluators.ready(), registration.declared, branch, saved)
+        applied = apply(client, worlds.ready(evaluators.ready()), registration.declared, branch, saved)
         client.http.before_post("/experiments")  # If the file's models need another server, now is the time.
         announced = evaluators.announce(client, applied, stack, to_all=to_all)
+        announced += worlds.announce(client, applied["agent"], stack, to_all=to_all)
         endpoint = stack.enter_context(registration.open(applied["agent"], to_all=to_all))
         environment = outlasts_command() and client.http.request("GET", "/me")["environment"]
         pages = client.http.url + path("e", environment) if environment else None

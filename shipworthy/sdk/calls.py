@@ -28,7 +28,7 @@ MAX_REPLY_BYTES = 10 * 2**20
 # What the server is to do if the caller of the current request hangs up.
 on_hang_up: ContextVar[list[Callable[[], None]]] = ContextVar("shipworthy_hang_up")
 # An evaluator gets these only if it names them, since a run that lacks one is then not scored.
-STEPS = ("tool_calls", "transcript", "trace")
+STEPS = ("tool_calls", "transcript", "trace", "state")
 GIVEN = ("input", "output", "expected", "metadata", "params", "run_id", *STEPS)
 GIVEN_TO_METRIC = ("runs", "params")
 
@@ -48,11 +48,14 @@ def answer(agent: Agent, image: str, request: dict[str, Any], wait: Wait) -> tup
     except BaseException as error:  # An agent that calls sys.exit() fails its own run, and no other.
         if not isinstance(error, asyncio.CancelledError):
             log.exception("Run %s failed", context.run_id)
-        failure = {
-            "error": env_secrets.described(error),
-            "traceback": env_secrets.hidden(tracing.traceback_of(error))[-100_000:],
-        }
-        return 500, _encode(failure, image, context, trace, error)
+        return 500, _encode(failure_of(error), image, context, trace, error)
+
+
+def failure_of(error: BaseException) -> dict[str, str]:
+    return {
+        "error": env_secrets.described(error),
+        "traceback": env_secrets.hidden(tracing.traceback_of(error))[-100_000:],
+    }
 
 
 def _send_unfinished(trace: tracing.Trace, gateway: dict[str, Any]) -> None:
@@ -103,11 +106,7 @@ class HostedEvaluator:
         self._function = function
         self._is_metric = settings["evaluator"]["kind"] == "metric"
         self._wanted = _parameters(function, GIVEN_TO_METRIC if self._is_metric else GIVEN)
-        files = modules | _matching(settings["evaluator"]["files"])
-        # Its own module counts wherever that lies, even in a library.
-        if own := getattr(inspect.getmodule(function), "__file__", None):
-            files.add(Path(own).resolve())
-        self._image = _hash(settings["reference"], files)
+        self._image = image_of(function, settings["reference"], modules, settings["evaluator"]["files"])
 
     def describe(self) -> dict[str, Any]:
         reads = [name for name in self._wanted if name in STEPS]
@@ -188,7 +187,12 @@ def _matching(patterns: list[str]) -> set[Path]:
     return found
 
 
-def _hash(reference: str, files: set[Path]) -> str:
+def image_of(code: Any, reference: str, modules: set[Path], patterns: list[str]) -> str:
+    """The hash of an evaluator or a world: of its modules, and of the data files that match `patterns`."""
+    files = modules | _matching(patterns)
+    # Its own module counts wherever that lies, even in a library.
+    if own := getattr(inspect.getmodule(code), "__file__", None):
+        files.add(Path(own).resolve())
     listing = sorted((path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files)
     return "sha256:" + hashlib.sha256(json.dumps([reference, listing]).encode()).hexdigest()
 

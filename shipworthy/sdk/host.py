@@ -1,4 +1,4 @@
-"""The process that hosts a Python agent, or a Python evaluator.
+"""The process that hosts a Python agent, an evaluator or a world.
 
 Its parent sends one line of settings over a socket and gets one line back: the agent's description and modules, or why
 it did not load. It then sends the image, and calls are answered from there on. An empty line warns that the host is
@@ -36,6 +36,7 @@ from shipworthy.sdk.context import running
 from shipworthy.sdk.imports import imported_by, is_project_folder, loaded_files
 from shipworthy.sdk.outputs import jsonable
 from shipworthy.sdk.server import AgentServer, Respond
+from shipworthy.sdk.worlds import HostedWorld
 
 _PYDANTIC = ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection")
 
@@ -74,6 +75,9 @@ def _hosted(settings: dict[str, Any]) -> tuple[Respond, dict[str, Any]]:
     if "evaluator" in settings:
         evaluator = HostedEvaluator(found, modules, settings)
         return evaluator.answer, {"declared": evaluator.describe()}
+    if "world" in settings:
+        world = HostedWorld(found, modules, settings)
+        return world.answer, {"declared": world.describe()}
     agent = as_agent(found)
     described = {"declared": agent.describe(), "modules": sorted(map(str, modules))}
     instrumentors.start()

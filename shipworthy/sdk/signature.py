@@ -33,7 +33,7 @@ class Signature:
         self._signature = inspect.signature(function)
         everything = self._signature.parameters.values()
         named = [p for p in everything if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        hints = {p.name: _resolve(p.annotation, function) for p in named}
+        hints = {p.name: resolve_hint(p.annotation, function) for p in named}
         guessed = {name for name, hint in hints.items() if _named_as_context(name, hint, alone=len(named) == 1)}
         self._contexts = [name for name, hint in hints.items() if _typed_as_context(hint) or name in guessed - fields]
         self._inputs = {name: Hint(hint) for name, hint in hints.items() if name not in self._contexts}
@@ -46,7 +46,7 @@ class Signature:
         self._may_be_fields = frozenset() if takes_object else frozenset(guessed - fields)
         self._readings: dict[frozenset[str], Signature] = {}
         self._named_fields = fields
-        returned = _without_hold(_resolve(self._signature.return_annotation, function))
+        returned = _without_hold(resolve_hint(self._signature.return_annotation, function))
         self.output_schema = Hint(_joined(returned, function)).returns
 
     def _whole_input_parameter(self) -> str | None:
@@ -126,7 +126,7 @@ def _is_dict(hint: Any) -> bool:
     return any((typing.get_origin(option) or option) is dict for option in (hint, *typing.get_args(hint)[:1]))
 
 
-def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+def resolve_hint(annotation: Any, function: Callable[..., Any]) -> Any:
     """Evaluate a postponed annotation. One that names something imported only for type checkers says nothing."""
     module = sys.modules.get(getattr(function, "__module__", ""))
     names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
@@ -188,6 +188,15 @@ class Hint:
     @property
     def returns(self) -> dict[str, Any]:
         return self._schemas["serialization"]
+
+    def checked(self, value: Any) -> Any:
+        """`parse`, which leaves plain types to the server, with those checked too. Raises ValueError."""
+        if self._adapter is None and (wanted := self.accepts.get("type")):
+            is_whole = isinstance(value, float) and value.is_integer()
+            found = "integer" if is_whole else _JSON_TYPES.get(type(value))
+            if found != wanted and (found, wanted) != ("integer", "number"):
+                raise ValueError(f"it must be of the type {wanted}, not {json.dumps(value)[:200]}")
+        return self.parse(value)
 
     def parse(self, value: Any) -> Any:
         # JSON mode, so that strict models still take dates and enums in the only form that JSON has for them.

@@ -86,7 +86,7 @@ def test_hiding_is_stable_reversible_and_keeps_values_apart(one, other):
 @quick
 @given(values, values)
 def test_differences_name_exactly_where_values_differ(one, other):
-    found = list(differences(one, other))
+    found = [each.at for each in differences(one, other)]
     assert bool(found) != json_equal(one, other)
     assert not any(json_equal(value_at(one, pointer), value_at(other, pointer)) for pointer in found)
     assert all(parse_pointer(spell(pointer), "path") == pointer for pointer in found if pointer)
@@ -107,6 +107,17 @@ def test_a_script_tells_true_from_one():
     script = [{"name": "tool", "when": {"on": True}}, {"name": "tool", "when": {"on": 1}}]
     assert match_script(script, (), "tool", {"on": 1.0, "more": 2}) == 1
     assert isinstance(match_script(script, (), "tool", {}), Divergence)
+
+
+def test_a_refusal_shows_the_nearest_entry_and_how_it_differs():
+    entries = [{"id": "7", "all": True}, {"id": "2077"}, {"id": "1042"}]
+    script = [{"name": "find", "when": each} for each in entries]
+    recording = [{"name": "find", "arguments": each} for each in entries]
+    for match, known in ((match_script, script), (match_recording, recording)):
+        refusal = match(known, (), "find", {"id": 1042})
+        assert refusal.reason.endswith(' has "1042" at /id, where this call has 1042.')
+        assert (refusal.nearest["arguments"], refusal.paths) == ({"id": "1042"}, ["/id"])
+        assert match(known, (), "fnid", {}).reason.endswith("fnid. It has find.")
 
 
 def test_parallel_calls_find_their_answers_and_parts_become_text():

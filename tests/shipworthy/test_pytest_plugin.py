@@ -37,6 +37,6 @@ def test_an_eval_fails_readably(project):
 def test_each_conversation_test_is_an_item(project, api):
     file, branch = str(ROOT / "examples/support/shipworthy.yaml"), "--shipworthy-branch=main"
     shown = run_pytest(project, file, branch, "-p", "no:cacheprovider", code=1)
-    assert all(part in shown for part in ("1 failed, 2 passed", "refund is called exactly", "user: Please refund"))
-    assert "1 passed, 2 deselected" in run_pytest(project, file, branch, "-k", "owns", "-p", "no:cacheprovider", code=0)
-    assert [run["summary"]["items"] for run in api.every("/agents/refunds/test-runs")] == [1, 3]
+    assert all(part in shown for part in ("1 failed, 3 passed", "refund is called exactly", "user: Please refund"))
+    assert "1 passed, 3 deselected" in run_pytest(project, file, branch, "-k", "owns", "-p", "no:cacheprovider", code=0)
+    assert [run["summary"]["items"] for run in api.every("/agents/refunds/test-runs")] == [1, 4]

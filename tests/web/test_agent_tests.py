@@ -60,7 +60,7 @@ def test_a_scripted_test_is_saved_as_typed_and_survives_an_edit(tab, api, serve)
 
     tab.press("Close")
     begin_a_test(tab, "Live", "For real")
-    tab.field("What the person says").fill("Hello")
+    tab.field("Message").fill("Hello")
     tab.field("Hold out").check()
     tab.check("live")
     tab.submit("Save the test")

@@ -52,7 +52,7 @@ REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "explana
 # Beside a question, these number the rows. As part of the input, a new row would unpair all those below it.
 NUMBERING = {"#", "no", "no.", "nr", "nr.", "row", "case#", "test#"}
 ID = {"id", "exampleid"}
-EXTRAS = {"recordedholds": "recorded_holds", "tools": "tools", "mustpass": "must_pass"}
+EXTRAS = {"recordedholds": "recorded_holds", "tools": "tools", "worldstate": "world_state", "mustpass": "must_pass"}
 # Columns that only a tool's own export has.
 LANGFUSE_EXPORT = {"projectid", "datasetid", "datasetname", "sourcetraceid", "sourceobservationid"}
 # Seeing one of these in a row suggests that the row is the header.
@@ -330,7 +330,7 @@ def _path(name: str, to: str) -> Path:
     field = field.lower()
     if (field in _NESTED and all(keys) and len(keys) < _MAX_DEPTH) or (field in _FLAT and not keys):
         return (field, *keys)
-    fields = "input, expected or metadata (each may go on as input.KEY), id, must_pass, tools, recorded_holds or ignore"
+    fields = f"input, expected or metadata (each may go on as input.KEY), id, {', '.join(EXTRAS.values())} or ignore"
     raise _bad(name, f"{quoted(to)} is not a field; use {fields}.")
 
 

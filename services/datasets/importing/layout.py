@@ -306,7 +306,7 @@ def _usual_conversion(name: str, path: Path, exported: columns.Convert | None) -
         return split_list
     if path == ("must_pass",):
         return columns.to_boolean
-    if path in (("metadata",), ("tools",), ("recorded_holds",)):
+    if path in (("metadata",), ("tools",), ("world_state",), ("recorded_holds",)):
         return exported or columns.structure_or_text
     return exported if path in (("input",), ("expected",)) else None
 

@@ -30,6 +30,31 @@ def test_an_edited_approval_runs_each_tool_once(api, serve):
     api.refused(409, "POST", f"/holds/{hold['id']}/decide", {"decision": "reject"})
 
 
+def test_a_pause_in_a_later_message_repeats_no_earlier_one_and_reuses_no_decision(api, serve):
+    def behave(call, tools):
+        tools("reserve", seat=1)
+        paid = tools("pay", amount=50)
+        if "hold" in paid:
+            return {"hold": paid["hold"]}
+        return {"output": f"{len(call['messages'])} messages, {len(call['context']['holds'])} decision"}
+
+    agent = tool_agent(serve, behave)
+    api.add_agent(agent.url, tools=TOOLS)
+    add_test(api, {"op": "tool_count", "tool": "pay", "count": 2}, type="live", says=["One seat", "Another"])
+    experiment = start_tests(api)
+    for _ in range(2):
+        api.post(f"/holds/{pending_hold(api)['id']}/decide", decision="approve")
+
+    [run] = api.runs(api.wait(experiment))
+    assert [call["input"] for call in agent.calls] == ["One seat", "One seat", "Another", "Another"]
+    assert [name for name, _ in agent.ran] == ["reserve", "pay", "reserve", "pay"]
+    assert [step.get("content") or step["name"] for step in run["transcript"]] == [
+        *("One seat", "reserve", "pay", "1 messages, 1 decision"),
+        *("Another", "reserve", "pay", "3 messages, 1 decision"),
+    ]
+    assert run["outcome"] == "passed"
+
+
 def test_a_rejected_call_never_runs_and_a_cancel_empties_the_queue(api, serve):
     agent = tool_agent(serve, reserves_and_pays)
     api.add_agent(agent.url, tools=TOOLS)

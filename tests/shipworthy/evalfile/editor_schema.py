@@ -19,6 +19,7 @@ from shipworthy.evalfile import schema
 from tests.support.data import ROOT
 
 PATH = ROOT / "shipworthy" / "starter" / "shipworthy.schema.json"
+WORLD = Field(default=None, description="Your own class, whose methods answer tool calls.", examples=["shop.py:Shop"])
 
 
 class ProvidersTool(Tool):
@@ -38,6 +39,11 @@ class AgentPart(schema.AgentPart):
 class EvalPart(schema.EvalPart):
     evaluators: list[NewEvaluator | schema.PythonEvaluator | str] = Field(min_length=1)
     require: Require = Field(default_factory=Require)
+    world: schema.Function | schema.PythonWorld | None = WORLD
+
+
+class FileTest(NewTest):
+    world: schema.Function | schema.PythonWorld | None = WORLD
 
 
 class MonitorPart(FileMonitor):
@@ -52,7 +58,7 @@ class EvalFile(schema.FileSpec):
     agent: AgentPart
     models: list[NewModel] = Field(default_factory=list)
     evals: list[EvalPart] = Field(default_factory=list)
-    tests: list[NewTest] = Field(default_factory=list)
+    tests: list[FileTest] = Field(default_factory=list)
     monitors: list[MonitorPart] = Field(default_factory=list)
 
 
