@@ -14,7 +14,6 @@ NOT_RUN = {
     "benchmarks.md": "Benchmarks take minutes, and need a quiet machine.",
     "ci.md#github-actions": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
     "ci.md#github-actions:2": "Only GitHub runs a workflow. tests/e2e/test_action.py lints this block.",
-    "failures.md#working-through-failures": "It waits for changes. tests/shipworthy/runner/test_loop.py runs both.",
     "frameworks.md#with-overrides-and-scripted-tools": "It calls OpenAI. tests/e2e/test_frameworks.py runs these.",
     "operating.md#a-cluster": "It needs outside servers. tests/faults/test_cluster.py runs such a cluster.",
     "operating.md#containers": "It needs a container engine.",

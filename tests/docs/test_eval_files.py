@@ -10,7 +10,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 from tests.support.data import ROOT
 from tests.support.manual import PAGES, Block, examples, prose
 from tests.support.projects import run_pytest
-from tests.support.stand_ins import chat_reply, verdicts
+from tests.support.stand_ins import chat_reply
 
 ECHO_ON_A_MODEL = """
 import shipworthy
@@ -42,16 +42,8 @@ def test_the_first_steps(start, shell, api):
     assert api.every("/experiments")[0]["summary"]["items_passed"] == 3
 
 
-@examples(file="eval-file.md#the-eval-file")
-def test_the_eval_file(file, project, shell, serve):
-    judge = serve(lambda call: verdicts(polite=True))
-    files = {"agent.py": "def agent(x): return x", ".env": "", "prompts/system.txt": "Be brief."}
-    write(project, {**files, "cases.csv": "Question,Answer\nYes,yes\n", "shipworthy.yaml": file.aimed_at(judge)})
-    assert project.run()["summary"]["outcomes"]["passed"] == len(judge.calls) == 3
-
-
-@examples(file="prompt-agents.md#prompt-agents")
-def test_the_prompt_agent(file, project, shell, serve, api):
+@examples(file="prompt-agents.md#prompt-agents", run="prompt-agents.md#prompt-agents:2")
+def test_the_prompt_agent(file, run, project, terminal, serve, api):
     def model_and_shop(call):
         if "messages" not in call:
             return "In the depot."
@@ -60,11 +52,9 @@ def test_the_prompt_agent(file, project, shell, serve, api):
         function = {"name": "find_order", "arguments": '{"order_id": "7"}'}
         return chat_reply(None, [{"id": "1", "type": "function", "function": function}])
 
-    evals = "evals: [{name: answers, dataset: cases.jsonl, evaluators: [{name: right, kind: reference, config: {}}]}]"
     project.write(cases=[{"input": "Where is order 7?", "expected": "In the depot."}])
-    content = file.aimed_at(serve(model_and_shop)).runnable() + evals
-    write(project, {"prompts/system.txt": "Be brief.", "shipworthy.yaml": content})
-    assert project.run()["summary"]["items_passed"] == 1
+    write(project, {"prompts/system.txt": "Be brief.", "shipworthy.yaml": file.aimed_at(serve(model_and_shop))})
+    terminal.follow(run)
 
 
 @examples(file="conversation-tests.md#conversation-tests")

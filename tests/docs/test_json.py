@@ -91,9 +91,10 @@ def test_reporting_runs(batch, api):
 
 
 @examples(create="webhooks.md#webhooks", event="webhooks.md#webhooks:2", verify="webhooks.md#check-the-signature")
-def test_a_webhook(create, event, verify, api, serve, shell, python):
+def test_a_webhook(create, event, verify, api, serve, terminal, python):
     receiver = serve(lambda _: {})
-    shell(create.aimed_at(receiver))
+    terminal.follow(create.aimed_at(receiver))
+    terminal.run("shipworthy webhooks ping alerts")
     deliveries(api, "alerts", 1)
     secret = api.post("/webhooks/alerts/secret")["secret"]
     api.post("/runs", runs=[{"id": "1", "agent": "support", "input": "Hello", "error": "It broke."}])

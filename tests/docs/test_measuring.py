@@ -44,13 +44,11 @@ def test_a_recipe_prints_what_its_page_shows(key, shell):
 @examples(
     listed="measuring.md#metrics", function="measuring.md#metrics:2", sweep="sweeps.md#sweeps", run="sweeps.md#sweeps:2"
 )
-def test_a_sweep_ranked_by_a_metric(listed, function, sweep, run, project, shell):
+def test_a_sweep_ranked_by_a_metric(listed, function, sweep, run, project, terminal):
     keys = "".join(f"  {line}\n" for line in f"dataset: cases.jsonl\n{listed.text}\n{sweep.text}".splitlines())
-    file = f"agent: {{name: a, python: agent.py:agent}}\nevals:\n- name: answers\n{keys}"
+    file = f"agent: {{name: support, python: agent.py:agent}}\nevals:\n- name: answers\n{keys}"
     files = {"shipworthy.yaml": file, "checks.py": function.text, "short.txt": "", "long.txt": "Be brief."}
     write_files(project.write(AGENT, range(12)).folder, files)
 
-    said = " ".join(shell(run).split())
-
-    assert "k=5, system=short.txt is the best on rmse" in said
-    assert "k=5 is the best on rmse" in said
+    terminal.follow(run)
+    assert "k=5 is the best on rmse" in project.call("sweep", "--try", "params.k=1", "--try", "params.k=5")

@@ -22,15 +22,15 @@ def answering_with(function):
     return lambda call: asyncio.to_thread(reply, call)
 
 
-@examples(agent="sdk.md#the-python-sdk")
-def test_the_sdks_agent(agent, project):
+@examples(agent="sdk.md#the-python-sdk", run="sdk.md#the-python-sdk:2")
+def test_the_sdks_agent(agent, run, project, terminal):
     my_model = """
 async def my_model(model, system, question):
     from types import SimpleNamespace
-    return SimpleNamespace(text=f"{model}: {system}", input_tokens=9, output_tokens=1)
+    return SimpleNamespace(text=f"{model}: {system}", input_tokens=900, output_tokens=80)
 """
     project.write(agent.runnable() + my_model, cases=[{"input": "Why?", "expected": "gpt-5.4-mini: Answer briefly."}])
-    assert project.run()["summary"]["tokens_per_item"] == 10
+    terminal.follow(run)
 
 
 @examples(script="sdk.md#the-client")
@@ -80,13 +80,12 @@ def test_memory(remembering, python, api, support):
 
 
 @examples(add="files.md#files", post="files.md#files:2", reading="files.md#in-the-agent")
-def test_files(add, post, reading, shell, project, python, api, support):
+def test_files(add, post, reading, terminal, project, python, api, support):
     api.add_dataset([], "cards")
     (project.folder / "cards").mkdir()
     (project.folder / "cards" / "one.jpg").write_bytes(b"one")
     (project.folder / "card.jpg").write_bytes(b"another")
-    shell(add)
-    shell(post)
+    terminal.follow(add, post)
     items = api.every("/datasets/cards/items")
     assert [item["metadata"]["filename"] for item in items] == ["one.jpg", "card.jpg"]
 

@@ -1,8 +1,6 @@
 """The examples of alerts and rollouts."""
 
-import re
-
-from tests.support.manual import Block, examples
+from tests.support.manual import examples
 from tests.support.monitors import POLITE, settled
 from tests.support.rollouts import BAD, GOOD, report_many
 from tests.support.server import eventually
@@ -15,15 +13,11 @@ def add_quality(api):
     api.post("/agents/support/monitors", name="quality", evaluators=[POLITE["name"]])
 
 
-def words(text):
-    return re.sub(r"rol_\w+|run_\S+|─+", "", text).split()
-
-
 @examples(start="rollouts.md#rollouts", shown="rollouts.md#follow-it", serving="rollouts.md#who-gets-the-canary")
-def test_a_rollout(start, shown, serving, shell, python, api, support):
+def test_a_rollout(start, shown, serving, terminal, python, api, support):
     add_quality(api)
     api.add_version(support.url, "support", config={"prompts": {"system": "Be curt."}})
-    shell(start)
+    terminal.follow(start)
     [rollout] = api.every("/rollouts")
     user = next(user for user in range(1000) if api.get("/agents/support/live", user=user)["version"] == 2)
     made = python(serving, my_model=lambda prompt, question: prompt)
@@ -34,15 +28,15 @@ def test_a_rollout(start, shown, serving, shell, python, api, support):
     canary = [each | {"version": 2} for each in [GOOD, BAD] * 19 + [GOOD]]
     report_many(api, [each | SUPPORT for each in canary + [GOOD | {"version": 1}] * 40])
 
-    printed = shell(Block("sh", f"shipworthy rollouts show {rollout['id']} --wait || echo Exit $?"))
-    assert words(printed) == [*words(shown.text), "Exit", "1"]
+    terminal.ids["rol_5c1f0e7a9b3d2c48"] = rollout["id"]
+    terminal.follow(shown)
 
 
-@examples(create="alerts.md#alerts", shown="alerts.md#alerts:2")
-def test_an_alert(create, shown, shell, api, support):
+@examples(create="alerts.md#alerts")
+def test_an_alert(create, terminal, api, support):
     add_quality(api)
     report_many(api, [each | SUPPORT for each in ([GOOD] * 9 + [BAD]) * 20])
     settled(api, "/agents/support/monitors/quality")
 
-    assert words(shell(create.aimed_at(support)))[-len(words(shown.text)) :] == words(shown.text)
+    terminal.follow(create)
     api.delete("/agents/support/alerts/health")
