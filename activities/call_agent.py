@@ -1,7 +1,4 @@
-"""The agent activity: call the agent for each run of a pack, and commit each output before its slot is freed.
-
-A conversation test's run calls the agent once for each thing that the person says.
-"""
+"""The agent activity: call the agent for each run of a pack, and commit each output before its slot is freed."""
 
 import asyncio
 from contextlib import suppress
@@ -13,121 +10,27 @@ from temporalio import activity
 from activities import contracts, late_spans
 from activities.contracts import Pack, PackResult
 from activities.definition import HandOver, define
+from activities.dialogue import Dialogue
 from activities.limiter import Halted, Place
 from activities.runtime import ExperimentRuntime, runtime_of
-from activities.setup import Setup
 from activities.targets.base import CallableAgent
 from activities.targets.replies import failed
+from activities.users import ModelUser, ScriptedUser, User
 from activities.worlds import AgentInWorld
-from models.agent_contract import AgentRequest, Context, EvalContext, Message
+from models.agent_contract import AgentRequest, Context, EvalContext
 from models.schemas.datasets import ItemContent
-from scoring.transcripts import Step, calls_in, said_by, text_of
+from scoring.simulated_user import UserSettings, brief_in
 from services.core.database import Session, with_db_retry
 from services.core.secrets import redactor
 from services.experiments import cases, experiment_items, held_runs, lifecycle, run_store
 from services.experiments.cases import Scenario
 from services.experiments.run_store import answer_row
 from services.gateway import attempts, tools
-from services.runs import tool_calls
 from services.runs.answers import Answer
 
 # Runs are claimed and their items loaded this many at a time, so a waiting pack holds no content.
 CHUNK = 250
 DRIFTED = "A model of this version was pointed elsewhere after the experiment began. Start a new one."
-
-
-class Dialogue:
-    def __init__(self, setup: Setup, agent: CallableAgent, scenario: Scenario, context: Context, attempt: int):
-        self._setup = setup
-        self._agent = agent
-        self._scenario = scenario
-        self._context = context
-        self._run_id, self._attempt = context["run_id"], attempt
-        self._redact = redactor(setup.experiment.environment_id)
-        self._messages: list[Message] = []
-        self._calls_seen = 0
-        self._total = Answer(rounds=0)
-
-    async def run(self) -> Answer:
-        total = self._total
-        if not self._scenario.says:
-            return failed("removed", "The test was removed.", "platform")
-        if self._scenario.mode == "live" and self._attempt > 1:
-            await with_db_retry(self._resume)
-        for number, said in enumerate(self._scenario.says[len(said_by("user", total.transcript)) :]):
-            if number and self._scenario.mode == "live":
-                await self._keep_progress()
-            total.transcript.append({"role": "user", "content": said})
-            if total.failure is None:
-                await self._say(said)
-            else:
-                total.transcript += await with_db_retry(self._new_calls)
-            if total.failure or total.hold:
-                break
-        if not any(total.usage):
-            total.usage = []
-        return total
-
-    async def _resume(self, db: Session) -> None:
-        self._messages, self._context["holds"] = await held_runs.resume(db, self._run_id, self._total)
-        self._calls_seen = len(calls_in(self._total.transcript))
-        self._total.failure = await tools.unsettled(db, self._run_id)
-
-    async def _keep_progress(self) -> None:
-        """Between two messages of a live test, so that a pause or a crash sends only the later one again."""
-        self._context["holds"] = []
-        await with_db_retry(
-            lambda db: held_runs.keep_progress(db, self._run_id, self._attempt, self._total, self._messages)
-        )
-
-    async def _say(self, said: str) -> None:
-        self._messages.append({"role": "user", "content": said})
-        capability = self._setup.experiment.capability
-        request = AgentRequest(capability=capability, input=said, messages=self._messages, context=self._context)
-        answer = await self._agent.call(request)
-        calls = await with_db_retry(self._new_calls)
-        if self._scenario.mode == "live":
-            answer.failure = await with_db_retry(lambda db: tools.unsettled(db, self._run_id)) or answer.failure
-        self._add(answer, calls)
-        self._messages += [*answer.steps, {"role": "assistant", "content": text_of(answer.output)}]
-
-    async def _new_calls(self, db: Session) -> list[Step]:
-        calls = (await tool_calls.calls_of(db, {self._run_id: self._attempt})).get(self._run_id, [])
-        return [{"role": "tool", **call} for call in calls[self._calls_seen :]]
-
-    def _add(self, answer: Answer, calls: list[Step]) -> None:
-        total = self._total
-        self._calls_seen += len(calls)
-        total.transcript += _in_order(answer.steps, calls)
-        total.failure, total.hold = answer.failure, None if answer.failure else answer.hold
-        if not (answer.failure or answer.hold):
-            total.output = self._redact(answer.output)
-            total.transcript.append({"role": "assistant", "content": text_of(total.output)})
-        if total.time_to_first_token is None:
-            total.time_to_first_token = answer.time_to_first_token
-        if answer.duration is not None:
-            total.duration = (total.duration or 0) + answer.duration
-            # An empty entry stands for a reply whose usage is unknown, which makes the run's cost unknown too.
-            total.usage += answer.usage or [{}]
-        # Of an agent that does not count its own rounds, each tool call and each reply is taken as one.
-        total.rounds = (total.rounds or 0) + (answer.rounds or max(len(calls) + 1, len(answer.usage)))
-        total.notes += answer.notes
-        if answer.spans is not None:
-            total.spans = [*(total.spans or ()), *answer.spans]
-        total.refused = sorted({*total.refused, *answer.refused})
-        if answer.read is not None:
-            total.read = sorted({*(total.read or ()), *answer.read} - {*total.refused})
-
-
-def _in_order(steps: list[dict[str, Any]], calls: list[Step]) -> list[Step]:
-    """The calls, with what a prompt agent said between them. Each of its tool messages answers one call."""
-    remaining, merged = iter(calls), []
-    for step in steps:
-        if step["role"] == "assistant" and step["content"]:
-            merged.append({"role": "assistant", "content": step["content"]})
-        elif step["role"] == "tool" and (call := next(remaining, None)):
-            merged.append(call)
-    return [*merged, *remaining]
 
 
 @define(contracts.CALL_AGENT)
@@ -204,7 +107,9 @@ class _Answering:
         if self._experiment.max_cost is not None:
             # Here, and not before scoring: the limit can be kept only if this call's cost is known before the next.
             await late_spans.add_usage(self._experiment, seq, attempt, answer)
-        row = answer_row(seq, attempt, answer, self._runtime.setup.prices.cost(answer.usage))
+        prices = self._runtime.setup.prices
+        user_cost = prices.cost(answer.user_usage) if answer.user_usage else 0
+        row = answer_row(seq, attempt, answer, prices.cost(answer.usage), user_cost)
         if seq not in (await self._runtime.answers.submit(row)).seqs:
             self._superseded = True
             return
@@ -232,16 +137,28 @@ class _Answering:
 
     async def _ask_agent(self, agent: CallableAgent, seq: int, attempt: int, item: ItemContent) -> Answer:
         if self._of_tests:
-            test = Scenario.of(item)
-            context = self._context(seq, attempt, item, test.mode)
-            return await Dialogue(self._runtime.setup, agent, test, context, attempt).run()
+            return await self._run_test(agent, seq, attempt, item)
         context = self._context(seq, attempt, item, "dataset")
         sent = self._runtime.setup.mapping.input_for(item.input, item.expected, item.metadata)
+        if self._experiment.user:
+            user = self._model_user(self._experiment.user, brief_in(sent))
+            return await Dialogue(self._runtime.setup, agent, user, context, attempt).run()
         request = AgentRequest(capability=self._experiment.capability, input=sent, context=context)
         answer = await agent.call(request)
         if self._experiment.live_tools:
             answer.failure = await with_db_retry(lambda db: tools.unsettled(db, context["run_id"])) or answer.failure
         return answer
+
+    async def _run_test(self, agent: CallableAgent, seq: int, attempt: int, item: ItemContent) -> Answer:
+        test = Scenario.of(item)
+        if not test.mode:
+            return failed("removed", "The test was removed.", "platform")
+        user = self._model_user(settings, item.input) if (settings := test.user_settings) else ScriptedUser(test.says)
+        context = self._context(seq, attempt, item, test.mode)
+        return await Dialogue(self._runtime.setup, agent, user, context, attempt).run()
+
+    def _model_user(self, settings: dict[str, Any], brief: dict[str, Any]) -> User:
+        return ModelUser(self._runtime.clients, UserSettings(**settings), brief)
 
     def _context(self, seq: int, attempt: int, item: ItemContent, mode: str) -> Context:
         experiment, recorded = self._experiment, item.extras.get("recorded_holds", [])

@@ -98,19 +98,22 @@ class Clients:
         return self._code[code]
 
 
-class _RunCalls:
-    """The `Calls` of one evaluator on one run, with what they used and the secrets that they were sent with."""
+class RunCalls:
+    """The `Calls` of one evaluator or simulated user on one run, with what they used and the secrets that they sent."""
 
-    def __init__(self, clients: Clients, recorder: SpanRecorder) -> None:
-        self._clients, self.recorder = clients, recorder
+    def __init__(self, clients: Clients, recorder: SpanRecorder | None = None) -> None:
+        self._clients, self._recorder = clients, recorder
+        self.spans = recorder.spans if recorder else []
         self.usage: Usage = []
         self.secrets: list[str] = []
 
     async def ask_model(self, model: str, messages: list[Message], **options: Any) -> ModelReply:
         from activities.llm import ModelFailure
 
+        client = self._clients.of_model(model)
+        complete = partial(self._recorder.complete, client, model) if self._recorder else client.complete
         try:
-            reply = await self.recorder.complete(self._clients.of_model(model), model, messages, **options)
+            reply = await complete(messages, **options)
         except ModelFailure as failure:
             if failure.spent:
                 self.usage.append(failure.spent.usage)
@@ -176,20 +179,24 @@ class EvaluatorRunner:
         calls = [self._calls_of(name) for name in due]
         graded = await asyncio.gather(*map(_grade, due.values(), [case] * len(due), calls))
         run.scores.update(zip(due, graded, strict=True))
-        run.judge_spans = {name: own.recorder.spans for name, own in zip(due, calls, strict=True)}
+        run.judge_spans = {name: own.spans for name, own in zip(due, calls, strict=True)}
         return [entry for own in calls for entry in own.usage]
 
-    def _calls_of(self, evaluator: str) -> _RunCalls:
-        return _RunCalls(self._clients, SpanRecorder(self._redactor, evaluator=evaluator))
+    def _calls_of(self, evaluator: str) -> RunCalls:
+        return RunCalls(self._clients, SpanRecorder(self._redactor, evaluator=evaluator))
+
+
+def clients_of(setup: Setup, pause: Pause) -> Clients:
+    experiment = setup.experiment
+    find = partial(endpoints.evaluator_addresses, environment_id=experiment.environment_id, experiment=experiment)
+    return Clients(setup.models, find, pause, setup.drifted_models)
 
 
 class ExperimentEvaluators(EvaluatorRunner):
     """With what only an experiment has: items, figures of all its runs, and result codes."""
 
-    def __init__(self, setup: Setup, pause: Pause) -> None:
+    def __init__(self, setup: Setup, clients: Clients) -> None:
         self._setup, experiment = setup, setup.experiment
-        find = partial(endpoints.evaluator_addresses, environment_id=experiment.environment_id, experiment=experiment)
-        clients = Clients(setup.models, find, pause, setup.drifted_judges)
         super().__init__(experiment.evaluators, clients, redactor(experiment.environment_id))
         capability = versions.capability_of(setup.version, experiment.capability)
         self._output_schema = versions.compiled(capability["output_schema"])
@@ -230,7 +237,7 @@ class ExperimentEvaluators(EvaluatorRunner):
         return row
 
 
-async def _grade(evaluator: Evaluator[Any], case: Case, calls: _RunCalls) -> list[Score]:
+async def _grade(evaluator: Evaluator[Any], case: Case, calls: RunCalls) -> list[Score]:
     try:
         scores = await scores_of(evaluator, case, calls)
     except Exception as problem:

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from activities.evaluator_runner import ExperimentEvaluators
+from activities.evaluator_runner import Clients, ExperimentEvaluators, clients_of
 from activities.limiter import ConcurrencyLimiter, Halted
 from activities.rule_threads import RuleThread
 from activities.setup import Setup, load_setup
@@ -113,8 +113,12 @@ class ExperimentRuntime:
         )
 
     @cached_property
+    def clients(self) -> Clients:
+        return clients_of(self.setup, self._pause)
+
+    @cached_property
     def evaluators(self) -> ExperimentEvaluators:
-        return ExperimentEvaluators(self.setup, self._pause)
+        return ExperimentEvaluators(self.setup, self.clients)
 
     @cached_property
     def worlds(self) -> WorldClients:

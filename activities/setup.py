@@ -10,7 +10,6 @@ from models.tables.agents import Agent, AgentVersion, Model
 from models.tables.experiments import Experiment
 from scoring.evaluators import from_pinned
 from scoring.mapping import ItemMapping
-from scoring.values import digest
 from services.agents import registry, versions
 from services.agents.prices import Prices
 from services.core.database import Session
@@ -26,9 +25,9 @@ class Setup:
     models: dict[str, Model]
     prices: Prices
     mapping: ItemMapping
-    # Whether a model of the agent was pointed elsewhere since the start, and which of the judges' were.
+    # Whether a model of the agent was pointed elsewhere since the start, and which of the others were.
     agent_drifted: bool
-    drifted_judges: set[str]
+    drifted_models: set[str]
 
 
 async def load_setup(db: Session, experiment_id: str) -> Setup:
@@ -37,7 +36,7 @@ async def load_setup(db: Session, experiment_id: str) -> Setup:
     version = await db.get_one(AgentVersion, experiment.version_id)
     models = await registry.models_for(db, experiment)
     # Read after the models, so that a change in between counts as drift.
-    drift = await _agent_drifted(db, experiment, version), await _drifted_judges(db, experiment, models)
+    drift = await _agent_drifted(db, experiment, version), await _drifted_models(db, experiment, models)
     return Setup(experiment, agent, version, models, Prices(models.values()), ItemMapping(experiment.mapping), *drift)
 
 
@@ -48,12 +47,11 @@ async def _agent_drifted(db: Session, experiment: Experiment, version: AgentVers
     return experiment.fingerprint != await versions.fingerprint_for(db, experiment, version)
 
 
-async def _drifted_judges(db: Session, experiment: Experiment, models: dict[str, Model]) -> set[str]:
-    """An evaluator's models are in its fingerprint. Tests bring their own judges, so their run lists the models."""
-    now = {name: digest(registry.meaning(model)) for name, model in models.items()}
+async def _drifted_models(db: Session, experiment: Experiment, models: dict[str, Model]) -> set[str]:
+    """An evaluator's models are in its fingerprint. The experiment lists those of tests' judges and of users."""
     changed = evaluators.differing(experiment.scoring, await evaluators.fingerprints_of(db, experiment))
-    drifted: set[str] = set()
+    drifted = registry.pointed_elsewhere(experiment.user_models, models)
     for pinned in experiment.evaluators:
-        drifted.update(name for name, then in pinned.get("models", {}).items() if now.get(name) != then)
+        drifted.update(registry.pointed_elsewhere(pinned.get("models", {}), models))
         drifted.update(from_pinned(pinned).models().values() if pinned["name"] in changed else ())
     return drifted

@@ -17,6 +17,7 @@ import uvloop
 from aiohttp import ClientSession, web
 
 JUDGE_SECONDS = 0.5
+USER_SECONDS = 1
 # Each tool asks its judge for its own shape. This one reply has them all.
 VERDICT = json.dumps({"quality": {"reason": "Fine.", "passed": True}, "reason": "Fine.", "pass": True, "score": 1})
 THEMES = json.dumps({"themes": [{"name": "Wrong", "description": "It is wrong.", "failures": list(range(1, 100))}]})
@@ -43,6 +44,13 @@ def trace_of(count: int) -> str:
         times = {"start": 1.8e9 + number, "end": 1.8e9 + (number + 1 if number else count)}
         spans.append({**place, **times, "attributes": {"openinference.span.kind": kind, **kinds[kind]}})
     return json.dumps(spans)
+
+
+def completion(message: dict[str, Any]) -> web.Response:
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    reply = {"id": "chat", "object": "chat.completion", "created": 1, "model": "judge"}
+    return web.json_response({**reply, "choices": [choice], "usage": usage})
 
 
 class Endpoints:
@@ -130,10 +138,14 @@ class Endpoints:
         if tools := asked.get("tools"):
             function = {"name": tools[0]["function"]["name"], "arguments": VERDICT}
             message = {"role": "assistant", "tool_calls": [{"id": "call", "type": "function", "function": function}]}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-        reply = {"id": "chat", "object": "chat.completion", "created": 1, "model": "judge"}
-        return web.json_response({**reply, "choices": [choice], "usage": usage})
+        return completion(message)
+
+    async def user(self, request: web.Request) -> web.Response:
+        """A simulated user that leaves after the number of turns in its path."""
+        said = sum(each["role"] == "assistant" for each in (await request.json())["messages"])
+        await asyncio.sleep(USER_SECONDS)
+        turn = {"message": f"question {said}", "done": said == int(request.match_info["turns"])}
+        return completion({"role": "assistant", "content": json.dumps(turn)})
 
     async def take_counts(self, _: web.Request) -> web.Response:
         seen, self.seen = self.seen, self._nothing()
@@ -174,6 +186,7 @@ if __name__ == "__main__":
     app.router.add_post("/trickle/chat/completions", endpoints.trickle)
     app.router.add_post("/with-tools", endpoints.with_tools)
     app.router.add_post("/v1/chat/completions", endpoints.judge)
+    app.router.add_post("/user/{turns}/chat/completions", endpoints.user)
     app.router.add_post("/counts", endpoints.take_counts)
     app.on_cleanup.append(endpoints.close)
     listening = socket.socket(fileno=int(sys.argv[1]))

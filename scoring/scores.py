@@ -71,6 +71,7 @@ class Opponent(NamedTuple):
 
     run_id: str
     answered: bool
+    # As `Case.judged_output`.
     output: Any
 
 
@@ -94,6 +95,8 @@ class Case:
     # Of a conversation; see `scoring.transcripts`.
     transcript: Sequence[dict[str, Any]] = ()
     rounds: int = 0
+    # A model played the user, so the last reply alone says little.
+    is_simulated: bool = False
     # One entry for each model call, or an empty one where the agent did not say.
     usage: Sequence[Mapping[str, Any]] = ()
     # Of a run in a world: the state at its end, and how that differs from the start; see `scoring.values.changes`.
@@ -106,6 +109,15 @@ class Case:
     opponent: Opponent | None = None
     # The agent's spans, in order. Empty if this run's are missing or not whole; None if the agent sends none at all.
     trace: "Sequence[Span] | None" = None
+
+    @property
+    def judged_output(self) -> Any:
+        """What a judge, a model or a person, is shown as the agent's answer."""
+        return as_conversation(self.transcript) if self.is_simulated else self.output
+
+
+def as_conversation(transcript: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {"conversation": list(transcript) or None}
 
 
 def clashing(names_by_evaluator: Mapping[str, Iterable[str]]) -> set[str]:

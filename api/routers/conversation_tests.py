@@ -16,6 +16,8 @@ from models.schemas.conversation_tests import (
     ConversationSummary,
     ConversationView,
     FixWanted,
+    Freezing,
+    FrozenTest,
     ListedConversation,
     NewConversation,
     NewProposal,
@@ -33,7 +35,7 @@ from models.schemas.conversation_tests import (
 )
 from models.tables.agents import Agent
 from services.agents import drafts, versions
-from services.conversation_tests import builder, erasure, reports, store, test_runs, views
+from services.conversation_tests import builder, erasure, freezing, reports, store, test_runs, views
 from services.conversation_tests import edits as test_edits
 from services.core.caller import Caller
 from services.production import conversations
@@ -164,6 +166,15 @@ async def get_readiness(caller: Reader, agent: str, version: QueryId = None) -> 
         return await deployments.readiness(caller, found, await drafts.draft_content(caller, found))
     chosen = await versions.find_version(caller.db, found, version)
     return await deployments.readiness(caller, found, chosen.model_dump(include=versions.CONTENT))
+
+
+runs_router = make_router("Conversation tests", "/runs/{run}")
+
+
+@runs_router.post("/freeze")
+async def freeze_run(caller: Member, run: str, body: Freezing | None = None) -> FrozenTest:
+    """Make a scripted test that says what this run's simulated user said."""
+    return await freezing.freeze(caller, run, body or Freezing())
 
 
 builder_router = make_router("Builder", "/agents/{agent}")

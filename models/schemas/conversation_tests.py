@@ -9,6 +9,7 @@ from models.schemas.base import Id, Json, Label, Name, Reply, Request
 from models.schemas.datasets import ScriptEntry
 from models.schemas.experiments import ExperimentView, RunOptions
 from models.schemas.worlds import State, World
+from scoring.simulated_user import SimulatedUser
 
 TestType = Literal["simulated", "conversation", "live"]
 
@@ -78,6 +79,7 @@ class Check(Request):
 
 class _Editable(Request):
     says: list[str] = Field(default=[], max_length=200, description="What the person says, message by message.")
+    user: SimulatedUser | None = Field(default=None, description="In place of `says`: a model plays the person.")
     tools: list[ScriptEntry] = Field(default=[], max_length=1000, description="What a simulated test's tools answer.")
     world: World | None = Field(default=None, description="Answers the tool calls that the script does not.")
     state: State = Field(default={}, description="What its world starts from.")
@@ -123,6 +125,7 @@ class RunBrief(Reply):
     id: str
     repeat: int
     outcome: str
+    out_of_turns: bool = Field(default=False, description="Its simulated user was not done after its last turn.")
 
 
 class TestResult(Reply):
@@ -149,6 +152,7 @@ class TestView(Reply):
     sealed: bool = False
     type: TestType | None = None
     says: list[str] = []
+    user: dict[str, Any] | None = None
     tools: list[dict[str, Any]] = Field(default=[], description="The script, or the recorded calls.")
     world: dict[str, Any] | None = None
     state: dict[str, Any] = Field(default={}, description="What its world starts from.")
@@ -166,6 +170,18 @@ class TestView(Reply):
 class TestDetail(TestView):
     recording: list[dict[str, Any]] | None = Field(default=None, description="Its own copy of the conversation.")
     recent: list[TestResult] = []
+
+
+class Freezing(Request):
+    name: Label | None = Field(default=None, description="By default the user's first message.")
+    save: bool = Field(default=True, description="False only gives the test, as for an eval file.")
+
+
+class FrozenTest(Reply):
+    agent: str
+    id: int | None = Field(description="Null unless it was saved.")
+    test: dict[str, Any] = Field(description="As an eval file or `POST /agents/{agent}/tests` takes it.")
+    left_out: list[str] = Field(description="The eval's evaluators that could not become checks.")
 
 
 class NewTestRun(RunOptions):

@@ -12,6 +12,7 @@ from models.schemas.datasets import SchemaFit
 from models.schemas.worlds import World
 from scoring.evaluators import PUBLIC_KINDS
 from scoring.gate import Check, Result
+from scoring.simulated_user import UserSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Limit = Annotated[float, Field(ge=0)]
@@ -114,6 +115,7 @@ class EvalChange(Request):
     repeats: Repeats = 1
     live_tools: bool = Field(default=False, description="Let gateway tools run for real.")
     world: World | None = Field(default=None, description="Answers the tool calls that an item's script does not.")
+    user: UserSettings | None = Field(default=None, description="Each item is then a scenario, which a model plays.")
     require: Require | None = Field(default=None, description="What an experiment must meet. Null for no gate.")
     goal: Label | None = Field(default=None, description="The score or metric that gives the verdict.")
 
@@ -135,6 +137,7 @@ class EvalView(FileEntryView):
     repeats: int
     live_tools: bool
     world: dict[str, Any] | None
+    user: dict[str, Any] | None
     require: dict[str, Any] | None
     goal: str | None
     created_at: datetime

@@ -26,7 +26,7 @@ class RunOptions(Request):
     override: Config | None = Field(default=None, description="New values for keys of the version's config.")
     concurrency: int = Field(default=8, ge=1, le=1000, description="Agent calls at once, across all workers.")
     pack_size: Annotated[int, Field(ge=1, le=1000)] | None = Field(default=None, description="Runs per child workflow.")
-    max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, agent and judge together.")
+    max_cost: Annotated[float, Field(gt=0)] | None = Field(default=None, description="USD, of agent, judge and user.")
     seed: Annotated[int, Field(ge=0, lt=2**53)] | None = Field(default=None, description="Fixes the order of items.")
     endpoint: Id | None = Field(default=None, description="The endpoint to try first.")
     hosts: Hosts = None
@@ -86,9 +86,10 @@ class Retrying(Request):
 
 class Estimate(Reply):
     runs: int
-    cost: float | None = Field(description="USD, agent and judge together. Null when unknown.")
+    cost: float | None = Field(description="USD, of agent, judge and user. Null when unknown.")
     agent_cost: float | None = None
     judge_cost: float | None = None
+    user_cost: float | None = Field(default=None, description="The simulated user's.")
     seconds: float | None = None
     based_on: str | None = Field(default=None, description="The experiment that it is worked out from.")
     message: str
@@ -182,6 +183,9 @@ class Summary(Reply):
     p95_time_to_first_token: float | None = Field(default=None, description="Seconds, of the runs that streamed.")
     judge_tokens: int
     judge_cost: float | None
+    user_tokens: int = Field(default=0, description="The simulated user's, with those of its audit.")
+    user_cost: float | None = 0
+    out_of_turns: int = Field(default=0, description="Runs whose simulated user was not done after its last turn.")
     override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
     refused_settings: list[str] = Field(
         default=[], description="What a prompt agent's model would not take, such as params.temperature."
@@ -192,7 +196,7 @@ class Spent(Reply):
     """What this experiment itself spent. Its summary also counts the runs that it took over from a source."""
 
     agent_calls: int
-    cost: float | None = Field(description="USD, agent and judge together. Null when that of any call is unknown.")
+    cost: float | None = Field(description="USD, of agent, judge and user. Null when that of any call is unknown.")
 
 
 class PinnedEvaluator(Reply):
@@ -224,6 +228,7 @@ class ExperimentView(Reply):
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
+    user: dict[str, Any] | None = Field(description="The settings of the simulated user, if its items are scenarios.")
     repeats: int
     concurrency: int
     seed: int
@@ -263,6 +268,20 @@ class RunError(Reply):
     traceback: str | None = Field(default=None, description="Of an exception in the agent's code.")
 
 
+class AuditVerdict(Reply):
+    passed: bool | None = Field(description="Null if the model gave no verdict.")
+    reason: str
+
+
+class Simulation(Reply):
+    """How the simulated user's side of a run went."""
+
+    turns: int = Field(description="The messages that the agent was sent.")
+    ended: Literal["done", "out_of_turns"] | None = Field(default=None, description="Null if it was cut short.")
+    unsent: str = Field(default="", description="What the user said last. The agent was not sent it.")
+    audit: dict[str, AuditVerdict] = {}
+
+
 class _Run(Reply):
     id: str
     item_id: int
@@ -278,7 +297,8 @@ class _Run(Reply):
     hold: dict[str, Any] | None = None
     usage: list[dict[str, Any]] = []
     notes: list[str] = []
-    transcript: list[dict[str, Any]] = Field(default=[], description="Of a conversation test.")
+    transcript: list[dict[str, Any]] = Field(default=[], description="Of a conversation.")
+    simulation: Simulation | None = None
     rounds: int | None = None
     state: dict[str, Any] | None = Field(default=None, description="Of its world, when the run ended.")
     state_changes: list[dict[str, Any]] = Field(
@@ -289,6 +309,7 @@ class _Run(Reply):
     time_to_first_token: float | None = Field(default=None, description="Seconds, if its answer was streamed.")
     cost: float | None
     judge_tokens: int
+    user_tokens: int = 0
 
 
 class RunView(_Run):

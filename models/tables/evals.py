@@ -56,6 +56,7 @@ class Eval(FileEntry, table=True):
     repeats: int = 1
     live_tools: bool = False
     world: dict[str, Any] | None = json_field()
+    user: dict[str, Any] | None = json_field()
     require: dict[str, Any] | None = json_field()
     goal: str | None = json_field()
 
@@ -74,6 +75,7 @@ class SnapshotEval(TypedDict):
     world: NotRequired[dict[str, Any] | None]
     require: NotRequired[dict[str, Any] | None]
     goal: NotRequired[str | None]
+    user: NotRequired[dict[str, Any] | None]
     dataset_id: int
     dataset: str
     revision: int

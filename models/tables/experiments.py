@@ -125,6 +125,10 @@ class Experiment(SQLModel, table=True):
     live_tools: bool = False
     # An eval's. Each conversation test has its own.
     world: dict[str, Any] | None = json_field()
+    # The settings of the simulated user, if its items are scenarios. A test brings its own.
+    user: dict[str, Any] | None = json_field()
+    # The models that play or audit its users, each with a hash of what its name stood for at the start.
+    user_models: dict[str, str] | None = json_field()
     # Evaluator name -> a hash of all that decides its scores.
     scoring: dict[str, str] = json_field(dict)
     require: dict[str, Any] | None = json_field()
@@ -248,6 +252,9 @@ class Run(SQLModel, table=True):
     cost: float | None = None
     judge_tokens: int = counter()
     judge_cost: float | None = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    user_tokens: int = counter()
+    user_cost: float | None = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    out_of_turns: bool = Field(default=False, sa_column_kwargs={"server_default": "false"})
     # Which models the agent called and which config keys it read, as far as it said.
     used: dict[str, Any] | None = json_field()
 

@@ -17,7 +17,7 @@ from scoring.evaluators.base import Calls, Evaluator, Grader, ModelName, Rule, n
 from scoring.evaluators.judge import MAX_CRITERIA, Judge, Rubric
 from scoring.mapping import item_values
 from scoring.redaction import holds_hidden, is_hidden, is_secret, leaves, structure_in
-from scoring.scores import Case, Score, outcome_of
+from scoring.scores import Case, Score, as_conversation, outcome_of
 from scoring.templates import Template, Text, as_read, in_check, meaning
 from scoring.text import normalize, shorten
 from scoring.traces.evidence import with_traced_calls
@@ -275,7 +275,8 @@ def _last_reply(check: Check, run: Case) -> Case:
     said, expected = said_by("user", run.transcript)[-1], check.get("expected")
     output = run.output if run.output is not None else "".join(said_by("assistant", run.transcript)[-1:])
     values = item_values(said, expected, None) | {"input": said}
-    return replace(run, input=said, expected=expected, output=output, compared=output, values=values, metadata=None)
+    last = replace(run, input=said, output=output, compared=output, is_simulated=False)
+    return replace(last, expected=expected, values=values, metadata=None)
 
 
 def _all_of(scores: Sequence[Score]) -> Verdict:
@@ -309,7 +310,7 @@ def _checks_in(expected: Any, *, with_calls: bool) -> list[Check]:
 
 def judged_case(run: Case) -> Case:
     """What a judge is shown of a test's run."""
-    return Case(run.input, None, {"conversation": list(run.transcript) or None}, None, values={"says": run.input})
+    return Case(run.input, None, as_conversation(run.transcript), None, values={"says": run.input})
 
 
 class RuleChecks(Rule[Config]):

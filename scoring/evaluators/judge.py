@@ -200,7 +200,7 @@ class Judge(Grader[JudgeConfig]):
         return list(self._criteria)
 
     async def grade(self, case: Case, calls: Calls) -> list[Score]:
-        material = {"input": case.input, "output": case.output}
+        material = {"input": case.input, "output": case.judged_output}
         material |= {} if case.expected is None else {"expected": case.expected}
         # Votes that are cast at temperature 0 would all be one vote.
         question = (calls, self.config.model, _INSTRUCTIONS, case, material, min(self.config.votes - 1, 1))

@@ -71,10 +71,10 @@ class Pairwise(Grader[PairwiseConfig]):
             return [Score(name, None, "No baseline has an answer to this item.", label="unpaired") for name in names]
         if not other.answered:
             scores = [_result(name, "win", "The baseline's agent gave no answer.") for name in names]
-        elif json_equal(case.output, other.output):
+        elif json_equal(case.judged_output, other.output):
             scores = [_result(name, "tie", "The two answers are the same.") for name in names]
         else:
-            orders = (case.output, other.output), (other.output, case.output)
+            orders = (case.judged_output, other.output), (other.output, case.judged_output)
             first, second = await asyncio.gather(*(self._ask(case, calls, *order) for order in orders))
             scores = [score for name in names for score in _settled(name, first[name], second[name])]
         for score in scores:

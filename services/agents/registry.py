@@ -1,6 +1,6 @@
 """The model registry: our names for models, with their keys and prices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlmodel import col, select
@@ -10,6 +10,7 @@ from models.tables.agents import Model
 from models.tables.evals import Evaluator, EvaluatorVersion, Snapshot
 from models.tables.experiments import Experiment
 from scoring.evaluators import KINDS, build_evaluator
+from scoring.values import digest
 from services.agents.credentials import UnsafeAddress, provider_of
 from services.core.caller import Caller
 from services.core.database import Session, sql
@@ -117,6 +118,16 @@ async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
         if (snapshot.branch and not snapshot.closed) or shared is None or meaning(shared) != meaning(own):
             models |= by_name([own])
     return models
+
+
+def meanings(models: Mapping[str, Model]) -> dict[str, str]:
+    """By name, a hash of what each stands for now."""
+    return {name: digest(meaning(model)) for name, model in models.items()}
+
+
+def pointed_elsewhere(earlier: Mapping[str, str] | None, models: Mapping[str, Model]) -> set[str]:
+    """The names that no longer have their `earlier` meanings."""
+    return {name for name, _ in (earlier or {}).items() - meanings(models).items()}
 
 
 async def require_keys(db: Session, experiment: Experiment) -> None:

@@ -211,7 +211,9 @@ async def _content(caller: Caller, run_id: str) -> tuple[Case, list[dict[str, An
     found = await results.find_run(caller, *place)
     experiment, row = found.experiment, found.row
     item = (await experiment_items.items_for(caller.db, experiment, [row.seq]))[row.seq]
-    case = case_of(ItemMapping(experiment.mapping), item, jsontext.stored(row.output), {})
+    case = case_of(
+        ItemMapping(experiment.mapping), item, jsontext.stored(row.output), jsontext.stored(row.details) or {}
+    )
     return case, (await tool_calls.calls_of(caller.db, {run_id: row.attempt})).get(run_id, [])
 
 
@@ -228,7 +230,7 @@ async def run_to_label(caller: Caller, queue: LabelQueue, position: int) -> RunT
         position=position,
         input=case.input,
         expected=case.expected,
-        output=case.output,
+        output=case.judged_output,
         compared=case.output if case.compared is MISSING else case.compared,
         tool_calls=calls,
         questions=[

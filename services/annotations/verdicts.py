@@ -218,7 +218,7 @@ def _of_run(
     if experiment.kind == cases.KIND:
         criteria, case = _of_checks(experiment, item), checks.judged_case(case)
     else:
-        criteria = of_evaluators
+        criteria, case.output = of_evaluators, case.judged_output
     shown = [case.input, case.expected, case.output]
     plain_key = digest(shown)
     for name, evaluator, score in name_scores(list(given.items()), experiment.clashes):

@@ -15,6 +15,7 @@ from models.tables.monitors import Monitor
 from models.tables.production import UNFINISHED, ProductionRun
 from scoring.evaluators import build_evaluator, checks, from_pinned
 from scoring.evaluators.base import PinnedEvaluator
+from scoring.simulated_user import models_of_user
 from services.agents import traffic
 from services.agents.drafts import Edits
 from services.conversation_tests import store
@@ -96,6 +97,19 @@ async def _of_model(caller: Caller, model: Model) -> Found:
             yield _schedule(schedule, "overrides a model with it")
     async for test in _tests(caller, lambda check: _names(model, checks.models_of(check))):
         yield test
+    async for user in _played_by(caller, model):
+        yield user
+
+
+async def _played_by(caller: Caller, model: Model) -> Found:
+    advice = "has a simulated user that calls it. Give that user another model."
+    for row in await caller.db.exec(caller.own(Eval)):
+        if _names(model, models_of_user(row.user)):
+            yield Dependent(kind="eval", name=row.name, message=f"The eval {row.name!r} {advice}")
+    async for agent, test in _every_test(caller):
+        if _names(model, models_of_user(test.scenario.user_settings)):
+            message = f"The test {test.row.name!r} of {agent.name!r} {advice}"
+            yield Dependent(kind="test", name=str(test.row.id), agent=agent.name, message=message)
 
 
 async def _models_of(caller: Caller, agent: Agent) -> list[tuple[str, Iterable[str]]]:
@@ -109,12 +123,17 @@ async def _models_of(caller: Caller, agent: Agent) -> list[tuple[str, Iterable[s
     return [*found, ("its draft", drafted)]
 
 
-async def _tests(caller: Caller, uses: Callable[[dict[str, Any]], bool]) -> Found:
+async def _every_test(caller: Caller) -> AsyncIterator[tuple[Agent, store.Test]]:
     for agent in (await caller.db.exec(caller.own(Agent))).all():
         for test in await store.all_tests(caller.db, agent):
-            if any(map(uses, test.scenario.checks)):
-                message = f"The test {test.row.name!r} of {agent.name!r} has a check that uses it. Change that check."
-                yield Dependent(kind="test", name=str(test.row.id), agent=agent.name, message=message)
+            yield agent, test
+
+
+async def _tests(caller: Caller, uses: Callable[[dict[str, Any]], bool]) -> Found:
+    async for agent, test in _every_test(caller):
+        if any(map(uses, test.scenario.checks)):
+            message = f"The test {test.row.name!r} of {agent.name!r} has a check that uses it. Change that check."
+            yield Dependent(kind="test", name=str(test.row.id), agent=agent.name, message=message)
 
 
 def _names(entry: CatalogEntry, names: Iterable[str | None]) -> bool:
@@ -150,7 +169,8 @@ async def _running(caller: Caller, entry: CatalogEntry) -> Found:
     snapshots = {snapshot.id for snapshot in await open_snapshots(caller, entry)} if running else set()
     for each in running:
         own = {"eval_id": each.eval_id or each.main_eval_id, "dataset_id": each.fills_id or each.dataset_id}
-        held = _is_in(entry, each.agent_id, [own | {"evaluators": each.evaluators}], each.config["models"].values())
+        models = [*each.config["models"].values(), *(each.user_models or ())]
+        held = _is_in(entry, each.agent_id, [own | {"evaluators": each.evaluators}], models)
         if held or each.snapshot_id in snapshots:
             message = "An experiment with it is running. Wait for it to end, or cancel it."
             yield Dependent(kind="experiment", name=each.id, message=message)

@@ -90,7 +90,7 @@ async def _take_tests(builder: Caller, agent: Agent, proposal: Proposal, reply: 
     for test in (each for each in written if isinstance(each, dict)):
         with suppress(ValidationError, Invalid):
             # Simulated whatever the model says, so that accepting a proposal never leads to a real tool.
-            request = NewTest.model_validate(test | {"type": "simulated", "held_out": False})
+            request = NewTest.model_validate(test | {"type": "simulated", "held_out": False, "user": None})
             usable.append(await edits.as_proposed(builder, agent, request))
     if not usable:
         raise Malformed("", "The model wrote no test that could be saved. Try again, or name a stronger model.")

@@ -25,6 +25,7 @@ from services.core.errors import Invalid, NotFound, checking, within
 from services.core.held_out import redacted_with
 from services.core.secrets import redactor
 from services.datasets import items
+from services.evaluators.evals import check_user
 from services.evaluators.evaluators import pinned_copy
 from services.experiments.cases import MODES, Scenario
 from services.production import conversations
@@ -32,6 +33,7 @@ from services.production import conversations
 # What only some types of test have.
 _ONLY_FOR = {
     "says": ("simulated", "live"),
+    "user": ("simulated",),
     "tools": ("simulated",),
     "world": ("simulated",),
     "state": ("simulated",),
@@ -56,11 +58,13 @@ async def as_proposed(caller: Caller, agent: Agent, request: NewTest) -> dict[st
     """The request, once it is known to make a test, with its secrets redacted."""
     scenario = (await new_test(caller, agent, request, 0)).scenario
     written = request.model_dump(exclude_unset=True)
-    checked = [
-        {name: value for name, value in check.items() if name not in ("id", "pinned")} for check in scenario.checks
-    ]
     redacted = {name: getattr(scenario, name) for name in ("tools", "state", "recorded_holds") if written.get(name)}
-    return written | redacted | {"checks": checked}
+    return written | redacted | {"checks": list(map(as_written, scenario.checks))}
+
+
+def as_written(check: dict[str, Any]) -> dict[str, Any]:
+    """A stored check, as a new test would give it."""
+    return {name: value for name, value in check.items() if name not in ("id", "pinned")}
 
 
 async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversation_id: int) -> None:
@@ -81,7 +85,7 @@ async def _copy_conversation(caller: Caller, agent: Agent, test: Test, conversat
 async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given: set[str]) -> None:
     """Give the test those fields of the request."""
     redact, kind = redactor(caller.environment_id), test.scenario.type
-    values = request.model_dump(exclude_unset=True)
+    values = request.model_dump(exclude_unset=True) | request.model_dump(include={"user"})
     changes: dict[str, Any] = {}
     for name in given & _ONLY_FOR.keys():
         if kind in _ONLY_FOR[name]:
@@ -90,6 +94,8 @@ async def apply(caller: Caller, test: Test, request: NewTest | TestChange, given
             raise Invalid(f"A {kind} test cannot have this; only {' and '.join(_ONLY_FOR[name])} tests do.", name)
     test.scenario = replace(test.scenario, **changes)
     _check_scenario(test.scenario)
+    if request.user:
+        await check_user(caller, request.user)
     if "checks" in given:
         test.scenario.checks = await _checks(caller, test, request.checks)
     elif "says" in given:
@@ -110,7 +116,9 @@ def _redacted(field: str, entries: Any, redact: Redactor) -> Any:
 def _check_scenario(scenario: Scenario) -> None:
     if scenario.state and not scenario.world:
         raise Invalid("A starting state is for a world. Name one, as in `world: shop.py:Shop`.", "state")
-    if not scenario.says:
+    if scenario.says and scenario.user:
+        raise Invalid("Give either the messages that the person says, or a user for a model to play.", "user")
+    if not scenario.says and not scenario.user:
         raise Invalid("Give at least one message that the person says.", "says")
     for index, path in enumerate(scenario.ignore):
         with checking("ignore"):
@@ -268,7 +276,7 @@ async def plan_file(
             stored = made.get(each.name)
             if stored and (stored.scenario.type, stored.row.conversation_id) == (each.type, each.conversation):
                 # A test that someone held out by hand stays so, unless the file says otherwise.
-                given = {"says", "tools", "world", "state", "ignore", "checks"} | each.model_fields_set
+                given = {"says", "user", "tools", "world", "state", "ignore", "checks"} | each.model_fields_set
                 given |= {"recorded_holds"} if each.type == "simulated" else set()
                 planned[each.name] = await _changed(caller, stored, each, given), made.pop(each.name)
             else:

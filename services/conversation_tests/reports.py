@@ -47,7 +47,7 @@ _ROWS = """
         SELECT expected FROM items WHERE dataset_id = :dataset AND id = ei.item_id AND added_in = ei.added_in OFFSET 0
     ) item
     LEFT JOIN LATERAL (
-        SELECT seq, outcome, error FROM runs
+        SELECT seq, outcome, error, out_of_turns FROM runs
         WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats
             AND state = 'done' OFFSET 0
     ) run ON true
@@ -110,7 +110,12 @@ class ResultReader:
         by_run = [_by_name(given[run_id(experiment.id, run.seq)]) for run in runs]
         result.error = next((jsontext.stored(run.error) for run in runs if run.error), None)
         result.runs = [
-            RunBrief(id=run_id(experiment.id, run.seq), repeat=run.seq % experiment.repeats + 1, outcome=run.outcome)
+            RunBrief(
+                id=run_id(experiment.id, run.seq),
+                repeat=run.seq % experiment.repeats + 1,
+                outcome=run.outcome,
+                out_of_turns=run.out_of_turns,
+            )
             for run in runs
         ]
         result.checks = [_check_result(check, by_run, result, experiment.repeats) for check in checks.values()]

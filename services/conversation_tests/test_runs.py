@@ -64,6 +64,7 @@ async def launch_tests(
     )
     experiment.dataset_revision = revision
     await _note_judges(caller, experiment)
+    await lifecycle.pin_user_models(caller.db, experiment, [test.scenario.user_settings for test in tests])
     if experiment.override:
         await _check_override(caller, agent, tests)
     return await lifecycle.launch(caller, experiment, version, Selection(item_ids={test.row.id for test in tests}))
@@ -116,5 +117,4 @@ async def _note_judges(caller: Caller, experiment: Experiment) -> None:
     """Labels go by the model that judged, and its name may later stand for another."""
     for pinned in experiment.evaluators:
         if pinned["name"] == CRITERIA:
-            models = await registry.models_for(caller.db, experiment)
-            pinned["models"] = {name: digest(registry.meaning(model)) for name, model in models.items()}
+            pinned["models"] = registry.meanings(await registry.models_for(caller.db, experiment))

@@ -159,6 +159,7 @@ async def _store_cases(caller: Caller, plan: Plan) -> list[SnapshotEval]:
                 world=settings.world.model_dump() if settings.world else None,
                 require=settings.model_dump(include={"require"})["require"],
                 goal=settings.goal,
+                user=settings.model_dump(include={"user"})["user"],
                 dataset_id=dataset.id,
                 dataset=dataset.name,
                 revision=dataset.revision,

@@ -21,6 +21,7 @@ from models.tables.base import Named
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
 from scoring.evaluators.base import PinnedEvaluator
+from scoring.simulated_user import Brief
 from scoring.values import digest
 from services.agents import registry, versions
 from services.conversation_tests import edits, store
@@ -179,7 +180,7 @@ class _Planner:
         capability = _capability([each["name"] for each in capabilities], wanted.capability)
         input_schema = next(each.get("input_schema") for each in capabilities if each["name"] == capability)
         inputs = list(input_schema.get("properties", ())) if isinstance(input_schema, dict) else []
-        dataset, cases = await self._dataset(wanted, inputs)
+        dataset, cases = await self._dataset(wanted, list(Brief.model_fields) if wanted.settings.user else inputs)
         settings = EvalChange.model_validate(wanted.settings.model_dump() | {"evaluators": names})
         await evals.check(self._planned, settings)
         name, stored = self._once(wanted.name, *await ownership.claim_eval(self._stored, wanted.name, self._origins))

@@ -61,6 +61,7 @@ async def start_eval(
         repeats=request.repeats or applied["repeats"],
         live_tools=applied["live_tools"],
         world=applied.get("world"),
+        user=applied.get("user"),
         require=(require or {}) | {"promotion": True} if request.no_regression else require,
         **{"goal": applied.get("goal")} | place | _settings(snapshot, key, asked) | settings,
     )

@@ -16,11 +16,13 @@ from models.schemas.agents import DEFAULT_CAPABILITY
 from models.schemas.base import Page, Paging
 from models.schemas.datasets import ItemContent, SchemaFit
 from models.schemas.evals import EvalChange, EvalView, Fit, NewEval
-from models.tables.agents import Agent, AgentVersion
+from models.tables.agents import Agent, AgentVersion, Model
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval
+from models.tables.experiments import Experiment
 from scoring.errors import Malformed
 from scoring.mapping import ItemMapping
+from scoring.simulated_user import UserSettings, brief_in
 from services.agents import versions
 from services.agents.versions import VersionNumber
 from services.core.caller import Caller, read_page
@@ -43,12 +45,22 @@ async def check(caller: Caller, change: EvalChange) -> None:
         change.evaluators = [each.name for each in await evaluators.find_all(caller, change.evaluators)]
     with checking("mapping"):
         ItemMapping(change.mapping)
-    _refuse_real_tools_in_world(change)
+    if change.user:
+        await check_user(caller, change.user)
+    _refuse_real_tools(change)
 
 
-def _refuse_real_tools_in_world(settings: EvalChange | Eval) -> None:
-    if settings.world and settings.live_tools:
-        raise Invalid("No tool runs for real in a world. Leave out either `world` or `live_tools`.", "live_tools")
+async def check_user(caller: Caller, user: UserSettings) -> None:
+    for field, model in user.models().items():
+        await caller.find(Model, model, field=f"user.{field}")
+
+
+def _refuse_real_tools(settings: EvalChange | Eval) -> None:
+    """After a crash a simulated user words things afresh, so nothing could tell which real calls were made already."""
+    for name in ("world", "user"):
+        if getattr(settings, name) and settings.live_tools:
+            message = f"No tool runs for real in an eval with a {name}. Leave out either `{name}` or `live_tools`."
+            raise Invalid(message, "live_tools")
 
 
 async def choose_capability(db: Session, agent: Agent, wanted: str | None) -> str:
@@ -74,8 +86,8 @@ async def create_eval(caller: Caller, request: NewEval, origin: str | None = Non
 async def change_eval(caller: Caller, name: str, change: EvalChange) -> Eval:
     row = await caller.find(Eval, name, locked=True)
     await check(caller, change)
-    row.sqlmodel_update(change.model_dump(exclude_unset=True))
-    _refuse_real_tools_in_world(row)
+    row.sqlmodel_update(change.model_dump(include=change.model_fields_set))
+    _refuse_real_tools(row)
     return row
 
 
@@ -95,13 +107,13 @@ async def list_evals(
 
 
 class FitCheck(Misfits):
-    """Maps items, and keeps count of those that do not fit."""
+    """Maps items, and keeps count of those that do not fit the agent or, if the eval has one, its simulated user."""
 
-    def __init__(self, version: AgentVersion, capability: str, mapping: dict[str, Any] | None, after: int = 0) -> None:
-        self._schema = versions.compiled(versions.capability_of(version, capability)["input_schema"])
-        self._mapping = ItemMapping(mapping)
+    def __init__(self, version: AgentVersion, of: Eval | Experiment, after: int = 0) -> None:
+        self._schema = versions.compiled(versions.capability_of(version, of.capability)["input_schema"])
+        self._mapping, self._is_simulated = ItemMapping(of.mapping), of.user is not None
         super().__init__(after)
-        self.can_fail = self._schema is not None or "input" in (mapping or {})
+        self.can_fail = self._schema is not None or "input" in (of.mapping or {}) or self._is_simulated
 
     def mapped_input(self, item_id: int, item: ItemContent) -> Any:
         try:
@@ -109,9 +121,18 @@ class FitCheck(Misfits):
         except Malformed as problem:
             self.note(item_id, [problem.message])
             return None
-        if self._schema is not None and (problems := items.problems_with(self._schema, mapped)):
+        if problems := self._problems_with(mapped):
             self.note(item_id, problems)
         return mapped
+
+    def _problems_with(self, mapped: Any) -> list[str]:
+        if not self._is_simulated:
+            return [] if self._schema is None else items.problems_with(self._schema, mapped)
+        try:
+            brief_in(mapped)
+        except Malformed as problem:
+            return [f"It is no scenario for the simulated user. {problem.under('input')}"]
+        return []
 
 
 async def check_fit(caller: Caller, name: str, number: int | None, after: int = 0) -> Fit:
@@ -119,7 +140,7 @@ async def check_fit(caller: Caller, name: str, number: int | None, after: int = 
     row = await caller.find(Eval, name)
     agent, dataset = await caller.db.get_one(Agent, row.agent_id), await caller.db.get_one(Dataset, row.dataset_id)
     version = await versions.runnable_version(caller.db, agent, number)
-    check = FitCheck(version, row.capability, row.mapping, after)
+    check = FitCheck(version, row, after)
     await _check_draft(caller.db, dataset, [check])
     return Fit(version=version.number, status=versions.status_of(agent, version), **dict(check.page(dataset)))
 
@@ -158,7 +179,7 @@ async def fits_by_schema(
         alike[jsontext.dumps(schemas)].append(version)
     first = paging.cursor or 0
     shown = list(alike)[first : first + paging.limit]
-    checks = {key: FitCheck(alike[key][0], row.capability, row.mapping, after) for key in shown if key != "[]"}
+    checks = {key: FitCheck(alike[key][0], row, after) for key in shown if key != "[]"}
     await _check_draft(db, dataset, list(checks.values()))
     fits = [
         SharedFit(

@@ -20,7 +20,7 @@ from services.experiments.reports import counted
 RECENT = 20
 _PER_CALL = """
     SELECT avg(duration) AS seconds, avg(cost) AS cost, avg(input_tokens) AS input_tokens,
-        avg(output_tokens) AS output_tokens
+        avg(output_tokens) AS output_tokens, avg(user_cost) AS user_cost
     FROM runs WHERE experiment_id = :id AND duration IS NOT NULL
 """
 
@@ -48,12 +48,16 @@ async def estimate(caller: Caller, name: str, request: NewExperiment) -> Estimat
         basis += ", which ran other models"
     agent_cost = None if per_run is None else per_run * runs
     judge_cost = await _judge_cost(caller, row, last, runs)
-    cost = None if agent_cost is None or judge_cost is None else agent_cost + judge_cost
+    user_cost = 0 if row.user is None else None if call.user_cost is None else call.user_cost * runs
+    cost = (
+        None if agent_cost is None or judge_cost is None or user_cost is None else agent_cost + judge_cost + user_cost
+    )
     return Estimate(
         runs=runs,
         cost=cost,
         agent_cost=agent_cost,
         judge_cost=judge_cost,
+        user_cost=user_cost,
         seconds=call.seconds * max(1, runs / request.concurrency),
         based_on=last.id,
         message=f"{counted(runs, 'run')} {price_text(cost)}, {basis}.",
@@ -69,7 +73,8 @@ async def _last_on(caller: Caller, row: Eval, version: AgentVersion, models: dic
     query = views.own_experiments(caller).where(Experiment.eval_id == row.id, Experiment.version_id == version.id)
     query = query.where(ExperimentProgress.status != "running")
     recent = (await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(RECENT))).all()
-    timed = [each for each in recent if each.progress.summary and _is_typical(each.progress.summary)]
+    alike = [each for each in recent if each.user == row.user]
+    timed = [each for each in alike if each.progress.summary and _is_typical(each.progress.summary)]
     return next((each for each in timed if each.config["models"] == models), timed[0] if timed else None)
 
 

@@ -20,6 +20,7 @@ from models.tables.datasets import Dataset
 from models.tables.experiments import Experiment, StoredIndex
 from scoring.evaluators import from_pinned
 from scoring.scores import clashing
+from scoring.simulated_user import UserSettings
 from scoring.values import digest
 from services.core.database import Session, copy_rows, int_array, sql
 from services.core.errors import Invalid, page
@@ -82,7 +83,8 @@ class _Survey:
     """One pass over the items: their fit, their pair keys, and the scores that they will get."""
 
     def __init__(self, experiment: Experiment, version: AgentVersion) -> None:
-        self.fit = FitCheck(version, experiment.capability, experiment.mapping)
+        self.fit = FitCheck(version, experiment)
+        self._user = _user_of(experiment)
         self.refs: list[ItemRef] = []
         self.must_pass: set[int] = set()
         self._evaluators = {each["name"]: from_pinned(each) for each in experiment.evaluators}
@@ -95,7 +97,7 @@ class _Survey:
             item = stored.content()
             given = [item.extras.get(name) for name in GIVEN_TO_AGENT]
             given += [self._world["image"], item.extras.get(WORLD_STATE)] if self._world else []
-            case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given])
+            case = digest([self.fit.mapped_input(stored.id, item), item.expected, *given, *self._user])
             self._occurrences[case] += 1
             self.refs.append(ItemRef(stored.id, stored.added_in, _pair_key(case, self._occurrences[case])))
             if item.extras.get("must_pass"):
@@ -110,6 +112,14 @@ def world_of(experiment: Experiment, item: ItemContent) -> tuple[dict[str, Any] 
         test = Scenario.of(item)
         return test.world, test.state
     return experiment.world, item.extras.get(WORLD_STATE, {})
+
+
+def _user_of(experiment: Experiment) -> list[Any]:
+    """A scenario that is played another way is another case, or a kinder user could hide a worse agent."""
+    if experiment.user is None:
+        return []
+    settings, meanings = UserSettings(**experiment.user), experiment.user_models or {}
+    return [settings.max_turns, settings.must_finish, meanings[settings.model]]
 
 
 def _pair_key(case: str, occurrence: int) -> int:

@@ -22,21 +22,21 @@ from models.tables.evals import Eval
 from models.tables.experiments import Experiment, ExperimentProgress
 from models.tables.runs import Hold
 from runtime.settings import settings
+from scoring.simulated_user import models_of_user
 from scoring.statistics import Bets
 from scoring.values import digest
 from services.agents import registry, versions
-from services.agents.versions import agent_needs_model
 from services.core import temporal
 from services.core.caller import Caller, save
 from services.core.database import Session, after_commit, lock, sql, transaction
-from services.core.errors import Conflict, Forbidden
+from services.core.errors import Conflict, Forbidden, Invalid
 from services.datasets import datasets
 from services.evaluators import evaluators
 from services.experiments import baselines, experiment_items, gates, goals, limits, measures, run_store, views
 from services.experiments.experiment_items import ItemRef, Selection
 from services.experiments.run_store import STOP_REASONS
 from services.experiments.summaries import summarize
-from services.experiments.views import judge_needs_model
+from services.experiments.views import answers_need_model, judge_needs_model
 from services.runs import holds
 from services.runs.answers import LOST, Failure
 
@@ -85,6 +85,7 @@ async def start_eval(
         repeats=request.repeats or row.repeats,
         live_tools=row.live_tools,
         world=row.world,
+        user=row.user,
         require=row.require,
         idempotency_key=key,
         request_digest=asked,
@@ -97,6 +98,7 @@ async def launch_eval(
     caller: Caller, experiment: Experiment, version: AgentVersion, request: NewExperiment, origin: str | None
 ) -> Experiment:
     experiment.sqlmodel_update(request.model_dump(include={"stop_early", "sample", "label"}))
+    await pin_user_models(caller.db, experiment, [experiment.user])
     experiment.opponent_id = request.against and (await views.find_ended(caller, request.against, "eval")).id
     return await launch(
         caller,
@@ -104,6 +106,15 @@ async def launch_eval(
         version,
         Selection(origin, picked=request.items, sample=request.sample, seed=request.seed or 0),
     )
+
+
+async def pin_user_models(db: Session, experiment: Experiment, users: Sequence[dict[str, Any] | None]) -> None:
+    """Note the models of these simulated users' settings, and what their names stand for."""
+    if names := {name for user in users for name in models_of_user(user)}:
+        known = registry.meanings(await registry.models_for(db, experiment))
+        if unknown := names - known.keys():
+            raise Invalid(f"A simulated user needs the model {min(unknown)!r}, which is not registered.", "user")
+        experiment.user_models = {name: known[name] for name in names}
 
 
 async def started_with(caller: Caller, key: str | None, request_digest: str) -> Experiment | None:
@@ -179,7 +190,7 @@ async def fix_other_sides(db: Session, experiment: Experiment, refs: Sequence[It
 
 def largest_pack(experiment: Experiment, version: AgentVersion) -> int:
     """For an experiment that is not worth a child workflow for each run."""
-    return 100 if judge_needs_model(experiment) or agent_needs_model(version) else 1000
+    return 100 if judge_needs_model(experiment) or answers_need_model(experiment, version) else 1000
 
 
 async def _locked(db: Session, experiment_id: str) -> Experiment:
@@ -198,7 +209,7 @@ async def publish_and_plan(db: Session, experiment_id: str) -> Plan:
     return Plan(
         runs=experiment.runs,
         concurrency=experiment.concurrency,
-        agent_queue=MODEL_QUEUE if agent_needs_model(version) else ENGINE_QUEUE,
+        agent_queue=MODEL_QUEUE if answers_need_model(experiment, version) else ENGINE_QUEUE,
         judge_queue=MODEL_QUEUE if judge_needs_model(experiment) else ENGINE_QUEUE,
         pack_size=experiment.pack_size,
         children_per_history=settings().children_per_history,

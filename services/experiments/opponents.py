@@ -1,16 +1,19 @@
 """What a pairwise evaluator judges a run against: the stored output of another experiment's run of the same item."""
 
 from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Row
 
 from activities.contracts import run_id
 from models import jsontext
 from models.tables.experiments import Experiment
-from scoring.scores import Opponent
+from scoring.scores import Opponent, as_conversation
 from services.core.database import Session, int_array, sql
 
 # Repeat meets repeat, and where the other side has fewer, they come round again.
 _RUNS = """
-    SELECT wanted.seq AS own, run.seq, run.outcome, run.output
+    SELECT wanted.seq AS own, run.seq, run.outcome, run.output, CASE WHEN :simulated THEN run.details END AS details
     FROM unnest(CAST(:seqs AS int[])) AS wanted (seq), LATERAL (
         SELECT pair_key FROM experiment_items WHERE experiment_id = :id AND position = wanted.seq / :repeats OFFSET 0
     ) mine, LATERAL (
@@ -31,9 +34,14 @@ async def opponents_of(db: Session, experiment: Experiment, seqs: Collection[int
         return {}
     sides = {"id": experiment.id, "repeats": experiment.repeats, "other": other.id, "others": other.repeats}
     return {
-        row.own: Opponent(run_id(other.id, row.seq), row.outcome not in ("error", "asked"), jsontext.stored(row.output))
-        for row in await sql(db, _RUNS, seqs=int_array(seqs), **sides)
+        row.own: Opponent(run_id(other.id, row.seq), row.outcome not in ("error", "asked"), _judged_output(row))
+        for row in await sql(db, _RUNS, seqs=int_array(seqs), simulated=other.user is not None, **sides)
     }
+
+
+def _judged_output(run: Row[Any]) -> Any:
+    details = jsontext.stored(run.details)
+    return as_conversation(details.get("transcript", ())) if details else jsontext.stored(run.output)
 
 
 async def is_opponent(db: Session, experiment: Experiment, other: Experiment) -> bool:

@@ -24,6 +24,9 @@ _NO_FIGURES: dict[str, Any] = {
     "runs_without_cost": 0,
     "judge_tokens": 0,
     "judge_cost": None,
+    "user_tokens": 0,
+    "user_cost": None,
+    "out_of_turns": 0,
     "override_use": {},
     "refused_settings": [],
 }

@@ -91,6 +91,10 @@ def _facts(experiment: ExperimentView) -> Iterator[str]:
         facts.append(f"first token p95 {summary.p95_time_to_first_token:.2f} s")
     if summary.judge_tokens:
         facts.append(f"{summary.judge_tokens} judge tokens")
+    if summary.user_tokens:
+        facts.append(f"{summary.user_tokens} tokens of the simulated user")
+    if summary.out_of_turns:
+        facts.append(f"{summary.out_of_turns:,} ran out of turns")
     if experiment.source:
         facts.append(f"made from {experiment.source} with {experiment.spent.agent_calls} agent calls")
     yield "; ".join(facts)

@@ -195,6 +195,8 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
         raise Conflict(f"The judge model of {', '.join(changed)} has changed since {source.id} ran. Re-score it first.")
     if calls and source.fingerprint != await _fingerprint_now(caller, source):
         raise Conflict(f"A model of this version has changed since {source.id} ran. Start a new experiment.")
+    if calls and registry.pointed_elsewhere(source.user_models, await registry.models_for(caller.db, source)):
+        raise Conflict(f"The simulated user's model has changed since {source.id} ran. Start a new experiment.")
     experiment = _successor(
         caller,
         source,

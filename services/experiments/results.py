@@ -205,5 +205,6 @@ def _view(experiment: Experiment, row: Row[Any], calls: list[dict[str, Any]], gi
         time_to_first_token=row.time_to_first_token,
         cost=row.cost,
         judge_tokens=row.judge_tokens,
+        user_tokens=row.user_tokens,
         **details,
     )

@@ -25,7 +25,7 @@ from services.experiments import limits
 from services.experiments.experiment_items import items_for
 from services.experiments.opponents import opponents_of
 from services.runs import scores, traces
-from services.runs.answers import Answer, Failure, Usage, refusal_note, tokens, tokens_of_run
+from services.runs.answers import OUT_OF_TURNS, Answer, Failure, Usage, refusal_note, tokens_of_run, total_tokens
 from services.runs.scores import ByEvaluator, Giver, RunScore
 
 STOP_REASONS = {
@@ -66,6 +66,9 @@ class AnswerRow(RunRow):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    user_tokens: int
+    user_cost: float | None
+    out_of_turns: bool
     # These go to a table of their own; see `traces.encoded`.
     spans: dict[str, str]
 
@@ -79,13 +82,14 @@ class VerdictRow(RunRow):
     traces: NotRequired[dict[traces.TraceKey, dict[str, str]]]
 
 
-def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> AnswerRow:
+def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None, user_cost: float | None = 0) -> AnswerRow:
     """A run that ends here, as an error or by asking, is done at once; any other waits to be judged."""
     failure = answer.failure
     outcome: Outcome | None = "error" if failure else "asked" if answer.hold else None
     fault = failure.fault if failure else None
     notes = [*answer.notes, *map(refusal_note, answer.refused)]
     details: dict[str, Any] = {"hold": answer.hold, "usage": answer.usage, "notes": notes}
+    details["simulation"] = answer.simulation
     details |= {"traceback": failure and failure.traceback, SPANS_IN_REPLY: answer.spans is not None}
     if answer.transcript:
         details |= {"transcript": answer.transcript, "rounds": answer.rounds}
@@ -113,6 +117,9 @@ def answer_row(seq: int, attempt: int, answer: Answer, cost: float | None) -> An
         "time_to_first_token": answer.time_to_first_token,
         **tokens_of_run(answer.usage),
         "cost": 0 if answer.duration is None else cost,
+        "user_tokens": total_tokens(answer.user_usage) if answer.user_usage else 0,
+        "user_cost": user_cost,
+        "out_of_turns": answer.simulation.get("ended") == OUT_OF_TURNS,
         "spans": traces.encoded(answer.spans or ()),
     }
 
@@ -134,7 +141,7 @@ def verdict_row(
         "result_code": result_code(outcome, fault, {name: score.passed for name, _, score in named}, False, measured),
         "measures": jsontext.to_store(measures or None),
         "scores": given,
-        "judge_tokens": sum(tokens(usage or [], kind) or 0 for kind in ("input_tokens", "output_tokens")),
+        "judge_tokens": total_tokens(usage or []),
         "judge_cost": cost,
     }
 
@@ -197,11 +204,12 @@ _ANSWERS = """
     UPDATE runs SET state = new.state, outcome = new.outcome, result_code = new.result_code, fault = new.fault,
         error_code = new.error_code, error = new.error, output = new.output, details = new.details, used = new.used,
         duration = new.duration, time_to_first_token = new.time_to_first_token,
-        input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost
+        input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost,
+        user_tokens = new.user_tokens, user_cost = new.user_cost, out_of_turns = new.out_of_turns
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
     WHERE runs.experiment_id = :id AND runs.seq BETWEEN :low AND :high
         AND runs.seq = new.seq AND runs.attempt = new.attempt AND runs.state = 'pending'
-    RETURNING runs.seq, runs.state, new.cost, new.duration
+    RETURNING runs.seq, runs.state, new.cost, new.user_cost, new.duration
 """
 _VERDICTS = """
     UPDATE runs SET state = 'done', outcome = new.outcome, result_code = new.result_code, fault = new.fault,
@@ -210,7 +218,7 @@ _VERDICTS = """
     FROM json_populate_recordset(NULL::runs, CAST(:rows AS json)) AS new
     WHERE runs.experiment_id = :id AND runs.seq BETWEEN :low AND :high
         AND runs.seq = new.seq AND runs.state = 'answered'
-    RETURNING runs.seq, runs.state, new.judge_cost AS cost, NULL AS duration
+    RETURNING runs.seq, runs.state, new.judge_cost AS cost, 0 AS user_cost, NULL AS duration
 """
 
 
@@ -276,15 +284,15 @@ async def _count(db: Session, experiment: Experiment, written: Sequence[Row[*tup
         WHERE experiment_id = :id RETURNING status, stop_reason, frontier, allowed
     """
     durations = [row.duration for row in written if row.duration is not None]
-    costs = [row.cost for row in written if row.cost is not None]
+    costs = [cost for row in written for cost in (row.cost, row.user_cost)]
     counts = {
         "max_cost": experiment.max_cost,
         "spent_by_others": await limits.spent_by_others(db, experiment),
         "done": done,
         "calls": len(durations),
-        "unpriced": len(written) - len(costs),
+        "unpriced": costs.count(None),
     }
-    counted = await sql(db, query, id=experiment.id, seconds=sum(durations), cost=sum(costs), **counts)
+    counted = await sql(db, query, id=experiment.id, seconds=sum(durations), cost=sum(filter(None, costs)), **counts)
     return Progress._make(counted.one())
 
 

@@ -90,6 +90,8 @@ _USAGE = """
         percentile_disc(0.95) WITHIN GROUP (ORDER BY time_to_first_token) AS p95_time_to_first_token,
         coalesce(sum(judge_tokens), 0) AS judge_tokens,
         CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost,
+        coalesce(sum(user_tokens), 0) AS user_tokens, count(*) FILTER (WHERE out_of_turns) AS out_of_turns,
+        CASE WHEN count(*) = count(user_cost) THEN coalesce(sum(user_cost), 0) END AS user_cost,
         array_agg(DISTINCT used) FILTER (WHERE strpos(used, '"refused"') > 0) AS with_refusals
     FROM runs WHERE experiment_id = :id AND state = 'done'
 """
@@ -158,6 +160,9 @@ async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
         "p95_time_to_first_token": row.p95_time_to_first_token,
         "judge_tokens": row.judge_tokens,
         "judge_cost": row.judge_cost,
+        "user_tokens": row.user_tokens,
+        "user_cost": row.user_cost,
+        "out_of_turns": row.out_of_turns,
     }
 
 

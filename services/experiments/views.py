@@ -30,6 +30,10 @@ def judge_needs_model(experiment: Experiment) -> bool:
     return bool(calling_models(experiment.evaluators))
 
 
+def answers_need_model(experiment: Experiment, version: AgentVersion) -> bool:
+    return bool(experiment.user_models) or versions.agent_needs_model(version)
+
+
 def own_experiments(caller: Caller) -> SelectOfScalar[Experiment]:
     query = select_experiments().where(Experiment.environment_id == caller.environment_id)
     # Which of a branch's tests are held out is stored nowhere, so a builder sees none of them.
@@ -139,7 +143,7 @@ async def _message(db: Session, experiment: Experiment, version: AgentVersion) -
     present = await workers.roles_present(db)
     if "engine" not in present:
         return "Waiting for a worker: none is running."
-    if "model" not in present and (judge_needs_model(experiment) or versions.agent_needs_model(version)):
+    if "model" not in present and (judge_needs_model(experiment) or answers_need_model(experiment, version)):
         return "Waiting for a model worker to start."
     if experiment.kind == "tests" and await holds.any_pending(db, experiment.id):
         return "A live test is waiting for a decision in the Review queue."

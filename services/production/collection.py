@@ -21,8 +21,9 @@ from services.core.database import Session
 from services.core.errors import Conflict, Invalid, NotFound
 from services.datasets import items
 from services.production import runs
-from services.production.runs import answer_of, calls_of, redacted_content
+from services.production.runs import calls_of, redacted_content
 from services.runs import scores
+from services.runs.tool_calls import as_script_entry
 
 _SCORED_BY: dict[str, ScoreSource] = {"low_score": "evaluator", "bad_feedback": "end_user"}
 
@@ -51,12 +52,7 @@ async def contents_of(db: Session, runs: Sequence[ProductionRun]) -> list[ItemCo
 
 def _script(calls: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """The answers of the gateway's tools that an experiment would refuse to run."""
-    script = []
-    for call in calls:
-        if call.get("source") == "live" and not call["read_only"]:
-            asked = call.get("asked", call["arguments"])
-            script.append({"name": call["name"], "when": asked if isinstance(asked, dict) else None, **answer_of(call)})
-    return script
+    return [as_script_entry(call) for call in calls if call.get("source") == "live" and not call["read_only"]]
 
 
 def _edited(content: ItemContent, edits: ItemEdits) -> ItemContent:

@@ -22,9 +22,9 @@ from services.core.caller import Caller, read_page, save
 from services.core.database import Session, lock, sql
 from services.core.errors import Invalid, NotFound, checking
 from services.core.secrets import decrypt, redactor
-from services.production.runs import agent_names, answer_of, calls_of, erase_content, original_content
+from services.production.runs import agent_names, calls_of, erase_content, original_content
 from services.runs import scores
-from services.runs.tool_calls import KEPT_FOR
+from services.runs.tool_calls import KEPT_FOR, answer_of
 
 OPENING_LENGTH = 120
 Message = dict[str, Any]

@@ -16,6 +16,7 @@ from services.production import alert_inputs, collection, conversations, feedbac
 from services.production.metrics import Tally
 from services.production.runs import agent_names, cost_of, unindex
 from services.runs import trace_context
+from services.runs.tool_calls import answer_of
 from services.webhooks import outbox
 
 _TOLD = ("id", "version", "capability", "source", "key", "session", "status", "duration", "error_code")
@@ -83,7 +84,7 @@ def _start_of(run: ReportedRun) -> datetime:
 
 
 def _call(call: ReportedToolCall) -> dict[str, Any]:
-    return {"name": call.name, "arguments": call.arguments, **runs.answer_of(vars(call))}
+    return {"name": call.name, "arguments": call.arguments, **answer_of(vars(call))}
 
 
 def _row(run_id: str, environment_id: int, agent_id: int, run: ReportedRun, prices: Prices) -> ProductionRun:

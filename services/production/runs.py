@@ -182,11 +182,6 @@ async def calls_of(db: Session, run_ids: Iterable[str]) -> dict[str, list[dict[s
     return await tool_calls.calls_of(db, dict.fromkeys(run_ids, 0))
 
 
-def answer_of(call: Mapping[str, Any]) -> dict[str, Any]:
-    """A call's `{result}` or `{error}`."""
-    return {"result": call.get("result")} if call.get("error") is None else {"error": call["error"]}
-
-
 def own_runs(caller: Caller) -> SelectOfScalar[ProductionRun]:
     query = select(ProductionRun).where(ProductionRun.environment_id == caller.environment_id)
     return query.where(held_out.run_is_open(caller, ProductionRun.id)).execution_options(populate_existing=True)

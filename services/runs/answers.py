@@ -8,6 +8,7 @@ from scoring.traces.spans import Span
 
 Usage = list[dict[str, Any]]
 OUTPUT_SCHEMA = "output_schema"
+OUT_OF_TURNS = "out_of_turns"
 
 
 @dataclass
@@ -45,6 +46,9 @@ class Answer:
     # Of a run in a world: the state at its end, and how that differs from the start; see `scoring.values.changes`.
     state: dict[str, Any] | None = None
     state_changes: list[dict[str, Any]] = field(default_factory=list)
+    # With a simulated user: how its side went, as `models.schemas.experiments.Simulation`, and what its model used.
+    simulation: dict[str, Any] = field(default_factory=dict)
+    user_usage: Usage = field(default_factory=list)
     # Its trace. None if the reply says nothing of one, so that it may yet come by OTLP.
     spans: list[Span] | None = None
     # The reply's `spans`, until `services.runs.reply_spans` has read them.
@@ -62,6 +66,10 @@ def refusal_note(setting: str) -> str:
 def tokens(usage: Usage, kind: str) -> int | None:
     counts = [entry[kind] for entry in usage if entry.get(kind) is not None]
     return sum(counts) if counts else None
+
+
+def total_tokens(usage: Usage) -> int:
+    return sum(tokens(usage, kind) or 0 for kind in ("input_tokens", "output_tokens"))
 
 
 class RunTokens(TypedDict):

@@ -18,3 +18,14 @@ async def calls_of(db: Session, attempts: Mapping[str, int]) -> dict[str, list[d
         if lasting or attempt == attempts[run_id]:
             calls.setdefault(run_id, []).append(jsontext.stored(call))
     return calls
+
+
+def answer_of(call: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's `{result}` or `{error}`."""
+    return {"result": call.get("result")} if call.get("error") is None else {"error": call["error"]}
+
+
+def as_script_entry(call: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry that answers the same call in the same way."""
+    asked = call.get("asked", call["arguments"])
+    return {"name": call["name"], "when": asked if isinstance(asked, dict) else None, **answer_of(call)}

@@ -100,7 +100,7 @@ async def estimate(caller: Caller, name: str, request: NewSweep) -> Estimate:
     ]
     totals: dict[str, Any] = {
         part: None if any(getattr(one, part) is None for one in each) else sum(getattr(one, part) for one in each)
-        for part in ("runs", "cost", "agent_cost", "judge_cost", "seconds")
+        for part in ("runs", "cost", "agent_cost", "judge_cost", "user_cost", "seconds")
     }
     size = f"{len(each)} variants: {'at most ' if request.race else ''}{counted(totals['runs'] or 0, 'run')}"
     return Estimate(**totals, based_on=each[0].based_on, message=f"{size} {estimates.price_text(totals['cost'])}.")

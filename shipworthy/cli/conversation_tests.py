@@ -45,7 +45,8 @@ def _show_test(test: Any, as_json: bool) -> None:
     if as_json:
         show(test, as_json)
         return
-    show({name: test[name] for name in ("id", "name", "type", "held_out", "says", "tools", "ignore", "etag")}, as_json)
+    fields = ("id", "name", "type", "held_out", "says", "user", "tools", "ignore", "etag")
+    show({name: test[name] for name in fields}, as_json)
     if test["world"]:
         show({"world": test["world"]["name"], "state": test["state"]}, as_json)
     if test["conversation_gone"]:
@@ -64,6 +65,28 @@ def _show_test(test: Any, as_json: bool) -> None:
 def add(agent: str, test: JsonText, as_json: AsJson = False) -> None:
     """Add a test."""
     _show_test(client().tests.add(agent, **_object(test)), as_json)
+
+
+@tests.command()
+def freeze(
+    run: str,
+    name: Annotated[str | None, typer.Option(help="By default the user's first message.")] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Save nothing; print it for the eval file.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a scripted test that says what a run's simulated user said."""
+    from shipworthy.evalfile.writing import list_entry
+
+    frozen = client().tests.freeze(run, name, save=not only_print)
+    if world := frozen["test"].get("world"):
+        # A file names only the class.
+        frozen["test"]["world"] = world if as_json else world["name"]
+    text = (
+        "\n".join(list_entry(frozen["test"])) if only_print else f"Saved as test {frozen['id']} of {frozen['agent']}."
+    )
+    show(frozen, as_json, lambda: say(text))
+    if frozen["left_out"]:
+        typer.echo(f"These evaluators did not become checks: {', '.join(frozen['left_out'])}.", err=True)
 
 
 @tests.command("show")

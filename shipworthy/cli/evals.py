@@ -41,10 +41,16 @@ def create(
     mapping: Annotated[str | None, typer.Option(help="JSON, or @file.")] = None,
     repeats: int = 1,
     require: Annotated[str | None, typer.Option(help="What an experiment must meet: JSON, or @file.")] = None,
+    user: Annotated[str | None, typer.Option(help="A simulated user, to play each item: JSON, or @file.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create an eval."""
-    settings = {"capability": capability, "mapping": json_option(mapping), "repeats": repeats}
+    settings = {
+        "capability": capability,
+        "mapping": json_option(mapping),
+        "repeats": repeats,
+        "user": json_option(user),
+    }
     show(client().evals.create(name, agent, dataset, evaluator, **settings, require=json_option(require)), as_json)
 
 

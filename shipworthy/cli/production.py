@@ -86,11 +86,20 @@ def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
     """Show one run: a production run or an experiment's."""
     found = lasting_client().runs.get(run, wait)
-    error = dict(found["error"] or {})
-    if as_json or not (traceback := error.pop("traceback", None)):
-        return show(found, as_json)
-    show({**found, "error": error}, False)
-    return say(str(traceback).rstrip())
+    show(found, as_json, lambda: _show_run(dict(found)))
+
+
+def _show_run(run: dict[str, Any]) -> None:
+    """What takes many lines comes last."""
+    from shipworthy.reports.conversations import conversation
+
+    traceback = (run["error"] or {}).pop("traceback", None)
+    said = list(conversation(run)) if run.get("transcript") else []
+    show(run | {"transcript": None}, False)
+    if said:
+        say("\n    ".join(["conversation:", *(" ".join(line.split()) for line in said)]))
+    if traceback:
+        say(traceback.rstrip())
 
 
 @runs.command()

@@ -31,8 +31,12 @@ class Conversations(Resource):
 
 class ConversationTests(Resource):
     def add(self, agent: str, **test: Any) -> schemas.TestDetail:
-        """`name` and `type`, then `says`, `tools`, `conversation`, `ignore`, `checks` and `held_out` as they apply."""
+        """`name` and `type`, then as they apply `says` or `user`, `tools`, `conversation`, `checks` and the rest."""
         return self._post("agents", agent, "tests", body=test)
+
+    def freeze(self, run: str, name: str | None = None, *, save: bool = True) -> schemas.FrozenTest:
+        """Make a scripted test that says what a run's simulated user said."""
+        return self._post("runs", run, "freeze", body=given(name=name, save=save))
 
     def get(self, agent: str, test: int) -> schemas.TestDetail:
         return self._get("agents", agent, "tests", test)

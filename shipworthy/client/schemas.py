@@ -107,6 +107,11 @@ class AppliedTests(TypedDict):
     changed: int
 
 
+class AuditVerdict(TypedDict):
+    passed: bool | None
+    reason: str
+
+
 class BackfillEstimate(TypedDict):
     runs: int
     cost: float | None
@@ -438,6 +443,7 @@ class Estimate(TypedDict):
     cost: float | None
     agent_cost: float | None
     judge_cost: float | None
+    user_cost: float | None
     seconds: float | None
     based_on: str | None
     message: str
@@ -458,6 +464,7 @@ class EvalView(TypedDict):
     repeats: int
     live_tools: bool
     world: dict[str, Any] | None
+    user: dict[str, Any] | None
     require: dict[str, Any] | None
     goal: str | None
     created_at: str
@@ -510,6 +517,7 @@ class ExperimentRunView(TypedDict):
     usage: list[dict[str, Any]]
     notes: list[str]
     transcript: list[dict[str, Any]]
+    simulation: Simulation | None
     rounds: int | None
     state: dict[str, Any] | None
     state_changes: list[dict[str, Any]]
@@ -518,6 +526,7 @@ class ExperimentRunView(TypedDict):
     time_to_first_token: float | None
     cost: float | None
     judge_tokens: int
+    user_tokens: int
     outcome: str | None
     experiment: str
     agent: str
@@ -550,6 +559,7 @@ class ExperimentView(TypedDict):
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
+    user: dict[str, Any] | None
     repeats: int
     concurrency: int
     seed: int
@@ -735,6 +745,13 @@ class Fit(TypedDict):
     next: str | None
     version: int
     status: str
+
+
+class FrozenTest(TypedDict):
+    agent: str
+    id: int | None
+    test: dict[str, Any]
+    left_out: list[str]
 
 
 class Gate(TypedDict):
@@ -1362,6 +1379,7 @@ class RunBrief(TypedDict):
     id: str
     repeat: int
     outcome: str
+    out_of_turns: bool
 
 
 class RunToLabel(TypedDict):
@@ -1391,6 +1409,7 @@ class RunView(TypedDict):
     usage: list[dict[str, Any]]
     notes: list[str]
     transcript: list[dict[str, Any]]
+    simulation: Simulation | None
     rounds: int | None
     state: dict[str, Any] | None
     state_changes: list[dict[str, Any]]
@@ -1399,6 +1418,7 @@ class RunView(TypedDict):
     time_to_first_token: float | None
     cost: float | None
     judge_tokens: int
+    user_tokens: int
     outcome: str
 
 
@@ -1597,6 +1617,13 @@ class Side(TypedDict):
     saved: bool
 
 
+class Simulation(TypedDict):
+    turns: int
+    ended: Literal["done", "out_of_turns"] | None
+    unsent: str
+    audit: dict[str, AuditVerdict]
+
+
 class Slice(TypedDict):
     value: Any
     items: int
@@ -1690,6 +1717,9 @@ class Summary(TypedDict):
     p95_time_to_first_token: float | None
     judge_tokens: int
     judge_cost: float | None
+    user_tokens: int
+    user_cost: float | None
+    out_of_turns: int
     override_use: dict[str, str]
     refused_settings: list[str]
 
@@ -1724,6 +1754,7 @@ class TestDetail(TypedDict):
     sealed: bool
     type: Literal["simulated", "conversation", "live"] | None
     says: list[str]
+    user: dict[str, Any] | None
     tools: list[dict[str, Any]]
     world: dict[str, Any] | None
     state: dict[str, Any]
@@ -1764,6 +1795,7 @@ class TestReport(TypedDict):
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
+    user: dict[str, Any] | None
     repeats: int
     concurrency: int
     seed: int
@@ -1828,6 +1860,7 @@ class TestRunView(TypedDict):
     dataset: str | None
     dataset_version: int | None
     evaluators: list[PinnedEvaluator]
+    user: dict[str, Any] | None
     repeats: int
     concurrency: int
     seed: int
@@ -1858,6 +1891,7 @@ class TestView(TypedDict):
     sealed: bool
     type: Literal["simulated", "conversation", "live"] | None
     says: list[str]
+    user: dict[str, Any] | None
     tools: list[dict[str, Any]]
     world: dict[str, Any] | None
     state: dict[str, Any]

@@ -81,7 +81,7 @@ def _target(file: EvalFile) -> dict[str, Any]:
 def _eval(file: EvalFile, part: EvalPart) -> dict[str, Any]:
     body = part.model_dump(include={"name", "capability", "evaluators"})
     body["settings"] = part.model_dump(
-        include={"title", "mapping", "repeats", "live_tools", "world", "require", "goal"}
+        include={"title", "mapping", "repeats", "live_tools", "world", "user", "require", "goal"}
     )
     data = file.dataset_file(part)
     if data is None:

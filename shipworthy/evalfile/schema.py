@@ -89,6 +89,7 @@ class EvalPart(Part):
     concurrency: int | None = Field(default=None, ge=1, le=1000)
     live_tools: bool = False
     world: Any = None
+    user: dict[str, Any] | None = Field(default=None, description="Each item is then a scenario, which a model plays.")
     require: dict[str, Any] = {}
     goal: str | None = Field(default=None, description="The score or metric that gives the verdict.")
     sweep: SweepPart | None = Field(default=None, description="What `shipworthy sweep` tries.")

@@ -79,7 +79,7 @@ class Tools:
         """An agent's conversation tests. Of a held-out one you get only its latest result."""
         page = self._get("agents", agent, "tests", limit=PAGE, cursor=cursor)
         tests = [
-            pick(test, "id", "name", "sealed", "type", "says", "tools")
+            pick(test, "id", "name", "sealed", "type", "says", "user", "tools")
             | {"checks": [check["label"] for check in test["checks"]], "latest": (test["latest"] or {}).get("result")}
             for test in page["items"]
         ]

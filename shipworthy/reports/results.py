@@ -125,6 +125,11 @@ class Result:
     def has_failed_items(self) -> bool:
         return any(self._failed_items())
 
+    def failed_conversations(self) -> Iterator[schemas.RunView]:
+        """The runs in which the agent fell short with a simulated user."""
+        if not self.is_sound and (self.test_run or self.experiment["user"]):
+            yield from (run for run in self.runs if run["simulation"] and run["outcome"] == "failed")
+
     def first_failed(
         self, most: int, wanted: Callable[[FailedItem], bool] = lambda _: True
     ) -> tuple[list[FailedItem], int]:
@@ -202,4 +207,6 @@ def reasons(run: schemas.RunView, words: dict[str, str] | None = None) -> list[s
         return [f"asked a person: {run['hold'].get('question')}"]
     open_scores = {name: score for name, score in run["scores"].items() if is_open(score)}
     found = [f"{(words or {}).get(name, name)}: {score['reason']}" for name, score in open_scores.items()]
+    if found and run["simulation"] and run["simulation"]["ended"] == "out_of_turns":
+        found.append("the user ran out of turns")
     return found or ([] if run["outcome"] in SOUND else ["no evaluator gave a score; has it an expected answer?"])

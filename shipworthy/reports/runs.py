@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 IN_MEMORY_BYTES = 16 * 2**20
-_REPORTED = ("id", "item_id", "item_key", "outcome", "duration", "error", "hold", "scores", "transcript")
+_REPORTED = ("id", "item_id", "item_key", "outcome", "duration", "error", "hold", "scores", "transcript", "simulation")
 
 
 class Runs:

@@ -246,7 +246,7 @@ def show_test_run(report: schemas.TestReport) -> None:
     rows: list[tuple[str | None, ...]] = []
     messages = Messages()
     for test in report["tests"]:
-        rows.append((test["name"], test["result"], "", messages.of(test["name"], test["error"] or "")))
+        rows.append((test["name"], test["result"], "", messages.of(test["name"], test["error"] or _turns(test))))
         open_checks = [check for check in test["checks"] if check["result"] != "passed" and not test["error"]]
         for check in open_checks:
             rows.append(("", check["summary"], check["description"], messages.of(test["name"], check["reason"] or "")))
@@ -262,7 +262,13 @@ def show_test_run(report: schemas.TestReport) -> None:
     facts += [f"{report['repeats']} runs each"] if report["repeats"] > 1 else []
     facts += [f"answered by {', '.join(report['models'])}"] if report["models"] else []
     facts.append("cost unknown" if cost is None else f"cost ${cost:.4f}")
+    facts += [f"{tokens} tokens of the simulated user"] if (tokens := report["summary"]["user_tokens"]) else []
     say("; ".join(facts), f"bold {_colour(report['result'])}")
+
+
+def _turns(test: schemas.TestResult) -> str:
+    count = sum(run["out_of_turns"] for run in test["runs"])
+    return f"The user ran out of turns{f' in {count} runs' if count > 1 else ''}." if count else ""
 
 
 def _is_whole(experiment: schemas.ExperimentView) -> bool:
@@ -276,6 +282,9 @@ def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Itera
         yield from _about_baselines(result, live, saved)
     if example := next((run for result in results for group in result.groups for run in group["examples"]), None):
         yield f"To see the steps of a run that fell short: shipworthy runs trace {example}"
+    if simulated := next((run["id"] for result in results for run in result.failed_conversations()), None):
+        yield f"To read a conversation that fell short: shipworthy runs show {simulated}"
+        yield f"To keep it as a scripted test: shipworthy tests freeze {simulated} --print"
     if any(result.has_failed_items for result in results) and not saved:
         yield "To run only what fell short, add --failed."
     tested = results[0].experiment

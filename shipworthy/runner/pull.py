@@ -14,6 +14,7 @@ import yaml
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document
 from shipworthy.evalfile.loader import EvalFile
+from shipworthy.evalfile.writing import as_yaml, without_variables
 from shipworthy.hosting.agents import hosted, log_of
 from shipworthy.hosting.processes import Place
 from shipworthy.runner.server import connected
@@ -39,7 +40,7 @@ class Editor:
     def set(self, keys: Sequence[str], value: Any) -> None:
         """Sets a value, written in the most readable way that changes no other."""
         document = Document(self._path, self._text)
-        value = json.loads(re.sub(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})", "$$", json.dumps(value)))
+        value = without_variables(value)
         wanted = _with(document.values(), keys, value)
         for text in _edits(self._text, document.root, keys, value):
             with suppress(ShipworthyError):
@@ -90,7 +91,7 @@ def _end(text: str, node: Any) -> int:
 
 def _entries(keys: Sequence[str], value: Any, indent: str | None) -> Iterator[str]:
     """Ways to write `a: b: value`. `indent` is None inside braces."""
-    key = keys[0] if _PLAIN.fullmatch(keys[0]) else _json(keys[0])
+    key = keys[0] if _PLAIN.fullmatch(keys[0]) else as_yaml(keys[0])
     if keys[1:]:
         for inner in _entries(keys[1:], value, None if indent is None else f"{indent}  "):
             yield f"{key}: {{{inner}}}" if indent is None else f"{key}:\n{indent}  {inner}"
@@ -100,13 +101,7 @@ def _entries(keys: Sequence[str], value: Any, indent: str | None) -> Iterator[st
     if isinstance(value, str) and "\n" in value and indent is not None:
         lines = textwrap.indent(value.removesuffix("\n"), f"{indent}  ")
         yield f"{key}: |{'' if value[-1] == chr(10) else '-'}\n{lines}"
-    yield f"{key}: {_json(value)}"
-
-
-def _json(value: Any) -> str:
-    """YAML reads JSON, but takes no control characters, and does not join JSON's surrogate pairs."""
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+    yield f"{key}: {as_yaml(value)}"
 
 
 def pull_live(file: EvalFile) -> list[str]:

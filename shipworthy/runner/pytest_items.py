@@ -11,6 +11,7 @@ import pytest
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document
 from shipworthy.evalfile.loader import load
+from shipworthy.reports.conversations import conversation
 from shipworthy.reports.files import baselines_in
 from shipworthy.reports.results import FailedItem, Result, brief, check_text
 from shipworthy.runner.session import Session, opened
@@ -136,16 +137,9 @@ class ConversationItem(_Item):
             return []
         first, *others = (reason.strip() for reason in _reasons(failed))
         run = next(run for run in test.runs if run["outcome"] != "passed")
-        conversation = [f"    {brief(_said(step), 300)}" for step in run["transcript"]]
-        return [f"{failed.verdict}: {first}", *others, *(["The conversation:"] * bool(conversation)), *conversation]
+        said = [f"    {brief(line, 300)}" for line in conversation(run)]
+        return [f"{failed.verdict}: {first}", *others, *(["The conversation:"] * bool(said)), *said]
 
 
 def _reasons(failed: FailedItem) -> list[str]:
     return [f"    {brief(reason, 400)}" for reason in failed.reasons]
-
-
-def _said(step: dict[str, Any]) -> str:
-    if step["role"] != "tool":
-        return f"{step['role']}: {step['content']}"
-    answer = f"error {step['error']}" if step.get("error") else brief(step.get("result"), 120)
-    return f"tool: {step['name']}({brief(step['arguments'], 120)}) -> {answer}"

@@ -47,7 +47,7 @@ def tool_agent(serve, behave):
 
 
 def add_test(api, *checks, name="a test", type="simulated", agent="agent", **test):  # noqa: A002
-    said = {} if type == "conversation" else {"says": ["Hello"]}
+    said = {} if type == "conversation" or "user" in test else {"says": ["Hello"]}
     return api.post(f"/agents/{agent}/tests", name=name, type=type, checks=list(checks), **(said | test))["id"]
 
 
@@ -75,6 +75,40 @@ def exchange(said, name, arguments, result, reply="Done."):
         {"role": "tool", "tool_call_id": "call", "content": result},
         {"role": "assistant", "content": reply},
     ]
+
+
+def turns_of(messages):
+    """For each message of the person's, the messages that follow it."""
+    turns = []
+    for message in messages:
+        if message["role"] == "user":
+            turns.append([])
+        elif turns:
+            turns[-1].append(message)
+    return turns
+
+
+def user_turn(message, done=False):
+    """The reply of a model that plays the user."""
+    return chat_reply(json.dumps({"message": message, "done": done}))
+
+
+def brief_of(call):
+    """The part that such a model was given."""
+    return json.loads(call["messages"][0]["content"].splitlines()[1])
+
+
+def heard(call):
+    """The agent's replies, as such a model was given them."""
+    return [json.loads(message["content"])["agent"] for message in call["messages"][3::2]]
+
+
+def customer(call):
+    """A stand-in for that model: it says its goal, answers a question with what it knows, and else leaves."""
+    brief, replies = brief_of(call), heard(call)
+    if not replies:
+        return user_turn("I want a refund.")
+    return user_turn(f"It is {brief['knows']['order']}.") if replies[-1].endswith("?") else user_turn("Bye.", True)
 
 
 def pending_hold(api):

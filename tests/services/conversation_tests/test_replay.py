@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.conversations import add_test, exchange, run_tests, says, tool_agent
+from tests.support.conversations import add_test, exchange, run_tests, says, tool_agent, turns_of
 from tests.support.data import public_json
 from tests.support.server import eventually
 
@@ -14,17 +14,6 @@ NO_DIVERGENCE = {"op": "no_divergence"}
 def save(api, messages, *checks, **test):
     conversation = api.post("/agents/agent/conversations", messages=messages)["id"]
     return conversation, add_test(api, *checks, type="conversation", conversation=conversation, **test)
-
-
-def turns_of(messages):
-    """For each message of the person's, the messages that follow it."""
-    turns = []
-    for message in messages:
-        if message["role"] == "user":
-            turns.append([])
-        elif turns:
-            turns[-1].append(message)
-    return turns
 
 
 def own_recordings():

@@ -15,6 +15,7 @@ from models.schemas.conversation_tests import NewTest
 from models.schemas.eval_files import FileMonitor
 from models.schemas.evals import NewEvaluator, Require
 from models.schemas.targets import Tool
+from scoring.simulated_user import UserSettings
 from shipworthy.evalfile import schema
 from tests.support.data import ROOT
 
@@ -39,6 +40,7 @@ class AgentPart(schema.AgentPart):
 class EvalPart(schema.EvalPart):
     evaluators: list[NewEvaluator | schema.PythonEvaluator | str] = Field(min_length=1)
     require: Require = Field(default_factory=Require)
+    user: UserSettings | None = None
     world: schema.Function | schema.PythonWorld | None = WORLD
 
 
