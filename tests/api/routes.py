@@ -206,6 +206,7 @@ _RULES = """
 /runs/{run}/trace/compare                           GET=viewer
 /runs/{run}/items                                   GET=viewer
 /runs/{run}/cancel                                  POST=member
+/runs/{run}/freeze                                  POST=member
 /traces                                             POST=member
 /metrics                                            GET=viewer
 /monitors                                           GET=viewer
