@@ -180,7 +180,7 @@ class Freezing(Request):
 class FrozenTest(Reply):
     agent: str
     id: int | None = Field(description="Null unless it was saved.")
-    test: dict[str, Any] = Field(description="As an eval file or `POST /agents/{agent}/tests` takes it.")
+    test: dict[str, Any] = Field(description="As `POST /agents/{agent}/tests` takes it.")
     left_out: list[str] = Field(description="The eval's evaluators that could not become checks.")
 
 

@@ -75,18 +75,18 @@ def freeze(
     as_json: AsJson = False,
 ) -> None:
     """Make a scripted test that says what a run's simulated user said."""
-    from shipworthy.evalfile.writing import list_entry
-
     frozen = client().tests.freeze(run, name, save=not only_print)
-    if world := frozen["test"].get("world"):
-        # A file names only the class.
-        frozen["test"]["world"] = world if as_json else world["name"]
-    text = (
-        "\n".join(list_entry(frozen["test"])) if only_print else f"Saved as test {frozen['id']} of {frozen['agent']}."
-    )
-    show(frozen, as_json, lambda: say(text))
+    saved = f"Saved as test {frozen['id']} of {frozen['agent']}."
+    show(frozen, as_json, lambda: say(_for_eval_file(frozen["test"]) if only_print else saved))
     if frozen["left_out"]:
         typer.echo(f"These evaluators did not become checks: {', '.join(frozen['left_out'])}.", err=True)
+
+
+def _for_eval_file(test: dict[str, Any]) -> str:
+    """A file names only a world's class."""
+    from shipworthy.evalfile.writing import list_entry
+
+    return "\n".join(list_entry(test | ({"world": test["world"]["name"]} if "world" in test else {})))
 
 
 @tests.command("show")
