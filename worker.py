@@ -20,6 +20,7 @@ from activities.call_agent import call_agent
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE
 from activities.evaluate import judge
 from activities.exclusion import ExclusiveActivities
+from activities.generations import write_cases
 from activities.maintenance import purge
 from activities.monitors import score_runs
 from activities.rollouts import watch_rollout
@@ -41,7 +42,7 @@ from services.production.search import index_runs
 from services.production.traces import settle_traces
 from workflows.experiment import ExperimentWorkflow
 from workflows.invoke import InvokeWorkflow
-from workflows.maintenance import BuilderWorkflow, PurgeWorkflow, ScheduledWorkflow, ThemesWorkflow
+from workflows.maintenance import BuilderWorkflow, GenerationWorkflow, PurgeWorkflow, ScheduledWorkflow, ThemesWorkflow
 from workflows.monitor import MonitorWorkflow
 from workflows.pack import RunWorkflow
 from workflows.rollout import RolloutWorkflow
@@ -60,6 +61,7 @@ WORKFLOWS = [
     PurgeWorkflow,
     BuilderWorkflow,
     ThemesWorkflow,
+    GenerationWorkflow,
 ]
 ACTIVITIES: list[Callable[..., Any]] = [
     call_agent,
@@ -74,6 +76,7 @@ ACTIVITIES: list[Callable[..., Any]] = [
     lifecycle.propose,
     watch_rollout,
     find_themes,
+    write_cases,
     purge,
 ]
 # What an engine worker polls for, and the seconds between rounds. The first five cannot wait for a workflow, and

@@ -28,6 +28,7 @@ STEPS: tuple[Callable[[Session], Awaitable[int | None]], ...] = (
     retention.purge_some,
     retention.drop_idle_experiments,
     retention.close_snapshots,
+    retention.purge_documents,
 )
 
 

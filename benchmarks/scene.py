@@ -11,6 +11,7 @@ import httpx
 from benchmarks.stand_in import StandIn
 from benchmarks.workloads import JUDGE, RULES, Workload
 from tests.support.api import Api, Browser
+from tests.support.documents import GENERATIONS, add_document, facts
 from tests.support.server import Server, eventually
 
 AGENT = "agents/support"
@@ -41,6 +42,7 @@ def set_scene(server: Server, agent: StandIn, runs: int) -> Scene:
     scene.api.add_agent(agent.agent_url(), "support")
     scene.add(e="default", models="judge", agents="support", versions=1)
     _experiments(scene, agent, runs)
+    _documents(scene)
     _judged(scene, agent)
     _production(scene, runs)
     _alerts(scene, server, agent)
@@ -147,6 +149,15 @@ def _alerts(scene: Scene, server: Server, agent: StandIn) -> None:
         SELECT now(), environment_id, agent_id, id, name, 'scores', '[]', '"It has moved."' FROM alerts RETURNING id
     """)
     scene.add(alerts="drift", rollouts=rollout, incidents=incident)
+
+
+def _documents(scene: Scene) -> None:
+    """As many questions as one generation may ask for."""
+    for number in range(10):
+        add_document(scene.api, f"prices {number}.txt", facts(1000 * number, 1000))
+    started = scene.api.post(GENERATIONS, count=1000, unanswerable=0.05, model="judge")
+    scene.add(generations=scene.api.get(f"/generations/{started['id']}", wait=3600)["id"])
+    scene.queries["/generations/{}"] = ["", "status=dropped", "case=500"]
 
 
 def _conversations(scene: Scene) -> None:

@@ -133,6 +133,10 @@ class Endpoints:
         asked = await request.json()
         self.seen["judge_calls"] += 1
         await asyncio.sleep(JUDGE_SECONDS)
+        if '"excerpts":' in (said := str(asked["messages"][-1]["content"])) or '"already_asked":' in said:
+            from tests.support.documents import writer
+
+            return web.json_response(writer(asked))
         wants_themes = asked.get("response_format", {}).get("json_schema", {}).get("name") == "themes"
         message: dict[str, Any] = {"role": "assistant", "content": THEMES if wants_themes else f"{VERDICT}\nGRADE: C"}
         if tools := asked.get("tools"):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from scoring.documents.prompts import DropReason as DropReason
+
 # Accounts.
 Role = Literal["viewer", "member", "admin", "builder"]
 LinkKind = Literal["first", "invitation", "reset", "sign-in"]
@@ -16,6 +18,10 @@ DatasetPurpose = Literal["user", "tests", "branch_cases", "branch_tests", "fill"
 CollectWhen = Literal["decided", "edited", "low_score", "bad_feedback"]
 CollectTo = Literal["candidates", "draft"]
 CollectedStatus = Literal["candidate", "accepted", "rejected"]
+
+# Cases from documents. An unanswerable question is `checking` until the documents have been searched for its answer.
+GenerationCallKind = Literal["answerable", "unanswerable", "check"]
+ProposedCaseStatus = Literal["checking", "proposed", "dropped", "accepted", "discarded"]
 
 # Conversations and Builder.
 ToolCallRetention = Literal["none", "kept", "purged"]

@@ -1,4 +1,4 @@
-"""Workflows of a single step: a schedule's tick, the hourly purge, and a model's proposal or themes."""
+"""Workflows of a single step: a schedule's tick, the hourly purge, and a model's proposal, themes or cases."""
 
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
@@ -48,4 +48,15 @@ class ThemesWorkflow:
     async def run(self, analysis_id: int) -> None:
         await workflow.execute_activity(
             contracts.FIND_THEMES, analysis_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY
+        )
+
+
+@workflow.defn(name=contracts.GENERATION_WORKFLOW)
+class GenerationWorkflow:
+    """Has a model worker write cases from documents."""
+
+    @workflow.run
+    async def run(self, generation_id: int) -> None:
+        await workflow.execute_activity(
+            contracts.WRITE_CASES, generation_id, task_queue=contracts.MODEL_QUEUE, **ACTIVITY
         )

@@ -106,6 +106,16 @@ async def models_of(db: Session, environment_id: int, names: Iterable[str] | Non
     return by_name(await db.exec(query))
 
 
+async def chosen_model(caller: Caller, name: str | None) -> Model:
+    """The one that a request's field `model` names or, without a name, the only one."""
+    registered = await models_of(caller.db, caller.environment_id)
+    names = list(dict.fromkeys(model.name for model in registered.values()))
+    chosen = name or (names[0] if len(names) == 1 else None)
+    if chosen not in registered:
+        raise Invalid(f"Name a registered model; there are: {', '.join(names) or 'none'}.", "model")
+    return registered[chosen]
+
+
 async def models_for(db: Session, experiment: Experiment) -> dict[str, Model]:
     """The registry, with the models of the experiment's eval file as that file had them."""
     models = await models_of(db, experiment.environment_id)

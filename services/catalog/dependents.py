@@ -190,7 +190,13 @@ async def _kept(caller: Caller, entry: CatalogEntry) -> list[str]:
 _KINDS: dict[type, tuple[Callable[[Caller, Any], Found], list[str]]] = {
     Agent: (_of_agent, ["Its addresses and keys, so production can no longer call it.", "Its draft and its memory."]),
     Eval: (_of_eval, ["Its settings and its gate."]),
-    Dataset: (_of_dataset, ["The items that no experiment has run, and its candidates and collect rule."]),
+    Dataset: (
+        _of_dataset,
+        [
+            "The items that no experiment has run, and its candidates and collect rule.",
+            "Its source documents and proposed cases.",
+        ],
+    ),
     Evaluator: (_of_evaluator, []),
     Model: (_of_model, ["Its key. Candidates that name it can no longer call it."]),
 }

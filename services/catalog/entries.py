@@ -96,5 +96,5 @@ async def _erase(db: Session, entry: CatalogEntry) -> None:
         await items.remove_all(db, entry)
         for statement in (_UNUSED_ITEMS, _UNUSED_VERSIONS):
             await sql(db, statement, id=entry.id)
-        for table in ("collect_rules", "collected_runs"):
+        for table in ("collect_rules", "collected_runs", "generations", "source_documents"):
             await sql(db, f"DELETE FROM {table} WHERE dataset_id = :id", id=entry.id)

@@ -4,19 +4,16 @@ The model reads a batch at a time, with the themes so far. Each batch is committ
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
 from math import ceil
 from typing import Any
 
 from sqlmodel import col, select
-from temporalio.client import WorkflowExecutionStatus
 
 from activities import contracts
 from models import jsontext
 from models.enums import ExperimentStatus
 from models.schemas.failures import FailureGroup, Themes, ThemesEstimate, ThemesWanted
 from models.tables.agents import Model
-from models.tables.base import now
 from models.tables.experiments import Experiment, ThemeAnalysis
 from scoring import themes
 from scoring.errors import CallFailed
@@ -24,8 +21,8 @@ from services.agents import registry
 from services.agents.prices import Prices
 from services.core import temporal
 from services.core.caller import Caller, save
-from services.core.database import Session, after_commit, int_array, lock, sql, transaction
-from services.core.errors import Conflict, Invalid, NotFound, isolated
+from services.core.database import Session, after_commit, int_array, lock, sql
+from services.core.errors import Conflict, Invalid, NotFound
 from services.core.secrets import redactor
 from services.core.waiting import status_watch
 from services.experiments import experiment_items, failures
@@ -36,14 +33,6 @@ from services.runs import scores
 MOST_RUNS, BATCH = 1000, 25
 # For the estimate: what a call adds for the themes so far and the reply's format, and what it gets back.
 CHARACTERS_PER_TOKEN, ADDED_TOKENS, REPLY_TOKENS = 3.5, 400, 400
-
-
-async def _model_for(caller: Caller, name: str | None) -> Model:
-    registered = await registry.models_of(caller.db, caller.environment_id)
-    chosen = name or (next(iter(registered)) if len(registered) == 1 else None)
-    if chosen not in registered:
-        raise Invalid(f"Name a registered model; there are: {', '.join(registered) or 'none'}.", "model")
-    return registered[chosen]
 
 
 async def _failures(db: Session, experiment: Experiment) -> list[int]:
@@ -77,7 +66,10 @@ async def _described(db: Session, experiment: Experiment, seqs: list[int]) -> li
 
 
 async def estimate(caller: Caller, experiment: Experiment, request: ThemesWanted) -> ThemesEstimate:
-    model, seqs = await _model_for(caller, request.model), (await _failures(caller.db, experiment))[:MOST_RUNS]
+    model, seqs = (
+        await registry.chosen_model(caller, request.model),
+        (await _failures(caller.db, experiment))[:MOST_RUNS],
+    )
     # Runs are in a random order, so the first batches stand for all.
     sample = await _described(caller.db, experiment, seqs[: 4 * BATCH])
     empty, full = (len(str(themes.messages_for(themes.material_for(shown, [])))) for shown in ([], sample))
@@ -98,7 +90,7 @@ async def latest(db: Session, experiment: Experiment) -> ThemeAnalysis | None:
 
 async def start(caller: Caller, experiment: Experiment, request: ThemesWanted) -> ThemeAnalysis:
     """While one is under way for the experiment, that one is the answer."""
-    db, model = caller.db, await _model_for(caller, request.model)
+    db, model = caller.db, await registry.chosen_model(caller, request.model)
     await lock(db, f"themes {experiment.id}")
     if (earlier := await latest(db, experiment)) and earlier.status == "running":
         if (earlier.model, earlier.max_cost) != (model.name, request.max_cost):
@@ -109,16 +101,16 @@ async def start(caller: Caller, experiment: Experiment, request: ThemesWanted) -
     seqs = await _failures(db, experiment)
     asked: dict[str, Any] = {"model": model.name, "max_cost": request.max_cost, "started_by": caller.name}
     row = await save(db, ThemeAnalysis(experiment_id=experiment.id, failures=len(seqs), runs=seqs[:MOST_RUNS], **asked))
-    after_commit(db, lambda: _try_to_start(row.id))
+    after_commit(db, lambda: try_to_start(row.id))
     return row
 
 
-def _workflow_id(analysis_id: int) -> str:
+def workflow_id(analysis_id: int) -> str:
     return f"themes-{analysis_id}"
 
 
-async def _try_to_start(analysis_id: int) -> None:
-    await temporal.try_to_start(contracts.THEMES_WORKFLOW, analysis_id, _workflow_id(analysis_id), again=True)
+async def try_to_start(analysis_id: int) -> None:
+    await temporal.try_to_start(contracts.THEMES_WORKFLOW, analysis_id, workflow_id(analysis_id), again=True)
 
 
 _RUNNING = status_watch("theme_analyses")
@@ -219,18 +211,3 @@ def _take(analysis: ThemeAnalysis, batch: Batch, reply: str | None) -> str | Non
             return f"The reply of {analysis.model} named no theme that we could read. Try again, or name another model."
     analysis.finished += len(batch.seqs)
     return None
-
-
-async def reconcile(grace: timedelta) -> None:
-    """Start the workflows that Temporal never heard of, and end the analyses whose workflow is gone."""
-    async with transaction() as db:
-        query = select(ThemeAnalysis.id).filter_by(status="running").where(ThemeAnalysis.created_at < now() - grace)
-        running = (await db.exec(query)).all()
-    for analysis_id in running:
-        with isolated(f"reconcile {_workflow_id(analysis_id)}"):
-            status = await temporal.workflow_status(_workflow_id(analysis_id))
-            if status is None:
-                await _try_to_start(analysis_id)
-            elif status != WorkflowExecutionStatus.RUNNING:
-                async with transaction() as db:
-                    await end(db, analysis_id, "failed", "Its workflow ended before it did. Ask again.")

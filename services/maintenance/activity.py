@@ -14,6 +14,7 @@ _WORK = {
     "sweeps": "sweeps WHERE status = 'running'",
     "production runs": "production_runs WHERE status = 'running'",
     "analyses of failures": "theme_analyses WHERE status = 'running'",
+    "generations of cases": "generations WHERE status = 'running'",
     "backfills": "backfills JOIN monitors m ON m.id = monitor_id WHERE status = 'running' AND NOT paused",
     "runs to score": "monitor_queue JOIN monitors m ON m.id = monitor_id WHERE due_at <= now() AND NOT paused",
     # One whose workflow was lost starts again only when somebody asks for it.

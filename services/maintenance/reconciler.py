@@ -4,17 +4,21 @@ Workers call it on a timer of their own, since it must work when Temporal has lo
 """
 
 from datetime import timedelta
+from typing import Protocol
 
 from sqlmodel import col, func, select, update
 from temporalio.client import WorkflowExecutionStatus
 
+from models.enums import ExperimentStatus
 from models.tables.base import now
+from models.tables.documents import Generation
 from models.tables.evals import Schedule
-from models.tables.experiments import Experiment, ExperimentProgress, Sweep
+from models.tables.experiments import Experiment, ExperimentProgress, Sweep, ThemeAnalysis
 from models.tables.rollouts import Rollout
 from services.core import temporal
-from services.core.database import transaction
+from services.core.database import Session, transaction
 from services.core.errors import isolated
+from services.documents import generations
 from services.experiments import lifecycle, themes
 from services.experiments.summaries import summarize
 from services.maintenance import retention
@@ -49,7 +53,31 @@ async def reconcile() -> None:
     await invocations.reconcile_invocations()
     await _reconcile_sweeps()
     await _reconcile_rollouts()
-    await themes.reconcile(GRACE)
+    await _reconcile_model_work(ThemeAnalysis, themes)
+    await _reconcile_model_work(Generation, generations)
+
+
+class _ModelWork(Protocol):
+    """A module whose workflow has a model worker do all the work of one row."""
+
+    def workflow_id(self, row_id: int, /) -> str: ...
+    async def try_to_start(self, row_id: int, /) -> None: ...
+    async def end(self, db: Session, row_id: int, status: ExperimentStatus, message: str | None, /) -> None: ...
+
+
+async def _reconcile_model_work(table: type[ThemeAnalysis | Generation], work: _ModelWork) -> None:
+    async with transaction() as db:
+        running = (
+            await db.exec(select(table.id).where(table.status == "running", table.created_at < now() - GRACE))
+        ).all()
+    for row_id in running:
+        with isolated(f"reconcile {work.workflow_id(row_id)}"):
+            status = await temporal.workflow_status(work.workflow_id(row_id))
+            if status is None:
+                await work.try_to_start(row_id)
+            elif status != WorkflowExecutionStatus.RUNNING:
+                async with transaction() as db:
+                    await work.end(db, row_id, "failed", "Its workflow ended before it did. Ask again.")
 
 
 async def _reconcile_sweeps() -> None:

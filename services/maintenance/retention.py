@@ -1,4 +1,4 @@
-"""Retention: deleting old tool calls and traces, and the snapshots and experiments of old branches, fills and trials.
+"""Retention: deleting old tool calls, traces and documents, and the experiments of old branches, fills and trials.
 
 Tests hold their own copies of tool calls, and are not touched. An experiment goes whole or stays whole, and the main
 branch's always stay.
@@ -152,6 +152,15 @@ async def drop_idle_experiments(db: Session) -> int:
     await scores.drop_experiments(db, ids)
     await sql(db, "DELETE FROM sweeps WHERE NOT EXISTS (SELECT FROM experiments WHERE sweep_id = sweeps.id)")
     return len(ids)
+
+
+async def purge_documents(db: Session) -> int:
+    """Delete a batch of old generations with their cases, and of the source documents that none has read of late."""
+    count = 0
+    for table, moment in (("generations", "created_at"), ("source_documents", "used_at")):
+        old = f"SELECT id FROM {table} WHERE {moment} < :before LIMIT 20 FOR UPDATE SKIP LOCKED"
+        count += (await sql(db, f"DELETE FROM {table} WHERE id IN ({old})", before=now() - KEPT_FOR)).rowcount
+    return count
 
 
 async def close_snapshots(db: Session) -> int:

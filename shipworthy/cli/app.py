@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -37,6 +38,7 @@ Against = Annotated[
 StopEarly = Annotated[bool, typer.Option("--stop-early", help="End once the comparison with the baseline is settled.")]
 Branch = Annotated[str | None, typer.Option(help="By default as CI or git says. Only `main` changes what others see.")]
 MaxCost = Annotated[float | None, typer.Option(min=1e-9, max=1e9, metavar="USD", help="Start no call after this much.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask before spending.")]
 IfMatch = Annotated[
     str | None, typer.Option(metavar="ETAG", help="The etag that `show` gave. Refuse if it has changed since.")
 ]
@@ -85,6 +87,14 @@ def lasting_client(*, hold: bool = True) -> "Client":
     from shipworthy.runner.server import connected
 
     return cleanup.enter_context(connected(start=False, hold=hold))
+
+
+def agrees_to_pay(estimate: str, yes: bool) -> bool:
+    """Says the price, and asks. Where nobody can be asked, it takes `--yes`."""
+    print(estimate, file=sys.stderr)
+    if not (yes or sys.stdin.isatty()):
+        raise ShipworthyError("Nothing was started. To go ahead at that price, add --yes.")
+    return yes or typer.confirm("Go ahead?", err=True)
 
 
 def json_option(text: str | None) -> Any:

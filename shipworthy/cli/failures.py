@@ -5,10 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipworthy.cli.app import AsJson, MaxCost, Metadata, Search, Set, client, config_of, lasting_client
+from shipworthy.cli.app import (
+    AsJson,
+    MaxCost,
+    Metadata,
+    Search,
+    Set,
+    Yes,
+    agrees_to_pay,
+    client,
+    config_of,
+    lasting_client,
+)
 from shipworthy.cli.experiments import Group, Wait, experiments, show_one
 from shipworthy.cli.output import say, show
-from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
     from shipworthy.client import Client, schemas
@@ -28,7 +38,7 @@ def themes(
     experiment: str,
     model: Annotated[str | None, typer.Option(help="A registered model. By default the only one.")] = None,
     max_cost: MaxCost = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before spending.")] = False,
+    yes: Yes = False,
     latest: Annotated[bool, typer.Option("--latest", help="Only show the themes that were last found.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -36,12 +46,8 @@ def themes(
     from shipworthy.reports.failures import show_themes
 
     api = client()
-    if not latest:
-        print(api.failures.estimate_themes(experiment, model=model)["message"], file=sys.stderr)
-        if not (yes or sys.stdin.isatty()):
-            raise ShipworthyError("Nothing was started. To go ahead at that price, add --yes.")
-        if not (yes or typer.confirm("Go ahead?", err=True)):
-            return
+    if not (latest or agrees_to_pay(api.failures.estimate_themes(experiment, model=model)["message"], yes)):
+        return
     found = api.failures.themes(experiment) if latest else _follow(api, experiment, model, max_cost)
     show(found, as_json, lambda: show_themes(found))
     raise typer.Exit(0 if found["status"] == "completed" else 3)

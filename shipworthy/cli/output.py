@@ -31,6 +31,11 @@ def say(text: str, style: str | None = None) -> None:
     _console().print(_text(text), style=style, soft_wrap=True)
 
 
+def tell(text: str) -> None:
+    """A note beside the command's result, on standard error."""
+    print(_text(text), file=sys.stderr)
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     from rich import box
     from rich.table import Column, Table

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from shipworthy.client.agents import Agents, Drafts
 from shipworthy.client.conversation_tests import Builder, Conversations, ConversationTests
 from shipworthy.client.datasets import Collecting, Datasets, Files
+from shipworthy.client.documents import Documents, Generations
 from shipworthy.client.evals import Agreement, Evals, Evaluators
 from shipworthy.client.experiments import Comparisons, Experiments, Labelling, Regressions, Schedules, Sweeps
 from shipworthy.client.failures import Failures
@@ -61,6 +62,7 @@ class Client:
         self.conversations = Conversations(self.http)
         self.tests = ConversationTests(self.http)
         self.datasets = Datasets(self.http)
+        self.documents = Documents(self.http)
         self.drafts = Drafts(self.http)
         self.evals = Evals(self.http)
         self.evaluators = Evaluators(self.http)
@@ -68,6 +70,7 @@ class Client:
         self.failures = Failures(self.http)
         self.feedback = Feedback(self.http)
         self.files = Files(self.http)
+        self.generations = Generations(self.http)
         self.holds = Holds(self.http)
         self.label_queues = LabelQueues(self.http)
         self.labelling = Labelling(self.http)

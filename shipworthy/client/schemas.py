@@ -23,6 +23,11 @@ class Accepted(TypedDict):
     test_ids: list[int]
 
 
+class AcceptedCases(TypedDict):
+    added: int
+    item_ids: list[int]
+
+
 class AddedItems(TypedDict):
     ids: list[int]
 
@@ -432,6 +437,14 @@ class Drain(TypedDict):
     calls: int
 
 
+class Dropped(TypedDict):
+    reason: Literal[
+        "not_found", "too_short", "unsupported", "gives_away", "duplicate", "answerable", "unchecked", "unreadable"
+    ]
+    title: str
+    count: int
+
+
 class EndpointView(TypedDict):
     id: int
     url: str
@@ -764,6 +777,36 @@ class GateCheck(TypedDict):
     verdict: Literal["passed", "failed", "inconclusive"]
     detail: str
     names: str
+
+
+class GenerationEstimate(TypedDict):
+    model: str
+    documents: int
+    questions: int
+    unanswerable: int
+    calls: int
+    cost: float | None
+    message: str
+
+
+class GenerationView(TypedDict):
+    id: int
+    dataset: str
+    status: Literal["running", "completed", "cancelled", "failed"]
+    message: str | None
+    model: str
+    documents: list[int]
+    questions: int
+    calls: int
+    finished: int
+    proposed: int
+    accepted: int
+    discarded: int
+    dropped: list[Dropped]
+    cost: float | None
+    max_cost: float | None
+    started_by: str
+    created_at: str
 
 
 class GivenScore(TypedDict):
@@ -1312,6 +1355,26 @@ class ProposedAnswer(TypedDict):
     problem: str | None
 
 
+class ProposedCaseView(TypedDict):
+    id: int
+    status: Literal["checking", "proposed", "dropped", "accepted", "discarded"]
+    question: str
+    answer: str
+    answerable: bool
+    passage: str | None
+    document: str
+    page: int | None
+    heading: str | None
+    reason: (
+        Literal[
+            "not_found", "too_short", "unsupported", "gives_away", "duplicate", "answerable", "unchecked", "unreadable"
+        ]
+        | None
+    )
+    detail: str | None
+    item_id: int | None
+
+
 class ProposedSchema(TypedDict):
     item_schema: Any
 
@@ -1642,6 +1705,15 @@ class Slices(TypedDict):
     key: str
     slices: list[Slice]
     values: int
+
+
+class SourceDocumentView(TypedDict):
+    id: int
+    name: str
+    characters: int
+    pages: int | None
+    pages_without_text: int
+    created_at: str
 
 
 class SpanEvent(TypedDict):

@@ -92,11 +92,12 @@ class Transport:
         source = Path(file)
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(source.stat().st_size)}
         headers["Idempotency-Key"] = _new_key()
+        query.setdefault("filename", source.name)
 
         def send() -> Any:
             with (
                 source.open("rb") as content,
-                self.open("POST", route, content, headers, filename=source.name, **query) as reply,
+                self.open("POST", route, content, headers, **query) as reply,
             ):
                 return json.load(reply)
 

@@ -108,6 +108,16 @@ _RULES = """
 /datasets/{dataset}/candidates                      GET=viewer
 /datasets/{dataset}/candidates/{candidate}/accept   POST=member
 /datasets/{dataset}/candidates/{candidate}/reject   POST=member
+/datasets/{dataset}/source-documents                GET=viewer POST=member
+/datasets/{dataset}/source-documents/{document}     DELETE=member
+/datasets/{dataset}/generations                     GET=viewer POST=member
+/datasets/{dataset}/generations/estimate            POST=member
+/generations/{generation}                           GET=viewer DELETE=member
+/generations/{generation}/cancel                    POST=member
+/generations/{generation}/cases                     GET=viewer
+/generations/{generation}/cases/{case}/accept       POST=member
+/generations/{generation}/accept                    POST=member
+/generations/{generation}/discard                   POST=member
 /apply                                              POST=member
 /snapshots/{snapshot}/evals/{name}/experiments      POST=member
 /snapshots/{snapshot}/selection                     POST=member

@@ -9,6 +9,7 @@ from aiohttp import web
 from tests.api.routes import ALLOWED, RULES, routes_of
 from tests.support.api import Api
 from tests.support.conversations import add_test, exchange, pending_hold, run_tests, says, start_tests, tool_agent
+from tests.support.documents import add_document, generate
 from tests.support.monitors import MONITOR, add_monitor
 from tests.support.stand_ins import verdicts
 
@@ -17,7 +18,7 @@ FIGURE = 765_432_100
 OWNED = "okapi-owned"
 PARAMETER = re.compile(r"\{(\w+)\}")
 # Routes whose answers change only when someone changes something.
-STILL = re.compile("/tests|hold|draft|dataset|schedule|file|proposal|conversation|token|invitation|model")
+STILL = re.compile("/tests|hold|draft|dataset|schedule|file|proposal|conversation|token|invitation|model|generation")
 NEW_TEST = {"name": "t", "type": "simulated", "says": ["Hi"]}
 # Bodies that get past validation, so that a request reaches its lookup. Other routes are sent `{}`.
 BODIES = {
@@ -103,7 +104,12 @@ def furnish(api, serve, text=SECRET):
     api.post("/schedules", name="nightly", eval="answers", cron="0 3 29 2 *")
     api.post("/invitations", name="guest", role="viewer")
     api.post("/webhooks", name="hook", url=serve(dict).url)
+    document = add_document(api, f"{OWNED}.txt", OWNED)["id"]
+    generation = generate(api, count=1)["id"]
     return {
+        "document": [document],
+        "generation": [generation],
+        "case": [1],
         "agent": ["agent"],
         "version": [1],
         "dataset": ["cases"],

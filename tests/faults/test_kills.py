@@ -1,5 +1,6 @@
 """Each part is killed at a seeded random moment. FAULT_ROUNDS=20 makes the long version."""
 
+import itertools
 import json
 import os
 import random
@@ -10,7 +11,8 @@ import time
 import httpx
 import pytest
 
-from tests.support import numbers
+from services.documents.writing import AT_ONCE
+from tests.support import documents, numbers
 from tests.support.api import numbered
 from tests.support.faults import assert_whole, ended, kill, repeated_calls, until_served
 from tests.support.judges import JUDGE, material
@@ -68,6 +70,28 @@ def test_themes_go_on_after_their_worker_is_killed_in_a_call(server, api, serve)
 
     found = api.get(themes, wait=120)
     assert (found["status"], [each["runs"] for each in found["themes"]], len(model.calls)) == ("completed", [30], 3)
+
+
+def test_a_generation_repeats_only_its_calls_in_flight_after_a_kill(server, api, serve):
+    gate, order = threading.Event(), itertools.count()
+    waiting = gated(gate, documents.writer)
+    model = documents.add_writer(api, serve, lambda call: documents.writer(call) if next(order) < 4 else waiting(call))
+    for number in range(14):
+        documents.add_document(api, f"{number}.txt", documents.facts(number, 1))
+    generation = f"/generations/{api.post(documents.GENERATIONS, count=14, unanswerable=0)['id']}"
+    eventually(lambda: len(model.calls) == 4 + AT_ONCE, 120)
+
+    kill(server, "model-1")
+    gate.set()
+
+    ended = api.get(generation, wait=120)
+    assert (ended["status"], ended["finished"], ended["dropped"]) == ("completed", 14, [])
+    assert sorted(case["document"] for case in api.every(f"{generation}/cases")) == sorted(
+        f"{n}.txt" for n in range(14)
+    )
+    assert len(model.calls) == 14 + AT_ONCE
+    history = b"".join(event.SerializeToString() for event in server.history(f"generation-{ended['id']}").events)
+    assert b"write_cases" in history and b"euros" not in history
 
 
 def test_a_race_goes_on_after_everything_is_killed(server, api, serve):

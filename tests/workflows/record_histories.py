@@ -14,6 +14,7 @@ from activities import contracts
 from services.maintenance.retention import SCHEDULE_ID
 from tests.support.api import finished, numbered
 from tests.support.conversations import add_parrot, ask
+from tests.support.documents import add_document, add_writer, facts, generate
 from tests.support.monitors import add_monitor, settled
 from tests.support.production import report, run
 from tests.support.releases import server_of
@@ -89,6 +90,13 @@ def record_themes(server, serve):
     save(server, "themes", "themes-1")
 
 
+def record_generation(server, serve):
+    api = server.new_environment()
+    add_writer(api, serve)
+    add_document(api, "prices.txt", facts(1, 1))
+    save(server, "generation", f"generation-{generate(api, count=1)['id']}")
+
+
 def record_monitor(server):
     api = server.new_environment()
     add_monitor(api)
@@ -125,6 +133,7 @@ def main(folder, commit=None):
         with Server(folder / "home", model_workers=1, children_per_history=3) as server:
             record(server, StandIns().serve)
             record_themes(server, StandIns().serve)
+            record_generation(server, StandIns().serve)
             record_monitor(server)
             record_rollout(server, StandIns().serve)
             record_others(server, StandIns().serve)

@@ -1,4 +1,4 @@
-"""Datasets: items, what needs a fix, candidates and settings."""
+"""Datasets: items, what needs a fix, candidates, documents and settings."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 from fastapi import Response
 
 from models.schemas.base import Paging, SearchText
+from models.schemas.documents import NewGeneration
+from models.tables.agents import Model
 from models.tables.datasets import Dataset
 from services.agents.versions import compiled
 from services.core.errors import NotFound
 from services.datasets import datasets, item_schemas, items
 from services.datasets.importing import undo
+from services.documents import generations, reader, sources
 from services.evaluators import evals
 from services.production import collection
 from web import lookups
@@ -81,6 +84,21 @@ async def candidates_tab(visit: Visit, name: str, candidate: QueryId = None) -> 
     page = await collection.list_candidates(visit.caller.db, dataset, visit.paging)
     opened = next((each for each in page.items if each.id == candidate), None)
     return await _dataset_tab(visit, dataset, "datasets/candidates.html", candidates=page, opened=opened)
+
+
+@router.get("/{name}/documents")
+async def documents_tab(visit: Visit, name: str) -> Response:
+    db, dataset = visit.caller.db, await visit.caller.find(Dataset, name)
+    return await _dataset_tab(
+        visit,
+        dataset,
+        "datasets/documents.html",
+        documents=(await sources.list_documents(db, dataset, EVERYTHING)).items,
+        generations=await generations.list_generations(db, dataset, visit.paging),
+        models=await lookups.names(visit, Model),
+        defaults=NewGeneration(),
+        suffixes=list(reader.FORMATS),
+    )
 
 
 @router.get("/{name}/evals")

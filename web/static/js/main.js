@@ -3,7 +3,7 @@ import "./forms.js";
 import "./live.js";
 import "./record.js";
 import "./versions.js";
-import { on } from "./dom.js";
+import { dataOf, on } from "./dom.js";
 
 function closeMenus(but) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === but;
@@ -22,7 +22,8 @@ on("change", "form[data-selection]", (form, { target }) => {
   if (target.name === "_all") for (const box of boxes) box.checked = target.checked;
   const count = boxes.filter((box) => box.checked).length;
   form.elements._all.checked = count === boxes.length;
-  const textContent = count ? `Remove ${count} ${count === 1 ? "item" : "items"}` : "Remove the selected";
+  const { verb, noun } = dataOf(form);
+  const textContent = count ? `${verb} ${count} ${noun}${count === 1 ? "" : "s"}` : `${verb} the selected`;
   Object.assign(form.querySelector("button"), { disabled: !count, textContent });
 });
 

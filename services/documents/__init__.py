@@ -1,0 +1,1 @@
+"""Cases from documents: a model writes questions from a team's own documents, and a person accepts them."""
