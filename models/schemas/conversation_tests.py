@@ -139,6 +139,7 @@ class TestResult(Reply):
     created_at: datetime
     result: str = Field(description="passed, failed, unscored or unfinished")
     error: str | None = None
+    refusal: str | None = Field(default=None, description="Why a tool call was refused, in a run that did not pass.")
     runs: list[RunBrief] = []
     checks: list[CheckResult] = []
 

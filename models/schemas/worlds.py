@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from models import jsontext
 from models.schemas.base import Json, Label, Request
@@ -30,3 +30,10 @@ class World(Request):
     name: Label = Field(examples=["shop.py:Shop"])
     image: Label = Field(description="The hash of its code. Whatever hosts this image for the agent is called.")
     tools: list[Label] = Field(max_length=1000, description="Its public methods. Any other tool is refused.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_bare_name(cls, given: Json) -> Json:
+        if isinstance(given, str):
+            raise ValueError("only an eval file can name a class. Here, copy the `world` of a test or eval that has it")
+        return given

@@ -137,10 +137,11 @@ def _state_equals(check: Check, run: Case) -> Verdict:
     if problem := _unreadable(run, pointer):
         return None, problem
     found = value_at(run.state, pointer)
-    if json_equal(found, check["value"]):
+    wanted = run.redactor.placeholder(check["value"]) if run.redactor and is_hidden(found) else check["value"]
+    if json_equal(found, wanted):
         return True, f"{path} ended as {show(found)}."
     if found is not MISSING:
-        return False, f"{path} ended as {show(found)}, not {show(check['value'])}."
+        return False, f"{path} ended as {show(found)}, not {show(wanted)}."
     while value_at(run.state, pointer) is MISSING:
         pointer = pointer[:-1]
     return False, f"There is nothing at {path}: {spell(pointer)} ended as {show(value_at(run.state, pointer))}."

@@ -30,7 +30,7 @@ from services.core.errors import NotFound
 from services.datasets import items
 from services.experiments import baselines, redaction, views
 from services.experiments.cases import KIND
-from services.runs import scores
+from services.runs import scores, tool_calls
 from services.runs.scores import RunScore
 
 # The first of these that any test has is the result of the whole run.
@@ -47,7 +47,7 @@ _ROWS = """
         SELECT expected FROM items WHERE dataset_id = :dataset AND id = ei.item_id AND added_in = ei.added_in OFFSET 0
     ) item
     LEFT JOIN LATERAL (
-        SELECT seq, outcome, error, out_of_turns FROM runs
+        SELECT seq, attempt, outcome, error, out_of_turns FROM runs
         WHERE experiment_id = :id AND seq >= ei.position * :repeats AND seq < (ei.position + 1) * :repeats
             AND state = 'done' OFFSET 0
     ) run ON true
@@ -82,10 +82,15 @@ class ResultReader:
         where = {"id": experiment.id, "dataset": experiment.dataset_id, "repeats": experiment.repeats}
         rows = (await sql(self._db, _ROWS, **where, every=only is None, tests=list(only or ()))).all()
         given = await scores.of_runs(self._db, (run_id(experiment.id, row.seq) for row in rows if row.seq is not None))
-        return {
+        tests = {
             test_id: self._tested(experiment, version.number, list(own), given)
             for test_id, own in groupby(rows, lambda row: row.item_id)
         }
+        short = {run_id(experiment.id, row.seq): row.attempt for row in rows if row.outcome not in (None, "passed")}
+        refusals = await tool_calls.first_refusals(self._db, short) if short else {}
+        for test in tests.values():
+            test.result.refusal = next((refusals[run.id] for run in test.result.runs if run.id in refusals), None)
+        return tests
 
     def _tested(
         self, experiment: Experiment, version: int, rows: Sequence[Row[Any]], given: Mapping[str, list[RunScore]]

@@ -29,3 +29,16 @@ def as_script_entry(call: Mapping[str, Any]) -> dict[str, Any]:
     """The entry that answers the same call in the same way."""
     asked = call.get("asked", call["arguments"])
     return {"name": call["name"], "when": asked if isinstance(asked, dict) else None, **answer_of(call)}
+
+
+async def first_refusals(db: Session, attempts: Mapping[str, int]) -> dict[str, str]:
+    """By run id, why the first refused call of the given attempt was refused. Runs without one are left out."""
+    query = """
+        SELECT run_id, attempt, call FROM tool_calls
+        WHERE run_id = ANY(:runs) AND strpos(call, '"divergence"') > 0 ORDER BY run_id, number
+    """
+    found: dict[str, str] = {}
+    for run_id, attempt, stored in await sql(db, query, runs=list(attempts)):
+        if attempt == attempts[run_id] and (divergence := jsontext.stored(stored).get("divergence")):
+            found.setdefault(run_id, divergence["reason"])
+    return found

@@ -1905,6 +1905,7 @@ class TestResult(TypedDict):
     created_at: str
     result: str
     error: str | None
+    refusal: str | None
     runs: list[RunBrief]
     checks: list[CheckResult]
 

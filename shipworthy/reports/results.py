@@ -11,9 +11,10 @@ from itertools import count, groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
+from shipworthy.reports.runs import Runs, first_refused
+
 if TYPE_CHECKING:
     from shipworthy.client import schemas
-    from shipworthy.reports.runs import Runs
 
 GateResult = Literal["passed", "failed", "inconclusive"]
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
@@ -201,6 +202,12 @@ def is_open(score: schemas.ScoreView) -> bool:
 
 def reasons(run: schemas.RunView, words: dict[str, str] | None = None) -> list[str]:
     """Why a run did not pass. `words` gives a description to show in place of a score's name."""
+    found = _causes(run, words)
+    refusals = [call["divergence"]["reason"] for call in first_refused(run)] if found else []
+    return found + [f"a tool call was refused: {each}" for each in refusals if each not in " ".join(found)]
+
+
+def _causes(run: schemas.RunView, words: dict[str, str] | None) -> list[str]:
     if run["error"]:
         return [f"{run['error']['fault']} error: {run['error']['message']}"]
     if run["hold"]:

@@ -15,6 +15,11 @@ IN_MEMORY_BYTES = 16 * 2**20
 _REPORTED = ("id", "item_id", "item_key", "outcome", "duration", "error", "hold", "scores", "transcript", "simulation")
 
 
+def first_refused(run: schemas.RunView) -> list[dict[str, Any]]:
+    """The first of its tool calls that was refused, if any."""
+    return [call for call in run["tool_calls"] if "divergence" in call][:1]
+
+
 class Runs:
     """Going through it gives the runs without their outputs, and with their inputs as `shorten` gives them.
 
@@ -34,7 +39,7 @@ class Runs:
         kept, count = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
         weakref.finalize(self, kept.close)
         for run in self._fetch():
-            reported = {name: run.get(name) for name in _REPORTED}
+            reported = {name: run.get(name) for name in _REPORTED} | {"tool_calls": first_refused(run)}
             kept.write(pickle.dumps(reported | {"input": self._shorten(run["input"])}))
             count += 1
             yield run

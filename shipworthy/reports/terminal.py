@@ -250,6 +250,8 @@ def show_test_run(report: schemas.TestReport) -> None:
         open_checks = [check for check in test["checks"] if check["result"] != "passed" and not test["error"]]
         for check in open_checks:
             rows.append(("", check["summary"], check["description"], messages.of(test["name"], check["reason"] or "")))
+        if test["refusal"] and not any(test["refusal"] in (check["reason"] or "") for check in open_checks):
+            rows.append(("", "", "A tool call was refused", messages.of(test["name"], test["refusal"])))
     table(["test", "result", "check", "reason"], rows)
     if report["changes"]:
         say(f"What changed since {report['compared_with']}:")

@@ -22,6 +22,7 @@ from types import ModuleType
 from typing import Any
 
 from shipworthy.errors import ShipworthyError, ToolError
+from shipworthy.sdk import env_secrets
 from shipworthy.sdk.calls import Wait, error_reply, failure_of, image_of
 from shipworthy.sdk.outputs import jsonable
 from shipworthy.sdk.signature import Hint, resolve_hint
@@ -92,7 +93,7 @@ class _Copy:
             result = tool(**arguments)
             return {"result": _plain(wait(result) if inspect.isawaitable(result) else result)}
         except ToolError as error:
-            return {"error": str(error)}
+            return {"error": env_secrets.hidden(str(error))}
 
     def state(self) -> dict[str, Any]:
         own = [name for name in getattr(self._world, "__dict__", ()) if not name.startswith("_")]

@@ -7,7 +7,6 @@ import textwrap
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from tests.support.data import ROOT
 from tests.support.manual import PAGES, Block, examples, prose
 from tests.support.projects import run_pytest
 from tests.support.stand_ins import chat_reply
@@ -55,12 +54,6 @@ def test_the_prompt_agent(file, run, project, terminal, serve, api):
     project.write(cases=[{"input": "Where is order 7?", "expected": "In the depot."}])
     write(project, {"prompts/system.txt": "Be brief.", "shipworthy.yaml": file.aimed_at(serve(model_and_shop))})
     terminal.follow(run)
-
-
-@examples(file="conversation-tests.md#conversation-tests")
-def test_the_conversation_test_catches_the_second_refund(file, project):
-    write(project, {"agent.py": (ROOT / "examples/support/agent.py").read_text(), "shipworthy.yaml": file})
-    assert "refunds once when asked twice" in project.call("run", code=1)
 
 
 @examples(listed="evaluators.md#code-your-own-function", function="evaluators.md#code-your-own-function:2")

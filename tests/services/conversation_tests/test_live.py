@@ -9,7 +9,9 @@ from tests.support.conversations import (
     says,
     start_tests,
     tool_agent,
+    tool_call,
 )
+from tests.support.stand_ins import chat_reply
 
 
 def test_an_edited_approval_runs_each_tool_once(api, serve):
@@ -109,3 +111,22 @@ def test_a_cancelled_test_keeps_the_calls_that_it_made_and_what_they_cost(api, s
     [run] = api.runs(ended := api.wait(experiment))
     assert (run["error"]["code"], run["cost"], ended["summary"]["cost"]) == ("cancelled", 0.25, 0.25)
     assert [(step["role"], step.get("name")) for step in run["transcript"]] == [("user", None), ("tool", "reserve")]
+
+
+def test_a_prompt_agent_goes_on_in_the_message_where_it_paused(api, serve):
+    def model(call):
+        last = call["messages"][-1]
+        return chat_reply("Done.") if last["role"] == "tool" else chat_reply(None, [tool_call(last["content"], "{}")])
+
+    shop, asked = serve(lambda _: "ok"), serve(model)
+    api.add_model(asked.url, "main")
+    api.post("/agents", name="agent")
+    tools = [tool | {"url": shop.url} for tool in TOOLS]
+    api.post("/agents/agent/versions", target={"kind": "prompt"}, config={"models": {"main": "main"}}, tools=tools)
+    add_test(api, says("Done"), type="live", says=["reserve", "pay", "reserve"])
+    experiment = start_tests(api)
+    api.post(f"/holds/{pending_hold(api)['id']}/decide", decision="approve")
+
+    [run] = api.runs(api.wait(experiment))
+    assert [call["name"] for call in run["tool_calls"]] == ["reserve", "pay", "reserve"]
+    assert (run["outcome"], len(shop.calls), len(asked.calls), len(run["usage"])) == ("passed", 3, 6, 6)

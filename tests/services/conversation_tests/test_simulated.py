@@ -101,6 +101,7 @@ def test_a_script_answers_in_order_and_refuses_the_rest(api, serve):
         ({"tools": [{"name": "a"}]}, "tools.0"),
         ({"type": "live", "says": []}, "says"),
         ({"state": {"orders": {}}}, "state"),
+        ({"world": "shop.py:Shop"}, "world"),
         ({"type": "live", "world": {"name": "a.py:A", "image": "a", "tools": []}}, "world"),
         ({"checks": [{"op": "state_unchanged"}]}, "checks.0.op"),
         ({"type": "live", "tools": [{"name": "a", "result": 1}]}, "tools"),

@@ -99,8 +99,9 @@ def test_what_the_agent_gets_wrong_is_told_to_the_agent_and_nothing_runs_for_rea
     down = [{"name": "refund", "when": {"order": "7"}, "error": "Timed out."}]
     add_test(api, REFUNDED, says=[*said, 'refund {"order": "8"}'], world=world, state=STATE, tools=down)
 
-    [run] = api.runs(run_tests(api))
+    [run] = api.runs(ended := run_tests(api))
 
+    assert "no tool weather" in api.get(f"/agents/agent/test-runs/{ended['id']}")["tests"][0]["refusal"]
     assert [reply.get("error") for reply in replies(run)] == [
         "No order 9.",
         "The arguments do not fit find: order: it must be of the type string, not 7.",
