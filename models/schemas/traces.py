@@ -18,7 +18,7 @@ class _Step(Reply):
     duration: float = Field(description="Seconds.")
     error: str | None
     answered_by: str | None = Field(
-        description="Of a tool call through the gateway: live, script, recording or refused."
+        description="Of a tool call through the gateway: live, script, world, recording or refused."
     )
     evaluator: str | None = Field(description="Set if a judge made this call, and not the agent.")
 

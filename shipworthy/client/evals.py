@@ -18,7 +18,7 @@ class Evals(Catalog["schemas.EvalView"]):
     def create(
         self, name: str, agent: str, dataset: str, evaluators: Sequence[str], **settings: Any
     ) -> schemas.EvalView:
-        """`settings` are `capability`, `mapping`, `repeats`, `title`, `live_tools`, `user` and `require`."""
+        """`settings` are `capability`, `mapping`, `repeats`, `title`, `live_tools`, `user`, `world` and `require`."""
         body = {"name": name, "agent": agent, "dataset": dataset, "evaluators": evaluators, **settings}
         return self._post("evals", body=body)
 

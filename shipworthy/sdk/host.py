@@ -148,7 +148,7 @@ def load(reference: str) -> Any:
     found: Any = _import_file(Path(source).absolute()) if source.endswith(".py") else _import_module(source)
     for name in attribute.split("."):
         if not hasattr(found, name):
-            raise ShipworthyError(f"{source} defines no {attribute!r}; name a function or an Agent after the colon.")
+            raise ShipworthyError(f"{source} defines no {attribute!r}; check the name after the colon.")
         found = getattr(found, name)
     return found
 

@@ -30,10 +30,14 @@ def test_a_world_is_edited_checked_and_shown_as_it_ended(tab, api, serve, tmp_pa
         tab.submit("Save the check")
         tab.check("world")
         report = f"/agents/agent/test-runs/{run_tests(api)['id']}"
+        api.add_dataset([{"input": 1, "world_state": {"orders": {MARKUP: {}}}}])
+        api.post("/evals", name="answers", agent="agent", dataset="cases", world=host.world)
+        experiment = api.run()["id"]
 
     expect(tab.go(report).locator("#results")).to_contain_text('has "1042" at /order_id, where this call has 1042')
     drawer = tab.go(f"{report}?test=1").locator(".drawer")
     expect(drawer).to_contain_text("/refunds/0/amount ended as 40, not 30.")
     expect(drawer.locator("tbody tr").first.locator("td")).to_contain_text(["/refunded", "null", "true"])
     expect(drawer.locator("tbody tr").last).to_contain_text("/refunds/0")
-    tab.check("end state")
+    expect(tab.go(f"/experiments/{experiment}?item=1").locator(".drawer")).to_contain_text("/refunds/0")
+    expect(tab.go("/evals/answers/settings").locator("main")).to_contain_text("shop.py:Shop")

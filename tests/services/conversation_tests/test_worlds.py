@@ -149,7 +149,7 @@ def test_another_host_does_not_go_on_with_a_world_whose_host_was_killed(api, ser
     assert api.runs(run_tests(api))[0]["outcome"] == "passed"
 
 
-def test_secrets_work_in_the_world_and_are_stored_hidden(api, server, agent, world):
+def test_secrets_work_in_the_world_and_are_stored_hidden(api, world):
     issued = {"op": "state_equals", "path": "/access_token", "value": "issued-for-cba-yek"}
     said = ['sign_in {"word": "open sesame", "api_key": "key-abc"}']
     test = add_test(api, issued, says=said, world=world, state=STATE | {"password": "open sesame"})
