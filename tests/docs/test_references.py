@@ -8,7 +8,7 @@ import pytest
 from runtime.settings import Settings
 from tests.support.manual import PAGES, anchors, code_spans, prose
 
-NOT_ROUTES = {"/api/v1", "/body", "/order/id", "/data", "/e/default/experiments/exp_..."}
+NOT_ROUTES = {"/lines/*/note", "/refunds/0", "/api/v1", "/body", "/order/id", "/data", "/e/default/experiments/exp_..."}
 OUTSIDE_THE_SCHEMA = {"/docs", "/healthz", "/readyz"}
 ROUTE = re.compile(r"(?:(GET|POST|PUT|PATCH|DELETE) )?(\{gateway\.url\})?(/[^\s?]+)(?:\?(\S+))?")
 

@@ -30,7 +30,15 @@ def test_users_text_is_one_code_span(written):
 
 def test_the_summary_fits_a_comment():
     score = {"passed": False, "reason": "界" * 1000}
-    run = {"outcome": "failed", "input": "界" * 1000, "error": None, "hold": None, "scores": {"right": score}}
+    run = {
+        "outcome": "failed",
+        "input": "界" * 1000,
+        "error": None,
+        "hold": None,
+        "simulation": None,
+        "tool_calls": [],
+        "scores": {"right": score},
+    }
     run["item_key"] = None
     report = {
         "tally": [{"text": "0/50 (0.0%) items passed", "kind": "plain"}],

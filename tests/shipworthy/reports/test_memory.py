@@ -20,7 +20,11 @@ def fetch():
         score = {"passed": False, "reason": f"{number} " + "r" * 10_000}
         ids = {"id": f"e-run-{number}", "item_id": number, "item_key": None}
         content = {"input": "i\t" + "i" * 20_000, "output": "o" * 20_000, "scores": {"right": score}}
-        yield ids | content | {"outcome": "failed", "duration": 0.1, "error": None, "hold": None}
+        yield (
+            ids
+            | content
+            | {"outcome": "failed", "duration": 0.1, "error": None, "hold": None, "simulation": None, "tool_calls": []}
+        )
 
 
 def result():
