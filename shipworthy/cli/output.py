@@ -31,9 +31,10 @@ def say(text: str, style: str | None = None) -> None:
     _console().print(_text(text), style=style, soft_wrap=True)
 
 
-def tell(text: str) -> None:
-    """A note beside the command's result, on standard error."""
-    print(_text(text), file=sys.stderr)
+def say_all(lines: Iterable[tuple[str, str | None]]) -> None:
+    """Each line is a text and its style."""
+    for text, style in lines:
+        say(text, style)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -1,7 +1,6 @@
 """`shipworthy runs`, `shipworthy metrics`, `shipworthy memory` and `shipworthy holds`."""
 
 import json
-from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,7 +18,7 @@ from shipworthy.cli.app import (
     json_or_text,
     lasting_client,
 )
-from shipworthy.cli.output import say, show, show_all, table
+from shipworthy.cli.output import say, say_all, show, show_all, table
 from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ def _rounded(run: "schemas.ProductionRunView") -> dict[str, Any]:
 @runs.command("show")
 def show_run(run: str, wait: Wait = 0, as_json: AsJson = False) -> None:
     """Show one run: a production run or an experiment's."""
-    found = lasting_client().runs.get(run, wait)
+    found = client().runs.get(run, wait)
     show(found, as_json, lambda: _show_run(dict(found)))
 
 
@@ -152,14 +151,14 @@ def trace(
     """Show a run's trace: each step with its time, tokens and cost."""
     from shipworthy.reports import traces
 
-    resource = lasting_client().runs
+    resource = client().runs
     found = resource.trace(run)
     if step is None:
-        return show(found, as_json, lambda: _say_all(traces.outline(found)))
+        return show(found, as_json, lambda: say_all(traces.outline(found)))
     if step > len(found["steps"]):
         raise ShipworthyError(f"There is no step {step}; the trace has {len(found['steps'])}.")
     span = resource.span(run, found["steps"][step - 1]["id"])
-    return show(span, as_json, lambda: _say_all(traces.details(span)))
+    return show(span, as_json, lambda: say_all(traces.details(span)))
 
 
 @runs.command()
@@ -171,13 +170,8 @@ def compare(
     """Show a run's trace beside the baseline's, and where the two first differ."""
     from shipworthy.reports import traces
 
-    found = lasting_client().runs.compare_traces(run, other)
-    show(found, as_json, lambda: _say_all(traces.side_by_side(found)))
-
-
-def _say_all(lines: Iterable[tuple[str, str | None]]) -> None:
-    for text, style in lines:
-        say(text, style)
+    found = client().runs.compare_traces(run, other)
+    show(found, as_json, lambda: say_all(traces.side_by_side(found)))
 
 
 @runs.command()

@@ -132,7 +132,7 @@ def schema() -> None:
 
 @app.command()
 def demo() -> None:
-    """Improve a small agent that needs no key: baseline, override, verdict, candidate."""
+    """Improve a small agent that needs no key: baseline, trace, sweep, verdict, candidate."""
     from shipworthy.evalfile.loader import load
     from shipworthy.runner.demo import run_demo
     from shipworthy.runner.session import opened

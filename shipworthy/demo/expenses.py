@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from shipworthy import Context, capability
+from shipworthy import Context, capability, step
 
 CURRENCIES = {"USD": r"\$|usd|dollar", "EUR": r"€|eur", "GBP": r"£|gbp|pound"}
 CATEGORIES = {
@@ -13,19 +13,38 @@ CATEGORIES = {
 }
 NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
 MONEY = "|".join(CURRENCIES.values())
+# The ways to find the amount, of which the param `amount` names one.
+AMOUNTS = {
+    "first_number": f"({NUMBER})",
+    "last_number": rf"({NUMBER})\D*$",
+    "beside_currency": rf"(?:{MONEY}) ?({NUMBER})|({NUMBER}) ?(?:{MONEY})",
+}
 
 
 @capability(params={"amount": "first_number"})
 def read_expense(note: str, context: Context) -> dict[str, Any]:
-    """With the param `amount` set to `beside_currency`, it skips numbers that are not money."""
     text = note.lower()
-    pattern = rf"(?:{MONEY}) ?({NUMBER})|({NUMBER}) ?(?:{MONEY})"
-    found = re.search(pattern if context.config.params["amount"] == "beside_currency" else f"({NUMBER})", text)
     return {
-        "amount": float(found[found.lastindex or 0].replace(",", "")) if found else None,
-        "currency": _first_match(CURRENCIES, text),
-        "category": _first_match(CATEGORIES, text) or "other",
+        "amount": find_amount(text, context.config.params["amount"]),
+        "currency": find_currency(text),
+        "category": choose_category(text),
     }
+
+
+@step
+def find_amount(text: str, way: str) -> float | None:
+    found = re.search(AMOUNTS[way], text)
+    return float(found[found.lastindex or 0].replace(",", "")) if found else None
+
+
+@step
+def find_currency(text: str) -> str | None:
+    return _first_match(CURRENCIES, text)
+
+
+@step
+def choose_category(text: str) -> str:
+    return _first_match(CATEGORIES, text) or "other"
 
 
 def _first_match(patterns: dict[str, str], text: str) -> str | None:

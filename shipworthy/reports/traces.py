@@ -29,6 +29,8 @@ def _indented(label: str, value: Any) -> str:
 
 
 def _seconds(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return f"{seconds * 1000:.2f} ms"
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
@@ -56,6 +58,8 @@ def _bar(step: schemas.TraceStep, length: float) -> str:
 def outline(trace: schemas.TraceView) -> Iterator[Line]:
     if not trace["steps"]:
         yield f"{trace['run']} has no trace that you can read.", None
+        yield f"For its input, output and scores: shipworthy runs show {trace['run']}", None
+        yield "To record a Python agent's steps, mark them with @shipworthy.step, or install shipworthy[trace].", None
         return
     yield ", ".join(filter(None, (f"{trace['run']}: {_seconds(trace['duration'])}", _used(trace)))), "bold"
     width = max(len(_name(step)) for step in trace["steps"])

@@ -116,7 +116,10 @@ def test_commands_on_stored_results(api, cli, serve):
 def test_the_demo_tells_the_whole_story(api, cli):
     output = cli("demo")
 
-    steps = [output.index(words) for words in ("1. Baseline", "2. Override", "Better than", "v2: candidate")]
+    story = ["amount_error", "\n20/40 (50.0%) items passed.\n", "expected 128, got 4", "find_amount [step]"]
+    story += ["amount=beside_currency", "agent calls", "Better than", "v2: candidate"]
+    steps = [output.index(words) for words in story]
+    assert len(output.splitlines()) < 70
     assert steps == sorted(steps)
     assert [version["status"] for version in api.every("/agents/demo-expenses/versions")] == ["live", "candidate"]
 

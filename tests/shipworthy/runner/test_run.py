@@ -118,10 +118,6 @@ def test_the_starter_passes_and_is_never_overwritten(project):
     assert "would be overwritten" in project.call("init", code=2)
 
 
-def test_the_demo_shows_failures_and_succeeds(project):
-    assert "expected 128, got 4" in project.call("demo")
-
-
 def test_two_runs_share_the_server_that_one_of_them_starts(tmp_path, env):
     quick = Project(tmp_path / "quick", env).write()
     slow = Project(tmp_path / "slow", env).write("import time\ndef agent(x): time.sleep(2); return x")
