@@ -37,6 +37,11 @@ def say_all(lines: Iterable[tuple[str, str | None]]) -> None:
         say(text, style)
 
 
+def tell(text: str) -> None:
+    """A note beside the command's result, on standard error."""
+    print(_text(text), file=sys.stderr)
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     from rich import box
     from rich.table import Column, Table

@@ -20,6 +20,7 @@ NOT_RUN = {
     "operating.md#backup-and-restore": "It would copy all other tests' data. tests/runtime/test_backups.py does both.",
     "relay.md#laptops-and-ci-runners": "It needs a second machine. tests/e2e/test_remote_runs.py stands in for one.",
     "sdk.md#a-light-install": "It installs packages. tests/e2e/test_light_install.py builds and uses that wheel.",
+    "tutorial.md#1-install": "It installs the project. tests/runtime/test_wheel.py builds and uses its wheel.",
 }
 
 

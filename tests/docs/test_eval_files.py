@@ -8,7 +8,7 @@ import textwrap
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from tests.support.manual import PAGES, Block, examples, prose
-from tests.support.projects import run_pytest
+from tests.support.projects import run_pytest, wrong_below
 from tests.support.stand_ins import chat_reply
 
 ECHO_ON_A_MODEL = """
@@ -74,23 +74,44 @@ def test_mapped_columns(columns, project, api):
     assert (run["input"], run["metadata"]) == ({"question": "Why?", "age": 7}, {"topic": "logic"})
 
 
-@examples(require="gate.md#what-to-require", saved="ci.md#without-a-server")
-def test_the_gate(require, saved, project, shell):
-    project.write(ECHO_ON_A_MODEL, cases=["yes"])
+@examples(require="gate.md#what-to-require", shown="gate.md#what-to-require:2")
+def test_the_gate(require, shown, project, terminal):
+    project.write(ECHO_ON_A_MODEL, cases=[{"input": "yes", "expected": each} for each in ["yes"] * 17 + ["no"] * 3])
     polite = "{name: rules, kind: assertion, config: {checks: [{name: polite, op: exists}]}}"
     more = f"dataset: cases.jsonl\nevaluators: [{polite}, {{name: right, kind: reference, config: {{}}}}]"
     write(project, {"shipworthy.yaml": eval_file_with(require, more)})
-    assert "undecided" in shell(saved).lower()
-    assert len(json.loads((project.folder / "main.json").read_text())["evals"][0]["checks"]) == 6
+    terminal.follow(shown)
 
 
-@examples(compare="comparing.md#comparing-experiments", promote="shipping.md#shipping-by-merging")
-def test_comparing_and_shipping(compare, promote, project, shell, api):
-    project.write(ECHO_ON_A_MODEL, cases=["yes"])
-    assert "undecided" in shell(compare).lower()
-    project.write(ECHO_ON_A_MODEL + "# Merged.\n", cases=["yes"])
-    shell(promote)
-    assert api.get("/agents/a")["live"] == 2
+@examples(shown="gate.md#missing-evidence")
+def test_an_inconclusive_gate(shown, project, terminal):
+    cases = [*range(1, 9), {"input": 9, "expected": 1}, 0]
+    project.write("def agent(x): return x * x // x", cases, eval_more="require: {items_passed: 0.9}")
+    terminal.follow(shown)
+
+
+@examples(save="ci.md#without-a-server", compare="ci.md#without-a-server:2")
+def test_a_saved_baseline(save, compare, project, terminal):
+    project.write(cases=range(20))
+    terminal.follow(save)
+    project.write(wrong_below(8), range(20))
+    terminal.follow(compare)
+
+
+@examples(compare="comparing.md#comparing-experiments")
+def test_comparing(compare, terminal):
+    terminal.run("shipworthy init --template rag")
+    terminal.follow(compare)
+
+
+@examples(promote="shipping.md#shipping-by-merging", roll_back="shipping.md#rolling-back")
+def test_shipping_and_rolling_back(promote, roll_back, project, terminal, api):
+    file = eval_file_with(Block("yaml", "dataset: cases.jsonl\n"), "evaluators: [{name: right, kind: reference}]")
+    write(project.write(cases=range(20)), {"shipworthy.yaml": file})
+    project.run()
+    write(project, {"agent.py": "def agent(x): return +x"})
+    terminal.follow(promote, roll_back)
+    assert api.get("/agents/support")["live"] == 1
 
 
 @examples(settings="ci.md#pytest")

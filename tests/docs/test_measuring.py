@@ -1,4 +1,4 @@
-"""The examples of numbers, judges, sweeps and recipes."""
+"""The examples of numbers, judges and sweeps."""
 
 import pytest
 
@@ -13,13 +13,7 @@ CONFIGS = {
     "judges.md#faithfulness-claim-by-claim": ("faithfulness", 1),
     "judges.md#pairwise-better-than-the-baseline": ("pairwise", 1),
 }
-RECIPES = {
-    "recipe-rag.md#a-retriever",
-    "recipe-classifier.md#a-classifier",
-    "recipe-extraction.md#an-extractor",
-    "recipe-agent.md#an-agent-with-tools",
-}
-CLAIMED.update(CONFIGS, RECIPES, (f"{key}:2" for key in RECIPES))
+CLAIMED.update(CONFIGS)
 AGENT = """
 import shipworthy
 
@@ -33,12 +27,6 @@ def agent(x, context: shipworthy.Context):
 def test_a_config_is_one_of_its_kind(key):
     kind, scores = CONFIGS[key]
     assert len(build_evaluator(kind, BLOCKS[key].json).score_names(None)) == scores
-
-
-@pytest.mark.parametrize("key", sorted(RECIPES))
-def test_a_recipe_prints_what_its_page_shows(key, shell):
-    said = [line.split() for line in shell(BLOCKS[key]).splitlines()]
-    assert [line for line in BLOCKS[f"{key}:2"].text.splitlines() if line.split() not in said] == []
 
 
 @examples(

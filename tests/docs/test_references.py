@@ -30,8 +30,9 @@ def test_links_resolve(page):
     assert not broken
 
 
-def test_the_readme_lists_every_page():
-    assert set(PAGES) - {target.name for target, _ in links(PAGES["README.md"])} == {"README.md"}
+def test_the_index_lists_every_page():
+    index = PAGES["docs/README.md"]
+    assert set(PAGES.values()) - {target for target, _ in links(index)} == {index}
 
 
 def operations_at(paths, path):

@@ -19,10 +19,9 @@ provider.get_tracer("manual").start_span("answer", attributes=attributes).end()
 
 
 @examples(token="concepts.md#roles", listing="concepts.md#the-http-api")
-def test_tokens_and_lists(token, listing, shell, api, support):
-    shell(token)
+def test_tokens_and_lists(token, listing, terminal, api, support):
+    terminal.follow(token, listing)
     assert ("ci", "member") in [(each["name"], each["role"]) for each in api.every("/tokens")]
-    assert [agent["name"] for agent in json.loads(shell(listing))["items"]] == ["support"]
 
 
 @examples(register="models.md#models")

@@ -22,6 +22,8 @@ def terminal(tmp_path, env):
         ("...\nright 2/3", False),
         ("right 2/3\n...", False),
         ("...\n──\n...\nright 2/3\n...", False),
+        ("...\nright\n2/3\n...", True),
+        ("...\nright\n...", False),
         ("", False),
     ],
 )

@@ -12,6 +12,7 @@ import yaml
 from runtime.programs import fetched
 from shipworthy.evalfile.document import Document, environment_of
 from tests.support.data import ROOT
+from tests.support.manual import BLOCKS
 from tests.support.projects import wrong_below
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -19,7 +20,7 @@ STEPS = ACTION["runs"]["steps"]
 
 
 def shown_workflows():
-    return re.findall(r"```yaml\n(on:.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)
+    return [block.text for block in BLOCKS.values() if block.language == "yaml" and block.text.startswith("on:")]
 
 
 def test_the_action_and_the_manuals_workflows_pass_actionlint(tmp_path):

@@ -22,6 +22,7 @@ In tests/docs, give blocks to the `terminal` fixture, which works in `project.fo
         terminal.follow(*steps)
 
 - Every line must match. A line of `...` stands for any lines, and `...` within a line for any text.
+- A long line may be wrapped at any space.
 - Blank lines, spacing, ids (with a run's number), digests, times, a trace's bars and the server's address may differ.
 - An id that an output shows stands for the real one in later commands. Or set `terminal.ids["exp_3f..."]`.
 - A command must exit 0, unless `echo $?` follows it. `cd` and `export` last. `\\` and `<<EOF` continue a command.
@@ -63,16 +64,19 @@ def _lines(text):
     return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
-def _pattern(line):
+def _pattern(line, following):
     if line == _ELISION:
         return r"(?:.*\n)*?"
     between_ids = (".*".join(map(re.escape, part.split(_ELISION))) for part in _ID.split(line))
-    return f"({_ID.pattern})".join(between_ids) + r"\n"
+    may_be_wrapped = following != _ELISION
+    return f"({_ID.pattern})".join(between_ids) + (r"\s" if may_be_wrapped else r"\n")
 
 
 def real_ids(shown, printed):
     """The printed id for each shown one, or None if `printed` is not what `shown` shows."""
-    found = re.fullmatch("".join(map(_pattern, _lines(shown))), "".join(f"{line}\n" for line in _lines(printed)))
+    lines = _lines(shown)
+    pattern = "".join(map(_pattern, lines, [*lines[1:], _ELISION]))
+    found = re.fullmatch(pattern, "".join(f"{line}\n" for line in _lines(printed)))
     return found and dict(zip(_ID.findall(shown), found.groups(), strict=True))
 
 
@@ -91,7 +95,8 @@ class Terminal:
     def follow(self, *blocks):
         """Does what a reader would do with each block. It goes on after a mismatch, so as to report them all."""
         mismatches = [mismatch for block in blocks for mismatch in self._take(block)]
-        assert not mismatches, "\n\n".join(mismatches)
+        if mismatches:
+            raise AssertionError("\n\n".join(mismatches))
 
     def run(self, command):
         """What it printed."""

@@ -23,5 +23,8 @@ def agent(message: str) -> dict[str, str]:
         return {"reply": "Which order is it?"}
     status = find_order(order_id=numbers[0])
     if "refund" in message.lower() and status == "delivered":
-        status = refund(order_id=numbers[0])
+        try:
+            status = refund(order_id=numbers[0])
+        except shipworthy.ToolError:  # A real loop would tell its model. A crash would leave the run unscored.
+            status = "not refunded"
     return {"reply": f"Order {numbers[0]} is {status}."}
