@@ -24,10 +24,10 @@ from tests.support.api import Api
 
 TARGET_MS = 200
 REQUESTS = 3
-# These read or send every item or run, so the target is not for them. Pages fetch such a part after they are drawn.
-READS_ALL = re.compile(r"/(fit|export|failures|proposed-schema|as-baseline)\b|[?&](q|group|by|metadata)=")
-# What answers every address that is no page.
-NO_PAGE = "/e/{environment}/{rest:path}"
+# These read or send every item or run, so the target is not for them.
+READS_ALL = re.compile(r"/(fit|needs-fix|export|failures|proposed-schema|as-baseline)\b|[?&](q|group|by|metadata)=")
+# What answers every address that is no page, and Temporal's own pages.
+NOT_OURS = ("/e/{environment}/{rest:path}", "/temporal/{rest:path}")
 _PARAMETER = re.compile(r"(?:([\w-]+)/)?\{(\w+)(?::path)?\}")
 
 
@@ -40,7 +40,7 @@ def signed_in(api: Api) -> httpx.Client:
 
 def get_routes() -> list[str]:
     found = (route for route in iter_route_contexts(create_app().routes) if "GET" in (route.methods or ()))
-    return [path for path in dict.fromkeys(route.path for route in found) if path and path != NO_PAGE]
+    return [path for path in dict.fromkeys(route.path for route in found) if path and path not in NOT_OURS]
 
 
 def addresses(route: str, scene: Scene) -> Iterator[str]:

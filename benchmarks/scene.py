@@ -191,7 +191,7 @@ def _tests(scene: Scene) -> None:
 def _settings(scene: Scene, agent: StandIn) -> None:
     api = scene.api
     Browser(api.url).join(api, "member", "member@example.com").raise_for_status()
-    api.post("/webhooks", name="hook", url=f"{agent.url}/counts")
+    api.post("/webhooks", name="hook", url=f"{agent.url}/asking")
     link = httpx.URL(api.post("/invitations", name="guest", role="viewer")["url"]).path.rpartition("/")[2]
     file = api.ok("POST", "/files", content=b"text " * 200_000)["id"]
     scene.add(people=api.every("/people")[0]["id"], webhooks="hook", link=link, files=file)

@@ -25,7 +25,7 @@ def result_in(item_result: str, repeats: int) -> Result:
     return result_of(read_item_result(item_result), repeats)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=20_000)
 def has_a_gap(item_result: str) -> bool:
     return any(None in run.scores.values() for run in read_item_result(item_result))
 

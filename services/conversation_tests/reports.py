@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -155,14 +156,16 @@ def _check_result(check: dict[str, Any], by_run: list[dict[str, Score]], test: T
     )
 
 
-async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
+async def _totals(caller: Caller, experiment: Experiment) -> dict[str, int]:
     item_results = await redaction.readable_item_results(caller, experiment)
     counts: Counter[str] = Counter(result_in(item_result, experiment.repeats) for item_result in item_results)
-    return TestRunView(
-        **dict(await views.view_of(caller, experiment)),
-        result=next(result for result in RESULTS if counts[result]),
-        totals={result: counts[result] for result in RESULTS},
-    )
+    return {result: counts[result] for result in RESULTS}
+
+
+async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
+    totals = await _totals(caller, experiment)
+    result = next(result for result in RESULTS if totals[result])
+    return TestRunView(**dict(await views.view_of(caller, experiment)), result=result, totals=totals)
 
 
 def _main_runs(caller: Caller, agent: Agent) -> SelectOfScalar[Experiment]:
@@ -174,6 +177,28 @@ async def list_test_runs(caller: Caller, agent: Agent, paging: Paging) -> Page[T
     """Newest first."""
     rows, cursor = await read_page(caller.db, _main_runs(caller, agent), Experiment.number, paging, newest_first=True)
     return Page(items=[await run_view(caller, experiment) for experiment in rows], next=cursor)
+
+
+@dataclass
+class EarlierRun:
+    """Enough of a test run to choose it from a list."""
+
+    id: str
+    version: int
+    override: dict[str, Any] | None
+    created_at: datetime
+    totals: dict[str, int]
+
+
+async def runs_before(caller: Caller, agent: Agent, experiment: Experiment, most: int) -> list[EarlierRun]:
+    """Newest first."""
+    paging = Paging(most, experiment.number)
+    rows, _ = await read_page(caller.db, _main_runs(caller, agent), Experiment.number, paging, newest_first=True)
+    numbers = [(await versions.version_of(caller.db, each)).number for each in rows]
+    return [
+        EarlierRun(each.id, number, each.override, each.created_at, await _totals(caller, each))
+        for each, number in zip(rows, numbers, strict=True)
+    ]
 
 
 async def fingerprint_under_test(caller: Caller, agent: Agent) -> str | None:

@@ -19,7 +19,6 @@ from scoring.regression import Counts, Pair
 from services.core.database import Session, sql
 from services.experiments import baselines, experiment_items, goals, measures
 from services.experiments.comparisons import Baseline
-from services.experiments.experiment_items import ITEM_CONTENT
 from services.experiments.pairs import NumbersOfBoth
 from services.runs import scores
 
@@ -136,9 +135,13 @@ async def _usage(db: Session, experiment: Experiment) -> Usage:
 
 
 async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
-    query = f"""
-        SELECT item.id, item.extras FROM experiment_items ei, {ITEM_CONTENT}
-        WHERE ei.experiment_id = :id AND strpos(item.extras, '"must_pass"') > 0
+    # Few items are marked, so this starts from those and not from the experiment's.
+    query = """
+        SELECT item.id, item.extras FROM items item, LATERAL (
+            SELECT FROM experiment_items
+            WHERE experiment_id = :id AND item_id = item.id AND item_id > 0 AND added_in = item.added_in OFFSET 0
+        ) ei
+        WHERE item.dataset_id = :dataset AND strpos(item.extras, '"must_pass"') > 0
     """
     rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
     return {row.id for row in rows if jsontext.stored(row.extras).get("must_pass")}

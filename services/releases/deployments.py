@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
-from sqlmodel import col, select
+from sqlalchemy import Row
+from sqlmodel import select
 
 from models.enums import DeploymentAction, RolloutStatus
 from models.schemas.agents import DeploymentView, VersionSpec, VersionView
@@ -66,27 +67,34 @@ async def failing_tests(caller: Caller, agent: Agent, of: Iterable[AgentVersion]
     return found
 
 
+# Not whole rows, since a test run's summary has an entry for each check of each test.
+_TRIALS = """
+    SELECT id, number, coalesce(root_number, number) AS began, repeats, items, dataset_id, dataset_revision,
+        status = 'completed' AND NOT partial AS whole
+    FROM experiments JOIN experiment_progress ON experiment_id = id
+    WHERE agent_id = :agent AND kind = :kind AND fingerprint = :fingerprint AND override IS NULL AND branch IS NULL
+    ORDER BY number
+"""
+
+
 async def _trials(db: Session, agent: Agent, fingerprint: str) -> list[Trial]:
-    query = select(Experiment).where(Experiment.agent_id == agent.id, Experiment.kind == KIND)
-    query = query.where(Experiment.fingerprint == fingerprint, col(Experiment.override).is_(None))
-    query = query.where(col(Experiment.branch).is_(None))
-    return [await _trial(db, each) for each in (await db.exec(query.order_by(col(Experiment.number)))).all()]
+    runs = await sql(db, _TRIALS, agent=agent.id, kind=KIND, fingerprint=fingerprint)
+    return [await _trial(db, each) for each in runs.all()]
 
 
-async def _trial(db: Session, experiment: Experiment) -> Trial:
+async def _trial(db: Session, run: Row[Any]) -> Trial:
     query = "SELECT pair_key, item_result FROM experiment_items WHERE experiment_id = :id"
-    rows = (await sql(db, query, id=experiment.id)).all()
+    rows = (await sql(db, query, id=run.id)).tuples().all()
     return Trial(
-        id=experiment.id,
-        number=experiment.number,
-        began=experiment.line,
-        repeats=experiment.repeats,
-        whole=experiment.progress.status == "completed" and not experiment.progress.partial,
-        of_all_tests=experiment.items
-        == await items.count_items(db, experiment.dataset_id, experiment.dataset_revision),
-        results={row.pair_key: result_in(row.item_result, experiment.repeats) for row in rows},
-        revision=experiment.dataset_revision,
-        gaps=frozenset(row.pair_key for row in rows if has_a_gap(row.item_result)),
+        id=run.id,
+        number=run.number,
+        began=run.began,
+        repeats=run.repeats,
+        whole=run.whole,
+        of_all_tests=run.items == await items.count_items(db, run.dataset_id, run.dataset_revision),
+        results={key: result_in(item_result, run.repeats) for key, item_result in rows},
+        revision=run.dataset_revision,
+        gaps=frozenset(key for key, item_result in rows if has_a_gap(item_result)),
     )
 
 

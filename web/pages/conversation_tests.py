@@ -120,7 +120,7 @@ async def report_page(
         agent=agent,
         report=report,
         results=_worst_first(report.tests, visit.paging),
-        earlier=(await reports.list_test_runs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
+        earlier=await reports.runs_before(caller, agent, experiment, RUNS_SHOWN),
         opened=opened,
         run=run,
         judged=await agreement.scores_of_runs(caller, [run.id]) if run and caller.reads_held_out else [],
