@@ -139,18 +139,18 @@ def demo() -> None:
 
     interrupt_on_sigterm()
     with opened(load(_PACKAGE / "demo" / "shipworthy.yaml")) as session:
-        if not run_demo(session):
+        if not (page := run_demo(session)):
             raise typer.Exit(3)
         if sys.stdin.isatty() and sys.stdout.isatty():
-            _offer_pages(session.client)
+            _offer_pages(session.client, page)
 
 
-def _offer_pages(connection: "Client") -> None:
+def _offer_pages(connection: "Client", page: str) -> None:
     """If the server stops with the demo, this waits while the pages are in use."""
     from shipworthy.runner.server import outlasts_command
 
     with suppress(typer.Abort, KeyboardInterrupt, EOFError):
         if typer.confirm("\nSee these results in the browser?", default=True):
-            show_pages(connection, f"experiments/{next(connection.experiments.list())['id']}")
+            show_pages(connection, page)
             if not outlasts_command():
                 input("Press Enter when you are done. To come back: shipworthy serve, then shipworthy open. ")

@@ -8,15 +8,15 @@ from shipworthy.reports.terminal import show_figures, show_verdict
 from shipworthy.runner.session import Session
 
 
-def run_demo(session: Session) -> bool:
-    """False if an experiment did not run as it should."""
+def run_demo(session: Session) -> str | None:
+    """The page that shows its verdict, or None if an experiment did not run as it should."""
     experiments = session.client.experiments
     say("1. Baseline: an agent reads notes about expenses. Three scores pass or fail, and one is a number.", "bold")
     baseline = session.run_eval(0)
     show_figures(baseline.experiment, baseline.report)
     say(f"{plain(baseline.report['tally'])}.")
     if not _ran_whole(baseline):
-        return False
+        return None
 
     say("\n2. Trace: the steps of a run that failed.", "bold")
     _show_a_failure(session, baseline)
@@ -27,13 +27,13 @@ def run_demo(session: Session) -> bool:
     table(["variant", "passed", "95% interval", "items that it ran"], rows)
     say(sweep["message"])
     if not sweep["best"]:
-        return False
+        return None
 
     say("\n4. Verdict: the winner runs on every item. Is its gain more than chance?", "bold")
     winner = session.run_eval(0, override=sweep["best"][0])
     show_verdict(experiments.report(winner.experiment["id"], baseline.experiment["id"]), None)
     if not _ran_whole(winner):
-        return False
+        return None
 
     say("5. Candidate: the same code, with the winner in its config.", "bold")
     agent, version = winner.experiment["agent"], experiments.make_candidate(winner.experiment["id"])
@@ -41,7 +41,8 @@ def run_demo(session: Session) -> bool:
     if version["status"] != "live":
         say(f"To make it live: shipworthy agents promote {agent} {version['version']}")
     say("\nTo test your own agent: shipworthy init")
-    return True
+    # On a home that has seen another demo, the live version is not this baseline's.
+    return f"experiments/{winner.experiment['id']}?with={baseline.experiment['id']}"
 
 
 def _ran_whole(result: Result) -> bool:

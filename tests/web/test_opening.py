@@ -42,6 +42,7 @@ def test_on_a_terminal_the_demo_ends_at_its_verdict(api, new_tab, tmp_path):
             tab = new_tab()
             tab.page.goto(read_until(terminal, r"http\S+\s").strip())
             expect(tab.page.get_by_label("Verdict")).to_contain_text("Better than v1")
+            assert "?with=exp_" in tab.page.url
             tab.check("demo")
             assert demo.wait(30) == 0
         finally:
