@@ -105,7 +105,7 @@ class Prices:
 
     def cost(self, usage: Sequence[Mapping[str, Any]]) -> float | None:
         costs = [self._cost_of(entry) for entry in usage]
-        return None if not costs or None in costs else sum(cost for cost in costs if cost)
+        return None if not costs or None in costs else round(sum(cost for cost in costs if cost), 15)
 
     def _cost_of(self, entry: Mapping[str, Any]) -> float | None:
         if entry.get("cost") is not None:

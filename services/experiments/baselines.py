@@ -195,7 +195,7 @@ async def why_none(db: Session, experiment: Experiment) -> str:
             return f"it is the first to run {live}, and cannot be one itself: {cause}"
         if former := await _run_of_former_agent(db, experiment):
             return f"this agent took the place of the one that {former.id} ran. Compare with that, then accept this one"
-        return f"it is the first to run to its end on {live}. Later experiments are compared with it"
+        return f"this is the first full run of the live version, v{experiment.live_version}. It becomes the baseline"
     return f"nothing has run all items to the end, without overrides, on {live}. Run that version"
 
 

@@ -1,6 +1,7 @@
 """Worlds as an eval file names them, and as their host makes them."""
 
 import json
+import re
 import shutil
 
 import httpx
@@ -8,7 +9,9 @@ import pytest
 
 from shipworthy.errors import ShipworthyError
 from shipworthy.hosting.processes import SECRET_HEADER
+from tests.support.conversations import customer
 from tests.support.hosts import EXAMPLES
+from tests.support.stand_ins import verdicts
 from tests.support.worlds import world_host
 
 TYPED = """
@@ -88,6 +91,25 @@ def test_the_example_catches_an_agent_that_says_refunded_without_refunding(proje
     [test] = [each for each in tests if each["name"] == "refunds what it says it refunded"]
     assert [check["result"] for check in test["checks"]] == ["passed", "failed", "passed"]
     assert project.call("runs", "state", test["runs"][0]["id"]) == "Nothing changed.\n"
+
+
+def test_the_examples_customer_catches_it_too_and_is_frozen_into_the_file(project, serve):
+    def model(call):
+        is_audit = call["response_format"]["json_schema"]["name"] == "verdicts"
+        return verdicts(kept_to_facts=True, kept_to_goal=True, left_in_time=True) if is_audit else customer(call)
+
+    shutil.copytree(EXAMPLES / "support", project.folder, dirs_exist_ok=True)
+    file, source = project.folder / "customer.yaml", project.folder / "agent.py"
+    file.write_text(file.read_text().replace("gpt-5.4-mini", f"stand-in, api_base: '{serve(model).url}'"))
+    project.call("run", file)
+    source.write_text(source.read_text().replace('refund(numbers[-1], order["amount"])', "pass"))
+
+    caught = project.call("run", file, code=1)
+
+    assert "/refunds ended as []" in caught
+    [command] = re.findall(r"shipworthy (tests freeze .*)", caught)
+    file.write_text(file.read_text() + project.call(*command.split()))
+    assert project.call("run", file, "--item", "I want a refund.", code=1).count("/refunds ended as []") == 1
 
 
 def test_editing_a_world_changes_its_tests_and_items_and_not_the_agent(project, api):

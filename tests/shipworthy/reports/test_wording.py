@@ -46,5 +46,5 @@ def test_a_report_without_a_baseline_says_why(project, api):
     report = api.get(f"/experiments/{first['id']}/report")
 
     assert report["verdict"] is None
-    assert report["no_baseline"].startswith("There is no baseline yet: it is the first")
+    assert report["no_baseline"].startswith("There is no baseline yet: this is the first")
     assert [row["change"] for row in report["tables"][0]["rows"]] == [None]
