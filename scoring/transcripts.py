@@ -128,24 +128,33 @@ def recording_of(transcript: Sequence[Step]) -> list[Step]:
 
 @dataclass(frozen=True)
 class Divergence:
-    reason: str
+    # All that the agent is told.
+    refusal: str
+    # What the test wanted instead. It is for people: an agent could copy the right call from it.
+    hint: str = ""
     # The script's entry or the recorded call that is most like this one, and the paths at which the two differ.
     nearest: dict[str, Any] | None = None
     paths: Sequence[str] = ()
+
+    @property
+    def reason(self) -> str:
+        return f"{self.refusal} {self.hint}".strip()
+
+    def stored(self) -> dict[str, Any]:
+        return {"reason": self.reason, "nearest": self.nearest, "paths": self.paths}
 
 
 def match_script(script: Sequence[Entry], used: Collection[int], name: str, arguments: Any) -> int | Divergence:
     """The first entry that fits and has not answered yet, or else the last that fits."""
     of_tool = [index for index, entry in enumerate(script) if entry["name"] == name]
     if not of_tool:
-        return Divergence(f"The script has no answer for {name}.{_instead(script)}")
+        return Divergence(f"The script has no answer for {name}.", _instead(script))
     wanted = {index: script[index].get("when") or {} for index in of_tool}
     apart = {index: list(_unmet(wanted[index], arguments)) for index in of_tool}
     if fitting := [index for index in of_tool if not apart[index]]:
         return next((index for index in fitting if index not in used), fitting[-1])
     best = min(of_tool, key=lambda index: _distance(apart[index]))
-    lead = f"The script has no answer for {name} with these arguments. Its nearest entry"
-    return _near_miss(lead, {"name": name, "arguments": wanted[best]}, apart[best])
+    return _near_miss("script", "entry", {"name": name, "arguments": wanted[best]}, apart[best])
 
 
 def _unmet(wanted: Any, given: Any, at: Pointer = ()) -> Iterator[Difference]:
@@ -159,7 +168,7 @@ def _unmet(wanted: Any, given: Any, at: Pointer = ()) -> Iterator[Difference]:
 
 def _instead(entries: Sequence[Entry]) -> str:
     names = dict.fromkeys(entry["name"] for entry in entries)
-    return f" It has {shorten(', '.join(names), 500)}." if names else ""
+    return f"It has {shorten(', '.join(names), 500)}." if names else ""
 
 
 def _distance(apart: Sequence[Difference]) -> tuple[int, float]:
@@ -170,14 +179,17 @@ def _distance(apart: Sequence[Difference]) -> tuple[int, float]:
     return len(apart), -sum(alike)
 
 
-def _near_miss(lead: str, nearest: dict[str, Any], apart: Sequence[Difference]) -> Divergence:
-    """`lead` ends by naming the nearest entry."""
+def _near_miss(source: str, entry: str, nearest: dict[str, Any], apart: Sequence[Difference]) -> Divergence:
+    """`source` and `entry` are what to call the script or recording, and one part of it."""
     shown = [
         f"{show(left)} at {spell(at)}, where this call has {show(right)}" for at, left, right in apart[:VALUES_SHOWN]
     ]
     more = f"; and {len(apart) - VALUES_SHOWN} more" if len(apart) > VALUES_SHOWN else ""
     return Divergence(
-        f"{lead} has {'; '.join(shown)}{more}.", nearest, [spell(each.at) for each in apart[:PATHS_SHOWN]]
+        f"The {source} has no answer for {nearest['name']} with these arguments.",
+        f"Its nearest {entry} has {'; '.join(shown)}{more}.",
+        nearest,
+        [spell(each.at) for each in apart[:PATHS_SHOWN]],
     )
 
 
@@ -188,7 +200,7 @@ def match_recording(
     ignored = [pointer for tool, pointer in (parse_ignored(each, "ignore") for each in ignore) if tool in ("", name)]
     of_tool = [index for index, entry in enumerate(recording) if entry["name"] == name]
     if not of_tool:
-        return Divergence(f"The recording has no call of {name}.{_instead(recording)}")
+        return Divergence(f"The recording has no call of {name}.", _instead(recording))
     for index in of_tool:
         if index not in used and next(differences(recording[index]["arguments"], arguments, ignored), None) is None:
             return index
@@ -196,8 +208,8 @@ def match_recording(
     best = min(of_tool, key=lambda index: (_distance(apart[index]), index in used))
     nearest = {"name": name, "arguments": recording[best]["arguments"]}
     if not apart[best]:
-        return Divergence(f"{name} was called with these arguments more often than in the recording.", nearest)
-    return _near_miss(f"The nearest recorded call of {name}", nearest, apart[best])
+        return Divergence(f"{name} was called with these arguments more often than in the recording.", nearest=nearest)
+    return _near_miss("recording", "call", nearest, apart[best])
 
 
 def parse_ignored(text: str, field: str) -> tuple[str, Pointer]:

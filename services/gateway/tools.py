@@ -5,7 +5,7 @@ waits in its row for the worker that has the run; see `services.gateway.world_ca
 """
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlmodel import col, select
@@ -195,10 +195,8 @@ def _in_world(
     if not isinstance(match, Divergence):
         return _answer(attempt, row, script, match)
     if name not in world["tools"]:
-        lacks = f"The world has no tool {name}; it has {shorten(', '.join(world['tools']), 500)}."
-        return _answer(
-            attempt, row, script, replace(match, reason=f"{lacks} {match.reason}" if match.nearest else lacks)
-        )
+        hint = match.reason if match.nearest else f"It has {shorten(', '.join(world['tools']), 500)}."
+        return _answer(attempt, row, script, replace(match, refusal=f"The world has no tool {name}.", hint=hint))
     row.call |= {"source": "world"}
     row.waiting = True
     row.encrypted_answer = None if row.call["arguments"] == arguments else encrypt({"arguments": arguments})
@@ -251,8 +249,8 @@ async def _stand_ins(attempt: Attempt) -> _StandIns:
 def _answer(attempt: Attempt, row: ToolCall, script: list[dict[str, Any]], match: int | Divergence) -> dict[str, Any]:
     attempt.db.add(row)
     if isinstance(match, Divergence):
-        row.call |= {"source": "refused", "error": match.reason, "divergence": asdict(match)}
-        return {"error": match.reason}
+        row.call |= {"source": "refused", "error": match.reason, "divergence": match.stored()}
+        return {"error": match.refusal}
     entry, row.entry = script[match], match
     answer = {"result": entry.get("result")} if entry.get("error") is None else {"error": entry["error"]}
     source = "recording" if attempt.mode == "replay" else "script"

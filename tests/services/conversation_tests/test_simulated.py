@@ -227,3 +227,17 @@ def test_arguments_may_be_the_text_that_a_model_wrote(api, serve):
     add_test(api, tools=SCRIPT)
     [run] = api.runs(run_tests(api))
     assert run["output"] == [{"result": "ok"}, {"result": {"paid": 40}}, {"result": {"paid": 40}}]
+
+
+def test_a_refusal_tells_people_what_was_wanted_and_not_the_agent(api, serve):
+    def guesses(_, tools):
+        return str([tools("refund", order={"id": 8}), tools("email")])
+
+    api.add_agent(tool_agent(serve, guesses).url)
+    add_test(api, tools=SCRIPT)
+
+    [run] = api.runs(run_tests(api))
+
+    assert not any(word in run["output"] for word in ("7", "lookup"))
+    wrong_arguments, wrong_tool = (call["divergence"]["reason"] for call in run["tool_calls"])
+    assert ("has 7 at /order/id" in wrong_arguments, "lookup, refund" in wrong_tool) == (True, True)

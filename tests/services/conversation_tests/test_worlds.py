@@ -106,7 +106,7 @@ def test_what_the_agent_gets_wrong_is_told_to_the_agent_and_nothing_runs_for_rea
         "No order 9.",
         "The arguments do not fit find: order: it must be of the type string, not 7.",
         "The arguments do not fit find: missing a required argument: 'order'; it takes order.",
-        "The world has no tool weather; it has find, refund, sign_in, crash, pay.",
+        "The world has no tool weather.",
         "Timed out.",
         None,
     ]
