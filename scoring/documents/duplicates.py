@@ -20,6 +20,11 @@ _FILLERS = regex.compile(
     "a|an|the|is|are|am|be|do|does|can|could|may|will|would|i|me|my|we|our|you|your|it|its|there|that|of|for|in|on|at"
     "|any|please|tell|exactly|actually|really|just|currently|usually|typically|normally|hi|hello"
 )
+_COUNTING = regex.compile(
+    "no|not|never|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]+teen|(?:twen|thir|for|fif|six"
+    "|seven|eigh|nine)ty|hundred|thousand|million|first|second|third|half",
+    regex.IGNORECASE,
+)
 _DIRECTIONS = ("to", "from", "into", "than", "before", "after", "not", "without", "per")
 _SYNONYMS = {"which": "what"}
 
@@ -37,14 +42,20 @@ class _Words(NamedTuple):
         return tuple(sorted(self.in_order))
 
 
+def _is_fact(word: str, *, is_first: bool) -> bool:
+    """In a script without capitals, any word may be a name."""
+    if not word.isalpha() or word.lower() == word.upper() or _COUNTING.fullmatch(word):
+        return True
+    return word[0].isupper() and word != "I" and not is_first
+
+
 def _words(text: str) -> _Words:
     text = _CLITIC.sub("", _NEGATION.sub(" not", plain(text.lower() if text.isupper() else text)))
     words: list[str] = []
     facts, directed = [], []
     for position, written in enumerate(_WORD.findall(text)):
         word = normalize(written)
-        is_fact = not written.isalpha() or word == "not" or (position > 0 and written != "I" and written[0].isupper())
-        if is_fact:
+        if _is_fact(written, is_first=not position):
             facts.append(word)
         elif _FILLERS.fullmatch(word):
             continue

@@ -11,6 +11,8 @@ import regex
 from scoring.text import normalize
 
 FEWEST_WORDS, FEWEST_CHARACTERS = 4, 15
+# Characters, at either end of a passage. Text with no sentences in it would otherwise be quoted whole.
+MOST_ADDED = 300
 # A letter of a script that puts no spaces between words.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 NUMBER = r"(?:(?<![\w%-])[-−–](?=\p{Sc}?\.?\d)|(?:(?<![\w.])\.)?\d+(?:[.,:/]\d+)*)"
@@ -21,6 +23,8 @@ _LOOSE = regex.compile(rf"{_SIGN}|{UNSPACED}|[-−–]")
 _HYPHEN = regex.compile(r"[-\xad\u2010\u2011]\s*|[\u200b-\u200d\u2060]")
 _DIGITS = regex.compile(r"\d+(?:[.,]\d+)*")
 _THOUSANDS = regex.compile(r"(?<=\d)[,\xa0\u202f](?=\d{3}(?!\d))")
+# A line's end is one only before a capital, a list's mark or a table's row, since a PDF breaks lines anywhere.
+_SENTENCE_BREAK = regex.compile(r"""(?<=[.!?][)\]"'”’]?)\s+|(?<=[。！？])|\n(?=[\n|\p{Lu}]|-\s|\d+\.\s)""")
 _CLOSING = regex.compile(r"""[.!?。！？)\]"'”’]{0,3}""")
 
 
@@ -69,6 +73,13 @@ def find(quote: str, text: str) -> tuple[int, int] | None:
         if start in held.starts and end in held.ends and not is_cut and _parted_alike(wanted, held, start):
             return held.starts[start], _CLOSING.match(text, held.ends[end]).end()  # type: ignore[union-attr]
     return None
+
+
+def whole_sentences(text: str, start: int, end: int) -> str:
+    """A stretch of the text with the rest of its sentences: without those, "able to" may hide a "not" before it."""
+    before = max((each.end() for each in _SENTENCE_BREAK.finditer(text) if each.end() <= start), default=0)
+    after = found.start() if (found := _SENTENCE_BREAK.search(text, end)) else len(text)
+    return text[before if start - before <= MOST_ADDED else start : after if after - end <= MOST_ADDED else end].strip()
 
 
 def _places(part: str, whole: str) -> Iterator[int]:

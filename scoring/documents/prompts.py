@@ -124,18 +124,18 @@ def _case(given: Any, excerpt: Excerpt) -> Written:
 
 
 def _checked(case: Written, excerpt: Excerpt) -> Written:
-    """A case that is kept has the document's own text as its passage, and not the model's copy."""
+    """A case that is kept has the document's own sentences as its passage, and not the model's copy."""
     quote, text = case.passage or "", excerpt.text
     if passages.is_trivial(quote):
         return case.dropped("too_short", "The passage is too short to support an answer.")
     if (place := passages.find(quote, text)) is None:
         return case.dropped("not_found", "The passage is not in the text that the model was given.")
-    passage, section = text[slice(*place)], excerpt.section_at(place[0])
+    passage, section = passages.whole_sentences(text, *place), excerpt.section_at(place[0])
     case = replace(case, passage=passage, page=section.page, heading=section.heading)
     known = passages.numbers_in(f"{passage} {case.question} {section.heading}")
     if invented := passages.numbers_in(case.answer) - known:
         return case.dropped("unsupported", f"The answer has the number {min(invented)}, and the passage does not.")
-    if any(not passages.is_trivial(each) and passages.find(each, case.question) for each in (passage, case.answer)):
+    if any(not passages.is_trivial(each) and passages.find(each, case.question) for each in (quote, case.answer)):
         return case.dropped("gives_away", "The question contains its answer or its passage.")
     return case
 

@@ -23,6 +23,9 @@ _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _HEADING = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _FRONT_MATTER = re.compile(r"\A---\r?\n\w+:.*?\n---\r?\n", re.DOTALL)
 _UNPRINTABLE = re.compile(f"[\x00-\x08\x0e-\x1f\ud800-\udfff\ufeff{_OPEN}{_CLOSE}]")
+_UNREAD = {"title", "script", "style", "template", "nav", "svg", "del", "s", "strike"}
+_INLINE = {"a", "img", "b", "strong", "i", "em", "code", "kbd", "samp"}
+_EMBEDDED_PICTURE = re.compile(r"data:image/[\w+]+;base64,[\w+/=]+")
 _OLE = b"\xd0\xcf\x11\xe0"
 _TOO_LONG = f"It has more than {MOST_CHARACTERS:,} characters of text. Split it into several files."
 
@@ -63,7 +66,9 @@ def _word(content: bytes) -> Iterator[Section]:
 def _markdown(content: bytes) -> Iterator[Section]:
     from markdown_it import MarkdownIt
 
-    source = _FRONT_MATTER.sub("", _decoded(content))
+    source = _EMBEDDED_PICTURE.sub("", _FRONT_MATTER.sub("", _decoded(content)))
+    if len(source) > MOST_CHARACTERS:
+        raise Invalid(_TOO_LONG)
     return _by_heading(MarkdownIt().enable(["table", "strikethrough"]).render(source))
 
 
@@ -86,16 +91,24 @@ def _decoded(content: bytes) -> str:
 
 def _by_heading(html: str) -> Iterator[Section]:
     """Lists and tables keep their shape, as Markdown. Links and emphasis go, since a model would not quote them."""
+    import nh3
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    page = BeautifulSoup(_UNPRINTABLE.sub("", html), "html.parser")
-    for unread in page.select("title, script, style, template, nav, svg, del, s, strike, [hidden]"):
-        unread.clear()
+    # nh3 parses as a browser does, and so supplies the end tags that a page may leave out.
+    whole = nh3.clean(
+        _UNPRINTABLE.sub("", html),
+        tags=(nh3.ALLOWED_TAGS | {"section", "tfoot"}) - _UNREAD - _INLINE,
+        clean_content_tags=_UNREAD,
+        attributes={"*": {"hidden", "start", "colspan"}},
+    )
+    page = BeautifulSoup(whole, "html.parser")
+    for hidden in page.select("[hidden]"):
+        hidden.clear()
     for heading in page.find_all(re.compile("^h[1-6]$")):
         heading.name, heading.string = "p", _OPEN + " ".join(heading.get_text().split()) + _CLOSE
     converter = MarkdownConverter(
-        strip=["a", "img", "b", "strong", "i", "em", "code", "del", "s", "blockquote"],
+        strip=["blockquote"],
         bullets="-",
         sup_symbol="^",
         escape_asterisks=False,

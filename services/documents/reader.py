@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path, PurePath
@@ -41,13 +42,16 @@ def read(file: BinaryIO, filename: str) -> list[Section]:
     if not size:
         raise Invalid(f"{filename} is empty.")
     file.seek(0)
-    command = [sys.executable, "-m", "services.documents.formats", form]
+    command = [sys.executable, "-P", "-m", "services.documents.formats", form]
+    path = os.pathsep.join(filter(None, [str(_SERVER_FOLDER), os.environ.get("PYTHONPATH")]))
     try:
-        done = subprocess.run(command, stdin=file, capture_output=True, cwd=_SERVER_FOLDER, timeout=SECONDS)
+        done = subprocess.run(
+            command, stdin=file, capture_output=True, env=os.environ | {"PYTHONPATH": path}, timeout=SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise Invalid(f"{filename} took more than {SECONDS} seconds to read. Split it into several files.") from None
     if done.returncode:
-        log.info("A reader of %s ended with %d: %r", form, done.returncode, done.stderr.splitlines()[-1:])
+        log.warning("A reader of %s ended with %d: %r", form, done.returncode, done.stderr.splitlines()[-1:])
         raise Invalid(
             f"{filename} cannot be read as {form}: it is damaged, too complex or of another format. Save it again."
         )

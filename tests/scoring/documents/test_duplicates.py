@@ -36,6 +36,7 @@ def test_the_same_question_in_other_words(first, second):
         ("Does Alice manage Bob?", "Does Bob manage Alice?"),
         ("How do I change dollars to euros?", "How do I change euros to dollars?"),
         ("Which items can be returned?", "Which items can't be returned?"),
+        ("北京到上海多少钱？", "上海到北京多少钱？"),
         ("Is C supported?", "Is C++ supported?"),
         ("What closes in May?", "What closes?"),
     ],
@@ -48,4 +49,5 @@ def test_one_answer_from_one_passage_is_one_question_unless_a_name_differs():
     support = ("Within 30 days.", "Goods from Oslo and Rome may be returned within 30 days.")
     assert are_duplicates("How long is the return window?", "By when must I send goods back?", *support)
     assert not are_duplicates("How long do I have in Oslo?", "How long do I have in Rome?", *support)
+    assert not are_duplicates("How long for two items?", "How long for three items?", *support)
     assert not are_duplicates("Can I return shoes?", "Can I return hats?", "Yes.", support[1])

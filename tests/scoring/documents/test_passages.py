@@ -65,3 +65,17 @@ def test_a_few_words_are_no_support():
         map(passages.is_trivial, ["30 days", "it is in a", "... - ... - ... - ...", "Internationalisation rules"])
     )
     assert not any(map(passages.is_trivial, ["Refunds take five days.", "退货期限为三十天"]))
+
+
+@pytest.mark.parametrize(
+    ("quote", "passage"),
+    [
+        ("able to waive the fee", "Staff are not\nable to waive the fee of $1.50 abroad."),
+        ("Ask us for a refund.", "Ask us for a refund."),
+        ("the first of the month", "- the first of the month, or later"),
+    ],
+)
+def test_a_passage_is_widened_to_its_sentences(quote, passage):
+    text = "Fees\nStaff are not\nable to waive the fee of $1.50 abroad. Ask us for a refund.\n\n"
+    text += "- the first of the month, or later\n- never"
+    assert passages.whole_sentences(text, *passages.find(quote, text)) == passage

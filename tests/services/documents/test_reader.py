@@ -14,7 +14,7 @@ from tests.support.documents import pdf, word
 MARKDOWN = "---\ntitle: Hidden\n---\nWelcome.\n\n# Café *prices*\n\nA **cup** is [€2](http://a.example/9), ~~€1~~.\n"
 HTML = """<html><title>No</title><style>p {}</style><nav>Menu</nav><script>no()</script><p hidden>No</p>
 <h2>Café <i>prices</i></h2><p>A <b>cup</b> is
-€2.<br>Tea &amp; milk</p><table><tr><td>Cake</td><td>€3</td></tr></table>"""
+€2.<br>Tea &amp; milk</p><table><tr><td>Cake<td>€3<tr><td>Pie<td>€4</table>"""
 ENCRYPTION = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'11' * 32}> /U <{'22' * 32}> >> /ID [<00> <00>] /Root"
 
 
@@ -45,7 +45,7 @@ def test_markup_is_read_by_heading_without_what_a_reader_does_not_see():
         ("Café prices A cup is €2, .", None, "Café prices"),
     ]
     assert words(formats.sections_of(HTML.encode(), "HTML")) == [
-        ("Café prices A cup is €2. Tea & milk | Cake | €3 | | --- | --- |", None, "Café prices")
+        ("Café prices A cup is €2. Tea & milk | Cake | €3 | | --- | --- | | Pie | €4 |", None, "Café prices")
     ]
 
 
