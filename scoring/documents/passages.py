@@ -21,11 +21,12 @@ _SIGN = r"[\p{Sc}\p{No}%‰<=≤≥≠±+×÷]|(?<!^[> ]*)>"
 _TOKEN = regex.compile(rf"{NUMBER}|{_SIGN}|{UNSPACED}|(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{Nl}}])+", regex.MULTILINE)
 _LOOSE = regex.compile(rf"{_SIGN}|{UNSPACED}|[-−–]")
 _HYPHEN = regex.compile(r"[-\xad\u2010\u2011]\s*|[\u200b-\u200d\u2060]")
-_DIGITS = regex.compile(r"\d+(?:[.,]\d+)*")
+_DIGITS = regex.compile(r"(?:(?<![\w%.,)-])([-−–])\p{Sc}?)?(\d+(?:[.,]\d+)*)")
 _THOUSANDS = regex.compile(r"(?<=\d)[,\xa0\u202f](?=\d{3}(?!\d))")
 # A line's end is one only before a capital, a list's mark or a table's row, since a PDF breaks lines anywhere.
-_SENTENCE_BREAK = regex.compile(r"""(?<=[.!?][)\]"'”’]?)\s+|(?<=[。！？])|\n(?=[\n|\p{Lu}]|-\s|\d+\.\s)""")
+_SENTENCE_BREAK = regex.compile(r"""(?<=[.!?][)\]"'”’]?)\s++(?!\p{Ll})|(?<=[。！？])|\n(?=[\n|\p{Lu}]|-\s|\d+\.\s)""")
 _CLOSING = regex.compile(r"""[.!?。！？)\]"'”’]{0,3}""")
+_TABLE_ROW = regex.compile(r"(?:\|[^|\n]*+){2,}\|")
 
 
 @dataclass
@@ -58,8 +59,10 @@ def _tokens(text: str) -> _Tokens:
 
 
 def is_trivial(quote: str) -> bool:
-    """A few words are found in any text, and support nothing."""
+    """A few words are found in any text, and support nothing. A table's row says much in few words."""
     tokens = _tokens(quote)
+    if _TABLE_ROW.fullmatch(quote.strip()):
+        return len(tokens.starts) < 2
     return len(tokens.starts) < FEWEST_WORDS or len(tokens.joined.encode()) < FEWEST_CHARACTERS
 
 
@@ -94,5 +97,5 @@ def _parted_alike(wanted: _Tokens, held: _Tokens, start: int) -> bool:
 
 
 def numbers_in(text: str) -> set[str]:
-    """Those written in digits, without separators of thousands."""
-    return set(_DIGITS.findall(_THOUSANDS.sub("", text)))
+    """Those written in digits, with their minus and without separators of thousands."""
+    return {f"-{digits}" if minus else digits for minus, digits in _DIGITS.findall(_THOUSANDS.sub("", text))}

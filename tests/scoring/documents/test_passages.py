@@ -64,7 +64,7 @@ def test_a_few_words_are_no_support():
     assert all(
         map(passages.is_trivial, ["30 days", "it is in a", "... - ... - ... - ...", "Internationalisation rules"])
     )
-    assert not any(map(passages.is_trivial, ["Refunds take five days.", "退货期限为三十天"]))
+    assert not any(map(passages.is_trivial, ["Refunds take five days.", "退货期限为三十天", "| Team | $90 |"]))
 
 
 @pytest.mark.parametrize(
@@ -73,9 +73,15 @@ def test_a_few_words_are_no_support():
         ("able to waive the fee", "Staff are not\nable to waive the fee of $1.50 abroad."),
         ("Ask us for a refund.", "Ask us for a refund."),
         ("the first of the month", "- the first of the month, or later"),
+        ("in cash or gold", "Never pay e.g. in cash or gold."),
     ],
 )
 def test_a_passage_is_widened_to_its_sentences(quote, passage):
     text = "Fees\nStaff are not\nable to waive the fee of $1.50 abroad. Ask us for a refund.\n\n"
-    text += "- the first of the month, or later\n- never"
+    text += "- the first of the month, or later\n- never\n\nNever pay e.g. in cash or gold."
     assert passages.whole_sentences(text, *passages.find(quote, text)) == passage
+
+
+def test_a_minus_is_part_of_a_number_and_a_dash_is_not():
+    found = passages.numbers_in("Keep B-2 at −18 for 3-5 days, 10%-20% or 6 – 7, at -$1,250.50.")
+    assert found == {"2", "-18", "3", "5", "10", "20", "6", "7", "-1250.50"}

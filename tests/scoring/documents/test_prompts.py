@@ -19,12 +19,18 @@ def test_a_kept_case_has_the_documents_own_passage_and_its_page():
     assert (case.passage, case.page, case.reason) == (PASSAGE, 2, None)
 
 
+def test_a_passage_that_was_cut_short_is_made_whole():
+    [case] = read(json.dumps({"cases": [CASE | {"passage": "up to $1,000 takes 5 days"}]}))
+    assert (case.passage, case.reason) == (PASSAGE, None)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
         ({"passage": PASSAGE.replace("5", "6")}, "not_found"),
         ({"passage": "5 days"}, "too_short"),
         ({"answer": "6 days."}, "unsupported"),
+        ({"answer": "-5 days."}, "unsupported"),
         ({"question": f"{PASSAGE} How long does it take?"}, "gives_away"),
         ({"question": "..."}, "unreadable"),
         ({"answer": 5}, "unreadable"),
