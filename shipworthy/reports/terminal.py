@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from heapq import nsmallest
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from shipworthy.cli.output import say, table
@@ -224,16 +225,20 @@ def show_sweep(sweep: schemas.SweepView) -> None:
         f"Shipworthy sweep: {sweep['eval']} on {sweep['agent']} v{sweep['version']} ({sweep['id']}, {sweep['status']})",
         "bold",
     )
+    has_errors = any(each["missing"] for each in sweep["variants"])
     rows = [
         (
-            *(each["rank"], each["name"], each["text"], each["interval_text"], each["items"], each["missing"]),
+            *(each["rank"], each["name"], each["text"], each["interval_text"], each["items"]),
+            each["missing"] if has_errors else "",
             "" if each["cost_per_item"] is None else f"${each['cost_per_item']:.4g}",
             "" if each["p95_duration"] is None else f"{each['p95_duration']:.2f} s",
             each["standing"],
         )
         for each in sweep["variants"]
     ]
-    table(["", "variant", sweep["goal"], "95% interval", "items", "errors", "cost per item", "p95", ""], rows)
+    headings = ["", "variant", sweep["goal"], "95% interval", "items", "errors", "cost per item", "p95", ""]
+    filled = [any(cell not in ("", None) for cell in column) for column in zip(*rows, strict=True)]
+    table(list(compress(headings, filled)), [list(compress(row, filled)) for row in rows])
     say(sweep["message"], "bold")
     if sweep["best"] and sweep["best"][0]:
         say(f"To make the first a candidate: shipworthy sweeps candidate {sweep['id']}")
