@@ -111,8 +111,12 @@ async def chosen_model(caller: Caller, name: str | None) -> Model:
     registered = await models_of(caller.db, caller.environment_id)
     names = list(dict.fromkeys(model.name for model in registered.values()))
     chosen = name or (names[0] if len(names) == 1 else None)
+    if not names:
+        raise Invalid(
+            "No model is registered. An admin adds one under Models, or with `shipworthy models create`.", "model"
+        )
     if chosen not in registered:
-        raise Invalid(f"Name a registered model; there are: {', '.join(names) or 'none'}.", "model")
+        raise Invalid(f"Name a registered model; there are: {', '.join(names)}.", "model")
     return registered[chosen]
 
 

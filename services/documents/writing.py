@@ -144,7 +144,7 @@ class Writer:
             return
         if result.usage is not None:
             cost = Prices([self.model]).cost([result.usage])
-            generation.cost = None if cost is None or generation.cost is None else generation.cost + cost
+            generation.cost = None if cost is None or generation.cost is None else round(generation.cost + cost, 12)
         if call is None:
             return
         if result.is_fatal:

@@ -23,8 +23,8 @@ Ids = Annotated[list[int] | None, typer.Argument(help="The cases' numbers. By de
 documents = command_group("documents", "The documents that a dataset's cases can be written from.")
 
 
-def _files_in(folder: Path) -> list[tuple[str, Path]]:
-    """Each with its path from the folder's own name on. Hidden files and Word's lock files are left out."""
+def _files_in(folder: Path) -> list[Path]:
+    """Their paths within it. Hidden files and Word's lock files are left out."""
     inside = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     shown = [path for path in inside if not any(part.startswith((".", "~$")) for part in path.parts)]
     readable = [path for path in shown if path.suffix.lower() in SUFFIXES]
@@ -32,14 +32,17 @@ def _files_in(folder: Path) -> list[tuple[str, Path]]:
         raise ShipworthyError(f"{folder} holds no file that ends in {', '.join(SUFFIXES)}.")
     if others := Counter(path.suffix.lower() or "no ending" for path in shown if path.suffix.lower() not in SUFFIXES):
         tell(f"Skipped in {folder}: {', '.join(f'{count:,} with {suffix}' for suffix, count in others.items())}.")
-    return [((folder.resolve().name / path).as_posix(), folder / path) for path in readable]
+    return readable
 
 
 def _named_files(paths: list[Path]) -> dict[str, Path]:
+    from shipworthy.client.documents import document_name
+
     files: dict[str, Path] = {}
     for path in paths:
         path.stat()  # A path that is missing stops the command before anything is sent.
-        for name, file in _files_in(path) if path.is_dir() else [(path.name, path)]:
+        for inside in _files_in(path) if path.is_dir() else [Path()]:
+            name, file = (document_name(path) / inside).as_posix(), path / inside
             if not files.setdefault(name, file).samefile(file):
                 raise ShipworthyError(f"{files[name]} and {file} have one name. Name a folder that holds both.")
     return files

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shipworthy.client.transport import Resource, given, path
@@ -12,10 +13,20 @@ if TYPE_CHECKING:
     from shipworthy.client import schemas
 
 
+def document_name(file: str | os.PathLike[str]) -> str:
+    """Its path from the current folder, so that it has one name whether it is added alone or with its folder.
+
+    What lies outside the current folder goes by the last part of its path.
+    """
+    whole, here = Path(os.path.abspath(file)), Path.cwd()
+    return whole.relative_to(here).as_posix() if whole.is_relative_to(here) else whole.name
+
+
 class Documents(Resource):
     def add(self, dataset: str, file: str | os.PathLike[str], name: str | None = None) -> schemas.SourceDocumentView:
         """Have the server read a PDF, Word, Markdown, HTML or text file. It replaces the document of the same name."""
-        return self._http.upload(path("datasets", dataset, "source-documents"), file, **given(filename=name))
+        address = path("datasets", dataset, "source-documents")
+        return self._http.upload(address, file, filename=name or document_name(file))
 
     def remove(self, dataset: str, document: int) -> None:
         self._delete("datasets", dataset, "source-documents", document)

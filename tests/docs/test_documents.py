@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from tests.support.documents import kind_of, pdf
+from tests.support.judges import material
 from tests.support.manual import BLOCKS, Block, examples, walkthrough
 from tests.support.stand_ins import chat_reply
 
@@ -36,6 +37,13 @@ def add_writer(api, serve):
     async def write(call):
         while kind_of(call) == "questions" and not await asyncio.to_thread(has_cases):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+        shown = material(call)
+        if "expected" in shown:
+            return chat_reply(
+                json.dumps(
+                    {"correctness": {"reason": "As read.", "passed": shown["output"]["answer"] == shown["expected"]}}
+                )
+            )
         return chat_reply(json.dumps(REPLIES[kind_of(call)]), usage=(430, 150))
 
     def has_cases():
@@ -64,6 +72,7 @@ def test_the_client(script, python, api, serve, tmp_path):
     (tmp_path / "handbook").mkdir()
     (tmp_path / "handbook/returns.md").write_text(BLOCKS["documents.md#write-cases"].text)
     assert python(script)["accepted"]["added"] == 3
+    assert [each["name"] for each in api.every("/datasets/support/source-documents")] == ["handbook/returns.md"]
 
 
 def test_a_folder_is_read_without_its_unreadable_files(terminal, project):
@@ -74,12 +83,16 @@ def test_a_folder_is_read_without_its_unreadable_files(terminal, project):
     shown = """\
 $ shipworthy generations start cases docs/scan.pdf
 ...
-Error: scan.pdf cannot be used. It has no text. If it is a scan, run text recognition (OCR) on it first.
+Error: docs/scan.pdf cannot be used. It has no text. If it is a scan, run text recognition (OCR) on it first.
 $ echo $?
 2
 $ shipworthy documents add cases docs
 Skipped in docs: 1 with .png.
 Skipped: docs/scan.pdf cannot be used. ...
+...
+... docs/a/notes.txt 4
+... docs/b/notes.txt 4
+$ shipworthy documents add cases docs/a/notes.txt ./docs/b
 ...
 ... docs/a/notes.txt 4
 ... docs/b/notes.txt 4

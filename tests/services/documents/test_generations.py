@@ -213,3 +213,8 @@ def test_the_text_of_documents_is_replaced_purged_and_deleted(server, api, serve
     assert holding(70_004) == ["proposed_cases", "source_documents"]
     api.delete("/datasets/cases")
     assert holding(70_004) == []
+
+
+def test_without_a_model_the_error_says_how_to_add_one(api):
+    api.add_dataset([])
+    assert "shipworthy models create" in api.refused(422, "POST", f"{GENERATIONS}/estimate", {})["detail"]
