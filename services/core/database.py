@@ -34,6 +34,8 @@ OUTAGES = (
 _OVER_LIMIT = ("57014", "55P03", "25P04", "53200", "53400", "54")
 TRIES_OVER_LIMIT = 3
 PING_AFTER_SECONDS = 1
+# libpq keeps a buffer for the largest message that it ever sent, so a connection that sent more is not pooled again.
+LARGE_VALUE = 4 * 2**20
 # libpq's settings, unless the URL has its own. A server that vanishes without a word is noticed within half a minute,
 # a firewall never sees an idle connection, and of several hosts the one that takes writes is chosen.
 _DEFAULTS: dict[str, Any] = {
@@ -72,6 +74,8 @@ def engine() -> AsyncEngine:
 
 def _note_return(_: Any, entry: ConnectionPoolEntry) -> None:
     entry.info["returned"] = time.monotonic()
+    if entry.info.pop("sent_much", False):
+        entry.close()
 
 
 def _require_alive(dialect: Dialect, connection: Any, entry: ConnectionPoolEntry, _: Any) -> None:
@@ -156,7 +160,10 @@ def _statement(source: str) -> TextClause:
 
 async def sql(db: Session, source: str, **values: Any) -> CursorResult[*tuple[Any, ...]]:
     """Plain SQL with `:name` parameters, for work on many rows. It does not flush the session's pending objects."""
-    return await (await db.connection()).execute(_statement(source), values)
+    connection = await db.connection()
+    if any(isinstance(value, str) and len(value) > LARGE_VALUE for value in values.values()):
+        connection.info["sent_much"] = True
+    return await connection.execute(_statement(source), values)
 
 
 async def sql_in_parts(db: Session, source: str, **values: Any) -> AsyncIterator[Sequence[Row[Any]]]:

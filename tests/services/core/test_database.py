@@ -11,7 +11,7 @@ from sqlalchemy import exc
 
 from api.problems import _outage
 from services.core import database, shares
-from services.core.database import copy_rows, sql, transaction, with_db_retry
+from services.core.database import LARGE_VALUE, copy_rows, sql, transaction, with_db_retry
 from services.core.waiting import Watch
 
 
@@ -79,6 +79,19 @@ def test_connections_are_kept_alive_and_used_again(managed):
     first, second = managed.run(work())
 
     assert first == second == (first[0], "15")
+
+
+def test_a_connection_that_sent_a_large_value_is_replaced_after_its_commit(managed):
+    async def write(db, text):
+        await note(db)
+        return (await sql(db, "SELECT pg_backend_pid(), length(:text)", text=text)).one()[0]
+
+    async def work():
+        return [await once(lambda db, size=size: write(db, "x" * size)) for size in (1, LARGE_VALUE + 1, 1)]
+
+    small, large, following = managed.run(work())
+
+    assert (small == large != following, managed.notes()) == (True, 3)
 
 
 @pytest.mark.parametrize("write", [note, lambda db: copy_rows(db, "notes", [["one"]])])
