@@ -58,7 +58,8 @@ _FIGURES: list[tuple[str, type[GaugeMetricFamily | CounterMetricFamily], str, st
 
 
 def home_is_full() -> bool:
-    return shutil.disk_usage(settings().home).free < LOG_FILE_BYTES
+    home = settings().home
+    return home.exists() and shutil.disk_usage(home).free < LOG_FILE_BYTES
 
 
 class HealthCheck(Generic[T]):
