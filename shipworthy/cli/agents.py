@@ -6,7 +6,7 @@ import typer
 
 from shipworthy.cli.app import AsJson, IfMatch, Set, client, command_group, config_of, secret_in
 from shipworthy.cli.catalog import catalog_group
-from shipworthy.cli.output import show, show_all
+from shipworthy.cli.output import say, show, show_all
 from shipworthy.errors import ShipworthyError
 
 if TYPE_CHECKING:
@@ -91,10 +91,10 @@ def version_number(version: str) -> int:
 
 
 def _show_live(name: str, version: "schemas.VersionView", as_json: bool) -> None:
-    show(version, as_json)
+    show(version, as_json, lambda: say(f"{name} v{version['version']} is live."))
     in_the_way = client().tests.readiness(name, version["version"])["tests"]
     if failing := [repr(test["name"]) for test in in_the_way if test["failed"]]:
-        typer.echo(f"v{version['version']} is live, and these tests fail on it: {', '.join(failing)}.", err=True)
+        typer.echo(f"These tests fail on it: {', '.join(failing)}.", err=True)
 
 
 drafts = command_group("drafts", "Edit an agent's draft, and publish it.")
@@ -130,7 +130,7 @@ def discard(agent: str, if_match: IfMatch = None) -> None:
 @drafts.command()
 def publish(agent: str, as_json: AsJson = False) -> None:
     """Make the draft live."""
-    show(client().drafts.publish(agent), as_json)
+    _show_live(agent, client().drafts.publish(agent), as_json)
 
 
 @agents.command()

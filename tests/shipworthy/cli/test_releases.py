@@ -9,7 +9,7 @@ def test_a_rollback_names_its_version_and_says_which_tests_fail(project, api, se
 
     for _ in range(2):
         out, err = project.start("agents", "rollback", "agent", "--to", "v1").communicate()
-        assert ("version: 1" in out, err) == (True, "v1 is live, and these tests fail on it: 'parting'.\n")
+        assert (out, err) == ("agent v1 is live.\n", "These tests fail on it: 'parting'.\n")
 
 
 def test_secrets_are_given_kept_and_removed(project, api, serve):
