@@ -35,8 +35,8 @@ from services.runs.ids import in_experiment
 GIST_LENGTH = 120
 _SHARED = ("id", "parent", "name", "kind", "error", "answered_by", "evaluator")
 _WORDS: dict[Aspect, str] = {
-    "added": "ran, which it did not in the baseline",
-    "removed": "ran in the baseline, and not here",
+    "added": "was called here, and not in the baseline",
+    "removed": "was called in the baseline, and not here",
     "model": "called another model",
     "instructions": "was given other instructions",
     "input": "was given other input",
