@@ -149,13 +149,13 @@ def _read(file: DatasetFile, item_schema: Any, agent_inputs: list[str]) -> tuple
     report = reading.report()
     questions.refuse_open(report)
     ignored = [f"Ignored: {', '.join(report.ignored_keys)}."] if report.ignored_keys and not file.columns else []
-    return wanted, [*report.notes, *ignored, *_guessed_input(report.shape, wanted)]
+    return wanted, [*report.notes, *ignored, *_guessed_input(report.shape, wanted, agent_inputs)]
 
 
-def _guessed_input(shape: str, items: list[ItemContent]) -> list[str]:
+def _guessed_input(shape: str, items: list[ItemContent], agent_inputs: list[str]) -> list[str]:
     """An agent that takes text would be handed an object, and might answer it without complaint."""
     first = items[0].input if items and shape == "plain" else None
-    if not isinstance(first, dict) or len(first) < 2:
+    if not isinstance(first, dict) or len(first) < 2 or first.keys() <= set(agent_inputs):
         return []
     question = next(filter(is_question, first), next(iter(first)))
     advice = f"to send one column's text alone, add `columns: {{{question}: input}}`"

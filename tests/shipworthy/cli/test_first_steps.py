@@ -10,7 +10,7 @@ def test_each_report_says_what_the_baseline_is_and_how_to_move_it(project):
     def run(agent):
         return project.write(agent, range(30), eval_more=LENIENT).call("run")
 
-    assert "Later experiments are compared with it" in run(wrong_below(20))
+    assert "It becomes the baseline" in run(wrong_below(20))
     better = run(wrong_below(1))
     assert "the live version, v1, until you promote" in better
     assert "shipworthy agents promote a 2" in better
@@ -51,6 +51,14 @@ def test_a_sheet_says_what_the_agent_is_sent(project):
     file.write_text(file.read_text().rstrip() + f"\n  {advice}\n")
     assert project.run()["runs"][0]["input"] == "a"
     assert "shipworthy datasets create more" in project.call("datasets", "import", "more", "cases.csv", code=2)
+
+
+def test_a_sheet_whose_columns_are_the_inputs_needs_no_advice(project):
+    file = project.write("def agent(topic: str, question: str): return question").folder / "shipworthy.yaml"
+    file.write_text(file.read_text().replace("cases.jsonl", "cases.csv"))
+    (project.folder / "cases.csv").write_text("Topic,Question,Expected answer\nx,a,a\n")
+    out, err = project.start("run").communicate()
+    assert "1 passed" in out and "is sent an object" not in err
 
 
 def test_stored_things_need_no_running_server(tmp_path, env):
