@@ -147,6 +147,6 @@ async def _grade(runtime: ExperimentRuntime, run: Answered, case: Case) -> None:
     if activity.is_worker_shutdown():
         return
     if runtime.stop_reason in limits.OUT_OF_MONEY:
-        runtime.evaluators.skip_calls(run, case, f"Not judged. {STOP_REASONS[runtime.stop_reason]}")
+        runtime.evaluators.skip_model_calls(run, case, f"Not judged. {STOP_REASONS[runtime.stop_reason]}")
     usage = await runtime.evaluators.make_calls(run, case)
     await runtime.verdicts.submit(runtime.evaluators.verdict(run, usage))

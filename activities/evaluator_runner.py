@@ -174,6 +174,10 @@ class EvaluatorRunner:
     def skip_calls(self, run: Scored, case: Case, cause: str) -> None:
         run.scores |= {name: evaluator.broken(cause, case) for name, evaluator in self._due(run).items()}
 
+    def skip_model_calls(self, run: Scored, case: Case, cause: str) -> None:
+        """Other evaluators add nothing to the cost, so they still score the answers that were paid for."""
+        run.scores |= {name: each.broken(cause, case) for name, each in self._due(run).items() if each.models()}
+
     async def make_calls(self, run: Scored, case: Case) -> Usage:
         due = self._due(run)
         calls = [self._calls_of(name) for name in due]

@@ -126,8 +126,8 @@ def gather(rows: Sequence[RunRow], items: int, repeats: int, scale_of: Callable[
     endings, cost, duration = bytearray([Ending.MISSING]) * size, empty_column(size), empty_column(size)
     for at, code, _, paid, seconds in rows:
         endings[at] = ending_of(code)
-        # A call that failed is quick and cheap, which is no gain.
-        if endings[at] <= Ending.MISSING and seconds is not None:
+        # A call that failed is quick and cheap, which is no gain. Waiting for a broken world is no loss either.
+        if endings[at] <= Ending.MISSING and code_of(code).fault != "platform" and seconds is not None:
             cost[at], duration[at] = nan if paid is None else paid, seconds
     measures = Measures(repeats, bytes(endings), usage={"cost": cost, "duration": duration})
     codes = map(code_of, {row[1] for row in rows})

@@ -186,6 +186,7 @@ class Summary(Reply):
     user_tokens: int = Field(default=0, description="The simulated user's, with those of its audit.")
     user_cost: float | None = 0
     out_of_turns: int = Field(default=0, description="Runs whose simulated user was not done after its last turn.")
+    spoiled: int = Field(default=0, description="Runs that Shipworthy, their world or their simulated user broke off.")
     override_use: dict[str, str] = Field(default={}, description="For each overridden key: used, unused or unknown.")
     refused_settings: list[str] = Field(
         default=[], description="What a prompt agent's model would not take, such as params.temperature."

@@ -296,6 +296,16 @@ async def apply_plan(caller: Caller, agent: Agent, plan: FilePlan, origin: str) 
     return AppliedTests(ids=[test.row.id for test, _ in plan.tests], changed=changed)
 
 
+async def follow_worlds(caller: Caller, agent: Agent, hosted: Sequence[dict[str, Any]]) -> None:
+    """Tests that no file has, such as frozen ones, move to a world's new code, since nothing hosts the old any more."""
+    by_name = {world["name"]: world for world in hosted}
+    for test in await store.all_tests(caller.db, agent) if hosted else ():
+        world = test.scenario.world
+        if test.origin is None and world and world not in hosted and world["name"] in by_name:
+            test.scenario.world = by_name[world["name"]]
+            await _store(caller, agent, test)
+
+
 async def apply_file(caller: Caller, agent: Agent, file: TestFile) -> AppliedTests:
     """Make the tests that came from a file match it. Doing so again changes nothing."""
     return await apply_plan(caller, agent, await plan_file(caller, agent, file.tests, [file.origin], {}), file.origin)

@@ -60,6 +60,7 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
     await ownership.retire_evals(caller, origin, but=[planned.name for planned in plan.evals])
     await ownership.name_project(caller, origin, plan.file.project)
     await edits.apply_plan(caller, agent, plan.tests, origin)
+    await edits.follow_worlds(caller, agent, _worlds_in(plan))
     stored_monitors = await monitors.store(caller, agent, plan.monitors, plan.origins)
 
     version = await versions.find_version(db, agent, added.version)
@@ -70,6 +71,11 @@ async def _apply_to_main(caller: Caller, plan: Plan) -> Applied:
     reply = await _reply(caller, plan, version, snapshot)
     reply.monitors = [AppliedMonitor.model_validate(each) for each in stored_monitors]
     return reply
+
+
+def _worlds_in(plan: Plan) -> list[dict[str, Any]]:
+    of_evals = [each.settings.world.model_dump() for each in plan.evals if each.settings.world]
+    return of_evals + [test.scenario.world for test, _ in plan.tests.tests if test.scenario.world]
 
 
 async def _store_eval(caller: Caller, plan: Plan, planned: PlannedEval, applied: SnapshotEval) -> None:

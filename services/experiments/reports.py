@@ -17,7 +17,7 @@ _LEFT_OUT = {
     "changed": "new or changed since the baseline",
     "baseline_only": "in the baseline only",
     "unfinished": "not finished",
-    "platform": "not run, or spoiled by Shipworthy",
+    "platform": "not run, or spoiled by Shipworthy, a world or a simulated user",
     "judge": "spoiled by an evaluator",
     "unscored": "without a score",
 }
@@ -92,7 +92,8 @@ def _facts(experiment: ExperimentView) -> Iterator[str]:
     if summary.judge_tokens:
         facts.append(f"{summary.judge_tokens} judge tokens")
     if summary.user_tokens:
-        facts.append(f"{summary.user_tokens} tokens of the simulated user")
+        price = f" for ${summary.user_cost:.4f}" if summary.user_cost else ""
+        facts.append(f"{summary.user_tokens} tokens of the simulated user{price}")
     if summary.out_of_turns:
         facts.append(f"{summary.out_of_turns:,} ran out of turns")
     if experiment.source:

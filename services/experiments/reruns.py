@@ -29,7 +29,12 @@ from services.runs.ids import run_id_sql
 
 # The agent answered, and the experiment ended before the output was scored.
 _NEVER_SCORED = "(outcome = 'error' AND duration IS NOT NULL AND error_code IN ('cancelled', 'not_started', 'lost'))"
-_NEVER_ANSWERED = f"(outcome = 'error' AND (fault = 'platform' OR error_code = 'unreachable') AND NOT {_NEVER_SCORED})"
+# A retry has the same world, which would raise again. Only another call by the agent could pass: a second chance.
+_WORLD_RAISED = """(error_code = 'world_failed' AND strpos(coalesce(details, ''), '"traceback"') > 0)"""
+_NEVER_ANSWERED = f"""(
+    outcome = 'error' AND (fault = 'platform' OR error_code = 'unreachable')
+    AND NOT {_NEVER_SCORED} AND NOT {_WORLD_RAISED}
+)"""
 # What a new experiment has of its own, rather than from its source.
 _OWN = {"number", "created_at", "stop_early", "sweep_id", "hosts"}
 
@@ -190,7 +195,8 @@ async def retry(caller: Caller, source_id: str, request: Retrying, key: str | No
         )
     calls, verdicts = await spoiled_in(caller.db, source)
     if not calls and not verdicts:
-        raise Conflict(f"No run of {source.id} was spoiled or left unstarted. An agent's own failure stands.")
+        stands = "An agent's own failure stands, and so does an exception in its world."
+        raise Conflict(f"No run of {source.id} was spoiled or left unstarted. {stands}")
     if changed := evaluators.differing(source.scoring, await evaluators.fingerprints_of(caller.db, source)):
         raise Conflict(f"The judge model of {', '.join(changed)} has changed since {source.id} ran. Re-score it first.")
     if calls and source.fingerprint != await _fingerprint_now(caller, source):

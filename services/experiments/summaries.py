@@ -92,6 +92,7 @@ _USAGE = """
         CASE WHEN count(*) = count(judge_cost) THEN coalesce(sum(judge_cost), 0) END AS judge_cost,
         coalesce(sum(user_tokens), 0) AS user_tokens, count(*) FILTER (WHERE out_of_turns) AS out_of_turns,
         CASE WHEN count(*) = count(user_cost) THEN coalesce(sum(user_cost), 0) END AS user_cost,
+        count(*) FILTER (WHERE fault = 'platform' AND error_code NOT IN ('not_started', 'cancelled')) AS spoiled,
         array_agg(DISTINCT used) FILTER (WHERE strpos(used, '"refused"') > 0) AS with_refusals
     FROM runs WHERE experiment_id = :id AND state = 'done'
 """
@@ -163,6 +164,7 @@ async def _usage(db: Session, experiment: Experiment) -> dict[str, Any]:
         "user_tokens": row.user_tokens,
         "user_cost": row.user_cost,
         "out_of_turns": row.out_of_turns,
+        "spoiled": row.spoiled,
     }
 
 

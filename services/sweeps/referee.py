@@ -53,8 +53,11 @@ class Standing:
         mean = self.summary.scores.get(goal.name) if goal and goal.kind == "means" else None
         # Elsewhere an error counts as the worst that there can be.
         errors_may_flatter = (goal and goal.kind == "metrics") or (mean and mean.range != (0, 1))
-        unknown = self.summary.faults["judge"] + (self.summary.faults["agent"] if errors_may_flatter else 0)
-        return unknown / max(self.summary.finished, 1)
+        faults, spoiled = self.summary.faults, self.summary.spoiled
+        # A variant may be what breaks its world or its simulated user, and just where it would have failed.
+        unknown = spoiled + faults["judge"] + (faults["agent"] if errors_may_flatter else 0)
+        begun = self.summary.finished - faults["platform"] + spoiled
+        return unknown / max(begun, 1)
 
     @property
     def is_cut_short(self) -> bool:

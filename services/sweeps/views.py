@@ -113,7 +113,7 @@ def _variant(standing: Standing, name: str) -> VariantView:
         standing="",
         status=experiment.progress.status,
         items=standing.items,
-        missing=summary.faults["agent"] + summary.faults["judge"],
+        missing=summary.faults["agent"] + summary.faults["judge"] + summary.spoiled,
         value=standing.value,
         interval=interval,
         text="" if standing.value is None else word(standing.value),

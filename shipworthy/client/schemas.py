@@ -1792,6 +1792,7 @@ class Summary(TypedDict):
     user_tokens: int
     user_cost: float | None
     out_of_turns: int
+    spoiled: int
     override_use: dict[str, str]
     refused_settings: list[str]
 

@@ -269,7 +269,9 @@ def show_test_run(report: schemas.TestReport) -> None:
     facts += [f"{report['repeats']} runs each"] if report["repeats"] > 1 else []
     facts += [f"answered by {', '.join(report['models'])}"] if report["models"] else []
     facts.append("cost unknown" if cost is None else f"cost ${cost:.4f}")
-    facts += [f"{tokens} tokens of the simulated user"] if (tokens := report["summary"]["user_tokens"]) else []
+    if tokens := report["summary"]["user_tokens"]:
+        price = f" for ${paid:.4f}" if (paid := report["summary"]["user_cost"]) else ""
+        facts.append(f"{tokens} tokens of the simulated user{price}")
     say("; ".join(facts), f"bold {_colour(report['result'])}")
 
 

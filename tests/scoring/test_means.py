@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from math import inf
+from math import inf, isnan
 
 import pytest
 from hypothesis import given
@@ -13,7 +13,7 @@ from scoring.aggregate import result_code
 from scoring.comparison import Figure
 from scoring.gate import Evidence, Requirement, decide
 from scoring.means import mean_contrast, mean_totals, possible_mean
-from scoring.measures import Measures
+from scoring.measures import Measures, RunRow, gather
 from scoring.regression import Pair
 from scoring.scores import OwnMetric, Scale
 from tests.support.data import public_json
@@ -216,3 +216,15 @@ def test_intervals_hold_the_truth_of_a_real_judges_scores(size):
         coverage(one, other, size, rng, 100) for one, other in zip(columns, columns[1:] + columns[:1], strict=True)
     ]
     assert sum(found) / len(found) >= 0.94
+
+
+def test_a_run_that_a_broken_world_held_up_has_no_duration_or_cost_to_compare():
+    codes = [
+        result_code("passed", None, {}),
+        result_code("incomplete", "judge", {}),
+        result_code("error", "platform", {}),
+    ]
+
+    usage = gather([RunRow(at, code, None, 1, 30) for at, code in enumerate(codes)], 3, 1, None).usage
+
+    assert [[isnan(value) for value in column] for column in usage.values()] == [[False, False, True]] * 2

@@ -194,13 +194,18 @@ def test_items_that_are_no_scenarios_and_real_tools_are_refused(api, serve):
 )
 def test_the_users_cost_counts_towards_the_limit(api, serve, prices, reason, played):
     add_user(api, serve, **prices)
-    add_scenarios(api, serve(lambda _: {"output": "No.", "usage": [{"model": "m", "cost": 0}]}), range(6))
+    free = {"name": "free", "kind": "code", "config": {"url": serve(lambda _: {"passed": True}).url}}
+    add_scenarios(api, serve(lambda _: {"output": "No.", "usage": [{"model": "m", "cost": 0}]}), range(6), [free])
 
     experiment = api.run(max_cost=0.3, concurrency=1, pack_size=6)
 
     summary = experiment["summary"]
     assert (experiment["stop_reason"], summary["user_tokens"], summary["cost"]) == (reason, played * 220, 0)
     assert experiment["spent"]["cost"] == summary["user_cost"] == (pytest.approx(0.4) if prices else None)
+    assert summary["outcomes"]["passed"] == played
+    assert ("simulated user for $0.4000" in json.dumps(api.get(f"/experiments/{experiment['id']}/report"))) == bool(
+        prices
+    )
 
 
 def test_a_retry_plays_again_what_the_user_spoiled_and_the_estimate_counts_the_user(api, serve):
@@ -213,6 +218,22 @@ def test_a_retry_plays_again_what_the_user_spoiled_and_the_estimate_counts_the_u
 
     assert (spoiled["gate"]["result"], retried["gate"]["result"]) == ("inconclusive", "passed")
     assert api.post("/evals/answers/estimate", repeats=10)["user_cost"] == pytest.approx(0.003)
+
+
+def test_a_variant_gains_nothing_by_breaking_the_user_where_it_would_fail(api, serve):
+    def breaks_or_fails_odd_orders(call, tools):
+        if call["input"].rstrip(".").endswith(("1", "3")):
+            return "Poison." if call["context"]["config"]["params"]["off_by"] else "Refunded."
+        return asks_then_refunds(call, tools)
+
+    add_user(api, serve, lambda call: chat_reply("Hm.") if "Poison." in json.dumps(call) else customer(call))
+    add_scenarios(api, tool_agent(serve, breaks_or_fails_odd_orders), range(1, 5))
+
+    started = api.post("/evals/answers/sweeps", grid={"params.off_by": [1, 0]})
+    honest, cheat = api.get(f"/sweeps/{started['id']}", wait=100)["variants"]
+
+    assert (honest["standing"], honest["value"]) == ("best", 0.5)
+    assert (cheat["standing"], cheat["value"], cheat["missing"]) == ("worse, or too many errors", 1, 2)
 
 
 def test_a_frozen_test_says_the_same_without_the_model(api, serve):

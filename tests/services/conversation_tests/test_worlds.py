@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.api import EXACT
 from tests.support.conversations import add_test, run_tests, says, tool_agent, tool_call
 from tests.support.stand_ins import chat_reply
 from tests.support.worlds import announce, world_host
@@ -209,3 +210,13 @@ def test_each_item_of_an_eval_starts_from_its_own_state_and_an_evaluator_reads_t
         "The evaluator reads `state`, and this run had no world."
     }
     assert ({run["outcome"] for run in runs}, len(grader.calls), agent.ran) == ({"no_scores"}, 2, [])
+
+
+def test_a_retry_gives_no_second_chance_where_the_world_raised(api, agent, world):
+    api.post("/evaluators", **EXACT)
+    api.add_dataset([{"input": "crash", "expected": "", "world_state": STATE}])
+    api.post("/evals", name="answers", agent="agent", dataset="cases", evaluators=[EXACT["name"]], world=world)
+
+    problem = api.refused(409, "POST", f"/experiments/{api.run()['id']}/retry", {})
+
+    assert "an exception in its world" in problem["detail"]

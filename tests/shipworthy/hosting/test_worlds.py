@@ -127,11 +127,14 @@ def test_editing_a_world_changes_its_tests_and_items_and_not_the_agent(project, 
     (project.folder / "checks.py").write_text("def counted(state, expected): return state['n'] == expected")
     (project.folder / "counter.py").write_text(world)
     first = project.run()
+    old_world = api.every("/agents/a/tests")[0]["world"]
+    api.post("/agents/a/tests", **test | {"name": "only on the server", "world": old_world})
 
     (project.folder / "counter.py").write_text(world + "# Edited.\n")
     second = project.run("--eval", "e")
 
     assert [each["summary"]["items_passed"] for each in (first, second)] == [1, 1]
     assert len(api.every("/agents/a/versions")) == 1
-    assert api.every("/agents/a/tests")[0]["changed"]
+    of_file, saved = api.every("/agents/a/tests")
+    assert of_file["changed"] and saved["world"] == of_file["world"] != old_world
     assert api.get(f"/experiments/{second['id']}/compare", **{"with": first["id"]})["left_out"]["changed"] == 1
