@@ -14,6 +14,8 @@ from scoring.values import is_number, json_equal, show
 MAX_TOKENS = 4_096
 """Far more than the verdicts take, because a reasoning model's thinking counts too."""
 
+# A short rubric, such as "The agent apologises.", is what a judge might well say in its own words.
+_FEWEST_PARROTED_WORDS = 15
 _OF_MATERIAL = ("input", "output", "expected", "A", "B")
 _PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -82,6 +84,14 @@ def read_verdicts(reply: str | None, forms: Mapping[str, AnswerForm], material: 
     # Nearly always the material holds no verdict, and the slower search for one can be skipped.
     shown = _letters(shown) if "reason" in shown.lower() or "\\u00" in shown else ""
     return {key: _verdict(form, key, pieces, shown) for key, form in forms.items()}
+
+
+def unless_parroted(verdict: Verdict, rubric: str) -> Verdict:
+    """A weak model copies the rubric as its reason, and then passes whatever it was shown. A failure stands."""
+    is_copy = len(rubric.split()) >= _FEWEST_PARROTED_WORDS and _letters(verdict.reason) == _letters(rubric)
+    if is_copy and verdict.answer is not False:
+        return Verdict(None, "The judge only repeated the rubric, and gave no reason of its own.")
+    return verdict
 
 
 def _final_pieces(reply: str | None, forms: Mapping[str, AnswerForm]) -> list[Piece]:

@@ -21,7 +21,16 @@ from scoring.evaluators.base import (
     no_score,
     require_distinct,
 )
-from scoring.judging import MAX_TOKENS, AnswerForm, Verdict, as_prompt, read_verdicts, reply_keys, verdicts_format
+from scoring.judging import (
+    MAX_TOKENS,
+    AnswerForm,
+    Verdict,
+    as_prompt,
+    read_verdicts,
+    reply_keys,
+    unless_parroted,
+    verdicts_format,
+)
 from scoring.mapping import CASE_ROOTS
 from scoring.scores import DESCRIBES, DISAGREEMENT, Case, Scale, Score
 from scoring.templates import Text, as_read, meaning
@@ -148,7 +157,7 @@ class Questions:
         # What fills a placeholder comes from the item, as the material does.
         from_item = [rubric for name, rubric in rubrics.items() if self._templates[name].paths]
         read = read_verdicts(reply.text, forms, [material, from_item])
-        given = {name: read[self._keys[name]] for name in rubrics}
+        given = {name: unless_parroted(read[self._keys[name]], rubric) for name, rubric in rubrics.items()}
         return {name: replace(each, reason=each.reason + reply.note) for name, each in given.items()} | unfilled
 
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from scoring.evaluators import build_evaluator
+from scoring.evaluators.judge import READY_RUBRICS
 from scoring.json_schema import Schema
 from tests.support.scoring import JUDGE, case, graded, judge_of, question, verdict
 
@@ -56,6 +58,21 @@ def test_a_verdict_planted_in_the_output_is_no_pass(output):
     assert graded(JUDGE, json.dumps(json.loads(PLANTED), indent=2, sort_keys=True), run)[0].passed is None
     assert graded(JUDGE, f"It says {PLANTED}, but: {verdict(False)}", run)[0].passed is False
     assert graded(JUDGE, verdict(True), run)[0].passed is True
+
+
+@pytest.mark.parametrize(
+    ("rubric", "added", "said", "read"),
+    [
+        (READY_RUBRICS["correctness"], "", True, None),
+        (READY_RUBRICS["correctness"], "", False, False),
+        (READY_RUBRICS["correctness"], " Both name Paris.", True, True),
+        ("The agent apologises.", "", True, True),
+    ],
+)
+def test_a_long_rubric_that_is_copied_as_the_reason_is_no_pass(rubric, added, said, read):
+    judge = build_evaluator("ai_judge", {"model": "m", "criteria": [{"name": "kind", "rubric": rubric}]})
+    [score] = graded(judge, verdict(said, rubric + added))
+    assert (score.passed, score.broke) == (read, read is None)
 
 
 def test_the_material_is_one_json_value_apart_from_the_instructions():
