@@ -1,5 +1,6 @@
 """A model that plays the user of a conversation: what it is told, how its reply is read, and the audit of its side."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field
 from scoring.errors import CallFailed, Config, validated
 from scoring.evaluators.base import MAX_REASON_LENGTH, Calls, Message
 from scoring.evaluators.judge import Questions
-from scoring.judging import MAX_TOKENS, AnswerForm, as_prompt, object_of, response_format
+from scoring.judging import MAX_TOKENS, AnswerForm, Verdict, as_prompt, object_of, response_format
 from scoring.replies import Unreadable, ends_malformed, final_answer
 from scoring.scores import Case
 from scoring.text import shorten
@@ -54,6 +55,9 @@ _OF_ONE_THAT_LEFT = {
     "left_in_time": "The user leaves only after the agent has said that the goal is met, has refused it, or has "
     "gone round in circles. It does not leave while the agent waits for an answer or a confirmation."
 }
+# Shorter numbers, and those with a currency sign or separators, are often counts or sums that a user works out.
+_LONG_NUMBER = re.compile(r"(?<![\d.$€£¥])\d{4,}")
+_SEPARATOR = re.compile(r"(?<=\d)[\s,.()/-]{1,2}(?=\d)")
 
 
 def _not_blank(text: str) -> str:
@@ -196,7 +200,20 @@ async def audit(
     questions = Questions(rubrics, dict.fromkeys(rubrics, AnswerForm()), ())
     material = {"part": brief, "conversation": conversation}
     verdicts = await questions.ask(calls, model, _AUDIT, Case(None, None, None, None), material)
+    if number := invented_number(brief, exchanges):
+        verdicts["kept_to_facts"] = Verdict(False, f"The number {number} is neither in its part nor from the agent.")
     return {
         name: {"passed": verdict.answer, "reason": shorten(verdict.reason, MAX_REASON_LENGTH)}
         for name, verdict in verdicts.items()
     }
+
+
+def invented_number(brief: dict[str, Any], exchanges: Sequence[Exchange]) -> str | None:
+    """The first long number, such as an order's, that the user stated before it was told. An auditor may miss it."""
+    told = [_SEPARATOR.sub("", as_prompt(brief))]
+    for said, reply in exchanges:
+        for number in _LONG_NUMBER.findall(said):
+            if not any(number in each for each in told):
+                return str(number)
+        told.append(_SEPARATOR.sub("", reply))
+    return None

@@ -1,5 +1,6 @@
 """Reading the reply of a model that plays the user."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scoring.errors import CallFailed
-from scoring.simulated_user import Turn, read_turn
+from scoring.simulated_user import Exchange, Turn, audit, read_turn
+from tests.support.scoring import Model, verdict
 
 WRAPPINGS = ["{}", "```json\n{}\n```", '<think>{{"message": "A draft.", "done": true}}</think>{}', "Here it is: {}"]
 
@@ -45,3 +47,24 @@ def test_a_user_may_leave_without_a_word_but_not_before_it_has_spoken():
     assert read_turn(reply, is_first=False) == Turn("", True)
     with pytest.raises(CallFailed, match="before it had sent"):
         read_turn(reply, is_first=True)
+
+
+@pytest.mark.parametrize(
+    ("said", "is_fair"),
+    [
+        ("It is #1042.", True),
+        ("It is 5555.", False),
+        ("It is W10420.", False),
+        ("My phone is 5550199, and my card ends in 4321.", True),
+        ("About ticket 7788.", True),
+        ("That makes $1250.50 for 300 of them, or 1,250.", True),
+    ],
+)
+def test_a_long_number_from_nowhere_fails_the_audit_whatever_the_auditor_says(said, is_fair):
+    brief = {"goal": "A refund.", "knows": {"order": 1042, "phone": "555-0199", "card": "9999000087654321"}}
+    exchanges = [Exchange("Hello.", "Your ticket is 7788."), Exchange(said, f"You said: {said}")]
+    lenient = Model(verdict(True, key="kept_to_facts"))
+
+    verdicts = asyncio.run(audit(lenient, "m", brief, exchanges, Turn("Bye.", True)))
+
+    assert verdicts["kept_to_facts"]["passed"] is is_fair
