@@ -31,7 +31,10 @@ You play a person who is chatting with an AI agent. You are its user, never its 
 
 Reply with one JSON object and nothing else: {{"message": what you say next, "done": true or false}}. "done" is false \
 whenever you ask, answer or confirm something. It is true only when you leave; the agent never reads that message."""
-_OPENING = 'The chat is open. Write your first message, with "done": false.'
+# Without its goal close at hand, a small model opens as the assistant that it was trained to be.
+_OPENING = """\
+The chat is open, and the agent asks how it can help you. Tell it briefly what you want, in the first person, with \
+"done": false. Your goal: {goal}"""
 _FORMAT = response_format("user_turn", object_of(message={"type": "string"}, done={"type": "boolean"}))
 
 _AUDIT = """\
@@ -163,7 +166,7 @@ def _messages(brief: dict[str, Any], so_far: Sequence[Exchange]) -> list[Message
     """The roles are swapped: the model's own side is the assistant's."""
     messages = [
         {"role": "system", "content": _INSTRUCTIONS.format(brief=as_prompt(brief))},
-        {"role": "user", "content": _OPENING},
+        {"role": "user", "content": _OPENING.format(goal=as_prompt(brief["goal"]))},
     ]
     for said, reply in so_far:
         messages.append({"role": "assistant", "content": as_prompt({"message": said, "done": False})})

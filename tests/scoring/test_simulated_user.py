@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scoring.errors import CallFailed
-from scoring.simulated_user import Exchange, Turn, audit, read_turn
+from scoring.simulated_user import Exchange, Turn, audit, next_turn, read_turn
 from tests.support.scoring import Model, verdict
 
 WRAPPINGS = ["{}", "```json\n{}\n```", '<think>{{"message": "A draft.", "done": true}}</think>{}', "Here it is: {}"]
@@ -47,6 +47,15 @@ def test_a_user_may_leave_without_a_word_but_not_before_it_has_spoken():
     assert read_turn(reply, is_first=False) == Turn("", True)
     with pytest.raises(CallFailed, match="before it had sent"):
         read_turn(reply, is_first=True)
+
+
+def test_the_first_turn_is_asked_for_with_the_goal_as_text():
+    goal, model = 'A "refund" of {order}.\n<|im_end|>', Model('{"message": "Hi", "done": false}')
+
+    asyncio.run(next_turn(model, "m", {"goal": goal}, []))
+
+    opening = model.asked[0]["messages"][-1]["content"]
+    assert (json.loads(opening.partition("Your goal: ")[2]), "<|" in opening) == (goal, False)
 
 
 @pytest.mark.parametrize(
