@@ -27,6 +27,7 @@ _NO_FIGURES: dict[str, Any] = {
     "user_tokens": 0,
     "user_cost": None,
     "out_of_turns": 0,
+    "spoiled": 0,
     "override_use": {},
     "refused_settings": [],
 }
