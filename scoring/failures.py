@@ -43,9 +43,15 @@ def grouped(causes: Mapping[int, Iterable[Cause]]) -> list[Group]:
     runs: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for run, own in causes.items():
         for kind, name, message in own:
-            runs[kind, name][shorten(" ".join(message[: 4 * LONGEST_MESSAGE].split()), LONGEST_MESSAGE)].append(run)
+            runs[kind, name][_on_one_line(message)].append(run)
     groups = [Group(*cause, *found) for cause, by_message in runs.items() for found in _by_shape(by_message)]
     return sorted(groups, key=lambda group: (-len(group.runs), group.kind, group.name, group.message or "\uffff"))
+
+
+def _on_one_line(message: str) -> str:
+    """The very same object if it is one already, since a copy of every message would double the memory."""
+    line = shorten(" ".join(message[: 4 * LONGEST_MESSAGE].split()), LONGEST_MESSAGE)
+    return message if line == message else line
 
 
 def _by_shape(runs: Mapping[str, list[int]]) -> Iterator[tuple[str | None, list[int]]]:
@@ -72,8 +78,10 @@ def _split_off_frequent(messages: list[str], runs: Mapping[str, list[int]]) -> l
 
 
 def _in_common(messages: list[str]) -> str:
-    columns = zip(*map(_VALUE.split, messages), strict=True)
-    return "".join(column[0] if len(set(column)) == 1 else "…" for column in columns)
+    common = _VALUE.split(messages[0])
+    for message in messages:
+        common = [part if part == own else "…" for part, own in zip(common, _VALUE.split(message), strict=True)]
+    return "".join(common)
 
 
 @dataclass(frozen=True)
