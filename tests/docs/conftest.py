@@ -9,6 +9,15 @@ from tests.support.stand_ins import echo
 from tests.support.terminal import STRICT_CURL, Terminal
 
 
+@pytest.fixture(scope="package", autouse=True)
+def _late_in_the_day(server):
+    """Other tests may have used the server. So that no example passes only when it runs first, no id starts at 1."""
+    server.sql(
+        "SELECT setval(quote_ident(sequencename)::regclass, coalesce(last_value, 0) + 100)"
+        " FROM pg_sequences WHERE schemaname = 'public'"
+    )
+
+
 @pytest.fixture
 def project(project):
     """With the command on its path, and the keys that the manual takes for granted."""

@@ -48,6 +48,8 @@ _MASKS = {
     r"(?m)^ +duration, in seconds .*\n": "",
     r"(?m)^ +one run .*\n ─+ *\n *\n": "",
     r"sha256:[0-9a-f]+": "<digest>",
+    # These are numbered through the whole server.
+    r"(theme-|Backfill |undo-import \S+ )\d+": r"\1<number>",
     r"just now|\d+ (minute|hour|day)s? ago": "<age>",
     r"http://127\.0\.0\.1:\d+(/e/[\w-]+)?": "<server>",
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?(Z|\+00:00)?)?": "<date>",

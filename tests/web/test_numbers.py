@@ -19,6 +19,7 @@ def test_numbers_classes_and_a_sweep(tab, api, serve):
     expect(page.get_by_role("region", name="Verdict")).to_contain_text("It is 0.1950, against 0.7950 in the baseline.")
     page.get_by_role("link", name="5 runs of rare taken for common").click()
     expect(page.locator("#runs tbody tr")).to_have_count(5)
+    page.wait_for_load_state()
     page.locator("select[name=score]").select_option("quality")
     page.wait_for_url("**score=quality*")
     page.get_by_label("Order").select_option("Highest first")
