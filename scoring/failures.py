@@ -1,11 +1,12 @@
 """Grouping failures by cause without a model, and finding the metadata values that fail far more than the rest."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import exp, lgamma
-from typing import Any, NamedTuple
+from typing import Any
 
 from scoring.search import fields_of
 from scoring.text import shorten
@@ -21,12 +22,18 @@ _VALUE = re.compile(
 )
 
 
-class Cause(NamedTuple):
-    """One reason why a run fell short. `name` is an error's code, or a score's name."""
+class Cause:
+    """One reason why a run fell short. `name` is an error's code, or a score's name.
 
-    kind: str
-    name: str
-    message: str
+    Those of a whole experiment are held at once. So `line` is only the start of the message, and it is UTF-8, since a
+    single `…` doubles the size of a `str`.
+    """
+
+    __slots__ = ("kind", "line", "name")
+
+    def __init__(self, kind: str, name: str, message: str) -> None:
+        line = shorten(" ".join(message[: 4 * LONGEST_MESSAGE].split()), LONGEST_MESSAGE)
+        self.kind, self.name, self.line = kind, sys.intern(name), line.encode()
 
 
 @dataclass(frozen=True)
@@ -40,24 +47,18 @@ class Group:
 
 def grouped(causes: Mapping[int, Iterable[Cause]]) -> list[Group]:
     """`causes` is by run. The largest group comes first, and a run is in one group for each of its causes."""
-    runs: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    runs: dict[tuple[str, str], dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
     for run, own in causes.items():
-        for kind, name, message in own:
-            runs[kind, name][_on_one_line(message)].append(run)
+        for each in own:
+            runs[each.kind, each.name][each.line].append(run)
     groups = [Group(*cause, *found) for cause, by_message in runs.items() for found in _by_shape(by_message)]
     return sorted(groups, key=lambda group: (-len(group.runs), group.kind, group.name, group.message or "\uffff"))
 
 
-def _on_one_line(message: str) -> str:
-    """The very same object if it is one already, since a copy of every message would double the memory."""
-    line = shorten(" ".join(message[: 4 * LONGEST_MESSAGE].split()), LONGEST_MESSAGE)
-    return message if line == message else line
-
-
-def _by_shape(runs: Mapping[str, list[int]]) -> Iterator[tuple[str | None, list[int]]]:
-    shapes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+def _by_shape(runs: Mapping[bytes, list[int]]) -> Iterator[tuple[str | None, list[int]]]:
+    shapes: dict[tuple[str, ...], list[bytes]] = defaultdict(list)
     for message in sorted(runs):
-        shapes[tuple(_VALUE.split(message)[::2])].append(message)
+        shapes[tuple(_VALUE.split(message.decode())[::2])].append(message)
     alike = [each for messages in shapes.values() for each in _split_off_frequent(messages, runs)]
     sized = sorted(((sum(len(runs[m]) for m in messages), messages) for messages in alike), key=lambda each: -each[0])
     # A judge words each reason afresh, and a group for each would group nothing.
@@ -66,10 +67,10 @@ def _by_shape(runs: Mapping[str, list[int]]) -> Iterator[tuple[str | None, list[
     for messages in kept:
         yield _in_common(messages), sorted({run for message in messages for run in runs[message]})
     if rest := [message for _, messages in sized[len(kept) :] for message in messages]:
-        yield rest[0] if len(rest) == 1 else None, sorted({run for message in rest for run in runs[message]})
+        yield rest[0].decode() if len(rest) == 1 else None, sorted({run for message in rest for run in runs[message]})
 
 
-def _split_off_frequent(messages: list[str], runs: Mapping[str, list[int]]) -> list[list[str]]:
+def _split_off_frequent(messages: list[bytes], runs: Mapping[bytes, list[int]]) -> list[list[bytes]]:
     """A message that is a quarter of its shape has a cause of its own, as status 429 has beside status 500."""
     least = max(3, sum(len(runs[message]) for message in messages) / 4)
     frequent = [message for message in messages if len(runs[message]) >= least]
@@ -77,9 +78,9 @@ def _split_off_frequent(messages: list[str], runs: Mapping[str, list[int]]) -> l
     return [[message] for message in frequent] + [rest] * bool(rest)
 
 
-def _in_common(messages: list[str]) -> str:
-    common = _VALUE.split(messages[0])
-    for message in messages:
+def _in_common(messages: list[bytes]) -> str:
+    common = _VALUE.split(messages[0].decode())
+    for message in map(bytes.decode, messages):
         common = [part if part == own else "…" for part, own in zip(common, _VALUE.split(message), strict=True)]
     return "".join(common)
 

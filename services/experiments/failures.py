@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -55,14 +54,15 @@ async def causes_in(db: Session, experiment: Experiment) -> Causes:
         async for given in scores.failed_or_broken(db, experiment.id):
             await asyncio.to_thread(_add_causes, experiment, given, by_scores)
     found.update((seq, [_NO_SCORE]) for seq, causes in by_scores.items() if not causes)
-    return found | await _poor_runs(db, experiment)
+    found |= await _poor_runs(db, experiment)
+    return found
 
 
 def _add_causes(experiment: Experiment, given: Iterable[scores.RunScore], causes: Causes) -> None:
     for run, giver, score in given:
         if (own := causes.get(split_run_id(run)[1])) is not None:
             name = f"{giver.evaluator}.{score.name}" if score.name in experiment.clashes else score.name
-            own.append(Cause("unscored" if score.broke else "score", sys.intern(name), score.reason))
+            own.append(Cause("unscored" if score.broke else "score", name, score.reason))
 
 
 _NO_SCORE = Cause("unscored", "any evaluator", "Has the item an expected answer?")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -84,3 +85,15 @@ def test_a_reply_puts_each_run_into_one_theme():
     for reply in (None, "I cannot.", '{"themes": []}', '{"themes": 3}'):
         with pytest.raises(CallFailed):
             themes.with_reply([], [10], reply, {})
+
+
+def test_a_cause_holds_little_of_a_long_message():
+    tracemalloc.start()
+    causes = [Cause("error", "crashed", f"Order {number}: {'long … ' * 1000}") for number in range(1000)]
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held / len(causes) < 700
+
+
+def test_half_a_character_is_spelled_out():
+    assert groups_of("Cut at \ud83d", "Cut at \ud83d") == [(r"Cut at \ud83d", 2)]
