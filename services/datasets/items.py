@@ -39,6 +39,11 @@ class StoredItem(NamedTuple):
     def size(self) -> int:
         return sum(len(text or "") for text in (self.input, self.expected, self.meta, self.extras))
 
+    @property
+    def encoded(self) -> tuple[str | None, ...]:
+        """As `encoded_content` gives it."""
+        return self.key, self.input, self.expected, self.meta, self.extras
+
     def content(self) -> ItemContent:
         read = jsontext.stored
         extras = read(self.extras) or {}
@@ -222,7 +227,7 @@ async def change_item(db: Session, dataset: Dataset, item_id: int, change: ItemC
 
 
 def differs(old: StoredItem, new: ItemContent) -> bool:
-    return (old.key, old.input, old.expected, old.meta, old.extras) != encoded_content(new)
+    return old.encoded != encoded_content(new)
 
 
 def encoded_content(item: ItemContent) -> tuple[str | None, ...]:

@@ -26,7 +26,7 @@ from services.core.errors import within
 from services.datasets import datasets, items
 from services.eval_files import monitors, ownership
 from services.eval_files.dropped import dropped_by
-from services.eval_files.ownership import FileCases
+from services.eval_files.file_cases import FileCases, apply_cases
 from services.eval_files.plan import Plan, PlannedEval, check_role, plan_file
 from services.evaluators import evals, evaluators
 from services.releases import deployments
@@ -151,7 +151,7 @@ async def _store_cases(caller: Caller, plan: Plan) -> list[SnapshotEval]:
                 dataset = await caller.find(Dataset, planned.dataset, field="dataset")
             else:
                 dataset = await _dataset_for(caller, plan, planned.dataset, planned.cases)
-                await ownership.apply_cases(caller.db, dataset, planned.cases, origin)
+                await apply_cases(caller.db, dataset, planned.cases, origin)
         settings = planned.settings
         applied.append(
             SnapshotEval(

@@ -28,8 +28,9 @@ from services.conversation_tests import edits, store
 from services.core.caller import Caller
 from services.core.errors import Conflict, Forbidden, Invalid, within
 from services.eval_files import ownership
+from services.eval_files.file_cases import FileCases, read_cases
 from services.eval_files.monitors import own_monitors, require_same_unit
-from services.eval_files.ownership import FileCases, Row, claim
+from services.eval_files.ownership import Row, claim
 from services.evaluators import evals, evaluators
 from services.monitors.monitors import checked
 
@@ -200,9 +201,7 @@ class _Planner:
         # Evals that share a file share one reading of it.
         content = digest([name, wanted.file.content])
         if content not in self._cases:
-            self._cases[content] = await ownership.read_cases(
-                wanted.file, stored.item_schema if stored else None, agent_inputs
-            )
+            self._cases[content] = await read_cases(wanted.file, stored.item_schema if stored else None, agent_inputs)
         return name, self._cases[content]
 
     async def _tests(self, agent: Agent) -> edits.FilePlan:

@@ -68,6 +68,11 @@ class Changes:
     added: list[ItemContent] = field(default_factory=list)
     updated: dict[int, ItemContent] = field(default_factory=dict)
 
+    async def store(self, db: Session, dataset: Dataset, origin: str | None = None) -> None:
+        if self.updated:
+            await items.replace_items(db, dataset, self.updated)
+        await items.add_items(db, dataset, self.added, origin)
+
 
 class Plan:
     """Works out what a file changes, a batch at a time, and writes nothing. A preview and an import both follow it."""
@@ -87,7 +92,7 @@ class Plan:
         if self._seen is not None:
             async for chunk in items.item_chunks(self._db, self._dataset.id, self._dataset.revision):
                 self._seen.update(hash((item.input, item.expected)) for item in chunk)
-        batches = _batches(self._reading)
+        batches = batches_of(self._reading)
         while batch := await asyncio.to_thread(next, batches, None):
             known = await _items_by_key(self._db, self._dataset, batch) if had_items else {}
             yield await asyncio.to_thread(self._sort, batch, known)
@@ -160,9 +165,7 @@ async def import_items(db: Session, dataset: Dataset, reading: Reading, options:
     """Add the file's rows, or update those whose id the draft has. The dataset's row must be locked."""
     plan, revision = Plan(db, dataset, reading, options), dataset.revision
     async for changes in plan.changes():
-        if changes.updated:
-            await items.replace_items(db, dataset, changes.updated)
-        await items.add_items(db, dataset, changes.added)
+        await changes.store(db, dataset)
     result = plan.result()
     questions.refuse_open(result, strict=options.strict)
     if dataset.revision != revision:
@@ -178,7 +181,7 @@ async def import_items(db: Session, dataset: Dataset, reading: Reading, options:
     return result
 
 
-def _batches(reading: Reading) -> Iterator[list[ItemContent]]:
+def batches_of(reading: Reading) -> Iterator[list[ItemContent]]:
     batch: list[ItemContent] = []
     start = 0
     for item in reading:
