@@ -5,7 +5,9 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, groupby
 from math import exp, lgamma
+from operator import itemgetter
 from typing import Any
 
 from scoring.search import fields_of
@@ -45,41 +47,53 @@ class Group:
     runs: list[int]
 
 
+_Said = list[tuple[bytes, int]]
+"""Messages, each with its run."""
+
+
 def grouped(causes: Mapping[int, Iterable[Cause]]) -> list[Group]:
     """`causes` is by run. The largest group comes first, and a run is in one group for each of its causes."""
-    runs: dict[tuple[str, str], dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    said: dict[tuple[str, str], _Said] = defaultdict(list)
     for run, own in causes.items():
         for each in own:
-            runs[each.kind, each.name][each.line].append(run)
-    groups = [Group(*cause, *found) for cause, by_message in runs.items() for found in _by_shape(by_message)]
+            said[each.kind, each.name].append((each.line, run))
+    groups = [Group(*cause, *found) for cause, own in said.items() for found in _by_shape(own)]
     return sorted(groups, key=lambda group: (-len(group.runs), group.kind, group.name, group.message or "\uffff"))
 
 
-def _by_shape(runs: Mapping[bytes, list[int]]) -> Iterator[tuple[str | None, list[int]]]:
-    shapes: dict[tuple[str, ...], list[bytes]] = defaultdict(list)
-    for message in sorted(runs):
-        shapes[tuple(_VALUE.split(message.decode())[::2])].append(message)
-    alike = [each for messages in shapes.values() for each in _split_off_frequent(messages, runs)]
-    sized = sorted(((sum(len(runs[m]) for m in messages), messages) for messages in alike), key=lambda each: -each[0])
+def _by_shape(said: _Said) -> Iterator[tuple[str | None, list[int]]]:
+    said.sort(key=itemgetter(0))
+    shapes: dict[tuple[str, ...], _Said] = defaultdict(list)
+    for message, same in groupby(said, itemgetter(0)):
+        shapes[tuple(_VALUE.split(message.decode())[::2])] += same
+    alike = sorted((each for own in shapes.values() for each in _split_off_frequent(own)), key=len, reverse=True)
     # A judge words each reason afresh, and a group for each would group nothing.
-    fewest = 2 if sum(size == 1 for size, _ in sized) > 2 else 1
-    kept = [messages for size, messages in sized if size >= fewest][:MOST_SHAPES]
-    for messages in kept:
-        yield _in_common(messages), sorted({run for message in messages for run in runs[message]})
-    if rest := [message for _, messages in sized[len(kept) :] for message in messages]:
-        yield rest[0].decode() if len(rest) == 1 else None, sorted({run for message in rest for run in runs[message]})
+    fewest = 2 if sum(len(each) == 1 for each in alike) > 2 else 1
+    kept = [each for each in alike if len(each) >= fewest][:MOST_SHAPES]
+    for each in kept:
+        yield _in_common(message for message, _ in groupby(each, itemgetter(0))), _runs_in(each)
+    if rest := list(chain.from_iterable(alike[len(kept) :])):
+        first = rest[0][0]
+        yield first.decode() if all(message == first for message, _ in rest) else None, _runs_in(rest)
 
 
-def _split_off_frequent(messages: list[bytes], runs: Mapping[bytes, list[int]]) -> list[list[bytes]]:
+def _runs_in(said: _Said) -> list[int]:
+    return [run for run, _ in groupby(sorted(map(itemgetter(1), said)))]
+
+
+def _split_off_frequent(said: _Said) -> list[_Said]:
     """A message that is a quarter of its shape has a cause of its own, as status 429 has beside status 500."""
-    least = max(3, sum(len(runs[message]) for message in messages) / 4)
-    frequent = [message for message in messages if len(runs[message]) >= least]
-    rest = [message for message in messages if message not in frequent]
-    return [[message] for message in frequent] + [rest] * bool(rest)
+    least, frequent, rest = max(3, len(said) / 4), [], []
+    for same in (list(same) for _, same in groupby(said, itemgetter(0))):
+        if len(same) >= least:
+            frequent.append(same)
+        else:
+            rest += same
+    return frequent + [rest] * bool(rest)
 
 
-def _in_common(messages: list[bytes]) -> str:
-    common = _VALUE.split(messages[0].decode())
+def _in_common(messages: Iterator[bytes]) -> str:
+    common = _VALUE.split(next(messages).decode())
     for message in map(bytes.decode, messages):
         common = [part if part == own else "…" for part, own in zip(common, _VALUE.split(message), strict=True)]
     return "".join(common)

@@ -36,7 +36,7 @@ _TITLES = {
     "unscored": "No score for {}",
     "asked": "Asked a person",
 }
-Causes = dict[int, list[Cause]]
+Causes = dict[int, tuple[Cause, ...]]
 """By `seq`."""
 
 
@@ -49,30 +49,31 @@ async def causes_in(db: Session, experiment: Experiment) -> Causes:
     found: Causes = {}
     async for rows in sql_in_parts(db, query, id=experiment.id):
         found |= await asyncio.to_thread(dict, ((row.seq, _own_cause(row)) for row in rows))
-    by_scores = {seq: causes for seq, causes in found.items() if not causes}
-    if by_scores:
+    if not all(found.values()):
         async for given in scores.failed_or_broken(db, experiment.id):
-            await asyncio.to_thread(_add_causes, experiment, given, by_scores)
-    found.update((seq, [_NO_SCORE]) for seq, causes in by_scores.items() if not causes)
+            await asyncio.to_thread(_add_causes, experiment, given, found)
+    found |= {seq: (_NO_SCORE,) for seq, causes in found.items() if not causes}
     found |= await _poor_runs(db, experiment)
     return found
 
 
 def _add_causes(experiment: Experiment, given: Iterable[scores.RunScore], causes: Causes) -> None:
+    """To the runs that fell short, unless they have a cause of their own."""
     for run, giver, score in given:
-        if (own := causes.get(split_run_id(run)[1])) is not None:
+        own = causes.get(seq := split_run_id(run)[1])
+        if own is not None and not any(cause.kind in ("error", "asked") for cause in own):
             name = f"{giver.evaluator}.{score.name}" if score.name in experiment.clashes else score.name
-            own.append(Cause("unscored" if score.broke else "score", name, score.reason))
+            causes[seq] = (*own, Cause("unscored" if score.broke else "score", name, score.reason))
 
 
 _NO_SCORE = Cause("unscored", "any evaluator", "Has the item an expected answer?")
 
 
-def _own_cause(row: Any) -> list[Cause]:
+def _own_cause(row: Any) -> tuple[Cause, ...]:
     if row.outcome == "asked":
         hold = (jsontext.stored(row.details) or {}).get("hold") or {}
-        return [Cause("asked", "asked", text_of(hold.get("question")))]
-    return [Cause("error", row.error_code, jsontext.stored(row.error) or "")] if row.outcome == "error" else []
+        return (Cause("asked", "asked", text_of(hold.get("question"))),)
+    return (Cause("error", row.error_code, jsontext.stored(row.error) or ""),) if row.outcome == "error" else ()
 
 
 async def _poor_runs(db: Session, experiment: Experiment) -> Causes:
@@ -91,7 +92,7 @@ async def _poor_runs(db: Session, experiment: Experiment) -> Causes:
     cause = Cause("low", name, f"{figure(least)} or more" if is_cost else f"{figure(most)} or less")
     query = "SELECT seq FROM runs WHERE experiment_id = :id AND state = 'done' AND outcome = 'scored' ORDER BY seq"
     scored = (await sql(db, query, id=experiment.id)).scalars()
-    return {seq: [cause] for seq in scored if least <= numbers.values[name][seq] <= most}
+    return {seq: (cause,) for seq in scored if least <= numbers.values[name][seq] <= most}
 
 
 def was_run(causes: Sequence[Cause]) -> bool:
