@@ -48,7 +48,7 @@ class Group:
 
 
 _Said = list[tuple[bytes, int]]
-"""Messages, each with its run."""
+"""Messages, each with its run. Most messages occur once, so a list of runs for each would take far more memory."""
 
 
 def grouped(causes: Mapping[int, Iterable[Cause]]) -> list[Group]:
@@ -78,6 +78,7 @@ def _by_shape(said: _Said) -> Iterator[tuple[str | None, list[int]]]:
 
 
 def _runs_in(said: _Said) -> list[int]:
+    """Each once, in order. A set of them would take several times the memory."""
     return [run for run, _ in groupby(sorted(map(itemgetter(1), said)))]
 
 

@@ -35,7 +35,8 @@ class Signs:
     """What shows that two rows are one item. From the surest sign to the weakest: all of it, its id, its input."""
 
     def __init__(self) -> None:
-        # Each has a hash for each row, or 0 for a row that lacks it.
+        # Each has a hash for each row, or 0 for a row that lacks it. Equal hashes count as equal text: between two
+        # files of 250,000 rows, the chance of any false match in 64 bits is about one in a hundred million.
         self.columns = (array("q"), array("q"), array("q"))
 
     def __len__(self) -> int:
