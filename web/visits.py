@@ -30,7 +30,7 @@ from services.core.caller import Caller
 from services.core.database import OUTAGES
 from services.core.errors import DomainError, Forbidden, NotFound, Unauthenticated, Unavailable
 from services.runs import holds
-from web import formats, forms, score_plots
+from web import formats, forms, score_plots, sweep_plots
 
 TEMPLATES = pathlib.Path(__file__).parent / "templates"
 HEADERS = {
@@ -89,7 +89,8 @@ def _templates() -> Environment:
     templates.filters.update(offered_fields=forms.offered_fields, json_type=forms.json_type)
     templates.globals.update(evaluator_kinds=PUBLIC_KINDS, target_kinds=TARGETS)
     templates.globals.update({name: _of_the_visit(name) for name in ("url", "here", "can", "download")})
-    templates.globals.update(id_for=_id_for, geometry=formats, diff=formats.diff, plots_of=score_plots.plots_of)
+    templates.globals.update(id_for=_id_for, geometry=formats, diff=formats.diff)
+    templates.globals.update(plots_of=score_plots.plots_of, scatter_of=sweep_plots.scatter_of)
     templates.filters.update(editable_fields=preconditions.editable_fields, etag=preconditions.etag_of)
     for path in sorted((TEMPLATES / "macros").glob("*.html")):
         templates.globals[path.stem] = _Macros(templates, f"macros/{path.name}")
