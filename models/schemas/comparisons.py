@@ -117,7 +117,7 @@ class Side(Reply):
     id: str
     status: str
     partial: bool
-    branch: str | None
+    branch: str | None = Field(description="Where its outputs were made; null for the main branch.")
     sample: int | None
     selected_from: int | None = None
     version: int

@@ -70,15 +70,18 @@ async def other_side(caller: Caller, experiment: Experiment, other_id: str | Non
 
 async def side_of(db: Session, experiment: Experiment) -> Side:
     version = await db.get_one(AgentVersion, experiment.version_id)
-    ran_at = experiment.created_at
+    ran_at, branch = experiment.created_at, experiment.branch
     if experiment.root_number is not None:
-        ran_at = (await db.exec(select(Experiment.created_at).where(Experiment.number == experiment.line))).one()
+        # A branch that re-scores a run of the main branch owns the scores, but did not make the outputs.
+        root = select(Experiment.created_at, Experiment.branch).where(Experiment.number == experiment.line)
+        ran_at, branch = (await db.exec(root)).one()
     return Side(
-        **experiment.model_dump(include=set(Side.model_fields)),
+        **experiment.model_dump(include=set(Side.model_fields) - {"branch"}),
         **experiment.progress.model_dump(include=set(Side.model_fields)),
         version=version.number,
         image=version.image,
         variant=variants.name_of(version.number, version.config, experiment.override, experiment.label),
+        branch=branch,
         ran_at=ran_at,
         age_seconds=(now() - ran_at).total_seconds(),
     )

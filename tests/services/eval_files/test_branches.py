@@ -34,6 +34,8 @@ def test_a_branch_changes_nothing_that_others_see(repo, api, serve):
     assert [run["input"] for run in evaluated["runs"]] == [2, 3, 4]
     rescored = api.get(f"/experiments/{evaluated['comparison']['baseline']['id']}")
     assert (evaluated["branch"], rescored["branch"], rescored["source"]) == ("fix", "fix", main[0]["id"])
+    assert evaluated["comparison"]["baseline"]["branch"] is None
+    assert "of the branch" not in evaluated["comparison"]["message"]
     assert (evaluated["comparison"]["changed_evaluators"], evaluated["evaluators"][0]["version"]) == ([], 0)
     results = {test["name"]: test["result"] for test in tested["tests"]}
     assert results == {"new": "passed", "kept": "passed", "edited": "failed"}
