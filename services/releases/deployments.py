@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 from sqlmodel import select
@@ -23,7 +23,7 @@ from services.core.database import Session, sql
 from services.core.errors import Conflict, NotFound, page
 from services.datasets import items
 from services.experiments.cases import KIND
-from services.releases import rollout_records
+from services.releases import pass_rates, rollout_records
 
 
 async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Readiness:
@@ -51,19 +51,28 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     else:
         message = "The tests pass." if any_passed else "At least one test with checks must pass, and none has."
     ready = any_passed and not in_the_way
-    return Readiness(required=agent.require_passing_tests, ready=ready, message=message, tests=in_the_way)
+    failed_gates = await pass_rates.failed_gates(caller, agent, fingerprint)
+    required = agent.require_passing_tests
+    return Readiness(required=required, ready=ready, message=message, tests=in_the_way, failed_gates=failed_gates)
 
 
-async def failing_tests(caller: Caller, agent: Agent, of: Iterable[AgentVersion]) -> dict[int, list[str]]:
-    """By version number, the names of the tests that fail on it, whether or not the agent requires them to pass."""
+class Failing(NamedTuple):
+    """By name: the tests that fail on a version, and the evals whose gates it fails."""
+
+    tests: list[str]
+    gates: list[str]
+
+
+async def failing(caller: Caller, agent: Agent, of: Iterable[AgentVersion]) -> dict[int, Failing]:
+    """By version number, whether or not the agent requires its tests to pass."""
     ids = {test.key: test.row.id for test in await store.all_tests(caller.db, agent)}
-    if not ids:
-        return {}
-    names = await store.names_of(caller.db, agent.id, await held_out.redacted_tests(caller, agent.id))
+    names = await store.names_of(caller.db, agent.id, await held_out.redacted_tests(caller, agent.id)) if ids else {}
     found = {}
     for version in of:
-        trials = await _trials(caller.db, agent, await versions.current_fingerprint(caller.db, agent, version))
-        found[version.number] = [names[ids[key]] for key in failures(ids, trials)]
+        fingerprint = await versions.current_fingerprint(caller.db, agent, version)
+        trials = await _trials(caller.db, agent, fingerprint) if ids else []
+        tests = [names[ids[key]] for key in failures(ids, trials)]
+        found[version.number] = Failing(tests, await pass_rates.failed_gates(caller, agent, fingerprint))
     return found
 
 

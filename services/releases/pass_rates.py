@@ -1,21 +1,21 @@
-"""Which experiment may be shown as a version's pass rate."""
+"""What a version's experiments say of it: its pass rate, and the gates that it fails."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import func
-from sqlmodel import col
+from sqlmodel import col, select
 
 from models.schemas.experiments import ExperimentView
 from models.tables.agents import Agent, AgentVersion
 from models.tables.datasets import Dataset
 from models.tables.evals import Eval, Evaluator
-from models.tables.experiments import Experiment
+from models.tables.experiments import Experiment, ExperimentProgress
 from services.agents import versions
 from services.core.caller import Caller
 from services.core.database import Session
 from services.datasets import items
 from services.experiments import views
+from services.experiments.baselines import LINE
 
 Flaw = Literal["cut short", "only some items", "outdated"]
 # How many of a version's experiments are looked through for one without a flaw.
@@ -46,8 +46,7 @@ async def of_version(caller: Caller, agent: Agent, version: AgentVersion) -> Pas
         col(Experiment.branch).is_(None), col(Experiment.fingerprint).in_([fingerprint, version.fingerprint])
     )
     # A retry or a re-score is as old as the outputs that it starts from.
-    age = func.coalesce(Experiment.root_number, Experiment.number)
-    found = (await db.exec(query.order_by(age.desc(), col(Experiment.number).desc()).limit(LOOK_BACK))).all()
+    found = (await db.exec(query.order_by(LINE.desc(), col(Experiment.number).desc()).limit(LOOK_BACK))).all()
     for experiment in found:
         if experiment.progress.status == "completed" and not await _flaw_of(caller, experiment, fingerprint):
             return PassRate(await views.view_of(caller, experiment))
@@ -55,6 +54,21 @@ async def of_version(caller: Caller, agent: Agent, version: AgentVersion) -> Pas
         return None
     flaw = None if found[0].progress.status == "running" else await _flaw_of(caller, found[0], fingerprint)
     return PassRate(await views.view_of(caller, found[0]), flaw)
+
+
+async def failed_gates(caller: Caller, agent: Agent, fingerprint: str) -> list[str]:
+    """The names of the evals in which this content failed its newest gate on the whole dataset."""
+    query = select(Eval.name, col(ExperimentProgress.gate)).select_from(Experiment).join(ExperimentProgress)
+    query = query.join(Eval, col(Eval.id) == Experiment.eval_id).where(
+        Eval.is_listed(),
+        Experiment.agent_id == agent.id,
+        Experiment.fingerprint == fingerprint,
+        ExperimentProgress.status == "completed",
+        col(Experiment.sample).is_(None),
+        col(Experiment.selected_from).is_(None),
+    )
+    newest = query.distinct(col(Eval.name)).order_by(Eval.name, LINE.desc(), col(Experiment.number).desc())
+    return [name for name, gate in await caller.db.exec(newest) if gate and gate["result"] == "failed"]
 
 
 async def _flaw_of(caller: Caller, ended: Experiment, fingerprint: str) -> Flaw | None:

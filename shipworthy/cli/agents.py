@@ -92,9 +92,11 @@ def version_number(version: str) -> int:
 
 def _show_live(name: str, version: "schemas.VersionView", as_json: bool) -> None:
     show(version, as_json, lambda: say(f"{name} v{version['version']} is live."))
-    in_the_way = client().tests.readiness(name, version["version"])["tests"]
-    if failing := [repr(test["name"]) for test in in_the_way if test["failed"]]:
+    readiness = client().tests.readiness(name, version["version"])
+    if failing := [repr(test["name"]) for test in readiness["tests"] if test["failed"]]:
         typer.echo(f"These tests fail on it: {', '.join(failing)}.", err=True)
+    if gates := readiness["failed_gates"]:
+        typer.echo(f"It fails the gate of these evals: {', '.join(gates)}.", err=True)
 
 
 drafts = command_group("drafts", "Edit an agent's draft, and publish it.")

@@ -1391,6 +1391,7 @@ class Readiness(TypedDict):
     ready: bool
     message: str
     tests: list[Obstacle]
+    failed_gates: list[str]
 
 
 class Regression(TypedDict):

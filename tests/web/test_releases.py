@@ -25,6 +25,16 @@ def test_a_rollback_goes_where_its_confirmation_said_and_names_failing_tests(tab
     expect(page.locator("#confirm p")).to_have_text("Make v2 live again?")
 
 
+def test_a_promotion_by_hand_names_the_gates_that_the_version_fails(tab, api, serve):
+    api.add_eval(serve(echo).url, numbered(3), require={"items_passed": 1})
+    api.run(version=api.add_version(serve(lambda _: {"output": "wrong"}).url)["version"])
+
+    page = tab.go(DEPLOY)
+    tab.press("Promote")
+
+    expect(page.locator("#confirm p")).to_have_text("Make v2 live in place of v1? It fails 1 gate: “answers”.")
+
+
 def test_a_pass_rate_is_of_a_whole_run_of_the_eval_as_it_now_reads(tab, api, serve):
     async def never(_):
         await asyncio.sleep(60)

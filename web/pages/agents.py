@@ -88,7 +88,7 @@ async def deploy_tab(visit: Visit, name: str, version: QueryId = None, older: Qu
         rates={each.number: await pass_rates.of_version(caller, agent, each) for each in runnable},
         rollouts=(await rollout_records.list_rollouts(caller, Paging(10), name)).items,
         monitors=[each.name for each in await monitors.of_agent(caller.db, agent)],
-        failing=await deployments.failing_tests(caller, agent, runnable) if visit.can("admin") else {},
+        failing=await deployments.failing(caller, agent, runnable) if visit.can("admin") else {},
         models=await lookups.names(visit, Model),
     )
 

@@ -1,5 +1,6 @@
 """Releasing from the command line."""
 
+from tests.support.api import numbered
 from tests.support.conversations import add_test, replace_a_failing_version, run_tests
 from tests.support.stand_ins import echo
 
@@ -10,6 +11,21 @@ def test_a_rollback_names_its_version_and_says_which_tests_fail(project, api, se
     for _ in range(2):
         out, err = project.start("agents", "rollback", "agent", "--to", "v1").communicate()
         assert (out, err) == ("agent v1 is live.\n", "These tests fail on it: 'parting'.\n")
+
+
+def test_a_promotion_names_the_gates_that_the_newest_whole_runs_failed(project, api, serve):
+    def warning():
+        return project.start("agents", "promote", "agent", "v1").communicate()[1]
+
+    agent = serve(lambda _: {"output": "wrong"})
+    api.add_eval(agent.url, numbered(3), require={"items_passed": 1})
+    api.run()
+    agent.behave = echo
+    api.run(sample=1)
+    assert warning() == "It fails the gate of these evals: answers.\n"
+
+    api.run()
+    assert warning() == ""
 
 
 def test_secrets_are_given_kept_and_removed(project, api, serve):
