@@ -66,9 +66,9 @@ class Evidence:
     # Every item of the experiment, beside its runs in the baseline.
     pairs: Sequence[Pair]
     repeats: int
-    # The items marked `must_pass`. They are in `pairs` too.
+    # The items marked `must_pass`. They are in `pairs` or `removed` too.
     must_pass: Sequence[Pair] = ()
-    # The baseline's items that were removed or edited, if the agent changed too. They have no runs.
+    # The items of earlier runs that were removed or edited, if the agent changed too. They have no runs.
     removed: Sequence[Pair] = ()
     # The scores that the evaluators set out to give.
     score_names: Sequence[str] = ()
@@ -146,7 +146,7 @@ def _answer_checks(require: Requirement, evidence: Evidence) -> Iterator[Check]:
     if require.no_regression:
         yield Check("no_regression", *_regression(evidence, require.max_drop))
         if guarded := [pair for pair in evidence.must_pass if not pair.failed_before()]:
-            yield _must_pass(_count_items(guarded, evidence.repeats), evidence)
+            yield _must_pass(guarded, evidence)
     # The checks on whole items rest on every score.
     if (require.items_passed is not None or require.no_regression) and (unapplied := _unapplied(evidence)):
         yield Check("unapplied", "inconclusive", "these fit no item, so they checked nothing:", ", ".join(unapplied))
@@ -308,18 +308,20 @@ def _gaps(evidence: Evidence) -> str:
     gaps = [f"the baseline has no result for {before} of {total} items"] if before else []
     gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
     removed = sum(pair.items for pair in evidence.removed)
-    gaps += [f"{removed} of the baseline's items were removed or edited while the agent changed"] if removed else []
+    gaps += [f"{removed} of the earlier items were removed or edited while the agent changed"] if removed else []
     return (
         ", and ".join(gaps)
         or "some items lack a score or a figure that would show it, or a pairwise judge mostly contradicted itself"
     ) + "."
 
 
-def _must_pass(items: Counts, evidence: Evidence) -> Check:
+def _must_pass(guarded: Sequence[Pair], evidence: Evidence) -> Check:
     if evidence.has_results() and not evidence.has_verdicts():
         return Check("must_pass", "inconclusive", "no score passes or fails, so no item can. Give one a `threshold`.")
+    items, removed = _count_items(guarded, evidence.repeats), sum(pair.items for pair in guarded if not pair.runs)
     detail = f"{items.failed} of {items.total} must-pass items broke."
-    return Check("must_pass", _reaches(items, 1), detail + _undecided(items))
+    detail += f" The dataset lost {removed} of them, or their marks, while the agent changed." if removed else ""
+    return Check("must_pass", _reaches(items, 1), detail + _undecided(items._replace(missing=items.missing - removed)))
 
 
 def _usage_checks(require: Requirement, evidence: Evidence) -> Iterator[Check]:

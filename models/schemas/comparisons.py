@@ -24,11 +24,14 @@ class SavedRun(Request):
     measured: list[str] = []
 
 
+PairKey = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+
+
 class SavedItems(Request):
     """The items whose runs all came out alike."""
 
     runs: list[SavedRun] = Field(max_length=10)
-    pair_keys: list[Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]]
+    pair_keys: list[PairKey]
 
 
 Number = Annotated[float, Field(gt=-1e100, lt=1e100)]
@@ -78,6 +81,7 @@ class SavedBaseline(Request):
     ran_at: AwareDatetime = Field(strict=False)
     scoring: dict[str, str] = Field(description="For each evaluator, a hash of all that decides its scores.")
     items: list[SavedItems]
+    must_pass: list[PairKey] = []
     measures: SavedMeasures | None = None
 
     @model_validator(mode="after")

@@ -1,6 +1,6 @@
 """The evals and tests that a file has lost while its agent changed. Deleting what an agent fails must not clear it."""
 
-from sqlmodel import col, select
+from sqlmodel import col
 
 from models.tables.agents import AgentVersion
 from models.tables.evals import Snapshot
@@ -19,11 +19,15 @@ async def dropped_by(caller: Caller, plan: Plan, version: AgentVersion, snapshot
     eval_ids = {each["eval_id"] for each in snapshot.evals}
     tests = len(set(before.test_ids) - set(snapshot.test_ids))
     evals = [each["name"] for each in before.evals if each["eval_id"] not in eval_ids]
-    return evals + ([counted(tests, "test")] if tests else [])
+    whose = "" if before.origin in plan.origins else " of another eval file for this agent"
+    return [name + whose for name in evals + ([counted(tests, "test")] if tests else [])]
 
 
 async def _last_on_live(caller: Caller, plan: Plan) -> Snapshot | None:
-    live = select(AgentVersion.id).filter_by(agent_id=plan.agent.id, number=plan.agent.live).scalar_subquery()
-    query = caller.own(Snapshot).where(Snapshot.version_id == live, col(Snapshot.origin).in_(plan.origins))
-    query = query.where(col(Snapshot.branch).is_(None)).order_by(col(Snapshot.applied_at).desc())
+    """Failing that, on a version that was live before. A file with no such past may be another one, renamed."""
+    query = caller.own(Snapshot).join(AgentVersion, col(AgentVersion.id) == Snapshot.version_id)
+    query = query.where(AgentVersion.agent_id == plan.agent.id, ~col(AgentVersion.candidate))
+    query = query.where(col(Snapshot.branch).is_(None), col(Snapshot.origin).is_not(None))
+    best_first = (col(Snapshot.origin).in_(plan.origins), col(AgentVersion.number) == plan.agent.live)
+    query = query.order_by(*(each.desc() for each in best_first), col(Snapshot.applied_at).desc())
     return (await caller.db.exec(query.limit(1))).first()

@@ -5,7 +5,7 @@ For a job whose server knows no earlier run, a baseline can also travel in a rep
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, func
 from sqlmodel import and_, col, or_, select
@@ -111,7 +111,7 @@ def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[
 
 
 async def choose(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Experiment | None:
-    """The baseline for an experiment whose items have these pair keys."""
+    """The baseline for an experiment whose items have these pair keys. With none, the latest run that could be one."""
     usable = and_(_whole_runs(experiment), col(ExperimentProgress.barred).is_not(True))
     for place, order in _places_to_look(experiment, await _tests_live(db, experiment)):
         if (line := await _line_pairing_most(db, and_(usable, place), order, pair_keys)) is not None:
@@ -222,15 +222,24 @@ async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBase
     groups = [
         {
             "runs": [run._asdict() for run in read_item_result(item_result)],
-            # As text, since many readers of JSON would round a 64-bit number.
-            "pair_keys": [index.pair_keys[at].to_bytes(8, signed=True).hex() for at in group],
+            "pair_keys": [_key_as_text(index.pair_keys[at]) for at in group],
         }
         for item_result, group in places.items()
     ]
     numbers = await measures.to_save(db, experiment, [index.positions[at] for group in places.values() for at in group])
     content = {"fingerprint": experiment.fingerprint, "scoring": evaluators.absolute(experiment), "measures": numbers}
     named = side.model_dump(include=set(SavedBaseline.model_fields))
-    return SavedBaseline.model_validate(named | content | {"items": groups}, strict=False)
+    must_pass = sorted(map(_key_as_text, await experiment_items.must_pass_keys(db, experiment)))
+    return SavedBaseline.model_validate(named | content | {"items": groups, "must_pass": must_pass}, strict=False)
+
+
+def _key_as_text(pair_key: int) -> str:
+    """Many readers of JSON would round a 64-bit number."""
+    return pair_key.to_bytes(8, signed=True).hex()
+
+
+def _key_from_text(text: str) -> int:
+    return int.from_bytes(bytes.fromhex(text), signed=True)
 
 
 def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> None:
@@ -238,17 +247,20 @@ def give_saved(db: Session, experiment: Experiment, baseline: SavedBaseline) -> 
     db.add(GivenBaseline(line=experiment.line, content=baseline.model_dump(mode="json")))
 
 
-async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side, Measures] | None:
+class Saved(NamedTuple):
+    """What a saved baseline brings with it, and a stored one has in its rows."""
+
+    measures: Measures
+    must_pass: frozenset[int]
+
+
+async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side, Saved] | None:
     """The saved baseline that an experiment was started with. The Experiment that stands for it is never stored."""
     if (row := await db.get(GivenBaseline, experiment.line)) is None:
         return None
     baseline = SavedBaseline.model_validate(row.content)
     item_results = [item_result_of(ResultCode(**dict(run)) for run in group.runs) for group in baseline.items]
-    codes = {
-        int.from_bytes(bytes.fromhex(key), signed=True): code
-        for code, group in enumerate(baseline.items)
-        for key in group.pair_keys
-    }
+    codes = {_key_from_text(key): code for code, group in enumerate(baseline.items) for key in group.pair_keys}
     places = range(len(codes))
     restored = Experiment(items=len(codes), **baseline.model_dump(include={"fingerprint", "repeats", "scoring"}))
     restored.progress = ExperimentProgress(status="completed")
@@ -261,4 +273,5 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
         saved=True,
     )
     index = ItemIndex(item_results, places, places, list(codes), list(codes.values()))
-    return restored, index, side, measures.from_saved(baseline, len(codes))
+    must_pass = frozenset(map(_key_from_text, baseline.must_pass))
+    return restored, index, side, Saved(measures.from_saved(baseline, len(codes)), must_pass)

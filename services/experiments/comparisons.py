@@ -13,7 +13,6 @@ from models.tables.agents import AgentVersion
 from models.tables.base import now
 from models.tables.experiments import Experiment, StoredComparison
 from scoring.comparison import ITEMS, Contrast, Figure
-from scoring.measures import Measures
 from services.core.caller import Caller
 from services.core.database import Session
 from services.core.errors import Invalid, NotFound
@@ -36,17 +35,19 @@ class Baseline:
     # Read when it is first needed, since a stored comparison needs none.
     index: ItemIndex | None
     side: Side
-    # Those of a saved one.
-    measures: Measures | None = None
+    saved: baselines.Saved | None = None
 
     @classmethod
     async def stored(cls, db: Session, experiment: Experiment) -> "Baseline":
         return cls(experiment, None, await side_of(db, experiment))
 
-    async def pair_with(self, db: Session, experiment: Experiment) -> Pairs:
+    async def read_index(self, db: Session) -> ItemIndex:
         self.index = self.index or await experiment_items.index_of(db, self.experiment)
-        index = await experiment_items.index_of(db, experiment)
-        return Pairs(experiment, index, self.experiment, self.index, self.measures)
+        return self.index
+
+    async def pair_with(self, db: Session, experiment: Experiment) -> Pairs:
+        index, numbers = await experiment_items.index_of(db, experiment), self.saved.measures if self.saved else None
+        return Pairs(experiment, index, self.experiment, await self.read_index(db), numbers)
 
 
 async def default_baseline(db: Session, experiment: Experiment) -> Baseline | None:

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from itertools import compress
 
-from models import jsontext
 from models.schemas.comparisons import Comparison
 from models.schemas.experiments import Summary
 from models.tables.experiments import Experiment, select_experiments
@@ -17,36 +16,43 @@ from scoring.means import Link
 from scoring.measures import Measures
 from scoring.regression import Counts, Pair
 from services.core.database import Session, sql
-from services.experiments import baselines, experiment_items, goals, measures
+from services.experiments import baselines, experiment_items, goals, measures, removals
 from services.experiments.comparisons import Baseline
+from services.experiments.experiment_items import ItemIndex
 from services.experiments.pairs import NumbersOfBoth
+from services.experiments.removals import HeldTo, is_same_agent
 from services.runs import scores
 
 
 class Items:
     """An experiment's items, each with its item result and the baseline's, which is empty if the baseline lacks it."""
 
-    def __init__(self, ids: Iterable[int], item_results: list[tuple[str, str]], must_pass: set[int]) -> None:
-        self.ids, self.item_results, self.must_pass = list(ids), item_results, must_pass
+    def __init__(
+        self, index: ItemIndex, item_results: list[tuple[str, str]], marked: Set[int], earlier: HeldTo
+    ) -> None:
+        self.ids, self.item_results, self.earlier = list(index.ids), item_results, earlier
+        keys = marked | earlier.must_pass
+        self.must_pass = {item for item, key in zip(self.ids, index.pair_keys, strict=True) if key in keys}
 
     @classmethod
     async def read(cls, db: Session, experiment: Experiment, baseline: Baseline | None) -> "Items":
-        must_pass = await _marked_must_pass(db, experiment)
+        marked = await experiment_items.must_pass_keys(db, experiment)
+        earlier = await removals.held_to(db, experiment, baseline)
         if baseline is None:
             index = await experiment_items.index_of(db, experiment)
-            return cls(index.ids, [(index.item_results[code], "") for code in index.codes], must_pass)
+            return cls(index, [(index.item_results[code], "") for code in index.codes], marked, earlier)
         pairs = await baseline.pair_with(db, experiment)
-        return cls(pairs.index.ids, pairs.all_item_results(), must_pass)
+        return cls(pairs.index, pairs.all_item_results(), marked, earlier)
 
     def pairs(self, only: set[int] | None = None) -> list[Pair]:
         item_results = (
             self.item_results if only is None else compress(self.item_results, (item in only for item in self.ids))
         )
-        return [Pair.of(*both, items) for both, items in Counter(item_results).items()]
+        return _counted(item_results)
 
 
-def is_same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
-    return baseline is not None and baseline.experiment.fingerprint == experiment.fingerprint
+def _counted(item_results: Iterable[tuple[str, str]]) -> list[Pair]:
+    return [Pair.of(*both, items) for both, items in Counter(item_results).items()]
 
 
 def has_numbers(summary: Summary) -> bool:
@@ -75,25 +81,32 @@ async def evidence_of(
         stopped_as_worse=experiment.progress.verdict == (experiment.progress.bets or {}).get("verdict") == "worse",
     )
     if baseline is not None:
-        return await _against(db, experiment, baseline, evidence)
+        return await _against(db, experiment, baseline, evidence, items.earlier)
     if not has_numbers(summary):
         return evidence
     alone = NumbersOfBoth(await measures.measures_of(db, experiment), Measures(1, b""), is_opponent=False)
     return await asyncio.to_thread(_with_numbers, evidence, alone, [(at, None) for at in range(experiment.items)])
 
 
-async def _against(db: Session, experiment: Experiment, baseline: Baseline, evidence: Evidence) -> Evidence:
+async def _against(
+    db: Session, experiment: Experiment, baseline: Baseline, evidence: Evidence, earlier: HeldTo
+) -> Evidence:
     """Removing the items that an agent fails must not clear it, so those that a changed agent lacks are missing."""
     pairs = await baseline.pair_with(db, experiment)
     base, both = pairs.base_index, await pairs.numbers(db)
-    removed = [] if experiment.sample or is_same_agent(experiment, baseline) else pairs.baseline_only()
-    item_results = Counter(base.item_results[base.codes[place]] for place in removed)
-    evidence = replace(evidence, removed=[Pair.of("", each, items) for each, items in item_results.items()])
+    removed = await removals.removed_keys(db, experiment, earlier, set(pairs.index.pair_keys))
+    places = {key: place for place, key in enumerate(base.pair_keys) if key in removed}
+
+    def without_runs(keys: Iterable[int]) -> list[Pair]:
+        return _counted(("", base.item_results[base.codes[places[key]]] if key in places else "") for key in keys)
+
+    must_pass = [*evidence.must_pass, *without_runs(removed & earlier.must_pass)]
+    evidence = replace(evidence, removed=without_runs(removed), must_pass=must_pass)
     if not is_same_agent(experiment, baseline):
         evidence = replace(evidence, dropped_scores=await _lost_by_rescoring(db, baseline.experiment))
     if not (both.new.has_numbers or both.base.has_numbers):
         return evidence
-    links = [*pairs.links, *((None, base.positions[place]) for place in removed)]
+    links = [*pairs.links, *((None, base.positions[place]) for place in places.values())]
     return await asyncio.to_thread(_with_numbers, evidence, both, links)
 
 
@@ -132,16 +145,3 @@ async def _usage(db: Session, experiment: Experiment) -> Usage:
     """
     quick, slow = (await sql(db, query, id=experiment.id, limit=limit)).one()
     return replace(usage, durations=Counts(quick, slow, experiment.runs - quick - slow))
-
-
-async def _marked_must_pass(db: Session, experiment: Experiment) -> set[int]:
-    # Few items are marked, so this starts from those and not from the experiment's.
-    query = """
-        SELECT item.id, item.extras FROM items item, LATERAL (
-            SELECT FROM experiment_items
-            WHERE experiment_id = :id AND item_id = item.id AND item_id > 0 AND added_in = item.added_in OFFSET 0
-        ) ei
-        WHERE item.dataset_id = :dataset AND strpos(item.extras, '"must_pass"') > 0
-    """
-    rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
-    return {row.id for row in rows if jsontext.stored(row.extras).get("must_pass")}

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy.dialects.postgresql import insert
 
+from models import jsontext
 from models.schemas.datasets import ItemContent
 from models.tables.agents import AgentVersion
 from models.tables.datasets import Dataset
@@ -139,9 +140,7 @@ async def survey_items(
     """Check the selected items and note their count and scores on the experiment. Refuses misfits, and no items."""
     if experiment.kind == cases.KIND:
         return await _survey_tests(db, experiment, selection)
-    survey = _Survey(experiment, version)
-    async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
-        await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
+    survey = await _surveyed(db, experiment, version, selection)
     if not survey.refs or survey.fit.misfits:
         raise _cannot_start(survey, version, await db.get(Dataset, experiment.dataset_id))
     if selection.picked is not None:
@@ -159,6 +158,33 @@ async def survey_items(
         for name in names
     ]
     return survey.refs
+
+
+async def _surveyed(db: Session, experiment: Experiment, version: AgentVersion, selection: Selection) -> _Survey:
+    survey = _Survey(experiment, version)
+    async for chunk in items.item_chunks(db, experiment.dataset_id, experiment.dataset_revision):
+        await asyncio.to_thread(survey.take, [item for item in chunk if selection.holds(item)])
+    return survey
+
+
+async def keys_in_dataset(db: Session, experiment: Experiment) -> set[int]:
+    """The pair keys of all the items that its dataset had, whether it ran them or not."""
+    version = await db.get_one(AgentVersion, experiment.version_id)
+    return {ref.pair_key for ref in (await _surveyed(db, experiment, version, Selection())).refs}
+
+
+async def must_pass_keys(db: Session, experiment: Experiment) -> set[int]:
+    """The pair keys of its items that are marked `must_pass`."""
+    # Few items are marked, so this starts from those and not from the experiment's.
+    query = """
+        SELECT ei.pair_key, item.extras FROM items item, LATERAL (
+            SELECT pair_key FROM experiment_items
+            WHERE experiment_id = :id AND item_id = item.id AND item_id > 0 AND added_in = item.added_in OFFSET 0
+        ) ei
+        WHERE item.dataset_id = :dataset AND strpos(item.extras, '"must_pass"') > 0
+    """
+    rows = await sql(db, query, id=experiment.id, dataset=experiment.dataset_id)
+    return {row.pair_key for row in rows if jsontext.stored(row.extras).get("must_pass")}
 
 
 def _picked(refs: list[ItemRef], item_ids: set[int]) -> list[ItemRef]:

@@ -23,10 +23,13 @@ from services.core.database import Session, lock
 from services.core.errors import Conflict
 from services.experiments import baselines, comparisons, experiment_items
 from services.experiments.comparisons import Baseline
-from services.experiments.evidence import Items, evidence_of, has_numbers, is_same_agent
+from services.experiments.evidence import Items, evidence_of, has_numbers
+from services.experiments.removals import is_same_agent
 from services.webhooks import outbox
 
 MOST_FOLLOWERS = 50
+# A run that does not pass these checks is no baseline, or running it again would clear it.
+_OF_REGRESSION = ("no_regression", "must_pass")
 _OF_EXPERIMENT = {"id", "kind", "schedule_id"}
 _OF_PROGRESS = {"status", "partial", "gate"}
 _OF_SUMMARY = ("runs", "items", "items_passed", "outcomes", "cost", "goal")
@@ -80,7 +83,7 @@ async def _decide(db: Session, experiment: Experiment, baseline: Baseline | None
         evidence = await evidence_of(db, experiment, require, baseline, comparison)
         decided = await asyncio.to_thread(gate.decide, require, evidence)
         experiment.progress.gate = asdict(decided)
-        cleared = all(check.verdict == "passed" for check in decided.checks if check.name == "no_regression")
+        cleared = all(check.verdict == "passed" for check in decided.checks if check.name in _OF_REGRESSION)
     # A saved baseline cannot be re-scored, so new evaluators have to start from a new run of the same agent.
     starts_anew = bool(comparison and comparison.changed_evaluators and comparison.baseline.saved) and is_same_agent(
         experiment, baseline

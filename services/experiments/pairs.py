@@ -68,11 +68,6 @@ class Pairs:
         both = zip(self.index.codes, self.places, strict=True)
         return [(own[code], "" if place is None else base[place]) for code, place in both]
 
-    def baseline_only(self) -> list[int]:
-        """The places, in the baseline's index, of the items that the new experiment lacks."""
-        paired = set(self.places)
-        return [place for place in range(len(self.base_index.ids)) if place not in paired]
-
     async def changes_in(self, db: Session, name: str) -> tuple[list[float], means.Axis]:
         """For each item, a numeric score's value minus the baseline's, or NaN; and which way is better."""
         both = await self.numbers(db)

@@ -1502,6 +1502,7 @@ class SavedBaseline(TypedDict):
     ran_at: str
     scoring: dict[str, str]
     items: list[SavedItems]
+    must_pass: list[str]
     measures: SavedMeasures | None
 
 

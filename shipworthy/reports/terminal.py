@@ -321,7 +321,8 @@ def _about_baselines(result: Result, live: int | None, saved: bool) -> Iterator[
     left_out = result.comparison["left_out"] if result.comparison else {}
     items_differ = left_out.get("changed") or left_out.get("baseline_only")
     if result.verdict == "inconclusive" and items_differ and not would_be_baseline:
-        yield f"The items of {result.name} differ from the baseline's. Run the live agent on them, then this one again."
+        advice = f"Run the live agent on them{' on the main branch' if experiment['branch'] else ''}"
+        yield f"The items of {result.name} differ from the baseline's. {advice}, then this one again."
     if experiment["barred"] and would_be_baseline and not experiment["override"]:
         how = "run it again with --accept" if saved else f"shipworthy experiments accept {experiment['id']}"
         yield f"This run of {result.name} will not be a baseline. If its results are as intended: {how}"

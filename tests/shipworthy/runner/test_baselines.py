@@ -70,7 +70,7 @@ def test_removing_the_items_that_a_new_agent_fails_does_not_clear_it(project):
 
     said = project.write(wrong_below(15), range(15, 30), eval_more=NO_REGRESSION).call("run", code=3)
 
-    assert "15 of the baseline's items were removed" in " ".join(said.split())
+    assert "15 of the earlier items were removed" in " ".join(said.split())
     project.write(ECHO, range(15, 30), eval_more=NO_REGRESSION).run()
     project.write(wrong_below(15), range(15, 30), eval_more=NO_REGRESSION).run()
 

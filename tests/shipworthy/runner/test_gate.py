@@ -167,6 +167,28 @@ def test_removing_an_eval_does_not_clear_a_changed_agent(project, api):
     write_evals(project, wrong_below(14), "easy").call("run", "--promote")
 
 
+def test_renaming_the_eval_file_does_not_clear_a_changed_agent(project, api):
+    def run_renamed(agent, *arguments, code):
+        write_evals(project, agent, "easy")
+        (project.folder / "shipworthy.yaml").rename(project.folder / "evals.yaml")
+        return " ".join(project.call("run", "evals.yaml", *arguments, code=code).split())
+
+    write_evals(project, ECHO, "answers").call("run")
+
+    assert "answers of another eval file for this agent" in run_renamed(wrong_below(14), "--promote", code=3)
+    assert api.every("/agents")[0]["live"] == 1
+
+
+def test_a_saved_report_knows_which_items_had_to_pass(project, server):
+    cases = [{"input": x, "expected": x, "must_pass": x == 0} for x in range(30)]
+    project.write(ECHO, cases, eval_more=NO_REGRESSION).run("--json-file", "main.json")
+    project.env["SHIPWORTHY_TOKEN"] = server.new_environment().token
+
+    project.write(wrong_below(1), range(30), eval_more=NO_REGRESSION)
+
+    assert gate(project, "--baseline", "main.json", code=1) == {"no_regression": "passed", "must_pass": "failed"}
+
+
 def test_removing_a_score_does_not_clear_a_changed_agent(project):
     lenient = {"name": "any", "kind": "assertion", "config": {"checks": [{"name": "there", "op": "exists"}]}}
     write_evals(project, ECHO, "answers", evaluators=[RIGHT, lenient]).call("run")

@@ -1,0 +1,48 @@
+"""What the dataset has lost while the agent changed. Deleting what an agent fails, or its mark, must not clear it.
+
+The baseline may be an older run than the live version's latest, since it is chosen for the items that it pairs. So
+both are looked at, or putting back an old file of cases would hide every case that was added since.
+"""
+
+from dataclasses import dataclass
+
+from models.tables.experiments import Experiment
+from services.core.database import Session
+from services.experiments import baselines, experiment_items
+from services.experiments.comparisons import Baseline
+
+
+def is_same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
+    return baseline is not None and baseline.experiment.fingerprint == experiment.fingerprint
+
+
+@dataclass(frozen=True)
+class HeldTo:
+    """The pair keys of the items that earlier runs had, and of those that the latest had marked `must_pass`."""
+
+    items: frozenset[int] = frozenset()
+    must_pass: frozenset[int] = frozenset()
+
+
+async def held_to(db: Session, experiment: Experiment, baseline: Baseline | None) -> HeldTo:
+    """Nothing for an unchanged agent: running that is how a change of the items is made good."""
+    if baseline is None or is_same_agent(experiment, baseline):
+        return HeldTo()
+    items = frozenset((await baseline.read_index(db)).pair_keys)
+    if baseline.saved:
+        return HeldTo(items, baseline.saved.must_pass)
+    latest = await baselines.choose(db, experiment, set()) or baseline.experiment
+    if latest.line != baseline.experiment.line:
+        items = items.union((await experiment_items.index_of(db, latest)).pair_keys)
+    return HeldTo(items, frozenset(await experiment_items.must_pass_keys(db, latest)))
+
+
+async def removed_keys(db: Session, experiment: Experiment, earlier: HeldTo, ran: set[int]) -> set[int]:
+    """Of the earlier items, those that are gone. A sample must also run all that had to pass."""
+    not_run = set(earlier.items - ran)
+    if not not_run or experiment.sample is None:
+        return not_run
+    if experiment.items < (experiment.selected_from or 0):
+        # Picked items say nothing of the others.
+        return set()
+    return not_run - (await experiment_items.keys_in_dataset(db, experiment) - earlier.must_pass)
