@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Row, case
+from sqlalchemy.orm import joinedload
 from sqlmodel import col, or_
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -15,6 +16,7 @@ from activities.contracts import run_id
 from models import jsontext
 from models.schemas.base import Page, Paging
 from models.schemas.conversation_tests import CheckChange, CheckResult, RunBrief, TestReport, TestResult, TestRunView
+from models.schemas.experiments import Spent
 from models.tables.agents import Agent, AgentVersion
 from models.tables.experiments import Experiment, ExperimentProgress, select_experiments
 from scoring.aggregate import read_item_result
@@ -40,6 +42,8 @@ RESULTS = ("failed", "unfinished", "passed", "unscored")
 LOOK_BACK = 200
 _PLAIN = col(Experiment.override).is_(None)
 _SCHEDULED = col(Experiment.schedule_id).is_not(None)
+# A test run's summary has an entry for each check of each test, which takes long to read for many runs.
+_WITHOUT_SUMMARY = joinedload(Experiment.progress).defer(ExperimentProgress.summary, raiseload=True)  # type: ignore[arg-type]
 
 _ROWS = """
     SELECT ei.item_id, ei.pair_key, ei.item_result, item.expected, run.*
@@ -162,10 +166,13 @@ async def _totals(caller: Caller, experiment: Experiment) -> dict[str, int]:
     return {result: counts[result] for result in RESULTS}
 
 
+def _result_of(totals: Mapping[str, int]) -> str:
+    return next(result for result in RESULTS if totals[result])
+
+
 async def run_view(caller: Caller, experiment: Experiment) -> TestRunView:
     totals = await _totals(caller, experiment)
-    result = next(result for result in RESULTS if totals[result])
-    return TestRunView(**dict(await views.view_of(caller, experiment)), result=result, totals=totals)
+    return TestRunView(**dict(await views.view_of(caller, experiment)), result=_result_of(totals), totals=totals)
 
 
 def _main_runs(caller: Caller, agent: Agent) -> SelectOfScalar[Experiment]:
@@ -180,25 +187,38 @@ async def list_test_runs(caller: Caller, agent: Agent, paging: Paging) -> Page[T
 
 
 @dataclass
-class EarlierRun:
-    """Enough of a test run to choose it from a list."""
+class TestRunBrief:
+    """Enough of a test run for a row of a list."""
 
     id: str
+    status: str
+    result: str
+    totals: dict[str, int]
     version: int
     override: dict[str, Any] | None
+    repeats: int
+    spent: Spent
+    started_by: str
     created_at: datetime
-    totals: dict[str, int]
 
 
-async def runs_before(caller: Caller, agent: Agent, experiment: Experiment, most: int) -> list[EarlierRun]:
+async def list_briefs(caller: Caller, agent: Agent, paging: Paging) -> Page[TestRunBrief]:
     """Newest first."""
-    paging = Paging(most, experiment.number)
-    rows, _ = await read_page(caller.db, _main_runs(caller, agent), Experiment.number, paging, newest_first=True)
-    numbers = [(await versions.version_of(caller.db, each)).number for each in rows]
-    return [
-        EarlierRun(each.id, number, each.override, each.created_at, await _totals(caller, each))
-        for each, number in zip(rows, numbers, strict=True)
-    ]
+    query = _main_runs(caller, agent).options(_WITHOUT_SUMMARY)
+    rows, cursor = await read_page(caller.db, query, Experiment.number, paging, newest_first=True)
+    return Page.model_construct(items=[await _brief(caller, experiment) for experiment in rows], next=cursor)
+
+
+async def _brief(caller: Caller, experiment: Experiment) -> TestRunBrief:
+    totals = await _totals(caller, experiment)
+    return TestRunBrief(
+        **experiment.model_dump(include={"id", "override", "repeats", "started_by", "created_at"}),
+        status=experiment.progress.status,
+        result=_result_of(totals),
+        totals=totals,
+        version=(await versions.version_of(caller.db, experiment)).number,
+        spent=await views.spent_by(caller, experiment),
+    )
 
 
 async def fingerprint_under_test(caller: Caller, agent: Agent) -> str | None:
@@ -263,7 +283,8 @@ async def _run_before(caller: Caller, experiment: Experiment, tests: set[int]) -
     # A schedule tests the live version and people test their changes, so each follows its own runs.
     query = query.order_by(col(Experiment.schedule_id).is_distinct_from(experiment.schedule_id))
     best, most = None, 0
-    for earlier in await caller.db.exec(query.order_by(col(Experiment.number).desc()).limit(LOOK_BACK)):
+    query = query.order_by(col(Experiment.number).desc()).limit(LOOK_BACK).options(_WITHOUT_SUMMARY)
+    for earlier in await caller.db.exec(query):
         tried = await _tests_tried(caller.db, earlier)
         if len(tests & tried) > most:
             best, most = earlier.id, len(tests & tried)

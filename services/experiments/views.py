@@ -84,11 +84,8 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
     dataset = await db.get_one(Dataset, experiment.dataset_id)
     of_eval = await db.get_one(Eval, experiment.eval_id) if experiment.eval_id else None
     summary = await summary_of(db, experiment)
-    spent = Spent(
-        agent_calls=experiment.progress.calls, cost=None if experiment.progress.unpriced else experiment.progress.spent
-    )
     if await redaction.held_out_in(caller, experiment):
-        summary, spent = await redaction.redact_summary(caller, experiment, summary), Spent(agent_calls=0, cost=None)
+        summary = await redaction.redact_summary(caller, experiment, summary)
     return ExperimentView(
         **experiment.model_dump(),
         **experiment.progress.model_dump(exclude={"summary", "spent", "gate", "barred"}),
@@ -106,10 +103,17 @@ async def view_of(caller: Caller, experiment: Experiment) -> ExperimentView:
         judged_against=experiment.opponent_id,
         source=experiment.source_id,
         selection=_selection(experiment),
-        spent=spent,
+        spent=await spent_by(caller, experiment),
         warnings=summaries.override_warnings(experiment, summary),
         summary=summary,
     )
+
+
+async def spent_by(caller: Caller, experiment: Experiment) -> Spent:
+    if await redaction.held_out_in(caller, experiment):
+        return Spent(agent_calls=0, cost=None)
+    progress = experiment.progress
+    return Spent(agent_calls=progress.calls, cost=None if progress.unpriced else progress.spent)
 
 
 def _selection(experiment: Experiment) -> str | None:

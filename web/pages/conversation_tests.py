@@ -72,7 +72,7 @@ async def tests_tab(visit: Visit, name: str, test: QueryId = None) -> Response:
 async def runs_tab(visit: Visit, name: str) -> Response:
     caller = visit.caller
     agent = await caller.find(Agent, name)
-    test_runs = await reports.list_test_runs(caller, agent, replace(visit.paging, limit=RUNS_SHOWN))
+    test_runs = await reports.list_briefs(caller, agent, replace(visit.paging, limit=RUNS_SHOWN))
     readiness = None
     if agent.require_passing_tests and agent.live is not None:
         readiness = await deployments.readiness(caller, agent, await drafts.draft_content(caller, agent))
@@ -120,7 +120,7 @@ async def report_page(
         agent=agent,
         report=report,
         results=_worst_first(report.tests, visit.paging),
-        earlier=await reports.runs_before(caller, agent, experiment, RUNS_SHOWN),
+        earlier=(await reports.list_briefs(caller, agent, Paging(RUNS_SHOWN, experiment.number))).items,
         opened=opened,
         run=run,
         judged=await agreement.scores_of_runs(caller, [run.id]) if run and caller.reads_held_out else [],
