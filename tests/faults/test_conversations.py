@@ -1,10 +1,10 @@
-"""A kill in the middle of conversations that have a simulated user and a world."""
+"""A kill in the middle of conversations: with a simulated user and a world, and live."""
 
 import threading
 
 import pytest
 
-from tests.support.conversations import heard, tool_agent, user_turn
+from tests.support.conversations import TOOLS, add_test, heard, says, start_tests, tool_agent, user_turn
 from tests.support.faults import ended, kill
 from tests.support.server import eventually
 from tests.support.stand_ins import gated
@@ -54,3 +54,28 @@ def test_each_run_has_one_whole_transcript_and_no_state_of_an_older_attempt(serv
         steps = [step.get("content", step.get("result")) for step in run["transcript"]]
         assert steps == ["new 0", 1, "1", "new 1", 2, "2", "new 2", 3, "3"]
         assert [call["arguments"]["what"] for call in run["tool_calls"]] == said
+
+
+def test_a_live_test_goes_on_in_the_message_where_it_was_killed(server, api, serve):
+    reserved, killed = threading.Event(), threading.Event()
+
+    def reserves(call, tools):
+        tools("reserve", seat=1)
+        if call["input"] == "two":
+            reserved.set()
+            killed.wait(60)
+        return f"Reserved {call['input']}."
+
+    agent = tool_agent(serve, reserves)
+    api.add_agent(agent.url, tools=TOOLS)
+    add_test(api, says("Reserved three"), type="live", says=["one", "two", "three"])
+    started = start_tests(api)
+    assert reserved.wait(60)
+
+    kill(server, "engine")
+    killed.set()
+
+    [run] = api.runs(ended(api, started))
+    assert (run["outcome"], [call["input"] for call in agent.calls]) == ("passed", ["one", "two", "two", "three"])
+    assert agent.ran == [("reserve", {"seat": 1})] * 3
+    assert [step["role"] for step in run["transcript"]] == ["user", "tool", "assistant"] * 3
