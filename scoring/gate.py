@@ -299,14 +299,14 @@ def _has_gap(runs: Sequence[ResultCode], repeats: int) -> bool:
 
 def _gaps(evidence: Evidence) -> str:
     """What is missing from the comparison."""
-    if evidence.baseline_repeats is None:
-        return "there is no baseline, so each item counts as having had the best result before."
-    pairs = [pair for pair in evidence.pairs if not pair.is_unscored]
-    before = sum(pair.items for pair in pairs if _has_gap(pair.baseline_runs, evidence.baseline_repeats))
-    now = sum(pair.items for pair in pairs if _has_gap(pair.runs, evidence.repeats))
-    total = sum(pair.items for pair in evidence.pairs)
-    gaps = [f"the baseline has no result for {before} of {total} items"] if before else []
-    gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
+    gaps = ["there is no baseline, so each item counts as having had the best result before"]
+    if evidence.baseline_repeats is not None:
+        pairs = [pair for pair in evidence.pairs if not pair.is_unscored]
+        before = sum(pair.items for pair in pairs if _has_gap(pair.baseline_runs, evidence.baseline_repeats))
+        now = sum(pair.items for pair in pairs if _has_gap(pair.runs, evidence.repeats))
+        total = sum(pair.items for pair in evidence.pairs)
+        gaps = [f"the baseline has no result for {before} of {total} items"] if before else []
+        gaps += [f"errors, broken evaluators or missing scores leave {now} of {total} items undecided"] if now else []
     removed = sum(pair.items for pair in evidence.removed)
     gaps += [f"{removed} of the earlier items were removed or edited while the agent changed"] if removed else []
     return (

@@ -226,7 +226,7 @@ class Readiness(Reply):
     ready: bool
     message: str
     tests: list[Obstacle]
-    failed_gates: list[str] = Field(description="The evals whose gates it fails. They do not decide `ready`.")
+    unmet_gates: list[str] = Field(description="Evals whose gate it ran and did not pass. They do not decide `ready`.")
 
 
 class TestsWanted(Request):

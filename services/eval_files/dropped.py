@@ -4,8 +4,10 @@ from sqlmodel import col
 
 from models.tables.agents import AgentVersion
 from models.tables.evals import Snapshot
+from models.tables.experiments import Experiment, select_experiments
 from services.core.caller import Caller
 from services.eval_files.plan import Plan
+from services.experiments.baselines import IS_WHOLE
 from services.experiments.reports import counted
 
 
@@ -16,18 +18,22 @@ async def dropped_by(caller: Caller, plan: Plan, version: AgentVersion, snapshot
         return [name for name, ran in saved.items() if name not in kept and ran != version.fingerprint]
     if version.number == plan.agent.live or (before := await _last_on_live(caller, plan)) is None:
         return []
+    if before.origin not in plan.origins:
+        return ["perhaps another eval file of this agent, since this one has never run in full on a live version"]
     eval_ids = {each["eval_id"] for each in snapshot.evals}
     tests = len(set(before.test_ids) - set(snapshot.test_ids))
     evals = [each["name"] for each in before.evals if each["eval_id"] not in eval_ids]
-    whose = "" if before.origin in plan.origins else " of another eval file for this agent"
-    return [name + whose for name in evals + ([counted(tests, "test")] if tests else [])]
+    return evals + ([counted(tests, "test")] if tests else [])
 
 
 async def _last_on_live(caller: Caller, plan: Plan) -> Snapshot | None:
-    """Failing that, on a version that was live before. A file with no such past may be another one, renamed."""
+    """Failing that, on a version that was live before. A file that has not run on one may be another file, renamed."""
     query = caller.own(Snapshot).join(AgentVersion, col(AgentVersion.id) == Snapshot.version_id)
     query = query.where(AgentVersion.agent_id == plan.agent.id, ~col(AgentVersion.candidate))
     query = query.where(col(Snapshot.branch).is_(None), col(Snapshot.origin).is_not(None))
-    best_first = (col(Snapshot.origin).in_(plan.origins), col(AgentVersion.number) == plan.agent.live)
-    query = query.order_by(*(each.desc() for each in best_first), col(Snapshot.applied_at).desc())
-    return (await caller.db.exec(query.limit(1))).first()
+    is_own = col(Snapshot.origin).in_(plan.origins)
+    whole = select_experiments().where(Experiment.agent_id == plan.agent.id, IS_WHOLE)
+    ran = query.where(is_own, whole.where(Experiment.snapshot_id == Snapshot.id).exists())
+    has_run = (await caller.db.exec(ran.limit(1))).first() is not None
+    best_first = (is_own if has_run else ~is_own, col(AgentVersion.number) == plan.agent.live, col(Snapshot.applied_at))
+    return (await caller.db.exec(query.order_by(*(each.desc() for each in best_first)).limit(1))).first()

@@ -27,6 +27,13 @@ LINE = func.coalesce(Experiment.root_number, Experiment.number)
 # How many runs are looked at, and how many of those are paired item by item. An older one is not found.
 _MOST_LISTED, _MOST_PAIRED = 200, 20
 _PLAIN = col(Experiment.override).is_(None)
+IS_WHOLE = and_(
+    ExperimentProgress.status == "completed",
+    ~col(ExperimentProgress.partial),
+    col(Experiment.sample).is_(None),
+    col(Experiment.selected_from).is_(None),
+)
+"""It ran all of its eval, to the end."""
 
 
 def seen_from(experiment: Experiment) -> Condition:
@@ -58,10 +65,7 @@ def _whole_runs(experiment: Experiment, *, same_agent: bool = True) -> Condition
     return and_(
         (Experiment.agent_id == experiment.agent_id) if same_agent else (Experiment.agent_id != experiment.agent_id),
         Experiment.kind == experiment.kind,
-        ExperimentProgress.status == "completed",
-        ~col(ExperimentProgress.partial),
-        col(Experiment.sample).is_(None),
-        col(Experiment.selected_from).is_(None),
+        IS_WHOLE,
     )
 
 
@@ -83,9 +87,13 @@ def _on_live(experiment: Experiment) -> Condition:
     )
 
 
-async def _tests_live(db: Session, experiment: Experiment) -> bool:
+async def _runs_live_version(db: Session, experiment: Experiment) -> bool:
     version = await db.get_one(AgentVersion, experiment.version_id)
-    return experiment.branch is None and experiment.override is None and version.number == experiment.live_version
+    return experiment.override is None and version.number == experiment.live_version
+
+
+async def _tests_live(db: Session, experiment: Experiment) -> bool:
+    return experiment.branch is None and await _runs_live_version(db, experiment)
 
 
 def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[Condition, Any]]:
@@ -111,7 +119,7 @@ def _places_to_look(experiment: Experiment, tests_live: bool) -> Iterator[tuple[
 
 
 async def choose(db: Session, experiment: Experiment, pair_keys: Set[int]) -> Experiment | None:
-    """The baseline for an experiment whose items have these pair keys. With none, the latest run that could be one."""
+    """The baseline for an experiment whose items have these pair keys."""
     usable = and_(_whole_runs(experiment), col(ExperimentProgress.barred).is_not(True))
     for place, order in _places_to_look(experiment, await _tests_live(db, experiment)):
         if (line := await _line_pairing_most(db, and_(usable, place), order, pair_keys)) is not None:
@@ -169,6 +177,25 @@ async def _run_of_former_agent(db: Session, experiment: Experiment) -> Experimen
         if await _count_pairs(db, each, pair_keys):
             return each
     return None
+
+
+async def latest_in_force(db: Session, experiment: Experiment) -> Experiment | None:
+    """The run whose items a change is held to: the eval's newest on a version that is or was live, of any agent.
+
+    None for the live version itself, since running that is how new items come into force.
+    """
+    if await _runs_live_version(db, experiment) and not await _run_of_former_agent(db, experiment):
+        return None
+    released = select(AgentVersion.id).where(
+        AgentVersion.agent_id == Experiment.agent_id,
+        or_(~col(AgentVersion.candidate), AgentVersion.number == Experiment.live_version),
+        or_(and_(_PLAIN, AgentVersion.id == Experiment.version_id), AgentVersion.fingerprint == Experiment.fingerprint),
+    )
+    # While no version is live, any may be the baseline.
+    in_force = or_(released.exists(), and_(_PLAIN, col(Experiment.live_version).is_(None)))
+    usable = (IS_WHOLE, col(ExperimentProgress.barred).is_not(True), _on_main(experiment), _earlier(experiment))
+    found = await db.exec(select_experiments().where(*usable, in_force).order_by(LINE.desc()).limit(_MOST_PAIRED))
+    return next((each for each in found if not unfit(each)), None)
 
 
 async def is_first_live_run(db: Session, experiment: Experiment) -> bool:

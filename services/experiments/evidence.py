@@ -30,7 +30,8 @@ class Items:
     def __init__(
         self, index: ItemIndex, item_results: list[tuple[str, str]], marked: Set[int], earlier: HeldTo
     ) -> None:
-        self.ids, self.item_results, self.earlier = list(index.ids), item_results, earlier
+        self.ids, self.pair_keys = list(index.ids), index.pair_keys
+        self.item_results, self.earlier = item_results, earlier
         keys = marked | earlier.must_pass
         self.must_pass = {item for item, key in zip(self.ids, index.pair_keys, strict=True) if key in keys}
 
@@ -80,33 +81,39 @@ async def evidence_of(
         status=experiment.progress.status,
         stopped_as_worse=experiment.progress.verdict == (experiment.progress.bets or {}).get("verdict") == "worse",
     )
+    removed = await removals.removed_keys(db, experiment, items.earlier, set(items.pair_keys))
+    base = await baseline.read_index(db) if baseline else None
+    evidence = _with_removed(evidence, removed, items.earlier.must_pass, base)
     if baseline is not None:
-        return await _against(db, experiment, baseline, evidence, items.earlier)
+        return await _against(db, experiment, baseline, evidence, removed)
     if not has_numbers(summary):
         return evidence
     alone = NumbersOfBoth(await measures.measures_of(db, experiment), Measures(1, b""), is_opponent=False)
     return await asyncio.to_thread(_with_numbers, evidence, alone, [(at, None) for at in range(experiment.items)])
 
 
-async def _against(
-    db: Session, experiment: Experiment, baseline: Baseline, evidence: Evidence, earlier: HeldTo
-) -> Evidence:
+def _with_removed(evidence: Evidence, removed: Set[int], must_pass: Set[int], base: ItemIndex | None) -> Evidence:
     """Removing the items that an agent fails must not clear it, so those that a changed agent lacks are missing."""
-    pairs = await baseline.pair_with(db, experiment)
-    base, both = pairs.base_index, await pairs.numbers(db)
-    removed = await removals.removed_keys(db, experiment, earlier, set(pairs.index.pair_keys))
-    places = {key: place for place, key in enumerate(base.pair_keys) if key in removed}
+    results = base.results_of(removed) if base else {}
 
     def without_runs(keys: Iterable[int]) -> list[Pair]:
-        return _counted(("", base.item_results[base.codes[places[key]]] if key in places else "") for key in keys)
+        return _counted(("", results.get(key, "")) for key in keys)
 
-    must_pass = [*evidence.must_pass, *without_runs(removed & earlier.must_pass)]
-    evidence = replace(evidence, removed=without_runs(removed), must_pass=must_pass)
+    guarded = [*evidence.must_pass, *without_runs(removed & must_pass)]
+    return replace(evidence, removed=without_runs(removed), must_pass=guarded)
+
+
+async def _against(
+    db: Session, experiment: Experiment, baseline: Baseline, evidence: Evidence, removed: Set[int]
+) -> Evidence:
+    pairs = await baseline.pair_with(db, experiment)
+    base, both = pairs.base_index, await pairs.numbers(db)
     if not is_same_agent(experiment, baseline):
         evidence = replace(evidence, dropped_scores=await _lost_by_rescoring(db, baseline.experiment))
     if not (both.new.has_numbers or both.base.has_numbers):
         return evidence
-    links = [*pairs.links, *((None, base.positions[place]) for place in places.values())]
+    gone = (position for position, key in zip(base.positions, base.pair_keys, strict=True) if key in removed)
+    links = [*pairs.links, *((None, position) for position in gone)]
     return await asyncio.to_thread(_with_numbers, evidence, both, links)
 
 

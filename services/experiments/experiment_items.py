@@ -8,7 +8,7 @@ import hashlib
 import random
 from array import array
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -237,6 +237,11 @@ class ItemIndex:
     positions: Sequence[int]
     pair_keys: Sequence[int]
     codes: Sequence[int]
+
+    def results_of(self, pair_keys: Set[int]) -> dict[int, str]:
+        """The item results of those that it has."""
+        both = zip(self.pair_keys, self.codes, strict=True)
+        return {key: self.item_results[code] for key, code in both if key in pair_keys}
 
     def places_in(self, other: "ItemIndex") -> Sequence[int | None]:
         """For each item, where its pair is in `other`."""

@@ -1,7 +1,7 @@
 """What the dataset has lost while the agent changed. Deleting what an agent fails, or its mark, must not clear it.
 
-The baseline may be an older run than the live version's latest, since it is chosen for the items that it pairs. So
-both are looked at, or putting back an old file of cases would hide every case that was added since.
+The baseline alone does not say what the dataset had. It is chosen for the items that it pairs, so an old file of cases
+finds an old one, and a version that went live without a whole run has none.
 """
 
 from dataclasses import dataclass
@@ -26,15 +26,17 @@ class HeldTo:
 
 async def held_to(db: Session, experiment: Experiment, baseline: Baseline | None) -> HeldTo:
     """Nothing for an unchanged agent: running that is how a change of the items is made good."""
-    if baseline is None or is_same_agent(experiment, baseline):
+    if is_same_agent(experiment, baseline):
         return HeldTo()
-    items = frozenset((await baseline.read_index(db)).pair_keys)
-    if baseline.saved:
+    items = frozenset((await baseline.read_index(db)).pair_keys if baseline else ())
+    if baseline and baseline.saved:
         return HeldTo(items, baseline.saved.must_pass)
-    latest = await baselines.choose(db, experiment, set()) or baseline.experiment
-    if latest.line != baseline.experiment.line:
+    latest = await baselines.latest_in_force(db, experiment)
+    if latest and latest.fingerprint != experiment.fingerprint:
         items = items.union((await experiment_items.index_of(db, latest)).pair_keys)
-    return HeldTo(items, frozenset(await experiment_items.must_pass_keys(db, latest)))
+    else:
+        latest = baseline.experiment if baseline else None
+    return HeldTo(items, frozenset(await experiment_items.must_pass_keys(db, latest) if latest else ()))
 
 
 async def removed_keys(db: Session, experiment: Experiment, earlier: HeldTo, ran: set[int]) -> set[int]:

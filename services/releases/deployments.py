@@ -51,13 +51,13 @@ async def readiness(caller: Caller, agent: Agent, content: dict[str, Any]) -> Re
     else:
         message = "The tests pass." if any_passed else "At least one test with checks must pass, and none has."
     ready = any_passed and not in_the_way
-    failed_gates = await pass_rates.failed_gates(caller, agent, fingerprint)
+    unmet_gates = await pass_rates.unmet_gates(caller, agent, fingerprint)
     required = agent.require_passing_tests
-    return Readiness(required=required, ready=ready, message=message, tests=in_the_way, failed_gates=failed_gates)
+    return Readiness(required=required, ready=ready, message=message, tests=in_the_way, unmet_gates=unmet_gates)
 
 
 class Failing(NamedTuple):
-    """By name: the tests that fail on a version, and the evals whose gates it fails."""
+    """By name: the tests that fail on a version, and the evals whose gates it has not passed."""
 
     tests: list[str]
     gates: list[str]
@@ -72,7 +72,7 @@ async def failing(caller: Caller, agent: Agent, of: Iterable[AgentVersion]) -> d
         fingerprint = await versions.current_fingerprint(caller.db, agent, version)
         trials = await _trials(caller.db, agent, fingerprint) if ids else []
         tests = [names[ids[key]] for key in failures(ids, trials)]
-        found[version.number] = Failing(tests, await pass_rates.failed_gates(caller, agent, fingerprint))
+        found[version.number] = Failing(tests, await pass_rates.unmet_gates(caller, agent, fingerprint))
     return found
 
 

@@ -1,4 +1,4 @@
-"""What a version's experiments say of it: its pass rate, and the gates that it fails."""
+"""What a version's experiments say of it: its pass rate, and the gates that it has not passed."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -56,8 +56,8 @@ async def of_version(caller: Caller, agent: Agent, version: AgentVersion) -> Pas
     return PassRate(await views.view_of(caller, found[0]), flaw)
 
 
-async def failed_gates(caller: Caller, agent: Agent, fingerprint: str) -> list[str]:
-    """The names of the evals in which this content failed its newest gate on the whole dataset."""
+async def unmet_gates(caller: Caller, agent: Agent, fingerprint: str) -> list[str]:
+    """The names of the evals whose gate this content did not pass in its newest run on the whole dataset."""
     query = select(Eval.name, col(ExperimentProgress.gate)).select_from(Experiment).join(ExperimentProgress)
     query = query.join(Eval, col(Eval.id) == Experiment.eval_id).where(
         Eval.is_listed(),
@@ -68,7 +68,7 @@ async def failed_gates(caller: Caller, agent: Agent, fingerprint: str) -> list[s
         col(Experiment.selected_from).is_(None),
     )
     newest = query.distinct(col(Eval.name)).order_by(Eval.name, LINE.desc(), col(Experiment.number).desc())
-    return [name for name, gate in await caller.db.exec(newest) if gate and gate["result"] == "failed"]
+    return [name for name, gate in await caller.db.exec(newest) if gate and gate["result"] != "passed"]
 
 
 async def _flaw_of(caller: Caller, ended: Experiment, fingerprint: str) -> Flaw | None:

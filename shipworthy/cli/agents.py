@@ -95,8 +95,8 @@ def _show_live(name: str, version: "schemas.VersionView", as_json: bool) -> None
     readiness = client().tests.readiness(name, version["version"])
     if failing := [repr(test["name"]) for test in readiness["tests"] if test["failed"]]:
         typer.echo(f"These tests fail on it: {', '.join(failing)}.", err=True)
-    if gates := readiness["failed_gates"]:
-        typer.echo(f"It fails the gate of these evals: {', '.join(gates)}.", err=True)
+    if gates := readiness["unmet_gates"]:
+        typer.echo(f"It did not pass the gate of these evals: {', '.join(gates)}.", err=True)
 
 
 drafts = command_group("drafts", "Edit an agent's draft, and publish it.")

@@ -1391,7 +1391,7 @@ class Readiness(TypedDict):
     ready: bool
     message: str
     tests: list[Obstacle]
-    failed_gates: list[str]
+    unmet_gates: list[str]
 
 
 class Regression(TypedDict):

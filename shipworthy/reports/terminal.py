@@ -319,7 +319,8 @@ def _about_baselines(result: Result, live: int | None, saved: bool) -> Iterator[
         yield f"In {result.name}, {errors} errors count against it. Remove their cause, and run it again."
     would_be_baseline = live is None or (experiment["version"] == live and not experiment["branch"])
     left_out = result.comparison["left_out"] if result.comparison else {}
-    items_differ = left_out.get("changed") or left_out.get("baseline_only")
+    was_picked = experiment["summary"]["items"] < (experiment["selected_from"] or 0)
+    items_differ = left_out.get("changed") or (left_out.get("baseline_only") and not was_picked)
     if result.verdict == "inconclusive" and items_differ and not would_be_baseline:
         advice = f"Run the live agent on them{' on the main branch' if experiment['branch'] else ''}"
         yield f"The items of {result.name} differ from the baseline's. {advice}, then this one again."

@@ -32,7 +32,7 @@ def test_a_promotion_by_hand_names_the_gates_that_the_version_fails(tab, api, se
     page = tab.go(DEPLOY)
     tab.press("Promote")
 
-    expect(page.locator("#confirm p")).to_have_text("Make v2 live in place of v1? It fails 1 gate: “answers”.")
+    expect(page.locator("#confirm p")).to_have_text("Make v2 live in place of v1? It did not pass 1 gate: “answers”.")
 
 
 def test_a_pass_rate_is_of_a_whole_run_of_the_eval_as_it_now_reads(tab, api, serve):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.api import numbered
-from tests.support.comparisons import by_model, compare, run, set_up
+from tests.support.comparisons import CONFIG, by_model, compare, run, set_up
 from tests.support.stand_ins import echo
 
 NO_REGRESSION = {"no_regression": True}
@@ -37,6 +37,27 @@ def test_going_back_to_older_items_does_not_hide_the_newer_ones(api, serve):
     assert "10 of the earlier items were removed" in tried["gate"]["checks"][0]["detail"]
     run(api)
     assert checks(run(api, "low")) == {"no_regression": "passed"}
+
+
+def test_items_stay_in_force_through_a_promotion_without_a_run_and_through_a_rollback(api, serve):
+    agent = set_up(api, serve, MODELS, items=20, require=NO_REGRESSION)
+    run(api)
+    api.add_version(agent.url, image="two", config=CONFIG)
+    api.post("/agents/agent/versions/2/promote")
+    api.post("/datasets/cases/items", items=numbered(30)[20:])
+    run(api)
+    remove(api, range(20, 30))
+
+    api.post("/agents/agent/rollback")
+    assert checks(run(api, "low")) == {"no_regression": "inconclusive"}
+
+    api.add_version(agent.url, image="three", config=CONFIG)
+    api.post("/agents/agent/versions/3/promote")
+    tried = run(api, "low")
+    assert (tried["verdict"], checks(tried)) == (None, {"no_regression": "inconclusive"})
+    assert "10 of the earlier items were removed" in tried["gate"]["checks"][0]["detail"]
+
+    assert checks(run(api)) == checks(run(api, "low")) == {"no_regression": "passed"}
 
 
 def test_a_sample_tells_items_that_were_removed_from_those_that_were_not_drawn(api, serve):

@@ -22,7 +22,7 @@ def test_a_promotion_names_the_gates_that_the_newest_whole_runs_failed(project, 
     api.run()
     agent.behave = echo
     api.run(sample=1)
-    assert warning() == "It fails the gate of these evals: answers.\n"
+    assert warning() == "It did not pass the gate of these evals: answers.\n"
 
     api.run()
     assert warning() == ""

@@ -175,8 +175,20 @@ def test_renaming_the_eval_file_does_not_clear_a_changed_agent(project, api):
 
     write_evals(project, ECHO, "answers").call("run")
 
-    assert "answers of another eval file for this agent" in run_renamed(wrong_below(14), "--promote", code=3)
+    run_renamed(ECHO, "--sample", 2, code=0)
+
+    assert "another eval file of this agent" in run_renamed(wrong_below(14), "--promote", code=3)
     assert api.every("/agents")[0]["live"] == 1
+    run_renamed(ECHO, code=0)
+    run_renamed(wrong_below(14), "--promote", code=0)
+
+
+def test_renaming_the_agent_does_not_clear_it_of_the_items_that_were_removed(project):
+    project.write(ECHO, range(30), eval_more=NO_REGRESSION).run()
+    file = project.write(wrong_below(14), range(14, 30), eval_more=NO_REGRESSION).folder / "shipworthy.yaml"
+    file.write_text(file.read_text().replace("name: a,", "name: b,"))
+
+    assert gate(project, "--branch", "fix", code=3) == gate(project, code=3) == {"no_regression": "inconclusive"}
 
 
 def test_a_saved_report_knows_which_items_had_to_pass(project, server):
