@@ -70,7 +70,13 @@ def _whole_runs(experiment: Experiment, *, same_agent: bool = True) -> Condition
 
 
 def _on_main(experiment: Experiment) -> Condition:
-    return and_(col(Experiment.branch).is_(None), Experiment.eval_id == (experiment.eval_id or experiment.main_eval_id))
+    """Runs of its kind and its eval on the main branch. There are none of an eval that only a branch has."""
+    return and_(
+        Experiment.environment_id == experiment.environment_id,
+        Experiment.kind == experiment.kind,
+        Experiment.eval_id == (experiment.eval_id or experiment.main_eval_id),
+        col(Experiment.branch).is_(None),
+    )
 
 
 def _earlier(experiment: Experiment) -> Condition:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from tests.support.projects import ECHO, wrong_below
+from tests.support.projects import ECHO, expects_word, wrong_below
 
 NO_REGRESSION = "require: {no_regression: true}"
 RIGHT = {"name": "right", "kind": "reference", "config": {"fields": "all"}}
@@ -189,6 +189,14 @@ def test_renaming_the_agent_does_not_clear_it_of_the_items_that_were_removed(pro
     file.write_text(file.read_text().replace("name: a,", "name: b,"))
 
     assert gate(project, "--branch", "fix", code=3) == gate(project, code=3) == {"no_regression": "inconclusive"}
+
+
+def test_an_eval_that_only_a_branch_has_is_held_to_no_other_items(project):
+    talker = "def agent(x): return 'hello' if isinstance(x, str) else x"
+    tests = [expects_word(f"test {n}", "hello") for n in range(8)]
+    write_evals(project, talker, "answers", tests=tests).call("run")
+
+    write_evals(project, f"{talker}  # changed", "answers", "easy", tests=tests).call("run", "--branch", "fix")
 
 
 def test_a_saved_report_knows_which_items_had_to_pass(project, server):
