@@ -6,7 +6,7 @@ from typing import NamedTuple
 from models.schemas.sweeps import VariantView
 
 # About how much of a plot's width and height a label covers.
-LABEL_WIDTH, LABEL_HEIGHT = 0.1, 0.1
+LABEL_WIDTH, LABEL_HEIGHT = 0.05, 0.1
 MOST_IN_A_LABEL = 3
 
 
