@@ -176,6 +176,11 @@ class Experiment(SQLModel, table=True):
         return self.items * self.repeats
 
     @property
+    def skips_unpicked(self) -> bool:
+        """Whether only some of the eval's items were picked for it."""
+        return self.items < (self.selected_from or 0)
+
+    @property
     def line(self) -> int:
         """The `number` of the experiment that first made its outputs, which its re-scores and retries share."""
         return self.root_number or self.number

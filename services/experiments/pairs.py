@@ -103,7 +103,7 @@ class Pairs:
             entry = asdict(tested)
             if is_sequential(self.new, self.base):
                 entry.update(verdict=self._sequential_verdict(figure, paired, both), items_needed=None)
-            if self.new.items < (self.new.selected_from or 0) and entry["verdict"] != "worse":
+            if self.new.skips_unpicked and entry["verdict"] != "worse":
                 # Items are picked for having failed, so an unchanged agent that fails by chance would seem to gain.
                 entry.update(verdict="undecided", items_needed=None)
             if figure.kind == "preferences":

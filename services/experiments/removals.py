@@ -31,11 +31,11 @@ async def held_to(db: Session, experiment: Experiment, baseline: Baseline | None
     items = frozenset((await baseline.read_index(db)).pair_keys if baseline else ())
     if baseline and baseline.saved:
         return HeldTo(items, baseline.saved.must_pass)
-    latest = await baselines.latest_in_force(db, experiment)
-    if latest and latest.fingerprint != experiment.fingerprint:
+    base, latest = baseline.experiment if baseline else None, await baselines.latest_in_force(db, experiment)
+    if latest is None or latest.fingerprint == experiment.fingerprint:
+        latest = base
+    elif base is None or latest.id != base.id:
         items = items.union((await experiment_items.index_of(db, latest)).pair_keys)
-    else:
-        latest = baseline.experiment if baseline else None
     return HeldTo(items, frozenset(await experiment_items.must_pass_keys(db, latest) if latest else ()))
 
 
@@ -44,7 +44,7 @@ async def removed_keys(db: Session, experiment: Experiment, earlier: HeldTo, ran
     not_run = set(earlier.items - ran)
     if not not_run or experiment.sample is None:
         return not_run
-    if experiment.items < (experiment.selected_from or 0):
+    if experiment.skips_unpicked:
         # Picked items say nothing of the others.
         return set()
     return not_run - (await experiment_items.keys_in_dataset(db, experiment) - earlier.must_pass)

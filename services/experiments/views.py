@@ -119,7 +119,7 @@ async def spent_by(caller: Caller, experiment: Experiment) -> Spent:
 def _selection(experiment: Experiment) -> str | None:
     if experiment.selected_from is None:
         return None
-    if experiment.items == experiment.selected_from:
+    if not experiment.skips_unpicked:
         return "This was picked to run apart from a whole run, so it is never a baseline."
     count = f"{experiment.items:,} of the {experiment.selected_from:,} items"
     return f"This ran only {count}. It says nothing about the others, and is never a baseline."
