@@ -107,7 +107,10 @@ def test_only_a_random_sample_corrects_the_judge(api, serve):
     assert sorted([*first, skipped, *rest]) == list(range(40))
     assert [(each["labels"], each["skipped"]) for each in (few, gap, whole)] == [(10, 0), (39, 1), (40, 0)]
     assert (whole["judge_rate"], whole["rate"], whole["runs"]) == (0.2, pytest.approx(0.1), 40)
-    assert few["interval"][1] > gap["interval"][1] > whole["interval"][1] > 0.1
+    # The draw differs each time. The skipped run widens only the end that its true label does not favour.
+    low, high = whole["interval"]
+    assert few["interval"][1] > gap["interval"][1] >= high > 0.1 > low >= gap["interval"][0]
+    assert (gap["interval"][0] < low, gap["interval"][1] > high) == (skipped < 4, skipped >= 4)
     api.refused(409, "POST", f"{QUEUE}/runs", {"size": 1})
 
 
