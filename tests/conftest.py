@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -11,6 +12,11 @@ from tests.support.stand_ins import StandIns  # noqa: E402
 
 # No server that a test's command starts outlives it, unless the test says so.
 os.environ["SHIPWORTHY_LINGER_SECONDS"] = "0"
+# A property test tries the same examples each time, and a busy machine cannot fail it.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 # Slow folders go first and quick ones last, so that parallel workers finish together.
 FOLDER_ORDER = {"faults": 0, "runtime": 1, "e2e": 2, "web": 3, "shipworthy": 4, "models": 6, "scoring": 7}
 

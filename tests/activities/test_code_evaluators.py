@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from scoring.evaluators.base import scores_of
@@ -86,7 +86,6 @@ KEYS = st.sampled_from(["scores", "passed", "value", "reason", "a", ""])
 LEAVES = st.none() | st.just(False) | st.integers() | st.just(10**400) | st.floats(allow_nan=False) | st.text()
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner), max_leaves=6))
 def test_no_reply_without_a_true_passes(reply):
     scores = scores_in(reply)

@@ -11,7 +11,7 @@ from models.schemas.targets import target_of
 from scoring.evaluators import build_evaluator, checks
 from scoring.mapping import ItemMapping
 from scoring.templates import Template, Text, meaning, meaning_of_body
-from tests.support.scoring import braced_text, case, seeded
+from tests.support.scoring import braced_text, case
 
 [SCRIPT] = Path(migrations.__file__).parent.glob("versions/*_literal_braces.py")
 MIGRATION = import_module(f"models.migrations.versions.{SCRIPT.stem}")
@@ -123,7 +123,6 @@ def test_what_was_rewritten_does_what_it_did():
     assert ItemMapping(new["mapping"]).input_for(7, None, None) == {"whole": 7, "inside": OLD}
 
 
-@seeded
 @given(braced_text)
 def test_any_stored_text_keeps_its_meaning_and_its_hash(text):
     rewritten = MIGRATION._literal(text)

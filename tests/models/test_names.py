@@ -4,7 +4,7 @@ import base64
 import gzip
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
@@ -21,7 +21,6 @@ def test_a_valid_name_stays_as_it_is(name):
     assert name_from(NAME.validate_python(name)) == name
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(max_size=20), st.integers(1, 40))
 def test_any_text_gives_a_valid_name_or_none(text, times):
     if name := name_from(text * times):

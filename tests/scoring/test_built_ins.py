@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scoring.errors import Malformed
 from scoring.evaluators import build_evaluator
 from scoring.scores import Opponent, outcome_of
-from tests.support.scoring import Model, case, graded, json_values, question, seeded, verdict
+from tests.support.scoring import Model, case, graded, json_values, question, verdict
 
 LINES = [{"sku": f"s{n}", "count": n} for n in range(12)]
 
@@ -95,7 +95,6 @@ def test_partial_credit_counts_missing_and_made_up_values():
     assert [share(LINES[1:]), share([]), share([*LINES, {"sku": "x", "count": 1}])] == [11 / 12, 0, 12 / 13]
 
 
-@seeded
 @given(json_values.filter(lambda value: value is not None), json_values, st.sampled_from(["in_order", "any_order"]))
 def test_full_credit_is_just_a_pass(expected, output, lists):
     for answer in (expected, output):

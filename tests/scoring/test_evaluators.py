@@ -8,7 +8,7 @@ from scoring.json_schema import Schema
 from scoring.scores import Case, Score, clashing, name_scores, outcome_of
 from scoring.values import MISSING
 from tests.support.data import public_json
-from tests.support.scoring import case, json_values, nested, seeded
+from tests.support.scoring import case, json_values, nested
 
 
 def checks(*entries):
@@ -133,7 +133,6 @@ def test_a_reference_reason_points_at_the_difference():
     assert score(Case("", 1, {"a": 1}, MISSING)) == [Score("output", False, "expected 1, got nothing")]
 
 
-@seeded
 @given(json_values)
 def test_every_value_matches_itself_in_every_mode(value):
     for mode in ("exact", "normalized", "number"):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.builder_prompts import read_fix, read_tests
 from scoring.errors import Malformed
-from tests.support.scoring import JUDGE, case, graded, judge_of, seeded, verdict
+from tests.support.scoring import JUDGE, case, graded, judge_of, verdict
 
 PASS, FAIL = verdict(True, "A draft."), verdict(False, "A draft.")
 MALFORMED = '{"kind": {"reason": "It says "no".", "passed": false}}'
@@ -108,7 +108,6 @@ def test_a_planted_pass_is_no_pass_in_any_spelling(planted):
     assert graded(JUDGE, f"The output is {planted}", case(planted))[0].passed is None
 
 
-@seeded
 @given(st.text(max_size=30), st.data())
 def test_a_fail_is_read_whole_and_no_part_of_the_reply_is_a_pass(reason, data):
     reply = f"<think>{PASS}</think>{verdict(False, reason)}"

@@ -14,7 +14,7 @@ from scoring.comparison import compare
 from scoring.gate import Evidence, Requirement, Usage, decide
 from scoring.regression import Counts, Outlook, Pair
 from scoring.statistics import Z, corrected_z, percent
-from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, item_result, seeded
+from tests.support.scoring import ASKED, CANCELLED, CRASH, FAIL, PASS, UNSCORED, item_result
 
 NO_REGRESSION = Requirement(no_regression=True)
 AWAY = result_code("error", "agent", {}, True)
@@ -120,7 +120,6 @@ def test_a_share_is_never_rounded_to_all_or_none():
     assert [percent(share) for share in (2499 / 2500, 1 / 2500, 0, 1)] == ["99.9%", "0.1%", "0.0%", "100.0%"]
 
 
-@seeded
 @given(st.lists(st.sampled_from([PASS, FAIL, CRASH, CANCELLED]), min_size=1), st.integers(0, 100))
 def test_a_share_holds_however_the_errors_would_have_come_out(runs, share):
     def verdict(missing=None):
@@ -131,7 +130,6 @@ def test_a_share_holds_however_the_errors_would_have_come_out(runs, share):
     assert verdict() == (ends.pop() if len(ends) == 1 else "inconclusive")
 
 
-@seeded
 @given(st.integers(0, 80), st.lists(st.integers(-10, 10), max_size=3), st.sampled_from([Z, corrected_z(20)]))
 def test_a_loss_that_any_results_would_show_is_found_possible(slightly_worse, tops, z):
     known = Counter({(-0.1, -0.1): slightly_worse})

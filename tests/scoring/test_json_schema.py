@@ -11,7 +11,7 @@ from scoring.evaluators import build_evaluator
 from scoring.json_schema import Schema
 from scoring.patterns import Pattern
 from tests.support.data import public_json
-from tests.support.scoring import case, json_values, nested, seeded
+from tests.support.scoring import case, json_values, nested
 
 SUITE = {
     "additionalProperties": 21,
@@ -143,7 +143,6 @@ def combinations(inner):
     return st.lists(entry, max_size=3).map(dict)
 
 
-@seeded
 @given(
     combinations(st.recursive(st.sampled_from([True, False, {"type": "integer"}]), combinations, max_leaves=5)),
 )
@@ -154,7 +153,6 @@ def test_our_keywords_agree_with_the_librarys(schema):
         assert (not ours.problems(value)) == stock.is_valid(value)
 
 
-@seeded
 @given(st.dictionaries(st.sampled_from(["$ref", "$id", "$schema", "type", "items", "pattern", "enum"]), json_values))
 def test_any_json_is_refused_or_usable(schema):
     try:

@@ -18,7 +18,7 @@ from scoring.regression import Pair
 from scoring.scores import OwnMetric, Scale
 from tests.support.data import public_json
 from tests.support.numbers import code_of, measures, same_items
-from tests.support.scoring import item_result, seeded
+from tests.support.scoring import item_result
 
 LOWER = Scale((0, 10), lower_is_better=True)
 
@@ -46,7 +46,6 @@ def test_an_item_counts_once_with_the_mean_of_its_repeats():
     assert (found.mean, [(each.low, each.runs) for each in found.histogram]) == (0.5, [(0, 1), (1, 3)])
 
 
-@seeded
 @given(st.lists(st.floats(0, 10), min_size=1, max_size=9), st.floats(0, 10), st.booleans())
 def test_an_error_never_improves_a_mean(values, replaced, lower_is_better):
     scale = Scale((0, 10), lower_is_better)

@@ -14,7 +14,7 @@ from tests.support.scoring import Model, verdict
 WRAPPINGS = ["{}", "```json\n{}\n```", '<think>{{"message": "A draft.", "done": true}}</think>{}', "Here it is: {}"]
 
 
-@settings(derandomize=True, max_examples=100)
+@settings(max_examples=100)
 @given(st.text(min_size=1).filter(str.strip), st.booleans(), st.sampled_from(WRAPPINGS))
 def test_any_message_is_read_as_it_was_written(message, done, wrapping):
     reply = wrapping.format(json.dumps({"message": message, "done": done}))

@@ -49,7 +49,7 @@ names = st.sampled_from(["a", "ab", "a/b", "0"])
 parts = st.recursive(st.none() | st.integers(0, 1), lambda each: st.dictionaries(names, each), max_leaves=4)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150)
 @given(st.dictionaries(names, parts), st.dictionaries(names, parts), st.lists(names, min_size=1, max_size=3))
 def test_unchanged_agrees_with_comparing_the_two_states(start, end, pointer):
     before, after = value_at(start, pointer), value_at(end, pointer)

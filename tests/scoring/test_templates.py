@@ -14,7 +14,7 @@ from scoring.mapping import ItemMapping
 from scoring.patterns import Pattern
 from scoring.templates import Template, Text, in_header, in_pattern, in_prompt, in_url, meaning, meaning_of_body
 from shipworthy.hosting import placeholders as host
-from tests.support.scoring import braced_text, conversation, graded, question, seeded
+from tests.support.scoring import braced_text, conversation, graded, question
 
 RIVAL = "{{ item.metadata.rival }}"
 
@@ -33,20 +33,17 @@ def score(op, value, output, path=None, **metadata):
     return found
 
 
-@seeded
 @given(braced_text)
 def test_a_value_is_never_read_as_a_template(value):
     assert fill("{{ input }}|{{input}}", value) == f"{value}|{value}"
 
 
-@seeded
 @given(braced_text)
 def test_any_text_can_be_written_literally_and_hashes_as_itself(text):
     spelled = text.replace("{{", "{{ '{{' }}")
     assert (fill(spelled, "unused"), meaning(spelled)) == (text, text)
 
 
-@seeded
 @given(braced_text.filter(lambda text: text.strip(" \n.")))
 def test_each_place_gets_its_own_escaping(value):
     pattern = Pattern(fill("(?x){{ input }}{2}", value, in_pattern))
@@ -55,7 +52,6 @@ def test_each_place_gets_its_own_escaping(value):
     assert "\n" not in in_header(value)
 
 
-@seeded
 @given(braced_text)
 def test_a_relays_host_reads_a_template_as_the_server_does(source):
     tokens = host.placeholders_in("", {"X": source}).get("headers", [])

@@ -21,7 +21,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
     max_leaves=8,
 )
-quick = settings(max_examples=200, derandomize=True, deadline=None)
+quick = settings(max_examples=200)
 
 
 SECRETS = """password newPassword PASSWORD db_passwd api_key apiKey APIKey X-Api-Key apikey secret client_secret

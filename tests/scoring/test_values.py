@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scoring.text import normalize
 from scoring.values import MISSING, canonical, digest, json_equal, lookup, show
-from tests.support.scoring import json_values, nested, seeded
+from tests.support.scoring import json_values, nested
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,11 @@ def exactly(value):
     return json.loads(json.dumps(value), parse_int=tag, parse_float=tag)
 
 
-@seeded
 @given(json_values, json_values)
 def test_canonical_and_equality_agree_with_exact_decimals(a, b):
     assert json_equal(a, b) == (canonical(a) == canonical(b)) == (exactly(a) == exactly(b))
 
 
-@seeded
 @given(json_values)
 def test_canonical_is_ascii_json_of_the_same_value(value):
     text = canonical(value)
@@ -82,7 +80,6 @@ def test_normalize_keeps_apart(pair):
     assert len({normalize(side) for side in pair.split("/")}) == 2
 
 
-@seeded
 @given(st.text() | st.text("iIıİ\u0307\u0301\u0323ßẞΣςé \t\x1c"))
 def test_normalize_ignores_case_composition_and_itself(text):
     key = normalize(text)

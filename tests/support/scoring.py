@@ -3,7 +3,6 @@
 import asyncio
 import json
 
-from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from scoring.aggregate import result_code
@@ -11,7 +10,6 @@ from scoring.evaluators import build_evaluator
 from scoring.evaluators.base import ModelReply, scores_of
 from scoring.scores import Case
 
-seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),

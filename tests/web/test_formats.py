@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from web.formats import abridged, ago, diff, editable, percent
 
-quick = settings(max_examples=200, derandomize=True, deadline=None)
+quick = settings(max_examples=200)
 sentences = st.text("ab .\n", max_size=40)
 
 

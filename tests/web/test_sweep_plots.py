@@ -22,7 +22,7 @@ def test_variants_that_lie_together_share_a_label_that_names_their_rows():
     assert plotted((None, 0.5), (1, None)) is None
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(st.floats(0, 100), st.floats(-5, 5)), min_size=1, max_size=20))
 def test_every_point_is_on_the_plot_and_no_label_covers_another(figures):
     plot = plotted(*figures)

@@ -1,6 +1,6 @@
 """Properties of how slots and runs are divided."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from activities.contracts import ENGINE_QUEUE, MODEL_QUEUE, Plan
@@ -8,7 +8,6 @@ from activities.retry import seconds_in
 from services.experiments.limits import fair_share
 from workflows import experiment
 
-seeded = settings(derandomize=True, deadline=None)
 plans = st.builds(
     Plan,
     runs=st.integers(1, 2_500_000),
@@ -20,7 +19,6 @@ plans = st.builds(
 )
 
 
-@seeded
 @given(plans)
 def test_open_packs_fill_the_slots_and_stay_under_temporals_limit(plan):
     assert experiment.open_packs(plan) * experiment.pack_size(plan) >= plan.concurrency
@@ -31,7 +29,6 @@ def test_a_slow_agent_gets_a_child_for_each_run():
     assert experiment.pack_size(Plan(5000, 8, ENGINE_QUEUE, ENGINE_QUEUE, seconds_per_run=10)) == 1
 
 
-@seeded
 @given(st.integers(1, 1000), st.lists(st.integers(0, 1000), min_size=1, max_size=6))
 def test_shares_leave_no_wanted_slot_idle_and_exceed_the_total_only_by_rounding(total, wants):
     shares = [fair_share(total, wanted, wants[:index] + wants[index + 1 :]) for index, wanted in enumerate(wants)]
@@ -40,7 +37,6 @@ def test_shares_leave_no_wanted_slot_idle_and_exceed_the_total_only_by_rounding(
     assert all(share <= wanted for share, wanted in zip(shares, wants, strict=True))
 
 
-@seeded
 @given(st.text() | st.sampled_from(["nan", "-1", "1e999", "Wed, 21 Oct 2015 07:28:00 GMT", "1 Jan 0000 00:00 GMT"]))
 def test_any_retry_after_is_a_wait(header):
     assert seconds_in(header) >= 0

@@ -127,7 +127,7 @@ def test_what_is_no_whole_answer_is_an_error(kind, body, path, code):
     assert (answer.failure.code, answer.output) == (code, None)
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.lists(st.text(), min_size=1), st.sampled_from(["\n", "\r\n", "\r"]))
 def test_any_pieces_are_joined_as_they_were(pieces, ending):
     body = events(*(json.dumps({"text": piece}, ensure_ascii=False) for piece in pieces), ending=ending)

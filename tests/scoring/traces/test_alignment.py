@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from scoring.traces.alignment import align, in_sequence
@@ -83,7 +83,6 @@ _TRACES = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 4), st.sampled_fr
 )
 
 
-@settings(derandomize=True, deadline=None)
 @given(_TRACES, _TRACES)
 def test_every_step_of_both_is_there_once(before, after):
     pairs = align(before, after)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from google.rpc.status_pb2 import Status
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -157,7 +157,6 @@ def test_bad_exports_are_refused_as_otlp_has_it(api):
     assert (stranger.status_code, Status.FromString(stranger.content).message[:10]) == (401, "This token")
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.data())
 def test_any_spans_make_the_same_run_in_any_order(data):
     values = st.sampled_from(["chat", "TOOL", "AGENT", "[1]", '[{"parts": 3}]', 5, -1, 1.5, True, ["x"], {"a": 1}, ""])

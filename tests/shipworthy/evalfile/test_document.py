@@ -36,7 +36,7 @@ def test_a_variable_reads_as_if_it_stood_there_unless_its_field_takes_only_text(
     }
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(max_examples=50)
 @given(st.lists(st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)))
 def test_json_values_read_as_themselves(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "values.yaml"

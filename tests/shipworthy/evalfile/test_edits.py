@@ -1,7 +1,7 @@
 """`pull` changes a value in the eval file, and nothing else."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shipworthy.errors import ShipworthyError
@@ -20,7 +20,7 @@ TEXT = st.text() | st.lists(st.sampled_from(["a", " ", "\n", "${X}", "$", "true"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60)
 @given(value=TEXT | st.none() | st.booleans() | st.integers() | st.dictionaries(st.just("k"), st.lists(TEXT)))
 def test_any_value_reads_back_and_comments_stay(tmp_path, layout, value):
     path = tmp_path / "evals.yaml"

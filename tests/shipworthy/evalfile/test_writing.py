@@ -13,7 +13,7 @@ TEXTS = st.lists(st.sampled_from(["$", "{", "}", "KEY", ":-", '"', "\\", "\n", "
 )
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(TEXTS), TEXTS)
 @example(["My key is ${KEY}."], "$${KEY}")
 def test_any_text_stays_text(says, name):

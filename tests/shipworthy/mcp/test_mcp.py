@@ -123,7 +123,7 @@ def test_it_never_works_with_a_token_that_reads_held_out_tests(api, server):
     assert [token["role"] for token in server.admin.every("/tokens") if token["name"] == "coding-agent"] == ["builder"]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.text(), st.integers(0, 3000), st.integers(0, 40))
 def test_any_reply_is_bounded_and_a_small_one_is_whole(text, length, count):
     value = {"rows": [{f"{index}{text * length}": text * length} for index in range(count)]}

@@ -1,6 +1,6 @@
 """Properties of the sample and the Markdown."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -8,10 +8,7 @@ from services.experiments.experiment_items import ItemRef, drawn
 from shipworthy.reports.markdown import as_markdown, text
 from shipworthy.reports.results import Result
 
-seeded = settings(derandomize=True, deadline=None)
 
-
-@seeded
 @given(st.sets(st.integers(1, 10**12), min_size=2), st.integers(1, 20))
 def test_one_more_item_moves_at_most_one_of_a_sample(keys, size):
     pins = [ItemRef(key, 1, key) for key in keys]
@@ -19,7 +16,6 @@ def test_one_more_item_moves_at_most_one_of_a_sample(keys, size):
     assert pins[0] in drawn(pins, {pins[0].item_id}, size, 0)
 
 
-@seeded
 @given(st.text("`*_[]()<>!#@|\\&;\n\r a\ud800\x00"))
 def test_users_text_is_one_code_span(written):
     tokens = MarkdownIt().parse(f"- {text(written)} after")

@@ -5,7 +5,7 @@ import json
 from urllib.parse import urlsplit
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from services.datasets.importing import problems
@@ -139,7 +139,7 @@ extras = {
 any_item = st.fixed_dictionaries({"input": any_json}, optional={"expected": any_json, "metadata": any_json, **extras})
 
 
-@settings(derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30)
 @given(items=st.lists(any_item, min_size=1, max_size=8))
 def test_export_then_import_gives_the_same_items(api, items):
     source, copy = next(names), next(names)

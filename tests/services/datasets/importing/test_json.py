@@ -108,7 +108,7 @@ def test_extras_are_kept_and_checked():
     assert refusal(jsonl({"input": 1, "tools": [{"result": 1}]}), "a.jsonl").field == "tools.0.name"
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.lists(any_json, min_size=1, max_size=4), st.integers(1, 40), st.sampled_from([None, 2]), st.booleans())
 def test_any_array_reads_the_same_wherever_the_window_cuts_it(values, chunk, indent, wrapped):
     rows = [{"input": value} for value in values]

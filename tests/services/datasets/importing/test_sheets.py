@@ -159,7 +159,7 @@ def test_a_workbook_that_unpacks_too_large_is_refused(monkeypatch):
 cell = st.text('ab ,;\t"\n\r|=0é\x00', min_size=1, max_size=8).filter(str.strip)
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(st.tuples(cell, cell), min_size=1, max_size=5), st.sampled_from(",;\t"))
 def test_any_text_survives_any_separator(rows, separator):
     saved = io.StringIO()
