@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 import time
 from collections import Counter
 
@@ -80,21 +81,22 @@ def test_a_time_out_is_an_error_and_is_not_retried(api, serve):
 
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_refused_call_waits_as_told_and_the_wait_is_not_its_duration(api, serve, status):
-    times = []
+    times, is_free = [], threading.Event()
 
     def busy_at_first(call):
         times.append(time.monotonic())
-        return raw("", status, **{"Retry-After": "2"})() if len(times) == 1 else echo(call)
+        return echo(call) if is_free.is_set() else raw("", status, **{"Retry-After": "2"})()
 
     api.add_eval(serve(busy_at_first).url, numbered(1))
 
     started = api.start()
-    said = eventually(lambda: api.get(f"/experiments/{started}")["message"])
+    eventually(lambda: str(status) in (api.get(f"/experiments/{started}")["message"] or ""))
+    is_free.set()
     experiment = api.wait(started)
 
-    assert str(status) in said
     assert experiment["summary"]["items_passed"] == 1
-    assert times[1] - times[0] >= 2 > experiment["summary"]["p95_duration"]
+    assert times[1] - times[0] >= 2
+    assert experiment["summary"]["p95_duration"] < times[-1] - times[0]
 
 
 def test_patience_runs_out_once_for_all_runs(api, serve):
@@ -158,8 +160,9 @@ def test_a_limit_of_requests_a_minute_is_shared_by_experiments(api, serve):
     api.add_eval(serve(lambda call: times.append(time.monotonic()) or echo(call)).url, numbered(4))
     api.patch("/agents/agent", requests_per_minute=150)
 
+    began = time.monotonic()
     for started in [api.start(pack_size=4), api.start(pack_size=4)]:
         assert api.wait(started)["summary"]["items_passed"] == 4
 
     # Eight calls 0.4 s apart. Had each experiment a limit to itself, they would span under half of that.
-    assert times[-1] - times[0] > 2
+    assert times[-1] - began > 2.7

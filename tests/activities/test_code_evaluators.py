@@ -51,7 +51,7 @@ def test_it_gets_the_whole_case_and_gives_named_scores(api, serve):
 def test_a_crash_a_time_out_or_a_bad_reply_is_no_score_with_its_cause(api, serve):
     replies = [
         (lambda: web.Response(status=500, text="KeyError: 'x'"), "answered 500: KeyError"),
-        (lambda: asyncio.sleep(30), "within 3 seconds"),
+        (lambda: asyncio.sleep(30), "within 6 seconds"),
         (lambda: web.Response(text="fine"), "not JSON"),
         (lambda: web.Response(text="1" * (11 * 2**20)), "larger than"),
         (lambda: web.Response(text='{"passed": NaN}'), "NaN"),
@@ -62,7 +62,7 @@ def test_a_crash_a_time_out_or_a_bad_reply_is_no_score_with_its_cause(api, serve
         (lambda: {"passed": True, "image": "old"}, "runs image"),
     ]
     check = serve(lambda call: replies[call["input"]][0]())
-    api.add_eval(serve(echo).url, numbered(len(replies)), [EXACT, code(check.url, timeout=3, image="new")])
+    api.add_eval(serve(echo).url, numbered(len(replies)), [EXACT, code(check.url, timeout=6, image="new")])
 
     runs = api.runs(api.run(pack_size=20))
 

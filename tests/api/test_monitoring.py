@@ -4,6 +4,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.api import numbered
+from tests.support.server import eventually
 from tests.support.stand_ins import echo
 
 
@@ -28,7 +29,7 @@ def test_metrics_count_runs_workers_and_requests(server, api, serve):
     assert figure(server, "shipworthy_http_request_seconds_count", method="POST", status="201") >= 5
     assert scrape(server, api.token).status_code == 403
     assert httpx.get(f"{server.url}/metrics").status_code == 401
-    assert httpx.get(f"{server.url}/readyz").is_success
+    eventually(lambda: httpx.get(f"{server.url}/readyz").is_success)
 
 
 def test_workflows_can_be_searched_by_environment_agent_and_eval(server, api, serve):

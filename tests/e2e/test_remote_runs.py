@@ -55,7 +55,8 @@ def test_a_members_python_evaluator_is_relayed_too(member, where):
 
 def test_a_url_on_the_laptop_is_relayed_and_neither_it_nor_its_key_reaches_the_server(member, api, server, serve):
     agent = serve(echo)
-    write_url(member, agent.url, "headers: {X-Key: laptop-only}")
+    url = f"{agent.url}/only-on-the-laptop"
+    write_url(member, url, "headers: {X-Key: laptop-only}")
 
     assert member.run()["summary"]["items_passed"] == 2
     (member.folder / "agent.py").write_text("# Other code behind the same address.")
@@ -63,7 +64,7 @@ def test_a_url_on_the_laptop_is_relayed_and_neither_it_nor_its_key_reaches_the_s
 
     assert {headers["X-Key"] for headers in agent.headers} == {"laptop-only"}
     assert [version["target"]["url"] for version in api.every("/agents/a/versions")] == [None, None]
-    assert server.tables_holding(agent.url) == []
+    assert server.tables_holding(url) == []
 
 
 @pytest.mark.parametrize(

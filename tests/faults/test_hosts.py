@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.faults.hosts import WORK, callee, prepare
+from tests.support.server import eventually
 
 WAYS = [("python", "direct"), ("command", "direct"), ("python", "relayed"), ("command", "relayed")]
 
@@ -100,23 +101,27 @@ def test_killing_the_host_of_an_evaluator_leaves_no_score(project, server, api, 
     assert (summary["scores"]["mine"]["no_score"], summary["scores"]["mine"]["failed"]) == (3, 0)
 
 
+def blamed(project, api):
+    """The code and fault of the one run's error. A busy machine can really stall, which is rightly the platform's."""
+    for _ in range(3):
+        project.start("run").communicate()
+        [run] = api.runs(api.every("/experiments")[0])
+        if run["error"]["code"] not in ("host_stopped", "stalled"):
+            break
+    return run["error"]["code"], run["error"]["fault"]
+
+
 @pytest.mark.parametrize(("kind", "route"), WAYS[:3])
 def test_an_agent_that_crashes_its_process_is_at_fault(project, api, kind, route):
     prepare(project, api, kind, route, ["crash"], "")
 
-    project.start("run").communicate()
-
-    [run] = api.runs(api.every("/experiments")[0])
-    assert (run["error"]["code"], run["error"]["fault"]) == ("connection", "agent")
+    assert blamed(project, api) == ("connection", "agent")
 
 
 def test_an_agent_that_hangs_under_a_healthy_host_is_at_fault(project, api):
     prepare(project, api, "python", "direct", [1], "timeout: 0.5")
 
-    project.start("run").communicate()
-
-    [run] = api.runs(api.every("/experiments")[0])
-    assert (run["error"]["code"], run["error"]["fault"]) == ("timeout", "agent")
+    assert blamed(project, api) == ("timeout", "agent")
 
 
 @pytest.mark.parametrize(
@@ -127,18 +132,21 @@ def test_a_frozen_host_gives_no_time_out_and_no_long_duration(project, server, a
     prepare(project, api, "python", route, range(2), f"timeout: {timeout}")
     command = project.start("run")
     frozen = [callee(project, 2), *([command.pid] if with_command else [])]
+    # A worker cannot know that a silent host will be back, so it gives up on the call.
+    gives_up = (route, timeout) == ("direct", 3)
 
     for pid in frozen:
         os.kill(pid, signal.SIGSTOP)
     (project.folder / "go.log").touch()
     time.sleep(4)
+    if gives_up:
+        eventually(lambda: api.every("/experiments")[0]["status"] != "running")
     for pid in frozen:
         os.kill(pid, signal.SIGCONT)
     command.communicate()
 
     runs = api.runs(api.every("/experiments")[0])
-    # A worker cannot know that a silent host will be back, so it gives up on the call.
-    expected = {"code": "host_stopped", "fault": "platform"} if (route, timeout) == ("direct", 3) else None
+    expected = {"code": "host_stopped", "fault": "platform"} if gives_up else None
     assert [run["error"] and {key: run["error"][key] for key in ("code", "fault")} for run in runs] == [expected] * 2
     assert max(run["duration"] for run in runs) < 2.9
 

@@ -145,13 +145,14 @@ def test_a_killed_model_worker_repeats_only_judge_calls_in_flight(server, api, s
 
 
 def test_sigterm_drains_so_that_no_call_is_repeated(server, api, serve):
-    agent = serve(after(0.2))
+    agent = serve(after(1))
     api.add_eval(agent.url, numbered(ITEMS))
     started = api.start(concurrency=CONCURRENCY, pack_size=25)
     eventually(lambda: len(agent.calls) > 10)
 
     server.stop()
     assert len(agent.calls) < ITEMS
+    agent.behave = echo
     server.start(httpx.URL(server.url).port)
 
     assert ended(api, started)["summary"]["items_passed"] == ITEMS

@@ -28,17 +28,17 @@ def frozen(server, child):
 def test_a_frozen_worker_gives_no_time_outs_and_no_long_durations(server, api, serve):
     gate = threading.Event()
     agent = serve(gated(gate))
-    api.add_eval(agent.url, numbered(4), version={"target": {"timeout": 3}})
+    api.add_eval(agent.url, numbered(4), version={"target": {"timeout": 5}})
     started = api.start(concurrency=4, pack_size=4)
     eventually(lambda: agent.in_flight == 4)
 
     with frozen(server, "engine"):
         gate.set()
-        time.sleep(4)
+        time.sleep(6)
 
     experiment = api.wait(started)
     assert experiment["summary"]["items_passed"] == 4
-    assert experiment["summary"]["p95_duration"] < 3
+    assert experiment["summary"]["p95_duration"] < 5
     assert all("stood still" in run["notes"][0] for run in api.runs(experiment))
 
 

@@ -110,7 +110,7 @@ def test_a_second_serve_says_where_the_first_is(served):
     message = error_line(launch(served.home, "serve", "--port", 0))
     assert "already running" in message
     assert served.url in message
-    assert served.is_healthy()
+    eventually(served.is_healthy)
 
 
 def test_a_busy_port_is_named(served, tmp_path):

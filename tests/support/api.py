@@ -7,13 +7,15 @@ import httpx
 
 EXACT = {"name": "right", "kind": "reference", "config": {"fields": "all"}}
 PASSWORD = "a long password"
+# The server closes a connection that has been idle for 5 s, and a request sent just then would be lost.
+CLIENT = {"trust_env": False, "verify": False, "limits": httpx.Limits(max_connections=100, keepalive_expiry=2)}
 
 
 class Api:
     def __init__(self, url, token):
         self.url, self.token = url, token
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self.http = httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=900, trust_env=False, verify=False)
+        self.http = httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=900, **CLIENT)
 
     def send(self, method, path, body=None, **options):
         """The raw response, whatever its status."""
@@ -116,7 +118,7 @@ class Browser(httpx.Client):
     """What the pages send, without a browser."""
 
     def __init__(self, url):
-        super().__init__(base_url=f"{url}/api/v1", headers={"X-Requested-With": "test"}, trust_env=False, verify=False)
+        super().__init__(base_url=f"{url}/api/v1", headers={"X-Requested-With": "test"}, **CLIENT)
 
     def use(self, route, url, **body):
         return self.post(f"/session/{route}", json={"link": urlsplit(url).path.rpartition("/")[2], **body})

@@ -2,12 +2,13 @@
 
 import asyncio
 import base64
+import threading
 
 from aiohttp import web
 
 from tests.support.production import asks_first, decide, gateway, invoke, use_tool
 from tests.support.server import eventually
-from tests.support.stand_ins import after, echo
+from tests.support.stand_ins import echo, gated
 
 
 def test_the_live_version_answers_and_temporal_sees_no_content(api, serve, server):
@@ -75,7 +76,8 @@ def test_a_real_tool_runs_once_across_a_hold(api, serve):
 
 def test_cancel_empties_the_queue_and_drops_a_late_answer(api, serve):
     api.add_agent(serve(asks_first).url)
-    slow = serve(after(1))
+    gate = threading.Event()
+    slow = serve(gated(gate))
     api.add_agent(slow.url, "slow")
     waiting, running = invoke(api, 5), invoke(api, 5, "slow", wait=0)
     eventually(lambda: slow.calls)
@@ -83,6 +85,7 @@ def test_cancel_empties_the_queue_and_drops_a_late_answer(api, serve):
     assert [api.post(f"/runs/{run['id']}/cancel")["status"] for run in (waiting, running)] == ["cancelled"] * 2
 
     assert (api.every("/holds"), gateway(slow.calls[0], "GET", "/memory").status_code) == ([], 409)
+    gate.set()
     eventually(lambda: not slow.in_flight)
     assert api.get(f"/runs/{running['id']}")["output"] is None
 

@@ -156,7 +156,7 @@ def test_the_agents_own_faults_read_as_they_do_without_a_relay(api, serve):
                 return {"output": "x" * 11 * 2**20}
         return web.Response(status=401, text="Bad key hunter22")
 
-    add_eval(api, [{"input": name, "expected": name} for name in ("slow", "busy", "large", "denied")], timeout=3)
+    add_eval(api, [{"input": name, "expected": name} for name in ("slow", "busy", "large", "denied")], timeout=6)
     with hosting(api, serve(behave).url, headers={"Authorization": "Bearer hunter22"}) as (endpoint, _):
         runs = {run["input"]: run["error"] or {} for run in api.runs(api.run(endpoint=endpoint))}
 

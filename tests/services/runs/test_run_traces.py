@@ -223,7 +223,7 @@ def agent(kind):
 
 def test_a_hosted_call_that_times_out_or_raises_keeps_its_steps(api, tmp_path):
     with hosting(tmp_path, {"agent.py": STUCK}) as host:
-        version = {"target": {"timeout": 1, "headers": {SECRET_HEADER: host.secret}}}
+        version = {"target": {"timeout": 4, "headers": {SECRET_HEADER: host.secret}}}
         api.add_eval(host.url, [{"input": kind} for kind in ("sync", "async", "raise")], [], version)
         runs = api.runs(api.run(pack_size=1000))
         assert [run["error"]["code"] for run in runs] == ["timeout", "timeout", "http_error"]

@@ -126,6 +126,7 @@ def test_the_demo_tells_the_whole_story(api, cli):
 
 def test_the_live_config_follows_a_promotion_and_outlasts_the_server(api, serve, server, tmp_path, monkeypatch):
     monkeypatch.setenv("SHIPWORTHY_HOME", str(tmp_path))
+    monkeypatch.setattr("shipworthy.sdk.live_config.TIMEOUT", 30)
     url = serve(echo).url
     api.add_agent(url, config={"models": {"main": "old"}})
     reader = api.as_role("viewer")

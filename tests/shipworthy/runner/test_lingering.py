@@ -93,7 +93,7 @@ def test_model_workers_start_only_when_a_model_is_called(shell, serve, tmp_path)
 
 def test_it_stops_by_itself_but_not_before_its_work_is_done(shell, serve, tmp_path):
     agent, home = serve(echo), tmp_path / "home"
-    project = shell("project", SHIPWORTHY_LINGER_SECONDS="2", SHIPWORTHY_MODEL_WORKERS="0")
+    project = shell("project", SHIPWORTHY_LINGER_SECONDS="6", SHIPWORTHY_MODEL_WORKERS="0")
     write_file(project, agent.url, cases=[1]).run()
     server = Server(home).info()
     family, alive_at_answer = family_of(server["pid"]), []
@@ -102,7 +102,7 @@ def test_it_stops_by_itself_but_not_before_its_work_is_done(shell, serve, tmp_pa
         alive_at_answer.append(Server(home).info().get("ready"))
         return echo(call)
 
-    agent.behave = after(5, answer)
+    agent.behave = after(9, answer)
     Client(server["url"], (home / "token").read_text()).experiments.start("answers")
 
     eventually(lambda: all_gone(family))
