@@ -129,8 +129,11 @@ class Detector:
         return "worsened"
 
     def _rise(self) -> None:
-        """A better level is the normal one from now on, so that a fall from it is noticed."""
-        since, _ = self._onset(-1)
+        """A better level is the normal one from now on, so that a fall from it is noticed.
+
+        That forgets all history, so the values must show it by themselves: luck in breaking ties can win the bets too.
+        """
+        since, _ = self._onset(-1, odds=WEALTH_TO_ALERT)
         self._clear_bets()
         if since:
             self._start_from(since)
@@ -157,13 +160,13 @@ class Detector:
     def _clear_bets(self) -> None:
         self.on_worse, self.on_better = [0.0] * len(_BETS), [0.0] * len(_BETS)
 
-    def _onset(self, sign: int) -> tuple[list[Value], float]:
+    def _onset(self, sign: int, odds: float = 1) -> tuple[list[Value], float]:
         """The latest values, and the level, that most set themselves apart: upwards for `sign` 1, else downwards.
 
-        There are none if only the breaking of ties won the bets.
+        There are none unless a change explains them `odds` times better than no change does.
         """
         everything, latest = sum(self.counts), [_level(value.badness) * sign for value in reversed(self.recent)]
-        best = (0.0, 0, 0.0)
+        best = (log(odds), 0, 0.0)
         for cut in Counter(latest):
             beyond = sum(count for level, count in zip(self.levels, self.counts, strict=True) if level * sign >= cut)
             hits = 0

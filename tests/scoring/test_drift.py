@@ -2,6 +2,7 @@
 
 from random import Random
 from statistics import median
+from types import SimpleNamespace
 
 import pytest
 from pydantic import TypeAdapter
@@ -72,6 +73,16 @@ def test_a_better_level_becomes_the_normal_one():
 
     assert feed(detector, random, failing(0.05), 600) == []
     assert [event for event, _ in feed(detector, random, failing(0.3), 200)] == ["worsened"]
+
+
+def test_luck_in_breaking_ties_does_not_make_it_forget_the_usual_level():
+    detector, random = Detector(), Random(0)
+    feed(detector, random, failing(0), 200)
+    feed(detector, random, failing(1), 1)
+    feed(detector, SimpleNamespace(random=lambda: 0.9999), failing(0), 5)
+
+    assert sum(detector.counts) == 206
+    assert [event for event, _ in feed(detector, random, failing(0.5), 100)] == ["worsened"]
 
 
 def test_it_goes_on_after_being_stored():
