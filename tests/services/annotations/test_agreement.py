@@ -101,7 +101,7 @@ def test_only_a_judges_verdict_in_ones_own_environment_can_be_marked(server, api
 
 def test_the_sample_is_seeded_unmarked_and_blind_to_the_verdict(api, serve):
     judged_eval(api, serve, 40, repeats=2)
-    api.run(pack_size=80)
+    api.run(pack_size=80, seed=2)
 
     def sample(**query):
         return api.get("/agreement/sample", evaluator="tone", **query)["items"]

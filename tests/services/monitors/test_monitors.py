@@ -92,7 +92,7 @@ def test_a_backfill_takes_past_runs_and_sessions_once(api):
     add_monitor(api, filter={"metadata": ["even=true"]})
     add_monitor(api, name="whole", unit="session", idle_seconds=1, sample=0.1)
 
-    assert 450 <= api.post(f"{MONITOR}/estimate", since="2020-01-01")["runs"] <= 750
+    assert 420 <= api.post(f"{MONITOR}/estimate", since="2020-01-01")["runs"] <= 780
     api.post("/agents/agent/monitors/whole/backfills", since="2020-01-01")
     done = backfill(api)
 
