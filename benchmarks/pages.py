@@ -25,7 +25,9 @@ from tests.support.api import Api
 TARGET_MS = 200
 REQUESTS = 3
 # These read or send every item or run, so the target is not for them.
-READS_ALL = re.compile(r"/(fit|needs-fix|export|failures|proposed-schema|as-baseline)\b|[?&](q|group|by|metadata)=")
+READS_ALL = re.compile(
+    r"/(fit|needs-fix|export|failures|proposed-schema|as-baseline|item-keys)\b|[?&](q|group|by|metadata)="
+)
 # What answers every address that is no page, and Temporal's own pages.
 NOT_OURS = ("/e/{environment}/{rest:path}", "/temporal/{rest:path}")
 _PARAMETER = re.compile(r"(?:([\w-]+)/)?\{(\w+)(?::path)?\}")

@@ -320,7 +320,7 @@ def _must_pass(guarded: Sequence[Pair], evidence: Evidence) -> Check:
         return Check("must_pass", "inconclusive", "no score passes or fails, so no item can. Give one a `threshold`.")
     items, removed = _count_items(guarded, evidence.repeats), sum(pair.items for pair in guarded if not pair.runs)
     detail = f"{items.failed} of {items.total} must-pass items broke."
-    detail += f" The dataset lost {removed} of them, or their marks, while the agent changed." if removed else ""
+    detail += f" While the agent changed, the dataset lost, edited or unmarked {removed} of them." if removed else ""
     return Check("must_pass", _reaches(items, 1), detail + _undecided(items._replace(missing=items.missing - removed)))
 
 

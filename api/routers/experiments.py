@@ -13,6 +13,7 @@ from models.schemas.base import Page
 from models.schemas.comparisons import (
     Change,
     Comparison,
+    ItemKeys,
     Matrix,
     PairedItem,
     Regression,
@@ -196,6 +197,12 @@ async def as_baseline(caller: Reader, experiment: str) -> SavedBaseline:
     """All that another server needs in order to compare with this experiment. It holds no item's content."""
     found = await views.find_ended(caller, experiment, "eval")
     return await baselines.as_saved(caller.db, found, await comparisons.side_of(caller.db, found))
+
+
+@comparisons_router.get("/experiments/{experiment}/item-keys")
+async def item_keys(caller: Reader, experiment: str) -> ItemKeys:
+    """Which items it ran, and which of them must pass, as a saved baseline names them."""
+    return await baselines.item_keys(caller.db, await views.find_ended(caller, experiment, "eval"))
 
 
 @comparisons_router.get("/experiments/{experiment}/regression")

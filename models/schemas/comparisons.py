@@ -71,6 +71,13 @@ class SavedMeasures(Request):
         )
 
 
+class ItemKeys(Request):
+    """Which items an experiment ran, and which of them must pass."""
+
+    items: list[PairKey]
+    must_pass: list[PairKey]
+
+
 class SavedBaseline(Request):
     id: Label
     branch: Label | None
@@ -82,6 +89,7 @@ class SavedBaseline(Request):
     scoring: dict[str, str] = Field(description="For each evaluator, a hash of all that decides its scores.")
     items: list[SavedItems]
     must_pass: list[PairKey] = []
+    later: ItemKeys | None = Field(default=None, description="Of a later run of its version, which was barred.")
     measures: SavedMeasures | None = None
 
     @model_validator(mode="after")

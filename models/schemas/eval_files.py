@@ -71,6 +71,7 @@ class EvalFile(Request):
         max_length=1000,
         description="By eval, the fingerprint that a saved report's baseline ran. They stand for the live version.",
     )
+    saved_tests: list[Label] = Field(default=[], max_length=5000, description="The names of that report's tests.")
 
 
 class NewFileExperiment(NewExperiment):

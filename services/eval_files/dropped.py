@@ -1,5 +1,7 @@
 """The evals and tests that a file has lost while its agent changed. Deleting what an agent fails must not clear it."""
 
+from collections.abc import Sized
+
 from sqlmodel import col
 
 from models.tables.agents import AgentVersion
@@ -14,16 +16,20 @@ from services.experiments.reports import counted
 async def dropped_by(caller: Caller, plan: Plan, version: AgentVersion, snapshot: Snapshot) -> list[str]:
     """Against a saved report if there is one, and else against the file as it was last applied on the live version."""
     if saved := plan.file.saved_versions:
-        kept = {each.name for each in plan.file.evals}
-        return [name for name, ran in saved.items() if name not in kept and ran != version.fingerprint]
+        kept, tests = {each.name for each in plan.file.evals}, {each.name for each in plan.file.tests}
+        evals = [name for name, ran in saved.items() if name not in kept and ran != version.fingerprint]
+        return _named(evals, set() if version.fingerprint in saved.values() else set(plan.file.saved_tests) - tests)
     if version.number == plan.agent.live or (before := await _last_on_live(caller, plan)) is None:
         return []
     if before.origin not in plan.origins:
         return ["perhaps another eval file of this agent, since this one has never run in full on a live version"]
     eval_ids = {each["eval_id"] for each in snapshot.evals}
-    tests = len(set(before.test_ids) - set(snapshot.test_ids))
     evals = [each["name"] for each in before.evals if each["eval_id"] not in eval_ids]
-    return evals + ([counted(tests, "test")] if tests else [])
+    return _named(evals, set(before.test_ids) - set(snapshot.test_ids))
+
+
+def _named(evals: list[str], tests: Sized) -> list[str]:
+    return evals + ([counted(len(tests), "test")] if tests else [])
 
 
 async def _last_on_live(caller: Caller, plan: Plan) -> Snapshot | None:

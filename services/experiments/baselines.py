@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, func
 from sqlmodel import and_, col, or_, select
 
-from models.schemas.comparisons import SavedBaseline, Side
+from models.schemas.comparisons import ItemKeys, SavedBaseline, Side
 from models.tables.agents import AgentVersion
 from models.tables.base import now
 from models.tables.experiments import Experiment, ExperimentProgress, GivenBaseline, select_experiments
@@ -168,8 +168,7 @@ async def baseline_of(db: Session, experiment: Experiment) -> Experiment | None:
 async def _earlier_live_run(db: Session, experiment: Experiment) -> Experiment | None:
     """The newest that could be a baseline, whether it is barred or not."""
     where = (_whole_runs(experiment), _on_main(experiment), _earlier(experiment), _on_live(experiment))
-    found = await db.exec(select_experiments().where(*where).order_by(LINE.desc()).limit(_MOST_LISTED))
-    return next((each for each in found if not unfit(each)), None)
+    return await _newest_fit(db, *where)
 
 
 async def _run_of_former_agent(db: Session, experiment: Experiment) -> Experiment | None:
@@ -185,22 +184,31 @@ async def _run_of_former_agent(db: Session, experiment: Experiment) -> Experimen
     return None
 
 
-async def latest_in_force(db: Session, experiment: Experiment) -> Experiment | None:
-    """The run whose items a change is held to: the eval's newest on a version that is or was live, of any agent.
+async def in_force(db: Session, experiment: Experiment) -> tuple[Experiment | None, Experiment | None]:
+    """The runs whose items a change is held to: the eval's newest on a version that is or was live, of any agent.
 
-    None for the live version itself, since running that is how new items come into force.
+    A barred run adds its items and takes none away, so these are the newest that is not barred and a newer that is.
+    There are none for the live version itself, since running that is how new items come into force.
     """
     if await _runs_live_version(db, experiment) and not await _run_of_former_agent(db, experiment):
-        return None
+        return None, None
     released = select(AgentVersion.id).where(
         AgentVersion.agent_id == Experiment.agent_id,
         or_(~col(AgentVersion.candidate), AgentVersion.number == Experiment.live_version),
         or_(and_(_PLAIN, AgentVersion.id == Experiment.version_id), AgentVersion.fingerprint == Experiment.fingerprint),
     )
+    earlier, is_barred = (
+        (IS_WHOLE, _on_main(experiment), _earlier(experiment)),
+        col(ExperimentProgress.barred).is_(True),
+    )
     # While no version is live, any may be the baseline.
-    in_force = or_(released.exists(), and_(_PLAIN, col(Experiment.live_version).is_(None)))
-    usable = (IS_WHOLE, col(ExperimentProgress.barred).is_not(True), _on_main(experiment), _earlier(experiment))
-    found = await db.exec(select_experiments().where(*usable, in_force).order_by(LINE.desc()).limit(_MOST_PAIRED))
+    may_be_baseline = or_(released.exists(), and_(_PLAIN, col(Experiment.live_version).is_(None)))
+    sound = await _newest_fit(db, *earlier, ~is_barred, may_be_baseline)
+    return sound, await _newest_fit(db, *earlier, is_barred, released.exists(), (sound.line if sound else 0) < LINE)
+
+
+async def _newest_fit(db: Session, *where: Condition) -> Experiment | None:
+    found = await db.exec(select_experiments().where(*where).order_by(LINE.desc()).limit(_MOST_LISTED))
     return next((each for each in found if not unfit(each)), None)
 
 
@@ -262,8 +270,17 @@ async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBase
     numbers = await measures.to_save(db, experiment, [index.positions[at] for group in places.values() for at in group])
     content = {"fingerprint": experiment.fingerprint, "scoring": evaluators.absolute(experiment), "measures": numbers}
     named = side.model_dump(include=set(SavedBaseline.model_fields))
-    must_pass = sorted(map(_key_as_text, await experiment_items.must_pass_keys(db, experiment)))
+    must_pass = await _must_pass_as_text(db, experiment)
     return SavedBaseline.model_validate(named | content | {"items": groups, "must_pass": must_pass}, strict=False)
+
+
+async def item_keys(db: Session, experiment: Experiment) -> ItemKeys:
+    items = list(map(_key_as_text, (await index_of(db, experiment)).pair_keys))
+    return ItemKeys(items=items, must_pass=await _must_pass_as_text(db, experiment))
+
+
+async def _must_pass_as_text(db: Session, experiment: Experiment) -> list[str]:
+    return sorted(map(_key_as_text, await experiment_items.must_pass_keys(db, experiment)))
 
 
 def _key_as_text(pair_key: int) -> str:
@@ -285,6 +302,8 @@ class Saved(NamedTuple):
 
     measures: Measures
     must_pass: frozenset[int]
+    # Those of a later run, which was barred.
+    later_items: frozenset[int]
 
 
 async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experiment, ItemIndex, Side, Saved] | None:
@@ -306,5 +325,8 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
         saved=True,
     )
     index = ItemIndex(item_results, places, places, list(codes), list(codes.values()))
-    must_pass = frozenset(map(_key_from_text, baseline.must_pass))
-    return restored, index, side, Saved(measures.from_saved(baseline, len(codes)), must_pass)
+    later = baseline.later or ItemKeys(items=[], must_pass=[])
+    must_pass, items = (
+        frozenset(map(_key_from_text, keys)) for keys in (baseline.must_pass + later.must_pass, later.items)
+    )
+    return restored, index, side, Saved(measures.from_saved(baseline, len(codes)), must_pass, items)

@@ -18,7 +18,7 @@ def is_same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
 
 @dataclass(frozen=True)
 class HeldTo:
-    """The pair keys of the items that earlier runs had, and of those that the latest had marked `must_pass`."""
+    """The pair keys of the items that earlier runs had, and of those that those in force had marked `must_pass`."""
 
     items: frozenset[int] = frozenset()
     must_pass: frozenset[int] = frozenset()
@@ -30,13 +30,15 @@ async def held_to(db: Session, experiment: Experiment, baseline: Baseline | None
         return HeldTo()
     items = frozenset((await baseline.read_index(db)).pair_keys if baseline else ())
     if baseline and baseline.saved:
-        return HeldTo(items, baseline.saved.must_pass)
-    base, latest = baseline.experiment if baseline else None, await baselines.latest_in_force(db, experiment)
-    if latest is None or latest.fingerprint == experiment.fingerprint:
-        latest = base
-    elif base is None or latest.id != base.id:
-        items = items.union((await experiment_items.index_of(db, latest)).pair_keys)
-    return HeldTo(items, frozenset(await experiment_items.must_pass_keys(db, latest) if latest else ()))
+        return HeldTo(items | baseline.saved.later_items, baseline.saved.must_pass)
+    base, must_pass = baseline.experiment if baseline else None, frozenset[int]()
+    in_force = await baselines.in_force(db, experiment)
+    sound, barred = (run if run and run.fingerprint != experiment.fingerprint else None for run in in_force)
+    for run in filter(None, (sound or base, barred)):
+        must_pass = must_pass.union(await experiment_items.must_pass_keys(db, run))
+        if base is None or run.id != base.id:
+            items = items.union((await experiment_items.index_of(db, run)).pair_keys)
+    return HeldTo(items, must_pass)
 
 
 async def removed_keys(db: Session, experiment: Experiment, earlier: HeldTo, ran: set[int]) -> set[int]:

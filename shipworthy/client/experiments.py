@@ -148,6 +148,10 @@ class Regressions(Resource):
         """All that another server needs in order to compare with this experiment."""
         return self._get("experiments", experiment, "as-baseline")
 
+    def item_keys(self, experiment: str) -> schemas.ItemKeys:
+        """Which items it ran, and which of them must pass."""
+        return self._get("experiments", experiment, "item-keys")
+
     def get(self, experiment: str) -> schemas.Regression:
         """The comparison with the baseline, and the ids of the items that broke."""
         return self._get("experiments", experiment, "regression")

@@ -932,6 +932,11 @@ class IssuedToken(TypedDict):
     token: str
 
 
+class ItemKeys(TypedDict):
+    items: list[str]
+    must_pass: list[str]
+
+
 class ItemSource(TypedDict):
     dataset: str
     item: int
@@ -1503,6 +1508,7 @@ class SavedBaseline(TypedDict):
     scoring: dict[str, str]
     items: list[SavedItems]
     must_pass: list[str]
+    later: ItemKeys | None
     measures: SavedMeasures | None
 
 

@@ -16,26 +16,31 @@ from shipworthy.sdk.config import merge_config
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
-    from shipworthy.reports.results import Baselines
+    from shipworthy.reports.results import SavedReport
 
 # Levels that the request has and the file does not, and the names that pydantic gives to a union's sides.
 _NOT_IN_THE_FILE = re.compile(r"\.(target|settings|file|NewEvaluator)\b")
 
 
 def apply(
-    client: Client, file: EvalFile, declared: dict[str, Any], branch: str | None = None, saved: Baselines | None = None
+    client: Client,
+    file: EvalFile,
+    declared: dict[str, Any],
+    branch: str | None = None,
+    saved: SavedReport | None = None,
 ) -> schemas.Applied:
     """Sends the file to the server. `declared` is what a hosted agent's code declares; the file overrides it."""
-    body = {
+    body: dict[str, Any] = {
         "origin": file.origins[0],
         "former_origins": file.origins[1:],
         "project": file.project,
         "branch": branch,
-        "saved_versions": {name: baseline and baseline.get("fingerprint") for name, baseline in (saved or {}).items()},
         "agent": _agent(file, declared),
         "models": file.spec.models,
         "evals": [_eval(file, part) for part in file.spec.evals],
     }
+    if saved:
+        body |= {"saved_versions": saved.versions, "saved_tests": saved.tests}
     if file.spec.tests:
         body["tests"] = file.spec.tests
     if file.spec.monitors:

@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any
 from shipworthy.errors import ShipworthyError
 from shipworthy.reports.junit import write_junit
 from shipworthy.reports.markdown import as_markdown
-from shipworthy.reports.results import Baselines, Result, overall
+from shipworthy.reports.results import Result, SavedReport, overall
 
 if TYPE_CHECKING:
     from shipworthy.client import schemas
@@ -49,10 +49,10 @@ class ReportFiles:
         if self.json and self.json.is_file():
             _withdraw_verdict(self.json)
 
-    def write(self, results: list[Result], promotion: schemas.GateCheck | None, given: Baselines) -> None:
+    def write(self, results: list[Result], promotion: schemas.GateCheck | None, kept: SavedReport) -> None:
         if self.json:
             with _when_whole(self.json) as file:
-                write_json(file, results, given)
+                write_json(file, results, kept)
         if self.junit:
             with self.junit.open("w", encoding="utf-8") as file:
                 write_junit(file, results, promotion)
@@ -86,8 +86,8 @@ def _is_own(path: Path) -> bool:
     return os.access(path.parent, os.W_OK) and (path.is_file() or not path.exists()) and not path.is_symlink()
 
 
-def write_json(file: IO[str], results: list[Result], given: Baselines) -> None:
-    """One line, a run at a time. For an eval whose run cannot be a baseline, it keeps the one that it was `given`."""
+def write_json(file: IO[str], results: list[Result], kept: SavedReport) -> None:
+    """One line, a run at a time. For an eval whose run cannot be a baseline, it holds the `kept` one."""
     file.write(f'{_OPENING}"verdict": {json.dumps(overall(results))}, "evals": [')
     for number, result in enumerate(results):
         file.write(f'{", " if number else ""}{json.dumps(_without_runs(result))[:-1]}, "runs": [{_AROUND_RUNS}')
@@ -95,8 +95,8 @@ def write_json(file: IO[str], results: list[Result], given: Baselines) -> None:
             file.write(f"{', ' if place else ''}{json.dumps(run)}")
         file.write(f"{_AROUND_RUNS}]}}")
     replaced = {result.name for result in results if result.as_baseline}
-    kept = {name: baseline for name, baseline in given.items() if name not in replaced}
-    print(f'], "kept_baselines": {json.dumps(kept)}}}', file=file, flush=True)
+    baselines = json.dumps({name: baseline for name, baseline in kept.baselines.items() if name not in replaced})
+    print(f'], "kept_tests": {json.dumps(kept.tests)}, "kept_baselines": {baselines}}}', file=file, flush=True)
 
 
 def _without_runs(result: Result) -> dict[str, Any]:
@@ -131,7 +131,8 @@ def _is_barred(saved: dict[str, Any]) -> bool:
     return bool(saved.get("barred", (saved["comparison"] or {}).get("verdict") == "worse"))
 
 
-def baselines_in(path: Path) -> Baselines:
+def saved_in(path: Path, *, accept: bool = False) -> SavedReport:
+    """With `accept`, the run to come makes up for any baseline that the report lacks."""
     try:
         report = _read_without_runs(path)
         evals = [each for each in report["evals"] if "tests" not in each]
@@ -139,6 +140,7 @@ def baselines_in(path: Path) -> Baselines:
         found |= {
             each["name"]: None if _is_barred(each) else each["as_baseline"] for each in evals if each["as_baseline"]
         }
+        saved = SavedReport(found, list(map(str, report.get("kept_tests", ()))))
         is_trial = any(
             (each["sample"] or each["override"] or each.get("selection")) and each["name"] not in found
             for each in evals
@@ -147,8 +149,9 @@ def baselines_in(path: Path) -> Baselines:
         raise ShipworthyError(f"--baseline: cannot read {path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ShipworthyError(f"--baseline: {path} is not a report; save one with `run --json-file`.") from None
-    if is_trial:
+    if is_trial and not accept:
+        advice = "save a plain one, or replace it by a plain run with --accept"
         raise ShipworthyError(
-            f"--baseline: {path} is of a run with --sample or --set, or of a part of the file; save a plain one."
+            f"--baseline: {path} is of a run with --sample or --set, or of a part of the file; {advice}."
         )
-    return found
+    return saved

@@ -21,8 +21,21 @@ EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 SOUND = ("passed", "scored")
 """The outcomes of runs that leave nothing to report."""
 MOST_CLASSES = 12
-Baselines = Mapping[str, "schemas.SavedBaseline | None"]
-"""By the name of the eval. None where the only run on record was worse than its own baseline."""
+
+
+@dataclass(frozen=True)
+class SavedReport:
+    """What a saved report knows of the live version."""
+
+    # By the name of the eval. None where the only run on record was worse than its own baseline.
+    baselines: Mapping[str, schemas.SavedBaseline | None]
+    # The names of its conversation tests.
+    tests: Sequence[str] = ()
+
+    @property
+    def versions(self) -> dict[str, str | None]:
+        """By eval, the fingerprint that its baseline ran."""
+        return {name: baseline.get("fingerprint") if baseline else None for name, baseline in self.baselines.items()}
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,8 @@ class Result:
     as_baseline: schemas.SavedBaseline | None = None
     # The evals and tests that left the file while the agent changed.
     dropped: Sequence[str] = ()
+    # --accept was given.
+    accepted: bool = False
     # Its page, unless the server ends with this command.
     url: str | None = None
     # The evals after this one did not run, because --max-cost was reached.

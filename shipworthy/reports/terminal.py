@@ -287,8 +287,7 @@ def _is_whole(experiment: schemas.ExperimentView) -> bool:
 
 def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Iterator[str]:
     """What to do after a run without --promote. `saved` says that the baseline came from a file."""
-    for result in results:
-        yield from _about_baselines(result, live, saved)
+    yield from about_baselines(results, live, saved=saved)
     if example := next((run for result in results for group in result.groups for run in group["examples"]), None):
         yield f"To see the steps of a run that fell short: shipworthy runs trace {example}"
     if simulated := next((run["id"] for result in results for run in result.failed_conversations()), None):
@@ -310,7 +309,13 @@ def next_steps(results: list[Result], live: int | None, *, saved: bool) -> Itera
         yield f"To make it live, and the baseline, although it failed: {promote}"
 
 
-def _about_baselines(result: Result, live: int | None, saved: bool) -> Iterator[str]:
+def about_baselines(results: list[Result], live: int | None, *, saved: bool) -> Iterator[str]:
+    """What to do where a baseline stands in the way."""
+    for result in results:
+        yield from _about_baseline(result, live, saved)
+
+
+def _about_baseline(result: Result, live: int | None, saved: bool) -> Iterator[str]:
     experiment, errors = result.experiment, result.experiment["summary"]["outcomes"]["error"]
     is_unguarded = result.verdict == "passed" and all(check["name"] != "no_regression" for check in result.checks)
     if experiment["verdict"] == "worse" and is_unguarded:

@@ -11,8 +11,9 @@ from shipworthy.cli.output import say
 from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.loader import load
 from shipworthy.reports import terminal
-from shipworthy.reports.files import ReportFiles, baselines_in, write_json
+from shipworthy.reports.files import ReportFiles, saved_in, write_json
 from shipworthy.reports.results import EXIT_CODES, Result, finding, overall
+from shipworthy.runner.handover import hand_on
 from shipworthy.runner.selection import Only
 from shipworthy.runner.session import Session, opened, promote
 
@@ -38,7 +39,7 @@ class RunCommand:
 
     def run(self) -> int:
         self.files.prepare()
-        saved = baselines_in(self.baseline) if self.baseline else None
+        saved = saved_in(self.baseline, accept=self.accept) if self.baseline else None
         loaded = load(self.file)
         if not (loaded.spec.evals or loaded.spec.tests):
             raise loaded.document.error("evals", "there is nothing to run; add an eval or a test.")
@@ -52,7 +53,10 @@ class RunCommand:
                 results = [session.accept(result) for result in results] if self.accept else results
                 promotion = promote(session.client, results, live_before) if self.promote else None
             finally:
-                self.files.write(results, promotion, session.saved_to_keep(results))
+                results, kept = hand_on(session, results)
+                self.files.write(results, promotion, kept)
+            if self.as_json:
+                write_json(sys.stdout, results, kept)
             self._show(session, results, promotion, live_before)
             self.interrupted = session.interrupted
         return EXIT_CODES[promotion["verdict"] if promotion else overall(results)]
@@ -70,11 +74,10 @@ class RunCommand:
     def _show(
         self, session: Session, results: list[Result], promotion: schemas.GateCheck | None, live: int | None
     ) -> None:
-        if self.as_json:
-            write_json(sys.stdout, results, session.saved_to_keep(results))
-        elif results:
+        if results and not self.as_json:
             terminal.show_results(results)
-            for step in () if self.promote else terminal.next_steps(results, live, saved=session.saved is not None):
+            steps = terminal.about_baselines if self.promote else terminal.next_steps
+            for step in steps(results, live, saved=session.saved is not None):
                 say(step)
         if session.process and (log := session.process.place.log) and log.stat().st_size:
             print(f"What the agent printed, tracebacks included, is in {log}", file=sys.stderr)

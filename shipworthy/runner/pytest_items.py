@@ -12,7 +12,7 @@ from shipworthy.errors import ShipworthyError
 from shipworthy.evalfile.document import Document
 from shipworthy.evalfile.loader import load
 from shipworthy.reports.conversations import conversation
-from shipworthy.reports.files import baselines_in
+from shipworthy.reports.files import saved_in
 from shipworthy.reports.results import FailedItem, Result, brief, check_text
 from shipworthy.runner.session import Session, opened
 
@@ -50,7 +50,7 @@ class EvalFileNode(pytest.File):
         self.addfinalizer(stack.close)
         with _without_traceback():
             file = load(self.path)
-            saved = baselines_in(option.shipworthy_baseline) if option.shipworthy_baseline else None
+            saved = saved_in(option.shipworthy_baseline) if option.shipworthy_baseline else None
             reports = [Path(option.xmlpath)] if getattr(option, "xmlpath", None) else []
             branch = file.branch(option.shipworthy_branch)
             self.run_session = stack.enter_context(opened(file, reports=reports, branch=branch, saved=saved))

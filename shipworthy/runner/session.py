@@ -22,7 +22,7 @@ from shipworthy.hosting.endpoints import Registration
 from shipworthy.hosting.evaluators import HostedEvaluators
 from shipworthy.hosting.processes import AgentProcess, Place
 from shipworthy.hosting.worlds import HostedWorlds
-from shipworthy.reports.results import Baselines, Result, brief, command_check, dropped_check, overall
+from shipworthy.reports.results import Result, SavedReport, brief, command_check, dropped_check, overall
 from shipworthy.reports.runs import Runs
 from shipworthy.runner.selection import Plan
 from shipworthy.runner.server import connected, outlasts_command
@@ -54,8 +54,8 @@ class Session:
     registration: Registration
     # By image, where this command hosts the agent, evaluators and worlds. Its experiments call that code nowhere else.
     hosts: dict[str, list[int | str]]
-    # By eval, the baselines of a saved report. They take the place of the server's.
-    saved: Baselines | None = None
+    # Its baselines take the place of the server's.
+    saved: SavedReport | None = None
     # Where the server's pages are, unless it ends with this command.
     pages: str | None = None
     interrupted: bool = False
@@ -83,7 +83,7 @@ class Session:
         for note in stored["notes"]:
             print(f"{part.dataset}: {note}", file=sys.stderr)
         options["concurrency"] = options.get("concurrency") or part.concurrency
-        options["saved_baseline"] = (self.saved or {}).get(part.name)
+        options["saved_baseline"] = self.saved and self.saved.baselines.get(part.name)
         started = self._start(
             path("evals", stored["name"], "experiments"), f"evals.{index}", options, self.client.experiments
         )
@@ -134,17 +134,12 @@ class Session:
 
     def accept(self, result: Result) -> Result:
         """Let it be the baseline, whatever its verdict and whatever has left the file."""
-        result = replace(result, dropped=())
+        result = replace(result, dropped=(), accepted=True)
         if result.test_run or not result.experiment["barred"]:
             return result
         accepted = self.client.experiments.accept(result.experiment["id"])
         print(f"{result.name}: this run is accepted, and can be a baseline whatever its result.", file=sys.stderr)
         return self._refreshed(result, accepted)
-
-    def saved_to_keep(self, results: list[Result]) -> Baselines:
-        """The saved baselines that the next report may hand on: those of evals that are, or should be, in the file."""
-        wanted = {part.name for part in self.file.spec.evals}.union(*(result.dropped for result in results))
-        return {name: baseline for name, baseline in (self.saved or {}).items() if name in wanted}
 
     def _as_baseline(self, experiment: schemas.ExperimentView) -> schemas.SavedBaseline | None:
         try:
@@ -240,7 +235,7 @@ def opened(
     url: str | None = None,
     to_all: bool = False,
     branch: str | None = None,
-    saved: Baselines | None = None,
+    saved: SavedReport | None = None,
 ) -> Iterator[Session]:
     """Hosts the file's agent, evaluators and worlds, and applies the file. They load while the server is found.
 
@@ -288,6 +283,8 @@ def promote(client: Client, results: list[Result], live_before: int | None) -> s
             "promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again."
         )
     version = client.experiments.make_candidate(tested["id"])["version"] if tested["override"] else tested["version"]
+    if version != live and (unmet := client.tests.readiness(tested["agent"], version)["unmet_gates"]):
+        return command_check("promote", "failed", "Not promoted: it did not pass these other evals:", ", ".join(unmet))
     try:
         client.agents.promote(tested["agent"], version)
     except ApiError as error:

@@ -170,6 +170,7 @@ _RULES = """
 /experiments/{experiment}/compare/items             GET=viewer
 /experiments/{experiment}/report                    GET=viewer
 /experiments/{experiment}/as-baseline               GET=viewer
+/experiments/{experiment}/item-keys                 GET=viewer
 /experiments/{experiment}/regression                GET=viewer
 /experiments/{experiment}/accept                    POST=member
 /experiments/{experiment}/slices                    GET=viewer

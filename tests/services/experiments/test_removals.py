@@ -39,6 +39,20 @@ def test_going_back_to_older_items_does_not_hide_the_newer_ones(api, serve):
     assert checks(run(api, "low")) == {"no_regression": "passed"}
 
 
+def test_a_barred_run_of_the_live_version_brings_its_items_and_marks_into_force(api, serve):
+    set_up(api, serve, MODELS, items=20, require=NO_REGRESSION)
+    run(api)
+    api.patch("/datasets/cases/items/1", must_pass=True)
+    api.post("/datasets/cases/items", items=[{"input": n, "expected": "too hard"} for n in range(20, 35)])
+    assert run(api)["barred"]
+    api.patch("/datasets/cases/items/1", must_pass=False)
+    remove(api, range(20, 35))
+
+    assert checks(run(api, "not_zero")) == {"no_regression": "inconclusive", "must_pass": "failed"}
+    run(api)
+    assert checks(run(api, "not_zero")) == {"no_regression": "passed"}
+
+
 def test_items_stay_in_force_through_a_promotion_without_a_run_and_through_a_rollback(api, serve):
     agent = set_up(api, serve, MODELS, items=20, require=NO_REGRESSION)
     run(api)

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 from shipworthy.cli.output import show_all
 from shipworthy.reports import files, junit, runs
 from shipworthy.reports.failures import show_failures
-from shipworthy.reports.files import ReportFiles, baselines_in
-from shipworthy.reports.results import Result, brief
+from shipworthy.reports.files import ReportFiles, saved_in
+from shipworthy.reports.results import Result, SavedReport, brief
 from shipworthy.reports.runs import Runs
 
 COUNT = 500
@@ -44,9 +44,9 @@ def test_every_report_is_written_and_read_back_without_holding_its_runs(tmp_path
 
     tracemalloc.start()
     try:
-        written.write([made := result()], None, {"other": BASELINE})
+        written.write([made := result()], None, SavedReport({"other": BASELINE}))
         show_failures(made.runs)
-        baselines, peak = baselines_in(written.json), tracemalloc.get_traced_memory()[1]
+        baselines, peak = saved_in(written.json).baselines, tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
@@ -63,7 +63,7 @@ def test_a_report_that_was_laid_out_anew_is_still_a_baseline(tmp_path):
     saved = {"name": "answers", "runs": [{}], "as_baseline": BASELINE, "comparison": None, "sample": 0, "override": 0}
     (tmp_path / "r.json").write_text(json.dumps({"shipworthy_report": 1, "evals": [saved]}, indent="\t"))
 
-    assert baselines_in(tmp_path / "r.json") == {"answers": BASELINE}
+    assert saved_in(tmp_path / "r.json") == SavedReport({"answers": BASELINE}, [])
 
 
 def test_a_list_is_printed_as_it_comes(capsys):

@@ -2,7 +2,7 @@
 
 import json
 
-from shipworthy.reports.files import baselines_in
+from shipworthy.reports.files import saved_in
 from tests.support.projects import ECHO, wrong_below
 
 NO_REGRESSION = "require: {no_regression: true}"
@@ -40,6 +40,7 @@ def test_promoting_needs_a_baseline_whatever_is_required(project, api):
 def test_the_command_says_how_to_accept_a_run(project):
     write(project, wrong_below(20), 2).run()
     said = write(project, wrong_below(20), 20).call("run", code=3)
+    assert "experiments accept" in project.call("run", "--promote", code=3)
     command = said[said.index("experiments accept") :].split()[:3]
 
     project.call(*command)
@@ -95,8 +96,8 @@ def test_waiting_for_an_experiment_gives_its_gates_exit_code(project):
 def test_a_run_that_breaks_off_leaves_an_older_report_its_baseline_but_not_its_verdict(project):
     report = project.folder / "report.json"
     project.write().call("run", "--json-file", report)
-    before, baselines = json.loads(report.read_text()), baselines_in(report)
+    before, saved = json.loads(report.read_text()), saved_in(report)
     project.write("not Python").call("run", "--json-file", report, code=2)
-    assert (before["verdict"], list(baselines)) == ("passed", ["answers"])
+    assert (before["verdict"], list(saved.baselines)) == ("passed", ["answers"])
     assert json.loads(report.read_text()) == before | {"verdict": None}
-    assert baselines_in(report) == baselines
+    assert saved_in(report) == saved

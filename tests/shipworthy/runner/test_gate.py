@@ -63,6 +63,7 @@ def test_a_sample_stays_pairs_and_is_no_baseline(project):
     assert inputs(project.run("--sample", 8, "--seed", 1)) != inputs(first)
     assert project.run()["comparison"]["baseline"]["id"] == whole["id"]
     assert "--sample" in project.call("run", "--baseline", "sample.json", code=2)
+    assert project.run("--baseline", "sample.json", "--accept")["as_baseline"]
 
 
 def test_a_saved_report_gives_the_servers_own_comparison_elsewhere(project, server):
@@ -218,12 +219,19 @@ def test_removing_a_score_does_not_clear_a_changed_agent(project):
     assert "these scores were removed while the agent changed: output" in " ".join(said.split())
 
 
-def test_without_a_server_a_renamed_eval_is_no_fresh_start(project, server):
-    def elsewhere(*arguments, code):
+@pytest.fixture
+def elsewhere(project, server):
+    """Runs a job whose server knows no earlier run, and gives the report that it hands on."""
+
+    def job(*arguments, code):
         project.env["SHIPWORTHY_TOKEN"] = server.new_environment().token
         project.call("run", "--baseline", "main.json", "--json-file", "main.json", *arguments, code=code)
         return json.loads((project.folder / "main.json").read_text())
 
+    return job
+
+
+def test_without_a_server_a_renamed_eval_is_no_fresh_start(project, elsewhere):
     write_evals(project, ECHO, "answers").call("run", "--json-file", "main.json")
     write_evals(project, wrong_below(14), "renamed")
 
@@ -232,6 +240,66 @@ def test_without_a_server_a_renamed_eval_is_no_fresh_start(project, server):
     assert (report["evals"][0]["as_baseline"], list(report["kept_baselines"])) == (None, ["answers"])
     assert elsewhere("--accept", code=3)["kept_baselines"] == {}
     elsewhere(code=0)
+
+
+def test_a_changed_agent_takes_over_a_report_whole_or_not_at_all(project, elsewhere):
+    write_evals(project, ECHO, "easy").call("run", "--json-file", "main.json")
+    write_evals(project, wrong_below(14), "easy", "answers")
+
+    for _ in range(2):
+        report = elsewhere(code=3)
+        assert ([each["as_baseline"] for each in report["evals"]], list(report["kept_baselines"])) == (
+            [None] * 2,
+            ["easy"],
+        )
+
+    write_evals(project, wrong_below(1), "easy", "answers")
+    assert elsewhere(code=0)["kept_baselines"] == {}
+
+
+def test_without_a_server_removing_a_failing_test_does_not_clear_a_changed_agent(project, elsewhere):
+    talker, tests = "def agent(x): return 'hello' if isinstance(x, str) else x", [expects_word("greets", "hello")]
+    write_evals(project, talker, "easy", tests=tests).call("run", "--json-file", "main.json")
+    write_evals(project, ECHO, "easy", tests=tests)
+    elsewhere(code=1)
+
+    write_evals(project, ECHO, "easy")
+    report = elsewhere(code=3)
+
+    assert (report["evals"][0]["checks"][-1]["names"], report["kept_tests"]) == ("1 test", ["greets"])
+    write_evals(project, talker, "easy")
+    assert elsewhere(code=0)["kept_tests"] == []
+
+
+def test_a_report_keeps_the_items_and_marks_of_a_barred_run(project, elsewhere):
+    project.write(ECHO, range(20), eval_more=NO_REGRESSION).run("--json-file", "main.json")
+    more = [{"input": x, "expected": x if x < 20 else "too hard", "must_pass": x == 0} for x in range(35)]
+    project.write(ECHO, more, eval_more=NO_REGRESSION)
+    elsewhere(code=3)
+
+    project.write(wrong_below(1), range(20), eval_more=NO_REGRESSION)
+    checks = elsewhere(code=1)["evals"][0]["checks"]
+
+    assert [check["verdict"] for check in checks] == ["inconclusive", "failed"]
+    assert "15 of the earlier items were removed" in checks[0]["detail"]
+
+
+def test_a_version_that_failed_another_files_eval_is_not_promoted(project, api):
+    def write(agent):
+        write_evals(project, agent, "answers", "easy")
+        file = json.loads((project.folder / "shipworthy.yaml").read_text())
+        for name, part in zip(("hard.yaml", "shipworthy.yaml"), file["evals"], strict=True):
+            (project.folder / name).write_text(json.dumps(file | {"evals": [part]}))
+        return project
+
+    write(ECHO).call("run")
+    project.call("run", "hard.yaml")
+    write(wrong_below(14)).call("run", "hard.yaml", code=1)
+
+    assert "did not pass these other evals: answers" in project.call("run", "--promote", code=1)
+    assert api.get("/agents/a")["live"] == 1
+    write(wrong_below(1)).call("run", "hard.yaml")
+    assert "v3 is live" in project.call("run", "--promote")
 
 
 def test_a_released_report_of_a_worse_run_is_no_baseline(project, server):
