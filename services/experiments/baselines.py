@@ -197,10 +197,8 @@ async def in_force(db: Session, experiment: Experiment) -> tuple[Experiment | No
         or_(~col(AgentVersion.candidate), AgentVersion.number == Experiment.live_version),
         or_(and_(_PLAIN, AgentVersion.id == Experiment.version_id), AgentVersion.fingerprint == Experiment.fingerprint),
     )
-    earlier, is_barred = (
-        (IS_WHOLE, _on_main(experiment), _earlier(experiment)),
-        col(ExperimentProgress.barred).is_(True),
-    )
+    earlier = (IS_WHOLE, _on_main(experiment), _earlier(experiment))
+    is_barred = col(ExperimentProgress.barred).is_(True)
     # While no version is live, any may be the baseline.
     may_be_baseline = or_(released.exists(), and_(_PLAIN, col(Experiment.live_version).is_(None)))
     sound = await _newest_fit(db, *earlier, ~is_barred, may_be_baseline)
@@ -326,7 +324,6 @@ async def saved_given_to(db: Session, experiment: Experiment) -> tuple[Experimen
     )
     index = ItemIndex(item_results, places, places, list(codes), list(codes.values()))
     later = baseline.later or ItemKeys(items=[], must_pass=[])
-    must_pass, items = (
-        frozenset(map(_key_from_text, keys)) for keys in (baseline.must_pass + later.must_pass, later.items)
-    )
+    must_pass = frozenset(map(_key_from_text, baseline.must_pass + later.must_pass))
+    items = frozenset(map(_key_from_text, later.items))
     return restored, index, side, Saved(measures.from_saved(baseline, len(codes)), must_pass, items)

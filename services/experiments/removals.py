@@ -18,7 +18,7 @@ def is_same_agent(experiment: Experiment, baseline: Baseline | None) -> bool:
 
 @dataclass(frozen=True)
 class HeldTo:
-    """The pair keys of the items that earlier runs had, and of those that those in force had marked `must_pass`."""
+    """The pair keys of the items that earlier runs had, and of those marked `must_pass` in the runs in force."""
 
     items: frozenset[int] = frozenset()
     must_pass: frozenset[int] = frozenset()
