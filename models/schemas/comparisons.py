@@ -89,6 +89,7 @@ class SavedBaseline(Request):
     scoring: dict[str, str] = Field(description="For each evaluator, a hash of all that decides its scores.")
     items: list[SavedItems]
     must_pass: list[PairKey] = []
+    no_regression: bool = Field(default=False, description="Its eval required that.")
     later: ItemKeys | None = Field(default=None, description="Of a later run of its version, which was barred.")
     measures: SavedMeasures | None = None
 

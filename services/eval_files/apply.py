@@ -214,6 +214,7 @@ async def _snapshot(
 async def _reply(
     caller: Caller, plan: Plan, version: AgentVersion, snapshot: Snapshot, endpoint: int | None = None
 ) -> Applied:
+    dropped = await dropped_by(caller, plan, version, snapshot)
     return Applied(
         branch=snapshot.branch,
         agent=plan.agent.name,
@@ -223,7 +224,8 @@ async def _reply(
             for each in snapshot.evals
         ],
         tests=snapshot.test_ids,
-        dropped=await dropped_by(caller, plan, version, snapshot),
+        dropped=dropped.names,
+        had_no_regression=dropped.had_no_regression,
         snapshot=snapshot.id,
         endpoint=endpoint,
     )

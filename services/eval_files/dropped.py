@@ -1,6 +1,7 @@
 """The evals and tests that a file has lost while its agent changed. Deleting what an agent fails must not clear it."""
 
 from collections.abc import Sized
+from typing import NamedTuple
 
 from sqlmodel import col
 
@@ -13,19 +14,28 @@ from services.experiments.baselines import IS_WHOLE
 from services.experiments.reports import counted
 
 
-async def dropped_by(caller: Caller, plan: Plan, version: AgentVersion, snapshot: Snapshot) -> list[str]:
+class Dropped(NamedTuple):
+    names: list[str]
+    # Before the change. Dropping the last eval that required it must not lift the requirement.
+    had_no_regression: bool = False
+
+
+async def dropped_by(caller: Caller, plan: Plan, version: AgentVersion, snapshot: Snapshot) -> Dropped:
     """Against a saved report if there is one, and else against the file as it was last applied on the live version."""
     if saved := plan.file.saved_versions:
         kept, tests = {each.name for each in plan.file.evals}, {each.name for each in plan.file.tests}
         evals = [name for name, ran in saved.items() if name not in kept and ran != version.fingerprint]
-        return _named(evals, set() if version.fingerprint in saved.values() else set(plan.file.saved_tests) - tests)
+        gone = set() if version.fingerprint in saved.values() else set(plan.file.saved_tests) - tests
+        return Dropped(_named(evals, gone))
     if version.number == plan.agent.live or (before := await _last_on_live(caller, plan)) is None:
-        return []
+        return Dropped([])
     if before.origin not in plan.origins:
-        return ["perhaps another eval file of this agent, since this one has never run in full on a live version"]
+        guess = "perhaps another eval file of this agent, since this one has never run in full on a live version"
+        return Dropped([guess])
     eval_ids = {each["eval_id"] for each in snapshot.evals}
     evals = [each["name"] for each in before.evals if each["eval_id"] not in eval_ids]
-    return _named(evals, set(before.test_ids) - set(snapshot.test_ids))
+    had_no_regression = any((each.get("require") or {}).get("no_regression") for each in before.evals)
+    return Dropped(_named(evals, set(before.test_ids) - set(snapshot.test_ids)), had_no_regression)
 
 
 def _named(evals: list[str], tests: Sized) -> list[str]:

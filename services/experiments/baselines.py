@@ -228,7 +228,8 @@ async def why_none(db: Session, experiment: Experiment) -> str:
     if experiment.branch is not None:
         return "run the eval on the main branch, or pass a report from there as --baseline"
     if experiment.live_version is None:
-        return "no version is live. An admin can promote one; without a server, --accept makes this run the baseline"
+        without_a_server = "run the report's own agent on this eval first, or make this run the baseline with --accept"
+        return f"no version is live. An admin can promote one. Without a server, {without_a_server}"
     if await _tests_live(db, experiment):
         if cause := unfit(experiment):
             return f"it is the first to run {live}, and cannot be one itself: {cause}"
@@ -266,10 +267,15 @@ async def as_saved(db: Session, experiment: Experiment, side: Side) -> SavedBase
         for item_result, group in places.items()
     ]
     numbers = await measures.to_save(db, experiment, [index.positions[at] for group in places.values() for at in group])
-    content = {"fingerprint": experiment.fingerprint, "scoring": evaluators.absolute(experiment), "measures": numbers}
+    content: dict[str, Any] = {
+        "fingerprint": experiment.fingerprint,
+        "scoring": evaluators.absolute(experiment),
+        "measures": numbers,
+    }
     named = side.model_dump(include=set(SavedBaseline.model_fields))
-    must_pass = await _must_pass_as_text(db, experiment)
-    return SavedBaseline.model_validate(named | content | {"items": groups, "must_pass": must_pass}, strict=False)
+    content |= {"items": groups, "must_pass": await _must_pass_as_text(db, experiment)}
+    content["no_regression"] = bool((experiment.require or {}).get("no_regression"))
+    return SavedBaseline.model_validate(named | content, strict=False)
 
 
 async def item_keys(db: Session, experiment: Experiment) -> ItemKeys:

@@ -90,6 +90,7 @@ class Applied(TypedDict):
     tests: list[int]
     monitors: list[AppliedMonitor]
     dropped: list[str]
+    had_no_regression: bool
     snapshot: int
     endpoint: int | None
 
@@ -1508,6 +1509,7 @@ class SavedBaseline(TypedDict):
     scoring: dict[str, str]
     items: list[SavedItems]
     must_pass: list[str]
+    no_regression: bool
     later: ItemKeys | None
     measures: SavedMeasures | None
 

@@ -72,6 +72,8 @@ class Result:
     as_baseline: schemas.SavedBaseline | None = None
     # The evals and tests that left the file while the agent changed.
     dropped: Sequence[str] = ()
+    # Some eval of the file required it before that change.
+    had_no_regression: bool = False
     # --accept was given.
     accepted: bool = False
     # Its page, unless the server ends with this command.
@@ -123,7 +125,7 @@ class Result:
     def checks(self) -> list[schemas.GateCheck]:
         """The gate's checks, and those on the file as a whole, which only the command knows about."""
         found = list(self.experiment["gate"]["checks"]) if self.experiment["gate"] else []
-        if self.dropped and any(check["name"] == "no_regression" for check in found):
+        if self.dropped and (self.had_no_regression or any(check["name"] == "no_regression" for check in found)):
             found.append(dropped_check("dropped", self.dropped))
         if self.last_affordable:
             cause = "--max-cost was reached, or a cost is unknown"

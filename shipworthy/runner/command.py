@@ -51,7 +51,7 @@ class RunCommand:
             results, promotion = self._results(session), None
             try:
                 results = [session.accept(result) for result in results] if self.accept else results
-                promotion = promote(session.client, results, live_before) if self.promote else None
+                promotion = promote(session, results, live_before) if self.promote else None
             finally:
                 results, kept = hand_on(session, results)
                 self.files.write(results, promotion, kept)

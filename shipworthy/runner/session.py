@@ -87,8 +87,7 @@ class Session:
         started = self._start(
             path("evals", stored["name"], "experiments"), f"evals.{index}", options, self.client.experiments
         )
-        result = self._with_baselines(self._result(part.name, self.follow(part.name, started)))
-        return replace(result, dropped=self.applied["dropped"])
+        return self._with_dropped(self._with_baselines(self._result(part.name, self.follow(part.name, started))))
 
     def run_tests(self, *, repeats: int | None = None, **options: Any) -> Result:
         """The file's conversation tests. They are few, so they are never sampled and never stop early."""
@@ -98,7 +97,12 @@ class Session:
         ran, every = experiment["summary"]["items"], len(self.applied["tests"])
         if ran < every:
             experiment["selection"] = f"This ran only {ran} of the {every} tests. It says nothing about the others."
-        return replace(self._result("tests", experiment), test_run=test_run, dropped=self.applied["dropped"])
+        return self._with_dropped(replace(self._result("tests", experiment), test_run=test_run))
+
+    def _with_dropped(self, result: Result) -> Result:
+        saved = self.saved.baselines.values() if self.saved else ()
+        required = self.applied["had_no_regression"] or any(each and each.get("no_regression") for each in saved)
+        return replace(result, dropped=self.applied["dropped"], had_no_regression=required)
 
     def _start(self, route: str, place: str, options: dict[str, Any], api: _Api[Work]) -> Work:
         """Starts an experiment or a sweep from this file's snapshot, whatever file has been applied since."""
@@ -268,7 +272,7 @@ def _hosts(registrations: list[Registration]) -> dict[str, list[int | str]]:
     return found
 
 
-def promote(client: Client, results: list[Result], live_before: int | None) -> schemas.GateCheck:
+def promote(session: Session, results: list[Result], live_before: int | None) -> schemas.GateCheck:
     """`run --promote`: makes the tested version live if it passed. The check's verdict decides the exit code.
 
     The experiments must have been started with `no_regression`.
@@ -277,14 +281,15 @@ def promote(client: Client, results: list[Result], live_before: int | None) -> s
         return command_check("promote", overall(results), "Not promoted: it did not pass.")
     if results[0].dropped:
         return dropped_check("promote", results[0].dropped)
-    tested = results[0].experiment
+    client, tested = session.client, results[0].experiment
     if (live := client.agents.get(tested["agent"])["live"]) not in (live_before, tested["version"]):
         return command_check(
             "promote", "inconclusive", f"Not promoted: version {live} went live meanwhile. Run it again."
         )
     version = client.experiments.make_candidate(tested["id"])["version"] if tested["override"] else tested["version"]
-    if version != live and (unmet := client.tests.readiness(tested["agent"], version)["unmet_gates"]):
-        return command_check("promote", "failed", "Not promoted: it did not pass these other evals:", ", ".join(unmet))
+    if version != live and (unmet := _unmet_elsewhere(session, version)):
+        detail = "Not promoted. Mend the agent, or promote it by hand, since outside this file it did not pass:"
+        return command_check("promote", "failed", detail, ", ".join(unmet))
     try:
         client.agents.promote(tested["agent"], version)
     except ApiError as error:
@@ -293,3 +298,10 @@ def promote(client: Client, results: list[Result], live_before: int | None) -> s
         return command_check("promote", "failed", "Not promoted:", error.detail)
     advice = " Its override is not in your files yet; `shipworthy pull` writes it there." if tested["override"] else ""
     return command_check("promote", "passed", "", f"{tested['agent']} v{version} is live.{advice}")
+
+
+def _unmet_elsewhere(session: Session, version: int) -> list[str]:
+    """The evals and tests that a version ran and did not pass. It has just passed the file's own."""
+    found = session.client.tests.readiness(session.applied["agent"], version)
+    tests = [test["name"] for test in found["tests"] if test["failed"] and test["id"] not in session.applied["tests"]]
+    return [*found["unmet_gates"], *tests]

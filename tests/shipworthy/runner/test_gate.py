@@ -10,6 +10,7 @@ import yaml
 from tests.support.projects import ECHO, expects_word, wrong_below
 
 NO_REGRESSION = "require: {no_regression: true}"
+TALKER = "def agent(x): return 'hello' if isinstance(x, str) else x"
 RIGHT = {"name": "right", "kind": "reference", "config": {"fields": "all"}}
 
 
@@ -193,11 +194,10 @@ def test_renaming_the_agent_does_not_clear_it_of_the_items_that_were_removed(pro
 
 
 def test_an_eval_that_only_a_branch_has_is_held_to_no_other_items(project):
-    talker = "def agent(x): return 'hello' if isinstance(x, str) else x"
     tests = [expects_word(f"test {n}", "hello") for n in range(8)]
-    write_evals(project, talker, "answers", tests=tests).call("run")
+    write_evals(project, TALKER, "answers", tests=tests).call("run")
 
-    write_evals(project, f"{talker}  # changed", "answers", "easy", tests=tests).call("run", "--branch", "fix")
+    write_evals(project, f"{TALKER}  # changed", "answers", "easy", tests=tests).call("run", "--branch", "fix")
 
 
 def test_a_saved_report_knows_which_items_had_to_pass(project, server):
@@ -258,8 +258,8 @@ def test_a_changed_agent_takes_over_a_report_whole_or_not_at_all(project, elsewh
 
 
 def test_without_a_server_removing_a_failing_test_does_not_clear_a_changed_agent(project, elsewhere):
-    talker, tests = "def agent(x): return 'hello' if isinstance(x, str) else x", [expects_word("greets", "hello")]
-    write_evals(project, talker, "easy", tests=tests).call("run", "--json-file", "main.json")
+    tests = [expects_word("greets", "hello")]
+    write_evals(project, TALKER, "easy", tests=tests).call("run", "--json-file", "main.json")
     write_evals(project, ECHO, "easy", tests=tests)
     elsewhere(code=1)
 
@@ -267,8 +267,34 @@ def test_without_a_server_removing_a_failing_test_does_not_clear_a_changed_agent
     report = elsewhere(code=3)
 
     assert (report["evals"][0]["checks"][-1]["names"], report["kept_tests"]) == ("1 test", ["greets"])
-    write_evals(project, talker, "easy")
+    write_evals(project, TALKER, "easy")
     assert elsewhere(code=0)["kept_tests"] == []
+
+
+def test_removing_the_last_eval_does_not_lift_no_regression(project, elsewhere):
+    tests = [expects_word("greets", "hello")]
+    write_evals(project, TALKER, "answers", tests=tests).call("run", "--json-file", "main.json")
+    write_evals(project, f"{TALKER} + 1", tests=tests)
+
+    for report in (project.json("run", code=3), elsewhere(code=3)):
+        assert [(check["name"], check["names"]) for check in report["evals"][0]["checks"][1:]] == [
+            ("dropped", "answers")
+        ]
+
+
+def test_a_version_that_failed_another_files_test_is_not_promoted(project, api):
+    def write(agent):
+        file = write_evals(project, agent, "easy").folder / "shipworthy.yaml"
+        talk = json.loads(file.read_text()) | {"evals": [], "tests": [expects_word("greets", "hello")]}
+        (project.folder / "talk.yaml").write_text(json.dumps(talk))
+        return project
+
+    write(TALKER).call("run")
+    project.call("run", "talk.yaml")
+    write(ECHO).call("run", "talk.yaml", code=1)
+
+    assert "outside this file it did not pass: greets" in project.call("run", "--promote", code=1)
+    assert api.get("/agents/a")["live"] == 1
 
 
 def test_a_report_keeps_the_items_and_marks_of_a_barred_run(project, elsewhere):
@@ -296,7 +322,7 @@ def test_a_version_that_failed_another_files_eval_is_not_promoted(project, api):
     project.call("run", "hard.yaml")
     write(wrong_below(14)).call("run", "hard.yaml", code=1)
 
-    assert "did not pass these other evals: answers" in project.call("run", "--promote", code=1)
+    assert "outside this file it did not pass: answers" in project.call("run", "--promote", code=1)
     assert api.get("/agents/a")["live"] == 1
     write(wrong_below(1)).call("run", "hard.yaml")
     assert "v3 is live" in project.call("run", "--promote")
