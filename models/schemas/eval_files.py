@@ -115,6 +115,6 @@ class Applied(Reply):
     tests: list[int] = Field(description="The ids of the file's conversation tests.")
     monitors: list[AppliedMonitor] = Field(default=[], description="A branch stores none.")
     dropped: list[str] = Field(description="The live version's evals and tests that the file lacks, if it has another.")
-    had_no_regression: bool = Field(description="An eval of the file required it, as the live version last ran that.")
+    had_no_regression: bool = Field(description="The file that lacks them required it before.")
     snapshot: int = Field(description="Start experiments from this, to test exactly what was applied.")
     endpoint: int | None = Field(description="Where a branch gave a version another address: the one to try first.")

@@ -282,10 +282,10 @@ def test_removing_the_last_eval_does_not_lift_no_regression(project, elsewhere):
         ]
 
 
-def test_a_version_that_failed_another_files_test_is_not_promoted(project, api):
-    def write(agent):
+def test_a_version_that_failed_or_lost_another_files_test_is_not_promoted(project, api):
+    def write(agent, test=None):
         file = write_evals(project, agent, "easy").folder / "shipworthy.yaml"
-        talk = json.loads(file.read_text()) | {"evals": [], "tests": [expects_word("greets", "hello")]}
+        talk = json.loads(file.read_text()) | {"evals": [], "tests": [test or expects_word("greets", "hello")]}
         (project.folder / "talk.yaml").write_text(json.dumps(talk))
         return project
 
@@ -294,7 +294,12 @@ def test_a_version_that_failed_another_files_test_is_not_promoted(project, api):
     write(ECHO).call("run", "talk.yaml", code=1)
 
     assert "outside this file it did not pass: greets" in project.call("run", "--promote", code=1)
+
+    write(ECHO, expects_word("lenient", "hi")).call("run", "talk.yaml")
+    assert "pass --accept: 1 test" in " ".join(project.call("run", "--promote", code=3).split())
     assert api.get("/agents/a")["live"] == 1
+    project.call("run", "--promote", "--accept")
+    write(f"{ECHO}  # changed", expects_word("lenient", "hi")).call("run", "--promote")
 
 
 def test_a_report_keeps_the_items_and_marks_of_a_barred_run(project, elsewhere):
