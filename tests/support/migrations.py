@@ -55,7 +55,7 @@ class OldDatabase:
 
     def drop(self):
         self._engine.dispose()
-        self._server.sql(f"DROP DATABASE {self._name} WITH (FORCE)")
+        self._server.drop_database(self._name)
 
     def _table(self, name):
         return Table(name, self._tables, autoload_with=self._engine)

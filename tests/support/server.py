@@ -132,6 +132,16 @@ class Server:
             cursor = connection.execute(query, values or None)
             return cursor.fetchall() if cursor.description else None
 
+    def disconnect_all(self, database):
+        """Only our own role's connections: it may not end an autovacuum worker, which comes at any time."""
+        query = "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = %s AND usename = user"
+        self.sql(query, database)
+
+    def drop_database(self, name):
+        """`WITH (FORCE)` would be refused while autovacuum is at work in it."""
+        self.disconnect_all(name)
+        self.sql(f"DROP DATABASE {name}")
+
     def tables_holding(self, text):
         """The tables in which any row holds this text."""
         tables = [name for (name,) in self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]

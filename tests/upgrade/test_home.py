@@ -87,7 +87,7 @@ class OldHome:
 
     def close(self):
         self._serving.close()
-        self._shared.sql(f"DROP DATABASE {self.name} WITH (FORCE)")
+        self._shared.drop_database(self.name)
 
 
 def differences(old, new, where):

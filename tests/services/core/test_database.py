@@ -35,12 +35,10 @@ def managed(server, monkeypatch):
     yield SimpleNamespace(
         run=lambda work: asyncio.run(run(work)),
         alter=lambda change: server.sql(f"ALTER DATABASE {name} {change}"),
-        close_all=lambda: server.sql(
-            f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = '{name}'"
-        ),
+        close_all=lambda: server.disconnect_all(name),
         notes=lambda: len(server.sql("SELECT * FROM notes", url=url)),
     )
-    server.sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server.drop_database(name)
 
 
 async def note(db):
