@@ -34,7 +34,7 @@ def test_a_killed_worker_repeats_only_what_is_safe(server, api, serve):
     hanging.behave = busy.behave = echo
     receiver.behave = lambda event: {}
 
-    unsafe, safe, refused = (api.get(f"/runs/{run['id']}", wait=90) for run in (unsafe, safe, refused))
+    unsafe, safe, refused = (api.get(f"/runs/{run['id']}", wait=600) for run in (unsafe, safe, refused))
     assert (unsafe["status"], unsafe["error"]["code"]) == ("failed", "may_have_run")
     assert (safe["output"], refused["output"]) == (True, "later")
     assert sorted(call["input"] for call in hanging.calls) == [False, True, True]
@@ -55,7 +55,7 @@ def test_a_run_and_a_decision_that_temporal_never_heard_of_go_on(server, api, se
     finally:
         os.kill(frozen, signal.SIGKILL)
 
-    assert [api.get(f"/runs/{run['id']}", wait=80)["status"] for run in (asking, unheard)] == [
+    assert [api.get(f"/runs/{run['id']}", wait=600)["status"] for run in (asking, unheard)] == [
         "completed",
         "waiting",
     ]

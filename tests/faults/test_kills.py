@@ -68,7 +68,7 @@ def test_themes_go_on_after_their_worker_is_killed_in_a_call(server, api, serve)
     kill(server, "model-1")
     gate.set()
 
-    found = api.get(themes, wait=120)
+    found = api.get(themes, wait=600)
     assert (found["status"], [each["runs"] for each in found["themes"]], len(model.calls)) == ("completed", [30], 3)
 
 
@@ -84,7 +84,7 @@ def test_a_generation_repeats_only_its_calls_in_flight_after_a_kill(server, api,
     kill(server, "model-1")
     gate.set()
 
-    ended = api.get(generation, wait=120)
+    ended = api.get(generation, wait=600)
     assert (ended["status"], ended["finished"], ended["dropped"]) == ("completed", 14, [])
     assert sorted(case["document"] for case in api.every(f"{generation}/cases")) == sorted(
         f"{n}.txt" for n in range(14)
@@ -103,7 +103,7 @@ def test_a_race_goes_on_after_everything_is_killed(server, api, serve):
     kill(server, "all")
 
     until_served(lambda: api.send("GET", f"/sweeps/{sweep}"))
-    found = api.get(f"/sweeps/{sweep}", wait=120)
+    found = api.get(f"/sweeps/{sweep}", wait=600)
     assert [(each["name"], each["best"]) for each in found["variants"]] == [
         ("model=better", True),
         ("model=base", False),

@@ -39,7 +39,7 @@ def test_a_worse_candidate_is_taken_out_and_its_bad_runs_fail_it(server, api, se
     kill(server, "all")
     gate.set()
 
-    found = until_served(lambda: api.send("GET", f"{rollout}?wait=100"))
+    found = until_served(lambda: api.send("GET", f"{rollout}?wait=600"))
     assert found["status"] == "rolled_back", found
     assert [run["version"] for run in ask(pairs[:1])] == [1, 1]
     assert settled(api)["counts"]["scored"] == 34

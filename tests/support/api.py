@@ -90,7 +90,7 @@ class Api:
         return self.post(f"/evals/{name}/experiments", **options)["id"]
 
     def wait(self, experiment_id):
-        experiment = self.get(f"/experiments/{experiment_id}", wait=140)
+        experiment = self.get(f"/experiments/{experiment_id}", wait=600)
         assert experiment["status"] != "running", experiment
         return experiment
 

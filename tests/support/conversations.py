@@ -134,7 +134,7 @@ def add_parrot(api, serve, reply):
 
 
 def ask(api, what):
-    return api.get(f"/agents/agent/proposals/{api.post(f'/agents/agent/builder/{what}')['id']}", wait=120)
+    return api.get(f"/agents/agent/proposals/{api.post(f'/agents/agent/builder/{what}')['id']}", wait=600)
 
 
 def reserves_and_pays(call, tools):

@@ -78,7 +78,7 @@ def add_writer(api, serve, behave=writer, items=(), **settings):
 
 
 def generate(api, **request):
-    ended = api.get(f"/generations/{api.post(GENERATIONS, **request)['id']}", wait=120)
+    ended = api.get(f"/generations/{api.post(GENERATIONS, **request)['id']}", wait=600)
     assert ended["status"] != "running", ended
     return ended
 

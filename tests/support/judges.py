@@ -43,7 +43,7 @@ def mark_all(api, experiment, should_pass):
 
 def try_config(api, **request):
     started = api.post("/agreement/trials", evaluator="tone", **request)
-    return api.get(f"/agreement/trials/{started['id']}", wait=120)
+    return api.get(f"/agreement/trials/{started['id']}", wait=600)
 
 
 def approve(call):

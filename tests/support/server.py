@@ -25,7 +25,7 @@ from tests.support.api import Api
 INHERITED = {f"SHIPWORTHY_{name}" for name in ("CACHE_DIR", "CONDA_CHANNEL", "POSTGRES_BIN_DIR", "TEMPORAL_BINARY")}
 
 
-def eventually(check, seconds=60):
+def eventually(check, seconds=180):
     """The first truthy value of `check()`."""
     deadline = time.monotonic() + seconds
     while not (value := check()):

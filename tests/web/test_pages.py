@@ -25,7 +25,6 @@ def test_empty_pages_say_what_to_do_next(tab, api):
         expect(tab.go(path, 404).get_by_role("heading", level=1)).to_have_text("Not found")
 
 
-@pytest.mark.timeout(600)
 def test_full_pages_are_accessible_and_a_viewer_gets_no_controls(tab, new_tab, api, serve):
     _, experiment = scenery.furnish(api, serve)
     api.post("/schedules", name="nightly", eval="triage", cron="0 3 * * *")

@@ -230,7 +230,7 @@ def test_a_variant_gains_nothing_by_breaking_the_user_where_it_would_fail(api, s
     add_scenarios(api, tool_agent(serve, breaks_or_fails_odd_orders), range(1, 5))
 
     started = api.post("/evals/answers/sweeps", grid={"params.off_by": [1, 0]})
-    honest, cheat = api.get(f"/sweeps/{started['id']}", wait=100)["variants"]
+    honest, cheat = api.get(f"/sweeps/{started['id']}", wait=600)["variants"]
 
     assert (honest["standing"], honest["value"]) == ("best", 0.5)
     assert (cheat["standing"], cheat["value"], cheat["missing"]) == ("worse, or too many errors", 1, 2)

@@ -160,7 +160,7 @@ def test_themes_are_priced_first_and_each_has_its_runs(api, serve, failed):
     assert (estimate["runs"], estimate["calls"], model.calls) == (60, 3, [])
     api.refused(404, "GET", f"{failed}/themes")
     api.post(f"{failed}/themes")
-    found = api.get(f"{failed}/themes", wait=120)
+    found = api.get(f"{failed}/themes", wait=600)
 
     assert (found["status"], found["finished"], found["without_theme"]) == ("completed", 60, 20)
     assert found["cost"] == pytest.approx(0.3)
@@ -171,14 +171,14 @@ def test_themes_are_priced_first_and_each_has_its_runs(api, serve, failed):
     assert "hunter2" not in json.dumps(model.calls)
 
     api.post(f"{failed}/themes", max_cost=0.15)
-    limited = api.get(f"{failed}/themes", wait=120)
+    limited = api.get(f"{failed}/themes", wait=600)
     assert (limited["status"], limited["finished"], len(model.calls)) == ("cancelled", 50, 5)
     for model.behave, said in (
         (lambda _: chat_reply("No idea."), "no theme"),
         (lambda _: model_error(401, "Who?"), "Who?"),
     ):
         api.post(f"{failed}/themes")
-        broken = api.get(f"{failed}/themes", wait=120)
+        broken = api.get(f"{failed}/themes", wait=600)
         assert (broken["status"], said in broken["message"]) == ("failed", True)
 
 

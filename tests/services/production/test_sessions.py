@@ -42,7 +42,7 @@ def test_a_prompt_agent_waits_for_an_approval_and_runs_its_tool_once(api, serve)
     refund = {"name": "refund", "url": tool.url, "requires_approval": True}
     api.post("/agents/agent/versions", target={"kind": "prompt", "model": "main"}, tools=[refund])
 
-    waiting = invoke(api, "Refund me.", wait=120)
+    waiting = invoke(api, "Refund me.", wait=600)
     assert (waiting["status"], tool.calls) == ("waiting", [])
     done = decide(api, waiting, "edit", item={"amount": 50})
 

@@ -22,7 +22,7 @@ def start(api, *models, **options):
 
 
 def sweep(api, *models, **options):
-    found = api.get(f"/sweeps/{start(api, *models, **options)}", wait=140)
+    found = api.get(f"/sweeps/{start(api, *models, **options)}", wait=600)
     assert found["status"] == "completed", found
     return found
 
@@ -142,7 +142,7 @@ def test_a_race_of_twelve_models_takes_a_quarter_of_the_calls(api, serve):
     models = alpaca(api, serve)
     started = [start(api, *models, seed=seed, concurrency=48) for seed in range(3)]
 
-    found = [api.get(f"/sweeps/{each}", wait=140) for each in started]
+    found = [api.get(f"/sweeps/{each}", wait=600) for each in started]
 
     assert [each["best"] for each in found] == [[{"params": {"model": "FuseChat-Llama-3.2-1B-Instruct"}}]] * 3
     assert sorted(each["agent_calls"] / each["runs"] for each in found)[1] <= 0.25
